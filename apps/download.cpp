@@ -14,8 +14,7 @@ Command download_command() {
   const auto run = [id](const Invocation&) {
     HubSettings settings = HubSettings::from_environment();
     settings.refresh = true;
-    print(fetch_model(*id, HubFiles::kAll, settings, [](std::string_view line) { Console(true).note(line); }).string() +
-          "\n");
+    print(fetch_model(*id, HubFiles::kAll, settings, Console(true).notes()).string() + "\n");
   };
   return {.name = "download",
           .summary = "Fetch a model into the Hugging Face cache for nodes that are offline, and print its folder.",

@@ -1,9 +1,8 @@
 #include <fmt/ranges.h>
 
-#include "base/strings.h"
 #include "cli/job_options.h"
 #include "cli/output.h"
-#include "plan/planner.h"
+#include "plan/merit.h"
 #include "schedules/csv.h"
 #include "schedules/drawing.h"
 #include "schedules/generators.h"
@@ -30,17 +29,14 @@ Timeline timeline_of(const ScheduleOptions& options, const Schedule& schedule) {
   return simulate(schedule, uniform_costs(schedule, cost.forward, cost.input, cost.weight, options.transfer));
 }
 
-/// Of the built-in schedules within 2% of the fastest, the one that holds least.
 Schedule best_schedule(const ScheduleOptions& options, size_t ranks, size_t microbatches) {
-  std::vector<std::tuple<double, double, std::string>> tried;
-  for (const std::string& name : schedule_names()) {
+  const std::vector<std::string> names = schedule_names();
+  std::vector<Merit> merits;
+  for (const std::string& name : names) {
     const Timeline timeline = timeline_of(options, make_schedule(name, ranks, microbatches, options.chunks));
-    tried.emplace_back(timeline.makespan, std::ranges::max(timeline.peak_in_flight), name);
+    merits.push_back({timeline.makespan, std::ranges::max(timeline.peak_in_flight)});
   }
-  const double fastest = get<0>(std::ranges::min(tried));
-  const auto best = std::ranges::min(
-      tried, {}, [&](const auto& one) { return std::pair(get<0>(one) > kNearlyAsFast * fastest, get<1>(one)); });
-  return make_schedule(get<2>(best), ranks, microbatches, options.chunks);
+  return make_schedule(names[leanest_of_fastest(merits)], ranks, microbatches, options.chunks);
 }
 
 Schedule schedule_of(const ScheduleOptions& options) {
@@ -90,8 +86,8 @@ Command schedule_command() {
       .groups =
           {{"Schedule",
             {
-                {"schedule", join(schedule_names(), "|") + "|auto|FILE.csv",
-                 "Default: auto, the fastest under these costs.", [&](A a) { o.name = a.text(); }},
+                {"schedule", schedule_form(), "Default: auto, the fastest under these costs.",
+                 [&](A a) { o.name = a.text(); }},
                 {"ranks", "P", "Not needed with a file.", [&](A a) { o.ranks = a.count(); }},
                 {"microbatches", "M", "Not needed with a file.", [&](A a) { o.microbatches = a.count(); }},
                 {"chunks", "N", "Stages on each rank under interleaved. Default: 2.",
@@ -108,14 +104,7 @@ Command schedule_command() {
                 {"transfer-cost", "X", "A tensor's way to another rank. Default: 0.",
                  [&](A a) { o.transfer = a.number(); }},
             }}},
-      .run =
-          [options](const Invocation&) {
-            try {
-              run(*options);
-            } catch (const ScheduleError& error) {
-              throw InputError("{}", error.what());
-            }
-          },
+      .run = [options](const Invocation&) { run(*options); },
       .positional = "schedule"};
 }
 

@@ -34,8 +34,7 @@ void run(const TokenizeOptions& options) {
   const Console console(true);
   const Settings& settings = options.settings;
   if (!options.out.empty()) require_writable(options.out, "--out");
-  const ModelSource source =
-      ModelSource::find(settings.model, HubFiles::kTokenizer, [&](std::string_view line) { console.note(line); });
+  const ModelSource source = ModelSource::find(settings.model, HubFiles::kTokenizer, console.notes());
   const Threads threads(settings.threads.value_or(available_cores()));
   DataOptions data = data_options(settings, source, sequence_length(settings, source, holds_examples(settings.data)));
   if (options.preview > 0) {

@@ -30,9 +30,9 @@ struct Action {
 std::string to_string(const Action& action);
 
 /// A schedule, or a request for one, that cannot run. It is always a fault of the input.
-class ScheduleError : public std::runtime_error {
+class ScheduleError : public std::invalid_argument {
  public:
-  using std::runtime_error::runtime_error;
+  using std::invalid_argument::invalid_argument;
 };
 
 /// What each rank does in one step, in order. The counts are read off the actions, in one pass over them.

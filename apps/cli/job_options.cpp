@@ -5,6 +5,7 @@
 #include "base/strings.h"
 #include "data/chat_template.h"
 #include "model/files/model_source.h"
+#include "schedules/generators.h"
 
 namespace stagecoach {
 namespace {
@@ -124,8 +125,7 @@ void take_partition(A argument, std::vector<size_t>& partition) {
 OptionGroup parallel_options(Settings& s) {
   return {"Ranks",
           {
-              {"schedule", "gpipe|1f1b|interleaved|zb-h1|zb-v|v-half|auto|FILE.csv",
-               "The order of each rank's work. Default: auto, the fastest that fits.",
+              {"schedule", schedule_form(), "The order of each rank's work. Default: auto, the fastest that fits.",
                [&](A a) { s.choices.schedule = a.text(); }},
               {"chunks", "N", "Stages on each rank under interleaved. Default: 2.",
                [&](A a) { s.choices.chunks = a.count(1, 1024); }},
@@ -195,6 +195,8 @@ OptionGroup output_options(Settings& s) {
 }
 
 }  // namespace
+
+std::string schedule_form() { return join(schedule_names(), "|") + "|auto|FILE.csv"; }
 
 std::vector<OptionGroup> training_options(Settings& settings, bool data_required) {
   return {model_options(settings),    data_options(settings, data_required),

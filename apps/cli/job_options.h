@@ -6,6 +6,9 @@
 
 namespace stagecoach {
 
+/// The values that `--schedule` takes.
+std::string schedule_form();
+
 /// All of `train`'s. `plan` takes them too, but needs no data.
 std::vector<OptionGroup> training_options(Settings& settings, bool data_required);
 

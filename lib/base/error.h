@@ -22,6 +22,11 @@ class InputError : public Error {
   using Error::Error;
 };
 
-inline int exit_status(const std::exception& error) { return dynamic_cast<const InputError*>(&error) ? 2 : 1; }
+/// The schedule library does not know `InputError`, and reports bad input as `std::invalid_argument`.
+inline bool is_bad_input(const std::exception& error) {
+  return dynamic_cast<const InputError*>(&error) || dynamic_cast<const std::invalid_argument*>(&error);
+}
+
+inline int exit_status(const std::exception& error) { return is_bad_input(error) ? 2 : 1; }
 
 }  // namespace stagecoach

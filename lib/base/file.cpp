@@ -145,6 +145,15 @@ std::string read_bytes(const fs::path& path, size_t limit) {
   return bytes;
 }
 
+bool is_there(const fs::path& path) {
+  std::error_code ignored;
+  return fs::exists(fs::symlink_status(path, ignored));
+}
+
+std::optional<fs::path> file_in(const fs::path& folder, std::string_view name) {
+  return !folder.empty() && fs::exists(folder / name) ? std::optional(folder / name) : std::nullopt;
+}
+
 void make_folder(const fs::path& folder) {
   std::error_code error;
   fs::create_directories(folder, error);
@@ -207,9 +216,8 @@ void require_writable(const fs::path& path, std::string_view flag) {
 }
 
 void require_writable_folder(const fs::path& folder, std::string_view flag) {
-  std::error_code ignored;
   fs::path nearest = fs::absolute(folder);
-  while (!fs::exists(fs::symlink_status(nearest, ignored))) nearest = nearest.parent_path();
+  while (!is_there(nearest)) nearest = nearest.parent_path();
   try_writing_in(nearest, folder, flag);
 }
 

@@ -61,6 +61,12 @@ void require_at_most(const File& file, size_t limit);
 /// A whole file as it is on disk. One that is larger than `limit` is refused unread.
 std::string read_bytes(const fs::path& path, size_t limit);
 
+/// A link to nothing counts, so that it is reported, and never overwritten.
+bool is_there(const fs::path& path);
+
+/// `folder / name`, if that exists. An empty `folder`, as a preset has, holds nothing.
+std::optional<fs::path> file_in(const fs::path& folder, std::string_view name);
+
 /// Makes a folder and those above it, naming it if that fails.
 void make_folder(const fs::path& folder);
 

@@ -97,7 +97,7 @@ void World::guard(FunctionRef<void()> work) {
   } catch (const std::exception& error) {
     if (is_root()) watchdog_->fail(error.what(), exit_status(error));
     // Bad input is usually bad on every rank, and then rank 0 says so without naming a rank.
-    if (exit_status(error) == 2) std::this_thread::sleep_for(500ms);
+    if (is_bad_input(error)) std::this_thread::sleep_for(500ms);
     watchdog_->fail(fmt::format("rank {} on {}: {}", rank_, host_name(), error.what()), exit_status(error));
   }
 }

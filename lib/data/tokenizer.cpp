@@ -34,7 +34,7 @@ bool ends_run(std::string_view text, size_t offset) {
 void require_byte_model(const fs::path& model_folder, size_t vocab_size) {
   const std::string model = model_folder.empty() ? "the model" : model_folder.string();
   for (const char* name : {"tokenizer.model", "spiece.model", "vocab.json", "vocab.txt"}) {
-    if (model_folder.empty() || !fs::exists(model_folder / name)) continue;
+    if (!file_in(model_folder, name)) continue;
     throw InputError("{} has {}{} but no tokenizer.json. Add that file, or {}.", model, name,
                      extension_of(name) == ".model" ? " (SentencePiece)" : "", kWayRound);
   }
@@ -97,10 +97,9 @@ Tokenizer& Tokenizer::operator=(Tokenizer&&) noexcept = default;
 Tokenizer::~Tokenizer() = default;
 
 Tokenizer Tokenizer::load(const fs::path& model_folder, size_t vocab_size) {
-  const fs::path path = model_folder / "tokenizer.json";
-  const bool has_file = !model_folder.empty() && fs::exists(path);
-  if (!has_file) require_byte_model(model_folder, vocab_size);
-  Tokenizer tokenizer(has_file ? std::make_unique<Stages>(read_tokenizer_spec(path), path.string()) : nullptr,
+  const std::optional<fs::path> path = file_in(model_folder, "tokenizer.json");
+  if (!path) require_byte_model(model_folder, vocab_size);
+  Tokenizer tokenizer(path ? std::make_unique<Stages>(read_tokenizer_spec(*path), path->string()) : nullptr,
                       vocab_size);
 
   const std::optional<std::string> eos_text = read_eos_token(model_folder);

@@ -196,8 +196,8 @@ class SpecReader {
 };
 
 Json read_setting(const fs::path& model_folder, const char* file, const char* key) {
-  if (model_folder.empty() || !fs::exists(model_folder / file)) return {};
-  return member(read_json_object(model_folder / file), key);
+  const std::optional<fs::path> path = file_in(model_folder, file);
+  return path ? member(read_json_object(*path), key) : Json();
 }
 
 std::optional<std::string> text_if_any(const Json& value) {
@@ -220,8 +220,7 @@ std::optional<Token> read_eos_token_id(const fs::path& model_folder) {
 }
 
 std::optional<std::string> read_chat_template(const fs::path& model_folder) {
-  const fs::path own_file = model_folder / "chat_template.jinja";
-  if (!model_folder.empty() && fs::exists(own_file)) return read_text(own_file, kMiB);
+  if (const auto own_file = file_in(model_folder, "chat_template.jinja")) return read_text(*own_file, kMiB);
   const Json templates = read_setting(model_folder, "tokenizer_config.json", "chat_template");
   if (!templates.is_array()) return text_if_any(templates);
   for (const Json& named : templates) {

@@ -48,7 +48,7 @@ void sum_groups(const Threads& threads, const AttentionShape& shape, ConstMatrix
       const ConstMatrix part = unshared.slice_rows(rows).slice_cols({head * dim, (head + 1) * dim});
       const Matrix sum = kv.slice_rows(rows).slice_cols({head / group * dim, (head / group + 1) * dim});
       if (head % group == 0) {
-        add_bias(Threads(), part, {}, sum);
+        copy_to(Threads(), part, sum);
       } else {
         add_to(Threads(), part, sum);
       }

@@ -14,6 +14,9 @@ namespace stagecoach {
 /// y = x + bias on each row. Either may be empty, and counts as 0. y may be x.
 void add_bias(const Threads& threads, ConstMatrix x, std::span<const float> bias, Matrix y);
 
+/// y = x
+inline void copy_to(const Threads& threads, ConstMatrix x, Matrix y) { add_bias(threads, x, {}, y); }
+
 /// y += x
 void add_to(const Threads& threads, ConstMatrix x, Matrix y);
 

@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "base/numbers.h"
+#include "model/layer_index.h"
 
 namespace stagecoach {
 
@@ -20,7 +20,8 @@ inline RecomputedLayers all_block_layers(size_t layers) {
 /// The segment that starts at `layer` in a stage that ends at `end`. It is that layer alone, unless it is
 /// a block's attention that is checkpointed along with its MLP: then the two keep one input.
 inline Range segment_at(size_t layer, size_t end, const RecomputedLayers& recomputed) {
-  const bool whole_block = layer % 2 == 1 && layer + 1 < end && recomputed[layer] && recomputed[layer + 1];
+  const bool whole_block =
+      is_attention(layer, recomputed.size()) && layer + 1 < end && recomputed[layer] && recomputed[layer + 1];
   return {layer, layer + (whole_block ? 2 : 1)};
 }
 

@@ -47,7 +47,7 @@ size_t Model::count_parameters(Role role) const {
 std::string layer_name(const ModelSpec& spec, size_t index) {
   if (index == 0) return "embedding";
   if (index + 1 == spec.layers()) return "head";
-  return fmt::format("{} {}", index % 2 == 1 ? "attention" : "MLP", (index - 1) / 2);
+  return fmt::format("{} {}", is_attention(index, spec.layers()) ? "attention" : "MLP", block_of(index));
 }
 
 std::uint64_t hash_weights(const Layer& layer, bool adapters) {

@@ -24,6 +24,9 @@ class Model {
   Head& head() const { return static_cast<Head&>(*layers_.back()); }
 
   size_t count_parameters(Role role) const;
+  /// Without adapters.
+  size_t own_parameters() const { return count_parameters(Role::kTrained) + count_parameters(Role::kFrozen); }
+  size_t trained_parameters() const { return count_parameters(Role::kTrained) + count_parameters(Role::kAdapter); }
   /// What every rank holds, whichever layers it has.
   size_t shared_bytes() const { return rope_.memory_bytes(); }
 

@@ -166,7 +166,7 @@ std::vector<CheckpointLedger> Executor::ledgers() const {
   std::vector<CheckpointLedger> all;
   for (const LocalStage& local : stages_) {
     std::ranges::copy_if(local.ledgers, std::back_inserter(all), [&](const CheckpointLedger& ledger) {
-      return ledger.layers.begin > 0 && ledger.layers.end < model_.layers().size();
+      return is_in_block(ledger.layers.begin, model_.layers().size());
     });
   }
   return all;

@@ -16,7 +16,7 @@ std::vector<size_t> Layout::layers_on(size_t rank) const {
 std::vector<size_t> Layout::blocks_on(size_t rank) const {
   std::vector<size_t> blocks;
   for (const size_t layer : layers_on(rank)) {
-    if (layer % 2 == 1 && layer + 1 < stages.back().end) blocks.push_back(layer / 2);
+    if (is_attention(layer, stages.back().end)) blocks.push_back(block_of(layer));
   }
   return blocks;
 }

@@ -24,7 +24,7 @@ std::optional<size_t> fewest_ranks(const Model& model, PlanRequest request) {
   const LayerNeeds needs(model, request);
   size_t state = 0;
   for (size_t layer = 0; layer < needs.costs.size(); ++layer) {
-    const size_t own = needs.weight_bytes[layer] + 3 * needs.trained_bytes[layer];
+    const size_t own = needs.state_bytes(layer);
     if (own > limits.budget_bytes) return std::nullopt;
     state += own;
   }

@@ -16,9 +16,7 @@ constexpr double kSharedMemoryGigabits = 40;
 std::optional<Deployment> sketch(const Model& model, const Cluster& cluster, size_t ranks_per_node, StepShape shape,
                                  const PlanChoices& choices) {
   const size_t ranks = cluster.nodes * ranks_per_node / shape.replicas;
-  if (ranks > most_stages(model.spec()) || shape.replicas > ceil_div(shape.batch_size, shape.microbatch_size)) {
-    return std::nullopt;
-  }
+  if (ranks > most_stages(model.spec()) || !shape.feeds_all_replicas()) return std::nullopt;
   const RankLimits limits{cluster.bytes_per_node / ranks_per_node, cluster.cores_per_node / ranks_per_node};
   // A node's ranks share its link when they sum their gradients; a pipeline crosses it once.
   const double gigabits = cluster.nodes == 1    ? kSharedMemoryGigabits
@@ -36,18 +34,17 @@ std::optional<Deployment> sketch(const Model& model, const Cluster& cluster, siz
   size_t state = 0;
   size_t gradients = 0;
   for (size_t layer = 0; layer < needs.costs.size(); ++layer) {
-    const double own = needs.costs[layer].forward + needs.costs[layer].input + needs.costs[layer].weight;
+    const double own = needs.costs[layer].operations();
     work += own;
     heaviest = std::max(heaviest, own);
-    state += needs.weight_bytes[layer] + 3 * needs.trained_bytes[layer];
+    state += needs.state_bytes(layer);
     gradients += needs.trained_bytes[layer];
   }
   if (state / ranks > limits.budget_bytes) return std::nullopt;
   const double per_rank = std::max(heaviest, ratio(work, ranks));
   const double pipeline =
       std::max(work * 2 / 3, per_rank * (static_cast<double>(shape.microbatches()) + ratio(ranks - 1, 4)));
-  const double summing =
-      2 * ratio(shape.replicas - 1, shape.replicas) * ratio(gradients, ranks) * deployment.request.operations_per_byte;
+  const double summing = shape.summing_traffic() * ratio(gradients, ranks) * deployment.request.operations_per_byte;
   deployment.plan.operations = pipeline / speed_of_threads(limits.threads) + summing;
   return deployment;
 }
@@ -74,8 +71,10 @@ std::optional<Deployment> recommend(const Model& model, const Cluster& cluster, 
     if (best && (planned >= kMostPlans || candidate.plan.operations > best->plan.operations)) break;
     try {
       candidate.plan = make_plan(model, candidate.request, Care::kRough);
-    } catch (const InputError&) {
-      continue;  // A schedule or partition that the user fixed needs another number of ranks.
+    } catch (const std::exception& error) {
+      // A schedule or partition that the user fixed needs another number of ranks.
+      if (is_bad_input(error)) continue;
+      throw;
     }
     ++planned;
     if (!candidate.plan.fits() || (best && candidate.plan.operations >= best->plan.operations)) continue;

@@ -72,7 +72,7 @@ Costs Estimator::stage_costs(const Layout& layout) const {
 }
 
 double Estimator::closing_operations(const Plan& plan) const {
-  const double sent = 2 * ratio(request_.shape.replicas - 1, request_.shape.replicas);
+  const double sent = request_.shape.summing_traffic();
   double longest = 0;
   for (size_t rank = 0; rank < plan.memory.size(); ++rank) {
     const double per_byte = kOptimizerOperations / speed(rank) + sent * request_.operations_per_byte;

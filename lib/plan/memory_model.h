@@ -31,6 +31,9 @@ struct LayerNeeds {
   std::vector<size_t> trained_bytes;
   /// One microbatch between two layers.
   size_t stream_bytes;
+
+  /// The weights, and for those that are trained a gradient and two moments.
+  size_t state_bytes(size_t layer) const { return weight_bytes[layer] + 3 * trained_bytes[layer]; }
 };
 
 /// Predicts memory under one schedule. A rank runs its actions in a fixed order, so what it holds at

@@ -56,10 +56,8 @@ std::vector<Range> first_cut(const Estimator& estimator, Aim aim, const std::vec
   std::vector<double> weights;
   std::vector<double> capacities;
   for (size_t layer = 0; layer < needs.costs.size(); ++layer) {
-    const LayerCost& cost = needs.costs[layer];
-    weights.push_back(aim == Aim::kFastest
-                          ? cost.forward + cost.input + cost.weight
-                          : static_cast<double>(needs.weight_bytes[layer] + 3 * needs.trained_bytes[layer]));
+    weights.push_back(aim == Aim::kFastest ? needs.costs[layer].operations()
+                                           : static_cast<double>(needs.state_bytes(layer)));
   }
   for (size_t rank = 0; rank < request.ranks.size(); ++rank) {
     capacities.push_back(aim == Aim::kFastest ? estimator.speed(rank)

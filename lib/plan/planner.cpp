@@ -9,6 +9,7 @@
 #include "base/strings.h"
 #include "base/units.h"
 #include "pipeline/executor.h"
+#include "plan/merit.h"
 #include "schedules/generators.h"
 #include "schedules/validator.h"
 
@@ -93,17 +94,19 @@ std::string reason_for(const Plan& chosen, const std::vector<Plan>& plans) {
 }
 
 Plan choose(std::vector<Plan> plans) {
-  const auto time = [](const Plan& plan) {
-    return plan.fits() ? plan.operations : std::numeric_limits<double>::infinity();
-  };
-  const double fastest = time(*std::ranges::min_element(plans, {}, time));
-  Plan& chosen = *std::ranges::min_element(
-      plans, {}, [&](const Plan& plan) { return std::pair(time(plan) > fastest * kNearlyAsFast, plan.memory_usage); });
+  std::vector<Merit> merits;
+  merits.reserve(plans.size());
+  for (const Plan& plan : plans) {
+    merits.push_back({plan.fits() ? plan.operations : std::numeric_limits<double>::infinity(), plan.memory_usage});
+  }
+  Plan& chosen = plans[leanest_of_fastest(merits)];
   chosen.reason = reason_for(chosen, plans);
   return std::move(chosen);
 }
 
-Plan plan_or_throw(const Model& model, const PlanRequest& request, Care care) {
+}  // namespace
+
+Plan make_plan(const Model& model, const PlanRequest& request, Care care) {
   const PlanChoices& choices = request.choices;
   check_partition(model.spec(), choices.partition);
   if (!model.options().training) {
@@ -126,16 +129,6 @@ Plan plan_or_throw(const Model& model, const PlanRequest& request, Care care) {
     plans.push_back(care == Care::kFull ? retime(model, request, estimator, std::move(plan)) : std::move(plan));
   }
   return choices.schedule == "auto" ? choose(std::move(plans)) : std::move(plans.front());
-}
-
-}  // namespace
-
-Plan make_plan(const Model& model, const PlanRequest& request, Care care) {
-  try {
-    return plan_or_throw(model, request, care);
-  } catch (const ScheduleError& error) {
-    throw InputError("{}", error.what());
-  }
 }
 
 Plan resize_plan(const Model& model, PlanRequest request, const Plan& plan, StepShape shape) {

@@ -4,12 +4,9 @@
 
 namespace stagecoach {
 
-/// A schedule that takes no more than this times the fastest is as good, and memory decides.
-inline constexpr double kNearlyAsFast = 1.02;
-
 /// Makes every choice that the request leaves open. Of the schedules within 2% of the fastest that fits, the
 /// one with the least memory wins. If none fits, the result is the plan that comes nearest.
-/// Choices that contradict each other or the model are an `InputError`.
+/// Choices that contradict each other or the model are an `InputError`, or a `ScheduleError` for a schedule's counts.
 Plan make_plan(const Model& model, const PlanRequest& request, Care care = Care::kFull);
 
 /// `plan`'s layout and kind of schedule, for other batch or microbatch sizes.

@@ -23,6 +23,10 @@ struct StepShape {
   /// On the replica that has most.
   size_t microbatches() const { return ceil_div(ceil_div(batch_size, microbatch_size), replicas); }
   size_t microbatch_tokens() const { return std::min(microbatch_size, batch_size) * seq_len; }
+  /// Whether there are microbatches enough for every replica to have one.
+  bool feeds_all_replicas() const { return ceil_div(batch_size, microbatch_size) >= replicas; }
+  /// What a rank sends to sum its gradients over the replicas, for each byte of them.
+  double summing_traffic() const { return 2 * ratio(replicas - 1, replicas); }
 };
 
 /// What one rank of the pipeline has to work with.

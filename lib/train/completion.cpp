@@ -26,8 +26,7 @@ Completer::Completer(const ModelSource& source, CompletionSettings settings)
                            .frozen_dtype = source.frozen_dtype()}),
       stop_tokens_(stop_tokens(source)) {
   source.check(model_);
-  if (const size_t bytes = model_.count_parameters(Role::kFrozen) * size_of(source.frozen_dtype());
-      bytes > host_memory_bytes()) {
+  if (const size_t bytes = model_.own_parameters() * size_of(source.frozen_dtype()); bytes > host_memory_bytes()) {
     throw InputError("{} takes {}, but this host has {}, and generating needs the whole model in one process.",
                      source.name, format_bytes(bytes), format_bytes(host_memory_bytes()));
   }

@@ -4,6 +4,8 @@
 
 #include <cstdio>
 
+#include "model/hub/progress.h"
+
 namespace stagecoach {
 
 /// Prints whole, flushed lines, on one rank only: under `mpirun` the output is a pipe that all ranks share.
@@ -17,6 +19,10 @@ class Console {
   }
   /// To stderr, so that a subcommand's result stays alone on stdout.
   void note(std::string_view line) const { write(stderr, "", line); }
+  /// `note`, for a download's progress.
+  HubProgress notes() const {
+    return [console = *this](std::string_view line) { console.note(line); };
+  }
   void warn(std::string_view line) const { write(stderr, "stagecoach: warning: ", line); }
 
  private:

@@ -147,7 +147,7 @@ TEST_CASE("auto takes the leanest schedule within 2% of the fastest") {
   const Plan chosen = make_plan(model, request_for(3, kAmple));
   std::vector<Plan> plans;
   for (const std::string& name : schedule_names()) plans.push_back(make_plan(model, request_for(3, kAmple, {name})));
-  const double limit = kNearlyAsFast * std::ranges::min(plans, {}, &Plan::operations).operations;
+  const double limit = 1.02 * std::ranges::min(plans, {}, &Plan::operations).operations;
   CHECK(chosen.operations <= limit);
   for (const Plan& plan : plans) CHECK((plan.operations > limit || plan.fullest_bytes() >= chosen.fullest_bytes()));
 }
@@ -166,7 +166,8 @@ TEST_CASE("a manual partition is kept, or refused with what would work") {
   CHECK(contains(refusal(2, {.schedule = "zb-v", .partition = {2, 2}}), "Give 4 numbers"));
   CHECK(contains(refusal(11, {}), "at most 10 ranks"));
   CHECK(contains(refusal(6, {.schedule = "zb-v"}), "at most 5 ranks"));
-  CHECK(contains(refusal(2, {.schedule = "2f2b"}), "1f1b"));
+  const PlanRequest unknown = request_for(2, kAmple, {.schedule = "2f2b"});
+  CHECK(contains(message_of<ScheduleError>([&] { make_plan(model, unknown); }), "1f1b"));
 }
 
 TEST_CASE("a plan that does not fit names the rank, the bytes and the remedies") {

@@ -27,8 +27,8 @@ void add_eos_token(Json& config, Token token) {
 }
 
 Json generation_config(const fs::path& folder) {
-  const fs::path path = folder / kGenerationConfig;
-  return !folder.empty() && fs::exists(path) ? read_json_object(path) : Json();
+  const std::optional<fs::path> path = file_in(folder, kGenerationConfig);
+  return path ? read_json_object(*path) : Json();
 }
 
 void copy_synced(const fs::path& from, const fs::path& to) {
@@ -47,7 +47,7 @@ ModelDescription::ModelDescription(const ModelSource& source)
 
 void ModelDescription::write(const fs::path& folder, Dtype dtype) const {
   for (const std::string_view name : companion_files()) {
-    if (!folder_.empty() && fs::exists(folder_ / name)) copy_synced(folder_ / name, folder / name);
+    if (const auto path = file_in(folder_, name)) copy_synced(*path, folder / name);
   }
   if (!chat_template_.empty()) write_atomically(folder / "chat_template.jinja", chat_template_);
 

@@ -26,9 +26,6 @@ void refuse_other_weights(const fs::path& folder) {
   }
 }
 
-/// A link to nothing counts, so that it is reported.
-bool is_there(const fs::path& path) { return fs::exists(fs::symlink_status(path)); }
-
 /// Whether a run would load an adapter's tensor. Only the modules of blocks have a number in their names.
 bool is_adapted(std::string_view tensor, const LoraSettings& lora) {
   const std::string_view module = tensor.substr(0, tensor.rfind(".lora_"));

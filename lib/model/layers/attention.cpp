@@ -36,7 +36,7 @@ Attention::Normed Attention::norm_heads(ConstMatrix qkv, const LayerContext& con
                  normed.qkv.matrix().slice_cols(cols));
   });
   const Range values{qkv.cols - shape_.kv_width(), qkv.cols};
-  add_bias(context.threads(), qkv.slice_cols(values), {}, normed.qkv.matrix().slice_cols(values));
+  copy_to(context.threads(), qkv.slice_cols(values), normed.qkv.matrix().slice_cols(values));
   rotate(normed.qkv.matrix(), context, Rotation::kForward);
   return normed;
 }
@@ -50,8 +50,8 @@ void Attention::mix(Tape& tape, const LayerContext& context) {
   if (!tape.history.empty()) {
     const size_t past = context.sequences.first_position;
     history = tape.history.matrix().slice_rows({0, past + qkv.rows});
-    add_bias(context.threads(), qkv.slice_cols({shape_.query_width(), qkv.cols}), {},
-             history.slice_rows({past, history.rows}));
+    copy_to(context.threads(), qkv.slice_cols({shape_.query_width(), qkv.cols}),
+            history.slice_rows({past, history.rows}));
   }
   tape.mixed = context.workspace().floats(qkv.rows, shape_.query_width());
   tape.log_sums = context.workspace().floats(shape_.heads, qkv.rows);

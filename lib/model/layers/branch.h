@@ -28,7 +28,7 @@ class Branch : public Layer {
   /// Their time, and their memory beyond `expanded`, `mixed` and its gradient.
   virtual LayerCost mix_cost(const Workload& workload) const = 0;
 
-  size_t block() const { return (index() - 1) / 2; }
+  size_t block() const { return block_of(index()); }
   /// What the names of this block's tensors start with.
   std::string prefix() const;
 

@@ -30,6 +30,8 @@ struct LayerCost {
   /// The most in use at once during F, and during I, the tape and the result included.
   size_t forward_bytes = 0;
   size_t backward_bytes = 0;
+
+  double operations() const { return forward + input + weight; }
 };
 
 /// A pass over memory, for each element.

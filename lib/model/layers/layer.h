@@ -4,6 +4,7 @@
 #include <span>
 
 #include "kernels/dropout.h"
+#include "model/layer_index.h"
 #include "model/layers/cost.h"
 #include "model/layers/tape.h"
 #include "model/options.h"
@@ -56,7 +57,7 @@ class Layer {
 
   virtual LayerCost cost(const Workload& workload) const = 0;
 
-  /// In the model: 0 is the embedding, 2b + 1 and 2b + 2 are block b's attention and MLP.
+  /// In the model, as layer_index.h numbers them.
   size_t index() const { return index_; }
   /// The columns of the input: 1 for token ids.
   size_t input_width() const { return index_ == 0 ? 1 : spec_.width; }

@@ -24,8 +24,8 @@ Report describe(const Job& job) {
   Report report;
   report.version = version();
   report.model = settings.model;
-  report.parameters = model.count_parameters(Role::kTrained) + model.count_parameters(Role::kFrozen);
-  report.trained_parameters = model.count_parameters(Role::kTrained) + model.count_parameters(Role::kAdapter);
+  report.parameters = model.own_parameters();
+  report.trained_parameters = model.trained_parameters();
   report.schedule = job.plan.schedule.name;
   report.replicas = settings.replicas;
   report.seq_len = job.seq_len;
@@ -68,7 +68,8 @@ Report collect_report(World& world, const Job& job, const Plan& plan, Worker& wo
     for (const CheckpointLedger& ledger : ledgers[rank]) {
       const size_t first = ledger.layers.begin;
       report.checkpointing.add(
-          {rank, ledger.layers.size() > 1 ? fmt::format("block {}", first / 2) : layer_name(spec, first), ledger});
+          {rank, ledger.layers.size() > 1 ? fmt::format("block {}", block_of(first)) : layer_name(spec, first),
+           ledger});
     }
   }
   return report;

@@ -2,6 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "base/text_writer.h"
 #include "train/report/report.h"
 
 namespace stagecoach {
@@ -84,14 +85,14 @@ void write_json_report(const Report& report, File& file) {
     json["validation"].push_back({{"step", step}, {"loss", loss}});
 
   // The steps are written one by one: as a tree, a long run's would not fit a tight budget.
-  std::string text = dump_json(json, 1);
-  text.erase(text.rfind('\n'));
-  text += ",\n \"steps\": [";
+  const std::string object = dump_json(json, 1);
+  TextWriter writer(file);
+  writer.write(object.substr(0, object.rfind('\n')) + ",\n \"steps\": [");
   for (const StepRecord& record : report.steps) {
-    text += (&record == &report.steps.front() ? "\n  " : ",\n  ") + to_json_line(record);
-    if (text.size() > 64 * kKiB) file.append(std::exchange(text, {}));
+    writer.write((&record == &report.steps.front() ? "\n  " : ",\n  ") + to_json_line(record));
   }
-  file.append(text + "\n ]\n}\n");
+  writer.write("\n ]\n}\n");
+  writer.flush();
 }
 
 }  // namespace stagecoach

@@ -14,15 +14,15 @@ namespace {
 
 std::string describe_model(const ModelSource& source, const Model& model) {
   const ModelSpec& spec = source.spec;
-  const size_t own = model.count_parameters(Role::kTrained) + model.count_parameters(Role::kFrozen);
-  std::string text =
-      fmt::format("Model        {}: {}, {} of width {}, {} parameters{}\n", source.name, spec.architecture,
-                  plural(spec.blocks, "block"), spec.width, format_count(own), spec.tied ? ", tied embeddings" : "");
+
+  std::string text = fmt::format("Model        {}: {}, {} of width {}, {} parameters{}\n", source.name,
+                                 spec.architecture, plural(spec.blocks, "block"), spec.width,
+                                 format_count(model.own_parameters()), spec.tied ? ", tied embeddings" : "");
   if (const std::optional<LoraSettings>& lora = model.options().lora) {
     text +=
         fmt::format("LoRA         rank {}, alpha {}, on {}: {} trained parameters; the rest frozen in {}\n", lora->rank,
                     lora->alpha, lora->targets.empty() ? "every linear layer of the blocks" : join(lora->targets, ", "),
-                    format_count(model.count_parameters(Role::kAdapter)), to_string(model.options().frozen_dtype));
+                    format_count(model.trained_parameters()), to_string(model.options().frozen_dtype));
   }
   return text;
 }

@@ -75,7 +75,7 @@ void announce(const Console& console, const Job& job, const Course& course) {
   warn_of_idle_options(console, job, steps);
   for (const std::string& warning : job.sites.warnings) console.warn(warning);
   if (const auto warning = imbalance_warning(job.request, job.plan)) console.warn(*warning);
-  if (const StepShape& shape = job.request.shape; ceil_div(shape.batch_size, shape.microbatch_size) < shape.replicas) {
+  if (!job.request.shape.feeds_all_replicas()) {
     console.warn("there are fewer microbatches than replicas, so some replicas idle. Lower --microbatch-size.");
   }
   console.say("");

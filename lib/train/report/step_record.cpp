@@ -4,6 +4,7 @@
 
 #include "base/json.h"
 #include "base/text_reader.h"
+#include "base/text_writer.h"
 
 namespace stagecoach {
 
@@ -23,14 +24,9 @@ std::string to_json_line(const StepRecord& record) {
 }
 
 void write_history(File& file, const History& history) {
-  std::string lines;
-  for (const StepRecord& record : history) {
-    lines += to_json_line(record) + "\n";
-    if (lines.size() < 64 * kKiB) continue;
-    file.append(lines);
-    lines.clear();
-  }
-  file.append(lines);
+  TextWriter writer(file);
+  for (const StepRecord& record : history) writer.write(to_json_line(record) + "\n");
+  writer.flush();
 }
 
 History read_history(const fs::path& path) {

@@ -5,10 +5,29 @@
 #include <nlohmann/json.hpp>
 
 #include "base/json.h"
+#include "base/text_writer.h"
 #include "base/units.h"
 #include "comm/collectives.h"
 
 namespace stagecoach {
+namespace {
+
+std::string track_json(const RankReport& rank) {
+  return fmt::format(R"({{"ph": "M", "name": "process_name", "pid": {0}, "tid": {0}, "args": {{"name": {1}}}}})",
+                     rank.rank, dump_json(fmt::format("rank {} on {}", rank.rank, rank.host)));
+}
+
+}  // namespace
+
+std::string Trace::Event::json(size_t rank) const {
+  const Action& action = span.action;
+  const std::string place =
+      optimizer ? "" : fmt::format(R"(, "stage": {}, "microbatch": {})", action.stage, action.microbatch);
+  return fmt::format(R"({{"ph": "X", "name": "{}", "cat": "{}", "pid": {}, "tid": {}, "ts": {:.1f}, "dur": {:.1f}, )"
+                     R"("args": {{"step": {}{}}}}})",
+                     optimizer ? "optimizer" : to_string(action), optimizer ? 'O' : letter(action.kind), rank, rank,
+                     1e6 * span.start, 1e6 * (span.end - span.start), step, place);
+}
 
 Trace::Trace(World& world, bool all_steps) : world_(world), offset_(clock_offset(world)), recording_(all_steps) {
   double start = steady_seconds();
@@ -36,25 +55,16 @@ void Trace::write(const fs::path& path, const std::vector<RankReport>& ranks) {
     return pass_bytes(world_, world_.rank(), 0, std::as_writable_bytes(std::span(events_)), kPurpose);
 
   write_atomically(path, [&](File& file) {
-    std::string text = R"({"displayTimeUnit": "ms", "traceEvents": [)";
+    TextWriter writer(file);
+    writer.write(R"({"displayTimeUnit": "ms", "traceEvents": [)");
     for (size_t rank = 0; rank < world_.size(); ++rank) {
       events_.resize(counts[rank]);
       if (rank > 0) pass_bytes(world_, rank, 0, std::as_writable_bytes(std::span(events_)), kPurpose);
-      text += fmt::format(R"({}{{"ph": "M", "name": "process_name", "pid": {}, "tid": {}, "args": {{"name": {}}}}})",
-                          rank == 0 ? "\n" : ",\n", rank, rank,
-                          dump_json(fmt::format("rank {} on {}", rank, ranks[rank].host)));
-      for (const auto& [step, span, optimizer] : events_) {
-        const Action& action = span.action;
-        text += fmt::format(
-            ",\n"
-            R"({{"ph": "X", "name": "{}", "cat": "{}", "pid": {}, "tid": {}, "ts": {:.1f}, "dur": {:.1f}, "args": {{"step": {}{}}}}})",
-            optimizer ? "optimizer" : to_string(action), optimizer ? 'O' : letter(action.kind), rank, rank,
-            1e6 * span.start, 1e6 * (span.end - span.start), step,
-            optimizer ? "" : fmt::format(R"(, "stage": {}, "microbatch": {})", action.stage, action.microbatch));
-        if (text.size() > 64 * kKiB) file.append(std::exchange(text, {}));
-      }
+      writer.write((rank == 0 ? "\n" : ",\n") + track_json(ranks[rank]));
+      for (const Event& event : events_) writer.write(",\n" + event.json(rank));
     }
-    file.append(text + "\n]}\n");
+    writer.write("\n]}\n");
+    writer.flush();
   });
 }
 

@@ -23,6 +23,8 @@ class Trace {
     size_t step;
     Span span;
     bool optimizer;
+
+    std::string json(size_t rank) const;
   };
 
   World& world_;

@@ -50,8 +50,8 @@ void write_folder(const fs::path& target, FunctionRef<void(const fs::path&)> fil
 void export_one(const Console& console, const ExportRequest& request, const fs::path& snapshot) {
   const Manifest manifest = Manifest::read(snapshot);
   const RunState& state = manifest.state;
-  const HubProgress progress = [&](std::string_view line) { console.note(line); };
-  ModelSource source = ModelSource::find((snapshot / "model").string(), HubFiles::kTokenizer, progress);
+
+  ModelSource source = ModelSource::find((snapshot / "model").string(), HubFiles::kTokenizer, console.notes());
   const ModelDescription description(source);
   const std::string& base = request.base_model.empty() ? state.base_model : request.base_model;
   const auto require_base = [&](const char* key, std::uint64_t hash) {
@@ -59,7 +59,7 @@ void export_one(const Console& console, const ExportRequest& request, const fs::
     throw InputError("{} is not the model that this adapter was trained on. Name that one with --model.", base);
   };
   if (state.lora) {
-    source = ModelSource::find(base, state.from_scratch ? HubFiles::kConfig : HubFiles::kAll, progress);
+    source = ModelSource::find(base, state.from_scratch ? HubFiles::kConfig : HubFiles::kAll, console.notes());
     require_base(kConfigKey, source.config_fingerprint());
   }
   const Model model(source.spec, {.lora = state.lora, .frozen_dtype = source.frozen_dtype()});

@@ -21,11 +21,6 @@ constexpr std::string_view kLockName = ".lock";
 constexpr std::string_view kProbePrefix = ".seen-";
 constexpr std::string_view kOutputNames[] = {"model", "adapter", "snapshots", "status", "metrics.jsonl"};
 
-bool is_there(const fs::path& path) {
-  std::error_code ignored;
-  return fs::exists(fs::symlink_status(path, ignored));
-}
-
 fs::path resolved(const fs::path& path) {
   std::error_code ignored;
   return fs::weakly_canonical(fs::absolute(path), ignored);

@@ -85,11 +85,7 @@ std::optional<Schedule> read_schedule_file(const std::string& name) {
   if (std::error_code ignored; extension_of(name) != ".csv" && !fs::exists(name, ignored)) {
     throw InputError("--schedule {} is not known. Use {}, auto, or a .csv file.", name, join(names, ", "));
   }
-  try {
-    return parse_csv(read_text(name, kMaxScheduleFileBytes), name);
-  } catch (const ScheduleError& error) {
-    throw InputError("{}", error.what());
-  }
+  return parse_csv(read_text(name, kMaxScheduleFileBytes), name);
 }
 
 PlanChoices plan_choices(const Settings& settings) {

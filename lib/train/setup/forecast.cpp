@@ -7,11 +7,10 @@ namespace stagecoach {
 
 Forecast::Forecast(const Console& console, Settings settings) : settings_(std::move(settings)) {
   check_combination(settings_);
-  const auto is_there = [](const fs::path& path) { return fs::exists(path); };
+
   const bool examples =
       !settings_.data.empty() && std::ranges::all_of(settings_.data, is_there) && holds_examples(settings_.data);
-  source_ = ModelSource::find(settings_.model, examples ? HubFiles::kTokenizer : HubFiles::kConfig,
-                              [&](std::string_view line) { console.note(line); });
+  source_ = ModelSource::find(settings_.model, examples ? HubFiles::kTokenizer : HubFiles::kConfig, console.notes());
   // Frozen weights keep their file's type, which the config may misstate.
   if (settings_.lora_rank && !settings_.from_scratch && !source_.folder.empty())
     source_.weights = WeightFiles::of_model(source_.folder);

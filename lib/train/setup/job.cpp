@@ -18,8 +18,8 @@ ModelSource find_model(World& world, const Console& console, const Settings& set
   // Rank 0 goes first, so that it does the downloading and shows the progress.
   constexpr Purpose kPurpose{"the model's files"};
   if (!world.is_root()) barrier(world, kPurpose);
-  ModelSource source = ModelSource::find(settings.model, settings.from_scratch ? HubFiles::kTokenizer : HubFiles::kAll,
-                                         [&](std::string_view line) { console.note(line); });
+  ModelSource source =
+      ModelSource::find(settings.model, settings.from_scratch ? HubFiles::kTokenizer : HubFiles::kAll, console.notes());
   if (world.is_root()) barrier(world, kPurpose);
   if (const auto lora = model_options(settings, source, 1, true).lora; lora && !settings.lora_init.empty()) {
     source.adapter = WeightFiles::of_adapter(settings.lora_init, *lora);
