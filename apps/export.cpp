@@ -1,6 +1,5 @@
-#include "train/saving/export.h"
-
 #include "cli/job_options.h"
+#include "train/saving/snapshot_export.h"
 
 namespace stagecoach {
 

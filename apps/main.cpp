@@ -6,6 +6,7 @@
 
 #include "base/strings.h"
 #include "cli/help.h"
+#include "cli/lookup.h"
 #include "cli/output.h"
 #include "cli/parser.h"
 #include "kernels/cpu.h"

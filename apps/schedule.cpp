@@ -1,5 +1,6 @@
 #include <fmt/ranges.h>
 
+#include "base/durable.h"
 #include "cli/job_options.h"
 #include "cli/output.h"
 #include "plan/merit.h"

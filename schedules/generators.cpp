@@ -150,6 +150,16 @@ Schedule v_half(size_t ranks, size_t microbatches) {
   return v_shape(blank("v-half", ranks, microbatches, 2), microbatches, shape);
 }
 
+Schedule forward_only(const std::vector<size_t>& placement, size_t microbatches) {
+  Schedule schedule{"forward only", std::vector<std::vector<Action>>(std::ranges::max(placement) + 1)};
+  for (size_t wave = 0; wave + 1 < placement.size() + microbatches; ++wave) {
+    for (size_t stage = 0; stage < placement.size() && stage <= wave; ++stage) {
+      if (wave - stage < microbatches) schedule.actions[placement[stage]].push_back({stage, kForward, wave - stage});
+    }
+  }
+  return schedule;
+}
+
 std::vector<std::string> schedule_names() {
   std::vector<std::string> names;
   names.reserve(kGenerators.size());

@@ -48,6 +48,10 @@ Schedule zb_v(size_t ranks, size_t microbatches);
 /// The placement of zb_v in about half the memory, p / 2 + 1 microbatches, with half the idle time of 1F1B.
 Schedule v_half(size_t ranks, size_t microbatches);
 
+/// For evaluation: every stage's forward of every microbatch, in waves. `placement` is each stage's rank. It has no
+/// backwards, so it is not one to validate, simulate or train with.
+Schedule forward_only(const std::vector<size_t>& placement, size_t microbatches);
+
 /// gpipe, 1f1b, interleaved, zb-h1, zb-v, v-half
 std::vector<std::string> schedule_names();
 

@@ -4,7 +4,7 @@
 
 #include "base/strings.h"
 #include "data/chat_template.h"
-#include "model/files/model_source.h"
+#include "model/architectures/presets.h"
 #include "schedules/generators.h"
 
 namespace stagecoach {

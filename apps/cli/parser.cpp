@@ -2,35 +2,16 @@
 
 #include <algorithm>
 #include <boost/program_options.hpp>
-#include <numeric>
 
 #include "base/error.h"
 #include "base/strings.h"
-#include "base/text_reader.h"
+#include "cli/config_file.h"
+#include "cli/lookup.h"
 
 namespace stagecoach {
 namespace {
 
 namespace po = boost::program_options;
-
-std::map<std::string, const Option*> options_of(const Command& command) {
-  std::map<std::string, const Option*> options;
-  for (const OptionGroup& group : command.groups) {
-    for (const Option& option : group.options) options[option.name] = &option;
-  }
-  return options;
-}
-
-std::string unknown_option(const Command& command, std::string_view flag) {
-  if (command.on_every_rank && (flag == "-n" || flag == "--ranks")) {
-    return fmt::format("{0} has no option {1}. mpirun starts the ranks: mpirun -n 2 stagecoach {0} ...", command.name,
-                       flag);
-  }
-  std::vector<std::string> known;
-  for (const auto& [name, option] : options_of(command)) known.push_back("--" + name);
-  return fmt::format("{} has no option {}.{} `stagecoach {} --help` lists them.", command.name, flag,
-                     suggestion(flag, known), command.name);
-}
 
 [[noreturn]] void refuse_without_value(const Option& option) {
   throw InputError("--{} needs a value: {}.", option.name, option.form);
@@ -73,76 +54,6 @@ GivenOptions parse_command_line(const Command& command, const std::vector<std::s
   return given;
 }
 
-/// Text that was pasted from a web page has no-break spaces.
-std::string_view trim_pasted(std::string_view text) {
-  constexpr std::string_view kNoBreak = "\xc2\xa0";
-  for (text = trim(text); text.starts_with(kNoBreak);) text = trim(text.substr(kNoBreak.size()));
-  while (text.ends_with(kNoBreak)) text = trim(text.substr(0, text.size() - kNoBreak.size()));
-  return text;
-}
-
-/// A config value without its quotes, or else without a comment after it.
-std::string bare_value(std::string_view value) {
-  if (value.starts_with('"') || value.starts_with('\'')) {
-    const size_t close = value.find(value[0], 1);
-    const std::string_view rest = close == std::string_view::npos ? value : trim_pasted(value.substr(close + 1));
-    if (rest.empty() || rest.starts_with('#')) return std::string(value.substr(1, close - 1));
-  }
-  return std::string(trim_pasted(value.substr(0, std::min(value.find(" #"), value.find("\t#")))));
-}
-
-/// Boost's own reader of such files cuts a path at "#", keeps quotes, and names no line.
-/// Returns the option's name.
-std::string add_config_line(const Command& command, std::string_view line, GivenOptions& given) {
-  const size_t equals = line.find('=');
-  const std::string_view key = trim_pasted(line.substr(0, equals));
-  std::string name = lower_case(equals == std::string_view::npos ? key.substr(0, key.find_first_of(" \t:")) : key);
-  name.erase(0, name.find_first_not_of('-'));
-  std::ranges::replace(name, '_', '-');
-  const auto options = options_of(command);
-  if (!options.contains(name) || name == "config" || name == "help")
-    throw InputError("{}", unknown_option(command, "--" + name));
-  const Option& option = *options.at(name);
-  if (equals == std::string_view::npos &&
-      (!option.is_switch() || key.find_first_of(" \t:") != std::string_view::npos)) {
-    throw InputError("write `{} = {}`.", name, option.is_switch() ? "true|false" : option.form);
-  }
-  const std::string value =
-      equals == std::string_view::npos ? "true" : bare_value(trim_pasted(line.substr(equals + 1)));
-
-  std::error_code ignored;
-  if (option.is_switch()) {
-    given.erase(name);
-    if (Argument(name, "true|false|on|off|yes|no|1|0", {value}).choice() % 2 == 0) given[name];
-  } else if (option.takes_many() && !value.empty() && !fs::exists(value, ignored)) {
-    std::ranges::copy(po::split_unix(value, " \t", "'\"", ""), std::back_inserter(given[name]));
-  } else {
-    if (!option.takes_many()) given[name].clear();
-    given[name].push_back(value);
-  }
-  return name;
-}
-
-ParsedOptions read_config(const Command& command, const std::string& path) {
-  const std::string text = read_text(path, 16 * kMiB);
-  ParsedOptions parsed;
-  size_t number = 0;
-  for (const std::string_view raw : split(text, '\n')) {
-    ++number;
-    for (const std::string_view piece : split(raw, '\r')) {
-      const std::string_view line = trim_pasted(piece);
-      if (line.empty() || line.starts_with('#') || line.starts_with(';')) continue;
-      const std::string place = fmt::format("{}, line {}", path, number);
-      try {
-        parsed.places[add_config_line(command, line, parsed.given)] = place;
-      } catch (const InputError& error) {
-        throw InputError("{}: {}", place, error.what());
-      }
-    }
-  }
-  return parsed;
-}
-
 void refuse_to_overwrite(const std::string& config, const GivenOptions& given) {
   for (const char* name : {"report", "html", "trace", "svg"}) {
     if (std::error_code ignored; given.contains(name) && fs::equivalent(given.at(name).front(), config, ignored)) {
@@ -151,28 +62,7 @@ void refuse_to_overwrite(const std::string& config, const GivenOptions& given) {
   }
 }
 
-size_t edit_distance(std::string_view a, std::string_view b) {
-  std::vector<size_t> row(b.size() + 1);
-  std::iota(row.begin(), row.end(), 0);
-  for (const char letter : a) {
-    size_t diagonal = row[0]++;
-    for (size_t at = 1; at < row.size(); ++at) {
-      diagonal =
-          std::exchange(row[at], std::min({row[at] + 1, row[at - 1] + 1, diagonal + (letter == b[at - 1] ? 0 : 1)}));
-    }
-  }
-  return row.back();
-}
-
 }  // namespace
-
-std::string suggestion(std::string_view word, const std::vector<std::string>& known) {
-  const auto distance = [&](const std::string& name) {
-    return word.size() > 4 && name.starts_with(word) ? 1 : edit_distance(word, name);
-  };
-  const auto nearest = std::ranges::min_element(known, {}, distance);
-  return distance(*nearest) <= 2 ? fmt::format(" Did you mean {}?", *nearest) : "";
-}
 
 ParsedOptions parse_options(const Command& command, const std::vector<std::string>& words) {
   GivenOptions given = parse_command_line(command, words);

@@ -16,7 +16,4 @@ ParsedOptions parse_options(const Command& command, const std::vector<std::strin
 /// Hands each option its words, and checks that the required ones are there.
 void take_options(const Command& command, const ParsedOptions& parsed);
 
-/// "Did you mean ...?", with a space before it, if one of `known` is near `word`.
-std::string suggestion(std::string_view word, const std::vector<std::string>& known);
-
 }  // namespace stagecoach

@@ -6,9 +6,9 @@
 #include <unistd.h>
 
 #include <cerrno>
-#include <cstdio>
 #include <cstring>
 #include <utility>
+#include <vector>
 
 #include "base/error.h"
 #include "base/strings.h"
@@ -17,15 +17,9 @@
 namespace stagecoach {
 namespace {
 
-[[noreturn]] void fail_to(std::string_view action, const fs::path& path) {
-  throw Error("cannot {} {}: {}.", action, path.string(), std::strerror(errno));
-}
-
 [[noreturn]] void fail_to_read(const fs::path& path) {
   throw InputError("cannot read {}: {}.", path.string(), std::strerror(errno));
 }
-
-fs::path folder_of(const fs::path& path) { return path.has_parent_path() ? path.parent_path() : "."; }
 
 void try_writing_in(const fs::path& folder, const fs::path& named, std::string_view flag) {
   std::string probe = (folder / ".stagecoach-XXXXXX").string();
@@ -39,6 +33,10 @@ void try_writing_in(const fs::path& folder, const fs::path& named, std::string_v
 }
 
 }  // namespace
+
+void fail_to(std::string_view action, const fs::path& path) {
+  throw Error("cannot {} {}: {}.", action, path.string(), std::strerror(errno));
+}
 
 File File::open(const fs::path& path) {
   // Without O_NONBLOCK, opening a pipe that nobody writes to would hang.
@@ -145,6 +143,12 @@ std::string read_bytes(const fs::path& path, size_t limit) {
   return bytes;
 }
 
+void for_each_piece_of(const fs::path& path, ByteSink visit) {
+  const File file = File::open(path);
+  std::vector<std::byte> piece(64 * kKiB);
+  for (size_t at = 0; at < file.size(); at += piece.size()) visit(std::span(piece).first(file.read_some(at, piece)));
+}
+
 bool is_there(const fs::path& path) {
   std::error_code ignored;
   return fs::exists(fs::symlink_status(path, ignored));
@@ -154,59 +158,15 @@ std::optional<fs::path> file_in(const fs::path& folder, std::string_view name) {
   return !folder.empty() && fs::exists(folder / name) ? std::optional(folder / name) : std::nullopt;
 }
 
+fs::path resolved(const fs::path& path) {
+  std::error_code ignored;
+  return fs::weakly_canonical(fs::absolute(path), ignored);
+}
+
 void make_folder(const fs::path& folder) {
   std::error_code error;
   fs::create_directories(folder, error);
   if (error) throw Error("cannot make the folder {}: {}.", folder.string(), error.message());
-}
-
-void sync_folder(const fs::path& folder) {
-  const int descriptor = ::open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-  if (descriptor < 0) fail_to("open", folder);
-  // Some network file systems cannot sync a folder, and say so with EINVAL.
-  const bool synced = fsync(descriptor) == 0 || errno == EINVAL;
-  close(descriptor);
-  if (!synced) fail_to("write", folder);
-}
-
-void write_atomically(const fs::path& path, std::string_view contents) {
-  write_atomically(path, [&](File& file) { file.append(contents); });
-}
-
-void write_atomically(const fs::path& path, FunctionRef<void(File&)> fill) {
-  std::error_code ignored;
-  if (fs::is_other(path, ignored)) {
-    File device = File::open_to_append(path);
-    return fill(device);
-  }
-  const fs::path target = fs::is_symlink(path, ignored) ? fs::weakly_canonical(path) : path;
-  const fs::path draft = fmt::format("{}.{}.partial", target.string(), getpid());
-  try {
-    File file = File::create(draft);
-    fill(file);
-    file.sync();
-    if (rename(draft.c_str(), target.c_str()) != 0) fail_to("write", path);
-  } catch (...) {
-    fs::remove(draft, ignored);
-    throw;
-  }
-  sync_folder(folder_of(target));
-}
-
-void replace_folder(const fs::path& from, const fs::path& to) {
-  sync_folder(from);
-  fs::path old = from;
-  if (renameat2(AT_FDCWD, from.c_str(), AT_FDCWD, to.c_str(), RENAME_EXCHANGE) != 0) {
-    // Nothing is at `to` yet, or the file system (NFS) cannot exchange: the old folder stays whole until the end.
-    old = to.string() + ".replaced";
-    if (fs::exists(to)) {
-      fs::remove_all(old);
-      fs::rename(to, old);
-    }
-    if (rename(from.c_str(), to.c_str()) != 0) fail_to("write", to);
-  }
-  sync_folder(folder_of(to));
-  fs::remove_all(old);
 }
 
 void require_writable(const fs::path& path, std::string_view flag) {

@@ -13,6 +13,9 @@ namespace stagecoach {
 
 namespace fs = std::filesystem;
 
+/// Takes the bytes of a file, a piece at a time.
+using ByteSink = FunctionRef<void(std::span<const std::byte>)>;
+
 /// An open file. Reads use `pread`, never a mapping, because mapped pages count as resident memory.
 /// A failed read is an `InputError` and a failed write an `Error`; both name the file and the cause.
 class File {
@@ -61,31 +64,31 @@ void require_at_most(const File& file, size_t limit);
 /// A whole file as it is on disk. One that is larger than `limit` is refused unread.
 std::string read_bytes(const fs::path& path, size_t limit);
 
+/// Visits a whole file from its start, holding only a small piece at a time.
+void for_each_piece_of(const fs::path& path, ByteSink visit);
+
 /// A link to nothing counts, so that it is reported, and never overwritten.
 bool is_there(const fs::path& path);
 
 /// `folder / name`, if that exists. An empty `folder`, as a preset has, holds nothing.
 std::optional<fs::path> file_in(const fs::path& folder, std::string_view name);
 
+/// Absolute and without links, so that two names of one place are equal even if nothing is there yet.
+fs::path resolved(const fs::path& path);
+
 /// Makes a folder and those above it, naming it if that fails.
 void make_folder(const fs::path& folder);
-
-/// Makes a folder's entries durable.
-void sync_folder(const fs::path& folder);
-
-/// Afterwards `path` holds the old contents or the new, never a part, whenever the process is killed.
-/// A link is followed, and a device or pipe is written in place.
-void write_atomically(const fs::path& path, std::string_view contents);
-/// The same for contents too large to hold. If `fill` throws, `path` is left as it was.
-void write_atomically(const fs::path& path, FunctionRef<void(File&)> fill);
-
-/// Puts the finished folder `from` in the place of `to` in one step, and removes what was there.
-void replace_folder(const fs::path& from, const fs::path& to);
 
 /// Throws an `InputError` naming `flag` unless a file could be written at `path`. Changes nothing.
 void require_writable(const fs::path& path, std::string_view flag);
 /// The same for a folder, which need not exist yet.
 void require_writable_folder(const fs::path& folder, std::string_view flag);
+
+/// Throws an `Error` that says what could not be done to `path`, and `errno`'s reason.
+[[noreturn]] void fail_to(std::string_view action, const fs::path& path);
+
+/// The folder that holds `path`.
+inline fs::path folder_of(const fs::path& path) { return path.has_parent_path() ? path.parent_path() : "."; }
 
 /// The extension in lower case, with its dot.
 std::string extension_of(const fs::path& path);

@@ -2,6 +2,7 @@
 
 #include <limits>
 
+#include "base/durable.h"
 #include "base/error.h"
 #include "base/units.h"
 #include "data/corpus.h"

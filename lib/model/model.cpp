@@ -44,6 +44,12 @@ size_t Model::count_parameters(Role role) const {
   return count;
 }
 
+std::vector<std::string> Model::adapted_modules() const {
+  std::vector<std::string> modules = spec_.linear_modules();
+  std::erase_if(modules, [&](const std::string& module) { return !options_.lora || !options_.lora->adapts(module); });
+  return modules;
+}
+
 std::string layer_name(const ModelSpec& spec, size_t index) {
   if (index == 0) return "embedding";
   if (index + 1 == spec.layers()) return "head";
@@ -57,5 +63,7 @@ std::uint64_t hash_weights(const Layer& layer, bool adapters) {
   }
   return hasher.value();
 }
+
+std::uint64_t combine_hashes(std::span<const std::uint64_t> layers) { return hash_bytes(std::as_bytes(layers)); }
 
 }  // namespace stagecoach

@@ -27,6 +27,8 @@ class Model {
   /// Without adapters.
   size_t own_parameters() const { return count_parameters(Role::kTrained) + count_parameters(Role::kFrozen); }
   size_t trained_parameters() const { return count_parameters(Role::kTrained) + count_parameters(Role::kAdapter); }
+  /// The modules of a block that LoRA adapts.
+  std::vector<std::string> adapted_modules() const;
   /// What every rank holds, whichever layers it has.
   size_t shared_bytes() const { return rope_.memory_bytes(); }
 
@@ -42,5 +44,8 @@ std::string layer_name(const ModelSpec& spec, size_t index);
 
 /// Of the layer's adapters, or else of its own weights, as they are stored.
 std::uint64_t hash_weights(const Layer& layer, bool adapters);
+
+/// Combines `hash_weights` of every layer, in order.
+std::uint64_t combine_hashes(std::span<const std::uint64_t> layers);
 
 }  // namespace stagecoach

@@ -1,7 +1,6 @@
 #include "model/optimizer.h"
 
-#include <cmath>
-#include <numbers>
+#include <algorithm>
 
 #include "kernels/adamw.h"
 
@@ -27,13 +26,6 @@ double gradient_squares(const Threads& threads, const Layer& layer) {
   double sum = 0;
   for (const Parameter& parameter : layer.parameters()) sum += sum_of_squares(threads, parameter.gradient.floats());
   return sum;
-}
-
-double LearningRate::at(size_t step, double progress) const {
-  if (step <= warmup_steps) return peak * ratio(step, warmup_steps);
-  if (decay == Decay::kConstant) return peak;
-  const double left = decay == Decay::kLinear ? 1 - progress : (1 + std::cos(std::numbers::pi * progress)) / 2;
-  return std::lerp(least, peak, left);
 }
 
 }  // namespace stagecoach

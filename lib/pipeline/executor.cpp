@@ -172,15 +172,4 @@ std::vector<CheckpointLedger> Executor::ledgers() const {
   return all;
 }
 
-Schedule forward_only(const std::vector<size_t>& placement, size_t microbatches) {
-  Schedule schedule{"forward only", std::vector<std::vector<Action>>(std::ranges::max(placement) + 1)};
-  for (size_t wave = 0; wave + 1 < placement.size() + microbatches; ++wave) {
-    for (size_t stage = 0; stage < placement.size() && stage <= wave; ++stage) {
-      if (wave - stage < microbatches)
-        schedule.actions[placement[stage]].push_back({stage, ActionKind::kForward, wave - stage});
-    }
-  }
-  return schedule;
-}
-
 }  // namespace stagecoach

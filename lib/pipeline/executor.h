@@ -72,7 +72,4 @@ class Executor {
   size_t peak_in_flight_ = 0;
 };
 
-/// Every stage's forward of every microbatch, in waves, for evaluation.
-Schedule forward_only(const std::vector<size_t>& placement, size_t microbatches);
-
 }  // namespace stagecoach

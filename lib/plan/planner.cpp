@@ -8,7 +8,6 @@
 #include "base/error.h"
 #include "base/strings.h"
 #include "base/units.h"
-#include "pipeline/executor.h"
 #include "plan/merit.h"
 #include "schedules/generators.h"
 #include "schedules/validator.h"

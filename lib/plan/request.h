@@ -2,6 +2,7 @@
 
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "base/numbers.h"
@@ -10,6 +11,10 @@
 namespace stagecoach {
 
 enum class Checkpointing { kOff, kFull, kAuto };
+
+constexpr std::string_view to_string(Checkpointing policy) {
+  return policy == Checkpointing::kOff ? "off" : policy == Checkpointing::kFull ? "full" : "auto";
+}
 
 /// The sizes of one step, in sequences.
 struct StepShape {

@@ -4,6 +4,7 @@
 #include "base/machine.h"
 #include "base/units.h"
 #include "model/files/model_description.h"
+#include "model/generator.h"
 
 namespace stagecoach {
 namespace {

@@ -3,7 +3,7 @@
 #include "data/chat_template.h"
 #include "data/tokenizer.h"
 #include "model/files/model_source.h"
-#include "model/generator.h"
+#include "model/sampling.h"
 
 namespace stagecoach {
 

@@ -4,12 +4,17 @@
 
 #include "comm/world.h"
 #include "data/dataset.h"
+#include "model/learning_rate.h"
 #include "model/optimizer.h"
 #include "plan/request.h"
 
 namespace stagecoach {
 
 enum class DynamicBatching { kOff, kMicro, kGlobal };
+
+constexpr std::string_view to_string(DynamicBatching mode) {
+  return mode == DynamicBatching::kOff ? "off" : mode == DynamicBatching::kMicro ? "micro" : "global";
+}
 
 /// Options as the user spelled them, by name.
 using GivenOptions = std::map<std::string, std::vector<std::string>>;

@@ -6,7 +6,9 @@
 #include "comm/collectives.h"
 #include "train/evaluation.h"
 #include "train/report/collect.h"
+#include "train/report/report_files.h"
 #include "train/report/start_text.h"
+#include "train/report/step_lines.h"
 #include "train/saving/export.h"
 #include "train/saving/recipe.h"
 #include "train/setup/agreement.h"
@@ -53,12 +55,15 @@ Trainer::Trainer(World& world, const Settings& settings, Stopwatch launch)
 void Trainer::run() {
   world_.guard([&] {
     begin();
+    StepLines lines(console_);
     Verdict verdict;
     while (!course_.finished(state_.progress) && verdict.stop == StopCause::kNone) {
       StepRecord record = take_step();
       record.validation_loss = validate_if_due();
       if (world_.is_root()) {
-        log(record);
+        history_.push_back(record);
+        if (folder_) folder_->add_metrics(record);
+        lines.add(record, course_.total_steps(state_.progress, shape_.batch_size));
         verdict = judge(record);
       }
       broadcast(world_, verdict, {"the next step's sizes"});
@@ -75,16 +80,7 @@ void Trainer::begin() {
   if (world_.is_root() && settings.snapshots()) state_ = initial_state(job_, course_, weights_hash);
   const size_t planned_steps = course_.total_steps({}, shape_.batch_size);
   if (settings.resume && resume_snapshot(world_, console_, settings.out, *worker_, state_, history_)) {
-    if (course_.overrun(state_.progress)) {
-      throw InputError("--resume: the run has already taken {}, which is past its end. Raise {}.",
-                       plural(state_.progress.step, "step"), settings.steps ? "--steps" : "--epochs");
-    }
-    if (settings.decay != Decay::kConstant && planned_steps != state_.planned_steps) {
-      console_.warn(fmt::format("the run was to take {} and now takes {}, so the learning rate follows a new curve.",
-                                plural(state_.planned_steps, "step"), planned_steps));
-    }
-    batching_.manager().restore(state_.batching);
-    resize(batching_.manager().get_current_batch_size());
+    carry_on(planned_steps);
   } else if (job_.validation.samples > 0) {
     state_.initial_validation_loss = validate();
     console_.say("validation loss {:.4f} before training", *state_.initial_validation_loss);
@@ -94,8 +90,20 @@ void Trainer::begin() {
   size_t state_bytes = 0;
   for (const RankMemory& memory : job_.plan.memory) state_bytes += memory.weights + memory.optimizer;
   clock_.expect_save_of(folder_ ? state_bytes : 0);
-  first_step_ = state_.progress.step + 1;
-  since_first_step_ = {};
+}
+
+void Trainer::carry_on(size_t planned_steps) {
+  const Settings& settings = job_.settings;
+  if (course_.overrun(state_.progress)) {
+    throw InputError("--resume: the run has already taken {}, which is past its end. Raise {}.",
+                     plural(state_.progress.step, "step"), settings.steps ? "--steps" : "--epochs");
+  }
+  if (settings.decay != Decay::kConstant && planned_steps != state_.planned_steps) {
+    console_.warn(fmt::format("the run was to take {} and now takes {}, so the learning rate follows a new curve.",
+                              plural(state_.planned_steps, "step"), planned_steps));
+  }
+  batching_.manager().restore(state_.batching);
+  resize(batching_.manager().get_current_batch_size());
 }
 
 StepRecord Trainer::take_step() {
@@ -142,7 +150,7 @@ Trainer::Verdict Trainer::judge(const StepRecord& record) {
   const Settings& settings = job_.settings;
   DynamicBatchingManager& manager = batching_.manager();
   const bool typical = record.batch_size == shape_.batch_size;
-  manager.update_step(record.memory_usage, record.performance, typical ? ratio(record.tokens, record.seconds) : 0);
+  manager.update_step(record.memory_usage, record.performance, typical ? record.tokens_per_second() : 0);
   clock_.record_step(record.seconds);
 
   Verdict verdict{manager.get_current_batch_size()};
@@ -175,21 +183,6 @@ double Trainer::validate() {
   return loss;
 }
 
-void Trainer::log(const StepRecord& record) {
-  history_.push_back(record);
-  if (folder_) folder_->add_metrics(record);
-  const size_t total = course_.total_steps(state_.progress, shape_.batch_size);
-  const size_t taken = record.step + 1 - first_step_;
-  // A long run of quick steps gets a line every two seconds.
-  if (total > 100 && taken > 10 && record.step < total && !record.validation_loss && since_line_.seconds() < 2) return;
-  since_line_ = {};
-  console_.say("step {}/{}  loss {:.4f}  grad norm {:.3f}  lr {:.2e}  {} tokens/s  {} left{}", record.step, total,
-               record.loss, record.grad_norm, record.learning_rate,
-               format_count(static_cast<size_t>(ratio(record.tokens, record.seconds))),
-               format_duration(since_first_step_.seconds() * ratio(total - record.step, taken)),
-               record.validation_loss ? fmt::format("  validation loss {:.4f}", *record.validation_loss) : "");
-}
-
 void Trainer::resize(size_t size) {
   if (size == batching_.size_in(shape_)) return;
   shape_ = batching_.shape_for(size);
@@ -209,21 +202,7 @@ void Trainer::finish(StopCause stop) {
   const bool finished = course_.finished(state_.progress);
   const bool exported = !settings.out.empty() && (finished || !settings.snapshots());
   if (exported) export_trained(world_, job_, *worker_, description_);
-
-  Report report = collect_report(world_, job_, batching_.plan_for(batching_.size_in(shape_)), *worker_, figures_,
-                                 trace_.last_step());
-  // Writing the reports then cannot raise the peak that they give.
-  worker_.reset();
-  if (!settings.trace.empty()) trace_.write(settings.trace, report.ranks);
-  if (!world_.is_root()) return;
-  report.finished = finished;
-  report.steps = std::move(history_);
-  report.initial_validation_loss = state_.initial_validation_loss;
-  report.adapted = batching_.adapted();
-  report.batching = batching_.manager().generate_report();
-  console_.say("{}", report_text(report));
-  if (!settings.report.empty()) write_atomically(settings.report, [&](File& file) { write_json_report(report, file); });
-  if (!settings.html.empty()) write_atomically(settings.html, [&](File& file) { write_html_report(report, file); });
+  publish_report(finished);
 
   if (exported) console_.say("The model is in {}", (settings.out / "model").string());
   if (exported && settings.lora_rank) console_.say("The adapter alone is in {}", (settings.out / "adapter").string());
@@ -236,6 +215,23 @@ void Trainer::finish(StopCause stop) {
   // Whoever made the STOP file does not want a job script to start the run again.
   const RunStatus unfinished = stop == StopCause::kStopFile ? RunStatus::kPaused : RunStatus::kStopped;
   folder_->set_status(finished ? RunStatus::kFinished : unfinished);
+}
+
+void Trainer::publish_report(bool finished) {
+  const Settings& settings = job_.settings;
+  Report report = collect_report(world_, job_, batching_.plan_for(batching_.size_in(shape_)), *worker_, figures_,
+                                 trace_.last_step());
+  // Writing the reports then cannot raise the peak that they give.
+  worker_.reset();
+  if (!settings.trace.empty()) trace_.write(settings.trace, report.ranks);
+  if (!world_.is_root()) return;
+  report.finished = finished;
+  report.steps = std::move(history_);
+  report.initial_validation_loss = state_.initial_validation_loss;
+  report.adapted = batching_.adapted();
+  report.batching = batching_.manager().generate_report();
+  console_.say("{}", report_text(report));
+  write_report_files(settings, report);
 }
 
 }  // namespace stagecoach

@@ -33,14 +33,17 @@ class Trainer {
   };
 
   void begin();
+  /// After a snapshot has been loaded.
+  void carry_on(size_t planned_steps);
   StepRecord take_step();
   Verdict judge(const StepRecord& record);
   std::optional<double> validate_if_due();
   double validate();
-  void log(const StepRecord& record);
   void resize(size_t size);
   void save();
   void finish(StopCause stop);
+  /// Also ends the worker.
+  void publish_report(bool finished);
   void require_finite(double value, std::string_view what) const;
 
   World& world_;
@@ -61,9 +64,6 @@ class Trainer {
   History history_;
   std::vector<Vitals> vitals_;
   RankFigures figures_;
-  size_t first_step_ = 0;
-  Stopwatch since_first_step_;
-  Stopwatch since_line_;
 };
 
 }  // namespace stagecoach

@@ -3,9 +3,9 @@
 #include <cmath>
 #include <numeric>
 
-#include "base/hash.h"
 #include "base/units.h"
 #include "comm/collectives.h"
+#include "schedules/generators.h"
 
 namespace stagecoach {
 
@@ -93,7 +93,5 @@ std::uint64_t Worker::weights_hash(bool adapters) {
   broadcast(world_, hash, {"the weights' hash"});
   return hash;
 }
-
-std::uint64_t combine_hashes(std::span<const std::uint64_t> layers) { return hash_bytes(std::as_bytes(layers)); }
 
 }  // namespace stagecoach

@@ -59,7 +59,4 @@ class Worker {
   std::vector<double> scratch_;
 };
 
-/// Combines `hash_weights` of every layer, in order.
-std::uint64_t combine_hashes(std::span<const std::uint64_t> layers);
-
 }  // namespace stagecoach

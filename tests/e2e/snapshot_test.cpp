@@ -1,6 +1,7 @@
 #include <doctest/doctest.h>
 #include <fmt/core.h>
 
+#include "base/durable.h"
 #include "base/hash.h"
 #include "e2e/saved_run.h"
 

@@ -2,6 +2,7 @@
 
 #include <future>
 
+#include "base/durable.h"
 #include "hub/mock_hub.h"
 
 namespace stagecoach::test {

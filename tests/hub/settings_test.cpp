@@ -1,7 +1,7 @@
 #include <doctest/doctest.h>
 
 #include "hub/clean_environment.h"
-#include "model/hub/file_names.h"
+#include "model/files/file_names.h"
 #include "model/hub/hub.h"
 #include "support/scratch.h"
 

@@ -1,6 +1,7 @@
 #include <doctest/doctest.h>
 
 #include "base/error.h"
+#include "model/architectures/presets.h"
 #include "support/models.h"
 #include "support/tensors.h"
 

@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "model/generator.h"
 #include "model/optimizer.h"
+#include "model/sampling.h"
 #include "support/models.h"
 #include "support/tensors.h"
 

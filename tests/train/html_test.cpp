@@ -2,6 +2,7 @@
 
 #include <limits>
 
+#include "base/durable.h"
 #include "schedules/generators.h"
 #include "support/scratch.h"
 #include "train/report/html/curve.h"

@@ -2,9 +2,9 @@
 
 #include <nlohmann/json.hpp>
 
-#include "base/file_pieces.h"
+#include "base/durable.h"
 #include "base/json.h"
-#include "model/hub/file_names.h"
+#include "model/files/file_names.h"
 
 namespace stagecoach {
 namespace {
@@ -74,27 +74,6 @@ std::vector<Token> stop_tokens(const ModelSource& source) {
   const Json generation = generation_config(source.folder);
   return eos_tokens(generation.contains("eos_token_id") ? generation
                                                         : parse_json(source.config_text, source.config_origin));
-}
-
-std::string adapter_config(const Model& model, const std::string& base) {
-  const ModelSpec& spec = model.spec();
-  const LoraSettings& lora = model.options().lora.value();
-  std::vector<std::string> targets;
-  for (const std::string& module : spec.linear_modules()) {
-    if (lora.adapts(module)) targets.push_back(module);
-  }
-  const Json config = {
-      {"peft_type", "LORA"},
-      {"task_type", "CAUSAL_LM"},
-      {"base_model_name_or_path", base},
-      {"r", lora.rank},
-      {"lora_alpha", lora.alpha == std::floor(lora.alpha) ? Json(std::llround(lora.alpha)) : Json(lora.alpha)},
-      {"lora_dropout", 0.0},
-      {"bias", "none"},
-      {"fan_in_fan_out", spec.transposed_weights},
-      {"target_modules", targets},
-      {"inference_mode", true}};
-  return dump_json(config, 2) + "\n";
 }
 
 }  // namespace stagecoach

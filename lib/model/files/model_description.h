@@ -29,7 +29,4 @@ class ModelDescription {
 /// The tokens at which the model's configs say that generation ends.
 std::vector<Token> stop_tokens(const ModelSource& source);
 
-/// The adapter_config.json that makes `peft` load our adapter onto `base`.
-std::string adapter_config(const Model& model, const std::string& base);
-
 }  // namespace stagecoach

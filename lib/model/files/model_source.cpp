@@ -1,7 +1,5 @@
 #include "model/files/model_source.h"
 
-#include <algorithm>
-#include <array>
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
@@ -9,38 +7,12 @@
 #include "base/strings.h"
 #include "base/text_reader.h"
 #include "model/architectures/architectures.h"
+#include "model/architectures/presets.h"
 
 namespace stagecoach {
 namespace {
 
 constexpr size_t kMaxConfigBytes = 16 * kMiB;
-
-struct Preset {
-  std::string_view name;
-  size_t width;
-  size_t blocks;
-  size_t heads;
-  size_t positions;
-};
-
-constexpr std::array<Preset, 5> kPresets{{{"gpt-tiny", 128, 4, 4, 256},
-                                          {"gpt-small", 384, 6, 6, 256},
-                                          {"gpt-medium", 768, 12, 12, 1024},
-                                          {"llama-tiny", 128, 4, 4, 2048},
-                                          {"llama-small", 384, 8, 6, 2048}}};
-
-std::string config_of(const Preset& preset) {
-  const std::string shape =
-      preset.name.starts_with("gpt")
-          ? fmt::format(R"("model_type": "gpt2", "n_embd": {}, "n_layer": {}, "n_head": {}, "n_positions": {})",
-                        preset.width, preset.blocks, preset.heads, preset.positions)
-          : fmt::format(
-                R"("model_type": "llama", "hidden_size": {}, "num_hidden_layers": {}, "num_attention_heads": {}, )"
-                R"("num_key_value_heads": 2, "intermediate_size": {}, "max_position_embeddings": {})",
-                preset.width, preset.blocks, preset.heads, 3 * preset.width, preset.positions);
-  return "{" + shape +
-         R"(, "vocab_size": 256, "tie_word_embeddings": true, "bos_token_id": null, "eos_token_id": null})";
-}
 
 fs::path locate(const std::string& name, HubFiles files, const HubProgress& progress) {
   std::error_code ignored;
@@ -71,19 +43,11 @@ const std::optional<WeightFiles>& files_for(const ModelSource& source, const Par
 
 }  // namespace
 
-std::vector<std::string> preset_names() {
-  std::vector<std::string> names;
-  names.reserve(kPresets.size());
-  for (const Preset& preset : kPresets) names.emplace_back(preset.name);
-  return names;
-}
-
 ModelSource ModelSource::find(const std::string& name, HubFiles files, const HubProgress& progress) {
   ModelSource source;
   source.name = name;
-  const auto* const preset = std::ranges::find(kPresets, name, &Preset::name);
-  if (preset != kPresets.end() && !fs::exists(fs::path(name) / "config.json")) {
-    source.config_text = config_of(*preset);
+  if (const auto preset = preset_config(name); preset && !file_in(name, "config.json")) {
+    source.config_text = *preset;
     source.config_origin = "the preset " + name;
   } else {
     source.folder = locate(name, files, progress);

@@ -39,6 +39,4 @@ struct ModelSource {
   void load(Layer& layer, const Workspace& workspace, std::uint64_t seed) const;
 };
 
-std::vector<std::string> preset_names();
-
 }  // namespace stagecoach

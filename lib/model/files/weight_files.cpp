@@ -6,7 +6,7 @@
 #include "base/hash.h"
 #include "base/text_reader.h"
 #include "model/architectures/config.h"
-#include "model/hub/model_files.h"
+#include "model/files/file_names.h"
 
 namespace stagecoach {
 namespace {
@@ -35,14 +35,14 @@ bool is_adapted(std::string_view tensor, const LoraSettings& lora) {
 }  // namespace
 
 std::optional<WeightFiles> WeightFiles::of_model(const fs::path& folder) {
-  if (const fs::path single = folder / hub::kWeightsFile; is_there(single)) {
+  if (const fs::path single = folder / kWeightsFile; is_there(single)) {
     WeightFiles weights(single);
     weights.files_.emplace_back(single);
     return weights;
   }
-  if (const fs::path index = folder / hub::kIndexFile; is_there(index)) {
+  if (const fs::path index = folder / kIndexFile; is_there(index)) {
     WeightFiles weights(index);
-    for (const std::string& shard : hub::shards_in(index)) weights.files_.emplace_back(folder / shard);
+    for (const std::string& shard : shards_in(index)) weights.files_.emplace_back(folder / shard);
     return weights;
   }
   refuse_other_weights(folder);

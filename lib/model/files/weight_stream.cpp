@@ -57,8 +57,7 @@ std::vector<size_t> WeightStream::piece_sizes(const Layer& layer) const {
   return sizes;
 }
 
-void WeightStream::write(const Layer& layer, const Workspace& workspace,
-                         FunctionRef<void(std::span<const std::byte>)> sink) const {
+void WeightStream::write(const Layer& layer, const Workspace& workspace, ByteSink sink) const {
   for_each_piece(*this, layer, [&](const Parameter& parameter, const NamedTensor& tensor, Range rows) {
     const size_t cols = tensor.shape.back();
     const AnyMatrix whole(bytes_of(parameter.value, tensor).data(), parameter.shape.dtype, rows.end, cols, cols);

@@ -18,7 +18,7 @@ struct WeightStream {
   std::string header(const Model& model) const;
   /// The sizes of the pieces that `write` makes. Needs no weights.
   std::vector<size_t> piece_sizes(const Layer& layer) const;
-  void write(const Layer& layer, const Workspace& workspace, FunctionRef<void(std::span<const std::byte>)> sink) const;
+  void write(const Layer& layer, const Workspace& workspace, ByteSink sink) const;
 };
 
 }  // namespace stagecoach

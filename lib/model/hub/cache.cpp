@@ -4,6 +4,7 @@
 
 #include <cerrno>
 
+#include "base/durable.h"
 #include "base/error.h"
 #include "base/strings.h"
 

@@ -3,6 +3,7 @@
 #include <chrono>
 #include <thread>
 
+#include "base/durable.h"
 #include "base/units.h"
 #include "model/hub/backoff.h"
 

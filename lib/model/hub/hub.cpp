@@ -4,9 +4,8 @@
 
 #include "base/error.h"
 #include "base/strings.h"
+#include "model/files/file_names.h"
 #include "model/hub/download.h"
-#include "model/hub/file_names.h"
-#include "model/hub/model_files.h"
 #include "model/hub/refusal.h"
 
 namespace stagecoach {

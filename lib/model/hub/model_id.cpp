@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/strings.h"
-#include "model/hub/file_names.h"
+#include "model/files/file_names.h"
 
 namespace stagecoach::hub {
 namespace {

@@ -4,8 +4,8 @@
 #include <limits>
 
 #include "base/units.h"
+#include "model/files/file_names.h"
 #include "model/hub/backoff.h"
-#include "model/hub/model_files.h"
 #include "model/hub/refusal.h"
 #include "model/hub/url.h"
 

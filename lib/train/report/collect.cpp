@@ -41,10 +41,6 @@ Report describe(const Job& job) {
 
 }  // namespace
 
-std::string_view to_string(DynamicBatching mode) {
-  return mode == DynamicBatching::kOff ? "off" : mode == DynamicBatching::kMicro ? "micro" : "global";
-}
-
 Report collect_report(World& world, const Job& job, const Plan& plan, Worker& worker, RankFigures mine,
                       const std::vector<Span>& last_step) {
   constexpr Purpose kPurpose{"the report's figures"};

@@ -10,7 +10,4 @@ namespace stagecoach {
 Report collect_report(World& world, const Job& job, const Plan& plan, Worker& worker, RankFigures mine,
                       const std::vector<Span>& last_step);
 
-/// "off", "micro" or "global".
-std::string_view to_string(DynamicBatching mode);
-
 }  // namespace stagecoach

@@ -42,10 +42,6 @@ std::string describe_ranks(const ModelSpec& spec, const PlanRequest& request, co
 
 }  // namespace
 
-std::string_view to_string(Checkpointing policy) {
-  return policy == Checkpointing::kOff ? "off" : policy == Checkpointing::kFull ? "full" : "auto";
-}
-
 std::string describe_holdings(const ModelSpec& spec, const Layout& layout, size_t rank) {
   const std::vector<size_t> layers = layout.layers_on(rank);
   std::vector<std::string> runs;

@@ -16,6 +16,4 @@ std::string describe_plan(const ModelSource& source, const Model& model, const P
 /// With its remedy, if some rank has far more work than the mean.
 std::optional<std::string> imbalance_warning(const PlanRequest& request, const Plan& plan);
 
-std::string_view to_string(Checkpointing policy);
-
 }  // namespace stagecoach

@@ -15,7 +15,7 @@ void CheckpointReport::add(SegmentReport segment) {
 double Report::tokens_per_second() const {
   std::vector<double> speeds;
   for (size_t index = steps.size() > 1 ? 1 : 0; index < steps.size(); ++index) {
-    speeds.push_back(ratio(steps[index].tokens, steps[index].seconds));
+    speeds.push_back(steps[index].tokens_per_second());
   }
   if (speeds.empty()) return 0;
   std::ranges::sort(speeds);

@@ -8,9 +8,6 @@
 
 namespace stagecoach {
 
-/// What a rank may keep for `--trace`: its actions from the start of the launch until this is full.
-inline constexpr size_t kMostTraceBytes = 2 * kMiB;
-
 struct StepRecord {
   size_t step = 0;
   double loss = 0;
@@ -25,6 +22,8 @@ struct StepRecord {
   /// The share of the step that the ranks spent computing.
   double performance = 0;
   std::optional<double> validation_loss{};
+
+  double tokens_per_second() const { return ratio(tokens, seconds); }
 };
 
 using History = std::deque<StepRecord>;

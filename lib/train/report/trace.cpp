@@ -4,6 +4,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "base/durable.h"
 #include "base/json.h"
 #include "base/text_writer.h"
 #include "base/units.h"

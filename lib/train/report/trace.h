@@ -5,6 +5,9 @@
 
 namespace stagecoach {
 
+/// What a rank may keep for `--trace`: its actions from the start of the launch until this is full.
+inline constexpr size_t kMostTraceBytes = 2 * kMiB;
+
 /// What this rank really did, step after step, on rank 0's clock. Every rank makes one.
 class Trace {
  public:

@@ -2,7 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include "base/file_pieces.h"
+#include "base/durable.h"
 #include "base/hash.h"
 #include "base/json.h"
 

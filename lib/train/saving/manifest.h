@@ -12,6 +12,11 @@ class DamagedSnapshot : public InputError {
   using InputError::InputError;
 };
 
+/// Says that a snapshot is passed over, and why.
+inline std::string damage_warning(const fs::path& snapshot, std::string_view problem) {
+  return fmt::format("the snapshot {} is damaged, and is not used: {}", snapshot.string(), problem);
+}
+
 /// A run's state apart from its tensors and its steps' records.
 struct RunState {
   Progress progress;

@@ -2,19 +2,12 @@
 
 #include "base/hash.h"
 #include "base/strings.h"
-#include "train/report/collect.h"
 
 namespace stagecoach {
 namespace {
 
 /// A value that starts so is a hash, which would mean nothing in a message.
 constexpr std::string_view kHashed = "xxh3:";
-
-std::string adapted_modules(const Model& model, const LoraSettings& lora) {
-  std::vector<std::string> modules = model.spec().linear_modules();
-  std::erase_if(modules, [&](const std::string& module) { return !lora.adapts(module); });
-  return join(modules, ",");
-}
 
 }  // namespace
 
@@ -52,7 +45,7 @@ RunState initial_state(const Job& job, const Course& course, std::uint64_t weigh
   if (state.lora) {
     state.base_model = fs::is_directory(settings.model) ? fs::absolute(settings.model).string() : settings.model;
     state.recipe["--lora-alpha"] = text(state.lora->alpha);
-    state.recipe["--lora-targets"] = adapted_modules(*job.model, *state.lora);
+    state.recipe["--lora-targets"] = join(job.model->adapted_modules(), ",");
     state.recipe["--lora-init"] = recipe_hash(job.source.adapter ? job.source.adapter->fingerprint() : 0);
   }
   return state;

@@ -1,14 +1,13 @@
 #include "train/saving/run_folder.h"
 
-#include <algorithm>
 #include <array>
 #include <thread>
 
+#include "base/durable.h"
 #include "base/error.h"
 #include "base/machine.h"
 #include "base/units.h"
 #include "comm/collectives.h"
-#include "model/hub/file_names.h"
 #include "train/saving/snapshot_folder.h"
 
 namespace stagecoach {
@@ -19,12 +18,6 @@ using namespace std::chrono_literals;
 /// It also marks a folder as ours.
 constexpr std::string_view kLockName = ".lock";
 constexpr std::string_view kProbePrefix = ".seen-";
-constexpr std::string_view kOutputNames[] = {"model", "adapter", "snapshots", "status", "metrics.jsonl"};
-
-fs::path resolved(const fs::path& path) {
-  std::error_code ignored;
-  return fs::weakly_canonical(fs::absolute(path), ignored);
-}
 
 bool is_within(const fs::path& path, const fs::path& folder) {
   const fs::path relative = resolved(path).lexically_relative(resolved(folder));
@@ -110,39 +103,6 @@ void RunFolder::set_status(RunStatus status) const {
 bool RunFolder::has_stop_file() const { return is_there(folder_ / "STOP"); }
 
 void RunFolder::remove_stop_file() const { fs::remove(folder_ / "STOP"); }
-
-void check_report_paths(const Settings& settings) {
-  std::vector<fs::path> taken = settings.data;
-  taken.insert(taken.end(), settings.val_data.begin(), settings.val_data.end());
-  for (const fs::path& folder : {fs::path(settings.model), settings.lora_init}) {
-    std::error_code missing;
-    for (const fs::directory_entry& entry : fs::directory_iterator(folder, missing)) {
-      const std::string name = entry.path().filename().string();
-      if (name.ends_with("config.json") || name.find(".safetensors") != std::string::npos ||
-          std::ranges::count(companion_files(), name) > 0) {
-        taken.push_back(entry.path());
-      }
-    }
-  }
-  if (extension_of(settings.choices.schedule) == ".csv") taken.emplace_back(settings.choices.schedule);
-  if (!settings.out.empty()) {
-    taken.push_back(settings.out);
-    for (const std::string_view name : kOutputNames) taken.push_back(settings.out / name);
-  }
-  for (const auto& [flag, path] :
-       {std::pair("--report", settings.report), {"--html", settings.html}, {"--trace", settings.trace}}) {
-    if (path.empty()) continue;
-    const bool in_new_out =
-        !settings.out.empty() && resolved(settings.out / path.filename()) == resolved(path) && !is_there(settings.out);
-    if (!in_new_out) require_writable(path, flag);
-    for (const fs::path& other : taken) {
-      if (resolved(path) != resolved(other) || fs::is_character_file(path)) continue;
-      throw InputError("{} {} would overwrite {}, which the run also uses. Choose another name.", flag, path.string(),
-                       other.string());
-    }
-    taken.push_back(path);
-  }
-}
 
 void require_shared_folder(World& world, const fs::path& folder) {
   if (world.size() == 1) return;

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <array>
+
 #include "train/report/step_record.h"
 #include "train/settings.h"
 
@@ -11,6 +13,10 @@ enum class RunStatus : std::uint8_t { kRunning, kStopped, kPaused, kFinished, kF
 /// The `--out` folder, as rank 0 holds it for one launch.
 class RunFolder {
  public:
+  /// What a run writes there.
+  static constexpr std::array<std::string_view, 5> kOutputNames{"model", "adapter", "snapshots", "status",
+                                                                "metrics.jsonl"};
+
   /// Changes nothing but for taking the lock of an existing run. Throws an `InputError` if the folder cannot
   /// be written, if another job has it, or if using it would overwrite something.
   explicit RunFolder(const Settings& settings);
@@ -36,9 +42,6 @@ class RunFolder {
   std::optional<File> lock_;
   std::optional<File> metrics_;
 };
-
-/// Throws an `InputError` unless the reports could be written, and without replacing an input or each other.
-void check_report_paths(const Settings& settings);
 
 /// Throws an `InputError` on a rank that does not see in `folder` what rank 0 writes there.
 void require_shared_folder(World& world, const fs::path& folder);

@@ -5,6 +5,7 @@
 #include <chrono>
 #include <map>
 
+#include "base/durable.h"
 #include "base/units.h"
 
 namespace stagecoach {

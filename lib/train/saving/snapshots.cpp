@@ -1,5 +1,6 @@
 #include "train/saving/snapshots.h"
 
+#include "base/durable.h"
 #include "base/strings.h"
 #include "comm/collectives.h"
 #include "train/saving/recipe.h"
@@ -108,7 +109,7 @@ bool resume_snapshot(World& world, const Console& console, const fs::path& run, 
   for (const fs::path snapshot : split(names, '\0')) {
     if (snapshot.empty()) break;
     if (const std::string problem = try_to_load(world, snapshot, worker, state); !problem.empty()) {
-      console.warn(fmt::format("the snapshot {} is damaged, and is not used: {}", snapshot.string(), problem));
+      console.warn(damage_warning(snapshot, problem));
       damaged.push_back(snapshot);
       continue;
     }

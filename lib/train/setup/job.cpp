@@ -8,7 +8,7 @@
 #include "comm/collectives.h"
 #include "plan/advice.h"
 #include "schedules/csv.h"
-#include "train/report/step_record.h"
+#include "train/report/trace.h"
 #include "train/setup/agreement.h"
 
 namespace stagecoach {

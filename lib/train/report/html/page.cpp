@@ -79,9 +79,7 @@ std::string charts(const Report& report) {
                        Chart::Axis::kCounts};
   return draw_chart(loss) + simple_chart("Learning rate", kPurple, &StepRecord::learning_rate) +
          simple_chart("Gradient norm, before the clip", kRed, &StepRecord::grad_norm) +
-         simple_chart("Speed, in tokens a second", kGreen,
-                      [](const StepRecord& record) { return ratio(record.tokens, record.seconds); }) +
-         draw_chart(batching);
+         simple_chart("Speed, in tokens a second", kGreen, &StepRecord::tokens_per_second) + draw_chart(batching);
 }
 
 std::string batching_card(const Report& report) {

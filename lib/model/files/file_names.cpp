@@ -1,13 +1,26 @@
-#include "model/hub/model_files.h"
+#include "model/files/file_names.h"
 
+#include <algorithm>
+#include <climits>
 #include <nlohmann/json.hpp>
 #include <set>
 
 #include "base/error.h"
 #include "base/json.h"
-#include "model/hub/file_names.h"
 
-namespace stagecoach::hub {
+namespace stagecoach {
+
+bool is_plain_file_name(std::string_view name) {
+  if (name.empty() || name.size() > NAME_MAX || name == "." || name == "..") return false;
+  return std::ranges::none_of(name, [](unsigned char c) { return c == '/' || c == '\\' || c < ' ' || c == 0x7f; });
+}
+
+std::span<const std::string_view> companion_files() {
+  static constexpr std::string_view kNames[] = {
+      "tokenizer.json", "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json",     "vocab.json",
+      "merges.txt",     "tokenizer.model",       "chat_template.jinja",     "generation_config.json"};
+  return kNames;
+}
 
 std::vector<std::string> shards_in(const fs::path& index) {
   constexpr size_t kLongestQuote = 100;
@@ -28,4 +41,4 @@ std::vector<std::string> shards_in(const fs::path& index) {
   return {shards.begin(), shards.end()};
 }
 
-}  // namespace stagecoach::hub
+}  // namespace stagecoach

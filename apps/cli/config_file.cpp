@@ -1,0 +1,86 @@
+#include "cli/config_file.h"
+
+#include <algorithm>
+#include <boost/program_options/parsers.hpp>
+
+#include "base/error.h"
+#include "base/strings.h"
+#include "base/text_reader.h"
+#include "cli/lookup.h"
+
+namespace stagecoach {
+namespace {
+
+/// Text that was pasted from a web page has no-break spaces.
+std::string_view trim_pasted(std::string_view text) {
+  constexpr std::string_view kNoBreak = "\xc2\xa0";
+  for (text = trim(text); text.starts_with(kNoBreak);) text = trim(text.substr(kNoBreak.size()));
+  while (text.ends_with(kNoBreak)) text = trim(text.substr(0, text.size() - kNoBreak.size()));
+  return text;
+}
+
+/// A config value without its quotes, or else without a comment after it.
+std::string bare_value(std::string_view value) {
+  if (value.starts_with('"') || value.starts_with('\'')) {
+    const size_t close = value.find(value[0], 1);
+    const std::string_view rest = close == std::string_view::npos ? value : trim_pasted(value.substr(close + 1));
+    if (rest.empty() || rest.starts_with('#')) return std::string(value.substr(1, close - 1));
+  }
+  return std::string(trim_pasted(value.substr(0, std::min(value.find(" #"), value.find("\t#")))));
+}
+
+/// Boost's own reader of such files cuts a path at "#", keeps quotes, and names no line.
+/// Returns the option's name.
+std::string add_config_line(const Command& command, std::string_view line, GivenOptions& given) {
+  const size_t equals = line.find('=');
+  const std::string_view key = trim_pasted(line.substr(0, equals));
+  std::string name = lower_case(equals == std::string_view::npos ? key.substr(0, key.find_first_of(" \t:")) : key);
+  name.erase(0, name.find_first_not_of('-'));
+  std::ranges::replace(name, '_', '-');
+  const auto options = options_of(command);
+  if (!options.contains(name) || name == "config" || name == "help")
+    throw InputError("{}", unknown_option(command, "--" + name));
+  const Option& option = *options.at(name);
+  if (equals == std::string_view::npos &&
+      (!option.is_switch() || key.find_first_of(" \t:") != std::string_view::npos)) {
+    throw InputError("write `{} = {}`.", name, option.is_switch() ? "true|false" : option.form);
+  }
+  const std::string value =
+      equals == std::string_view::npos ? "true" : bare_value(trim_pasted(line.substr(equals + 1)));
+
+  std::error_code ignored;
+  if (option.is_switch()) {
+    given.erase(name);
+    if (Argument(name, "true|false|on|off|yes|no|1|0", {value}).choice() % 2 == 0) given[name];
+  } else if (option.takes_many() && !value.empty() && !fs::exists(value, ignored)) {
+    std::ranges::copy(boost::program_options::split_unix(value, " \t", "'\"", ""), std::back_inserter(given[name]));
+  } else {
+    if (!option.takes_many()) given[name].clear();
+    given[name].push_back(value);
+  }
+  return name;
+}
+
+}  // namespace
+
+ParsedOptions read_config(const Command& command, const std::string& path) {
+  const std::string text = read_text(path, 16 * kMiB);
+  ParsedOptions parsed;
+  size_t number = 0;
+  for (const std::string_view raw : split(text, '\n')) {
+    ++number;
+    for (const std::string_view piece : split(raw, '\r')) {
+      const std::string_view line = trim_pasted(piece);
+      if (line.empty() || line.starts_with('#') || line.starts_with(';')) continue;
+      const std::string place = fmt::format("{}, line {}", path, number);
+      try {
+        parsed.places[add_config_line(command, line, parsed.given)] = place;
+      } catch (const InputError& error) {
+        throw InputError("{}: {}", place, error.what());
+      }
+    }
+  }
+  return parsed;
+}
+
+}  // namespace stagecoach

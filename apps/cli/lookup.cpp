@@ -1,0 +1,54 @@
+#include "cli/lookup.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <numeric>
+#include <utility>
+
+namespace stagecoach {
+namespace {
+
+size_t edit_distance(std::string_view a, std::string_view b) {
+  std::vector<size_t> row(b.size() + 1);
+  std::iota(row.begin(), row.end(), 0);
+  for (const char letter : a) {
+    size_t diagonal = row[0]++;
+    for (size_t at = 1; at < row.size(); ++at) {
+      diagonal =
+          std::exchange(row[at], std::min({row[at] + 1, row[at - 1] + 1, diagonal + (letter == b[at - 1] ? 0 : 1)}));
+    }
+  }
+  return row.back();
+}
+
+}  // namespace
+
+std::map<std::string, const Option*> options_of(const Command& command) {
+  std::map<std::string, const Option*> options;
+  for (const OptionGroup& group : command.groups) {
+    for (const Option& option : group.options) options[option.name] = &option;
+  }
+  return options;
+}
+
+std::string unknown_option(const Command& command, std::string_view flag) {
+  if (command.on_every_rank && (flag == "-n" || flag == "--ranks")) {
+    return fmt::format("{0} has no option {1}. mpirun starts the ranks: mpirun -n 2 stagecoach {0} ...", command.name,
+                       flag);
+  }
+  std::vector<std::string> known;
+  for (const auto& [name, option] : options_of(command)) known.push_back("--" + name);
+  return fmt::format("{} has no option {}.{} `stagecoach {} --help` lists them.", command.name, flag,
+                     suggestion(flag, known), command.name);
+}
+
+std::string suggestion(std::string_view word, const std::vector<std::string>& known) {
+  const auto distance = [&](const std::string& name) {
+    return word.size() > 4 && name.starts_with(word) ? 1 : edit_distance(word, name);
+  };
+  const auto nearest = std::ranges::min_element(known, {}, distance);
+  return distance(*nearest) <= 2 ? fmt::format(" Did you mean {}?", *nearest) : "";
+}
+
+}  // namespace stagecoach

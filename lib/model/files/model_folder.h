@@ -1,0 +1,20 @@
+#pragma once
+
+#include "model/files/model_description.h"
+#include "model/files/weight_stream.h"
+
+// Writing a model or an adapter into a folder, a layer at a time, wherever its weights come from.
+
+namespace stagecoach {
+
+/// Gives the sink one layer's part of the stream.
+using LayerWriter = FunctionRef<void(Layer&, const WeightStream&, ByteSink)>;
+
+/// As `transformers` loads it.
+void write_model(const fs::path& folder, const Model& model, const ModelDescription& description, Dtype dtype,
+                 LayerWriter write_layer);
+
+/// As `peft` loads it onto the model named `base`.
+void write_adapter(const fs::path& folder, const Model& model, const std::string& base, LayerWriter write_layer);
+
+}  // namespace stagecoach
