@@ -7,7 +7,7 @@ namespace stagecoach {
 
 Command download_command() {
   const auto id = std::make_shared<std::string>();
-  const auto take = [id](const Argument& argument) {
+  const auto take = [id](Arg argument) {
     if (!is_hub_id(argument.text())) argument.refuse("OWNER/NAME, such as distilbert/distilgpt2");
     *id = argument.text();
   };

@@ -32,7 +32,7 @@ Command eval_command() {
                                    {"model", "data", "token-dtype", "chat-template", "batch-size", "microbatch-size",
                                     "seq-len", "partition", "replicas", "threads", "timeout", "memory-budget"});
   group.options.push_back(
-      {"json", "", "Print JSON: loss, perplexity and tokens.", [options](const Argument&) { options->json = true; }});
+      {"json", "", "Print JSON: loss, perplexity and tokens.", [options](Arg) { options->json = true; }});
   return {.name = "eval",
           .summary = "Measure a model's loss on every target token of some data. Pipelined under mpirun.",
           .examples = {"stagecoach eval --model run/model --data held-out.txt"},

@@ -4,7 +4,6 @@
 namespace stagecoach {
 
 Command export_command() {
-  using A = const Argument&;
   struct ExportOptions {
     Settings settings;
     ExportRequest request;
@@ -15,10 +14,10 @@ Command export_command() {
       "Options",
       {
           {"from", "DIR", "A run's folder, for its newest whole snapshot, or one folder in its snapshots/.",
-           [&](A a) { request.from = a.text(); }, true},
-          {"out", "DIR", "The new model's folder.", [&](A a) { request.out = a.text(); }, true},
+           [&](Arg a) { request.from = a.text(); }, true},
+          {"out", "DIR", "The new model's folder.", [&](Arg a) { request.out = a.text(); }, true},
           {"model", "DIR|HUB_ID", "For LoRA: the base model, if it has moved.",
-           [&](A a) { request.base_model = a.text(); }},
+           [&](Arg a) { request.base_model = a.text(); }},
           pick_options("", options->settings, {"save-dtype"}).options.front(),
       }};
   return {.name = "export",

@@ -63,7 +63,6 @@ void run(GenerateOptions& options) {
 }  // namespace
 
 Command generate_command() {
-  using A = const Argument&;
   const auto options = std::make_shared<GenerateOptions>();
   GenerateOptions& o = *options;
   Sampling& sampling = o.completion.sampling;
@@ -76,23 +75,23 @@ Command generate_command() {
                  {"Text",
                   {
                       {"prompt", "TEXT", "What to continue, or under --chat the user's message.",
-                       [&](A a) { o.prompt = a.word(); }},
+                       [&](Arg a) { o.prompt = a.word(); }},
                       {"chat", "", "Answer as the assistant. Without --prompt, each line of stdin is a message.",
-                       [&](A) { o.chat = true; }},
-                      {"system", "TEXT", "The chat's system message.", [&](A a) { o.system = a.text(); }},
+                       [&](Arg) { o.chat = true; }},
+                      {"system", "TEXT", "The chat's system message.", [&](Arg a) { o.system = a.text(); }},
                       {"max-tokens", "N", "The most tokens to write. Default: 128.",
-                       [&](A a) { o.completion.max_tokens = a.count(0); }},
+                       [&](Arg a) { o.completion.max_tokens = a.count(0); }},
                       {"temperature", "X", "0 always takes the likeliest token. Default: 1.",
-                       [&](A a) { sampling.temperature = a.number(); }},
+                       [&](Arg a) { sampling.temperature = a.number(); }},
                       {"top-k", "N", "Sample from the N likeliest tokens; 0 for all. Default: 50.",
-                       [&](A a) { sampling.top_k = a.count(0); }},
+                       [&](Arg a) { sampling.top_k = a.count(0); }},
                       {"top-p", "X", "Of those, from the fewest that hold this share of the probability. Default: 1.",
-                       [&](A a) {
+                       [&](Arg a) {
                          sampling.top_p = a.positive();
                          if (sampling.top_p > 1) a.refuse("a number above 0, up to 1");
                        }},
                       {"seed", "N", "Fixes the sampling. Default: 0.",
-                       [&](A a) { o.completion.seed = a.count(0, SIZE_MAX); }},
+                       [&](Arg a) { o.completion.seed = a.count(0, SIZE_MAX); }},
                   }}},
       .run = [options](const Invocation&) { run(*options); }};
 }

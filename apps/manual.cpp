@@ -11,8 +11,7 @@ Command manual_command() {
           .summary = "Print the manual page, the bash completion or the reference in docs/.",
           .examples = {"stagecoach manual --format man | man -l -"},
           .groups = {{"Options",
-                      {{"format", "man|bash|markdown", "Default: man.",
-                        [format](const Argument& a) { *format = a.choice(); }}}}},
+                      {{"format", "man|bash|markdown", "Default: man.", [format](Arg a) { *format = a.choice(); }}}}},
           .run = [format](const Invocation&) {
             print(std::array{manual_page, bash_completion, markdown_reference}[*format](all_commands()));
           }};

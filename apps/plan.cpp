@@ -53,7 +53,7 @@ Json plan_json(const Model& model, const PlanRequest& request, const Plan& plan,
 
 std::string format_speed(double speed) { return fmt::format("{:.{}f}", speed, speed < 10 ? 2 : 0); }
 
-std::string verdict(const Model& model, const PlanRequest& request, const Plan& plan, double core_gflops) {
+std::string outlook(const Model& model, const PlanRequest& request, const Plan& plan, double core_gflops) {
   if (!plan.fits()) return "\nIt does not fit: " + explain_misfit(model, request, plan) + "\n";
   return fmt::format(
       "\nIt fits. Expect about {} tokens/s at {:g} GFLOP/s a core, with the ranks idle {:.0f}% of the time.\n",
@@ -66,7 +66,7 @@ void plan_for_ranks(const PlanOptions& options, const Forecast& forecast) {
   const Plan plan = make_plan(model, request);
   if (options.json) return print(dump_json(plan_json(model, request, plan, options.cluster.core_gflops), 1) + "\n");
   print(describe_plan(forecast.source(), model, request, plan) +
-        verdict(model, request, plan, options.cluster.core_gflops));
+        outlook(model, request, plan, options.cluster.core_gflops));
   if (const auto warning = imbalance_warning(request, plan)) Console(true).warn(*warning);
 }
 
@@ -103,14 +103,13 @@ void plan_for_nodes(const PlanOptions& options, const Forecast& forecast) {
     return print(dump_json(json, 1) + "\n");
   }
   print(describe_plan(forecast.source(), forecast.model(), best->request, best->plan) +
-        verdict(forecast.model(), best->request, best->plan, cluster.core_gflops) +
+        outlook(forecast.model(), best->request, best->plan, cluster.core_gflops) +
         scaling_table(forecast, cluster, *best) + "\nRun it with\n  " + command + "\n");
 }
 
 }  // namespace
 
 Command plan_command() {
-  using A = const Argument&;
   const auto options = std::make_shared<PlanOptions>();
   PlanOptions& o = *options;
   const OptionGroup own{
@@ -119,19 +118,19 @@ Command plan_command() {
           {"ranks", "P",
            "The ranks that mpirun would start. Without --threads and --memory-budget, they share this host. Default: "
            "1.",
-           [&](A a) { o.ranks = a.count(1, 65536); }},
+           [&](Arg a) { o.ranks = a.count(1, 65536); }},
           {"nodes", "N", "Instead of --ranks: recommend ranks, replicas and threads for so many nodes.",
-           [&](A a) { o.nodes = o.cluster.nodes = a.count(1, 4096); }},
-          {"cores-per-node", "N", "Default: this host's.", [&](A a) { o.cluster.cores_per_node = a.count(1, 1024); }},
+           [&](Arg a) { o.nodes = o.cluster.nodes = a.count(1, 4096); }},
+          {"cores-per-node", "N", "Default: this host's.", [&](Arg a) { o.cluster.cores_per_node = a.count(1, 1024); }},
           {"memory-per-node", "SIZE", "Default: this host's.",
-           [&](A a) { o.cluster.bytes_per_node = usable_bytes(a.bytes()); }},
+           [&](Arg a) { o.cluster.bytes_per_node = usable_bytes(a.bytes()); }},
           {"network-gbits", "X", "The speed of a node's link, in Gbit/s. Default: 10.",
-           [&](A a) { o.cluster.gigabits_per_second = a.positive(); }},
+           [&](Arg a) { o.cluster.gigabits_per_second = a.positive(); }},
           {"core-gflops", "X", "A core's rate in matrix products. Default: 90 with AVX2, 140 with AVX-512.",
-           [&](A a) { o.cluster.core_gflops = a.positive(); }},
+           [&](Arg a) { o.cluster.core_gflops = a.positive(); }},
           {"slurm", "", "With --nodes and --out: print a batch script that queues itself again until the run is done.",
-           [&](A) { o.slurm = true; }},
-          {"json", "", "Print JSON.", [&](A) { o.json = true; }},
+           [&](Arg) { o.slurm = true; }},
+          {"json", "", "Print JSON.", [&](Arg) { o.json = true; }},
       }};
   std::vector<OptionGroup> groups = training_options(o.settings, false);
   groups.insert(groups.begin(), own);
@@ -144,8 +143,9 @@ Command plan_command() {
           "--nodes chooses --ranks, --threads and --memory-budget. Give --cores-per-node and --memory-per-node "
           "instead.");
     }
-    if (options->slurm && (!options->nodes || !settings.snapshots()))
+    if (options->slurm && (!options->nodes || !settings.snapshots())) {
       throw InputError("--slurm needs --nodes, and --out for the snapshots.");
+    }
     (options->nodes ? plan_for_nodes : plan_for_ranks)(*options, Forecast(Console(true), settings));
   };
   return {.name = "plan",

@@ -46,8 +46,9 @@ Schedule schedule_of(const ScheduleOptions& options) {
     validate(*file, options.ranks.value_or(file->ranks()), options.microbatches.value_or(file->microbatches()));
     return std::move(*file);
   }
-  if (!options.ranks || !options.microbatches)
+  if (!options.ranks || !options.microbatches) {
     throw InputError("--schedule {} needs --ranks and --microbatches.", options.name);
+  }
   return options.name == "auto" ? best_schedule(options, *options.ranks, *options.microbatches)
                                 : make_schedule(options.name, *options.ranks, *options.microbatches, options.chunks);
 }
@@ -76,7 +77,6 @@ void run(const ScheduleOptions& options) {
 }  // namespace
 
 Command schedule_command() {
-  using A = const Argument&;
   const auto options = std::make_shared<ScheduleOptions>();
   ScheduleOptions& o = *options;
   return {
@@ -88,22 +88,23 @@ Command schedule_command() {
           {{"Schedule",
             {
                 {"schedule", schedule_form(), "Default: auto, the fastest under these costs.",
-                 [&](A a) { o.name = a.text(); }},
-                {"ranks", "P", "Not needed with a file.", [&](A a) { o.ranks = a.count(); }},
-                {"microbatches", "M", "Not needed with a file.", [&](A a) { o.microbatches = a.count(); }},
+                 [&](Arg a) { o.name = a.text(); }},
+                {"ranks", "P", "Not needed with a file.", [&](Arg a) { o.ranks = a.count(); }},
+                {"microbatches", "M", "Not needed with a file.", [&](Arg a) { o.microbatches = a.count(); }},
                 {"chunks", "N", "Stages on each rank under interleaved. Default: 2.",
-                 [&](A a) { o.chunks = a.count(); }},
-                {"csv", "", "Print it in PyTorch's pipelining CSV.", [&](A) { o.csv = true; }},
-                {"json", "", "Print JSON: makespan, bubble_fraction and peak_in_flight.", [&](A) { o.json = true; }},
-                {"svg", "FILE.svg", "Also write a picture.", [&](A a) { o.svg = a.text(); }},
+                 [&](Arg a) { o.chunks = a.count(); }},
+                {"csv", "", "Print it in PyTorch's pipelining CSV.", [&](Arg) { o.csv = true; }},
+                {"json", "", "Print JSON: makespan, bubble_fraction and peak_in_flight.", [&](Arg) { o.json = true; }},
+                {"svg", "FILE.svg", "Also write a picture.", [&](Arg a) { o.svg = a.text(); }},
             }},
            {"Costs, of a rank's whole share of the model",
             {
-                {"forward-cost", "X", "F. Default: 1.", [&](A a) { o.cost.forward = a.number(); }},
-                {"input-cost", "X", "I, the input's gradient. Default: 1.", [&](A a) { o.cost.input = a.number(); }},
-                {"weight-cost", "X", "W, the weights' gradient. Default: 1.", [&](A a) { o.cost.weight = a.number(); }},
+                {"forward-cost", "X", "F. Default: 1.", [&](Arg a) { o.cost.forward = a.number(); }},
+                {"input-cost", "X", "I, the input's gradient. Default: 1.", [&](Arg a) { o.cost.input = a.number(); }},
+                {"weight-cost", "X", "W, the weights' gradient. Default: 1.",
+                 [&](Arg a) { o.cost.weight = a.number(); }},
                 {"transfer-cost", "X", "A tensor's way to another rank. Default: 0.",
-                 [&](A a) { o.transfer = a.number(); }},
+                 [&](Arg a) { o.transfer = a.number(); }},
             }}},
       .run = [options](const Invocation&) { run(*options); },
       .positional = "schedule"};

@@ -58,10 +58,10 @@ Command tokenize_command() {
   OptionGroup group = pick_options("Options", options->settings,
                                    {"model", "data", "token-dtype", "chat-template", "seq-len", "threads"});
   group.options.push_back({"out", "FILE.bin", "Write an llm.c token file instead of printing the ids.",
-                           [options](const Argument& a) { options->out = a.text(); }});
+                           [options](Arg a) { options->out = a.text(); }});
   group.options.push_back({"preview", "N",
                            "Print the first N samples as the model sees them instead, with their targets marked.",
-                           [options](const Argument& a) { options->preview = a.count(); }});
+                           [options](Arg a) { options->preview = a.count(); }});
   return {.name = "tokenize",
           .summary = "Turn text into a model's token ids.",
           .examples = {"stagecoach tokenize --model distilbert/distilgpt2 --data notes.txt --out notes.bin"},

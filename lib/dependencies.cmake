@@ -10,7 +10,7 @@ if(fmt_VERSION VERSION_GREATER_EQUAL 12)
   set_property(TARGET fmt::fmt APPEND PROPERTY INTERFACE_COMPILE_DEFINITIONS FMT_DEPRECATED_HEAVY_CORE)
 endif()
 find_package(nlohmann_json 3.11 REQUIRED)
-find_package(CURL REQUIRED)
+find_package(CURL 7.62 REQUIRED)
 
 # These ship no CMake package everywhere. CMAKE_PREFIX_PATH steers the search to a site's own copy.
 function(stagecoach_find name header)

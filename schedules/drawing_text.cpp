@@ -16,13 +16,13 @@ constexpr size_t kMostWidth = 10'000;
 
 enum class Detail { kLabels, kLetters, kShades };
 
-struct Layout {
+struct Scale {
   Detail detail;
   size_t columns;
 };
 
 /// Where it can, gives the shortest action a whole number of columns, so that equal times look equal.
-Layout choose_layout(const Tracks& tracks, size_t room) {
+Scale choose_scale(const Tracks& tracks, size_t room) {
   double shortest = tracks.length;
   size_t last_microbatch = 0;
   for (const Track& track : tracks.rows) {
@@ -41,18 +41,18 @@ Layout choose_layout(const Tracks& tracks, size_t room) {
   return {tracks.longest_row <= room ? Detail::kLetters : Detail::kShades, room};
 }
 
-std::string draw_actions(const Track& track, double length, const Layout& layout) {
+std::string draw_actions(const Track& track, double length, const Scale& scale) {
   const auto column = [&](double time) {
-    return static_cast<size_t>(std::clamp(time / length, 0.0, 1.0) * static_cast<double>(layout.columns) + 0.5001);
+    return static_cast<size_t>(std::clamp(time / length, 0.0, 1.0) * static_cast<double>(scale.columns) + 0.5001);
   };
-  std::string line(layout.columns, '.');
+  std::string line(scale.columns, '.');
   for (const auto& [action, start, end] : track.spans) {
     if (column(end) <= column(start)) continue;
     const size_t size = column(end) - column(start);
     const char upper = letter(action.kind);
     const char mark = track.on_alternate_stage(action) ? static_cast<char>(std::tolower(upper)) : upper;
     std::string cell(size, mark);
-    if (layout.detail == Detail::kLabels) {
+    if (scale.detail == Detail::kLabels) {
       const std::string label = fmt::format("{}{}", mark, action.microbatch);
       cell = fmt::format("{:-<{}} ", label, size - 1).substr(0, size);
     }
@@ -103,17 +103,17 @@ std::string draw_text(const Timeline& timeline, size_t width) {
   const size_t digits = fmt::formatted_size("{}", tracks.rows.back().rank);
   const auto heading = [&](size_t rank) { return fmt::format("rank {:>{}}  ", rank, digits); };
   const size_t margin = heading(0).size();
-  const Layout layout = choose_layout(tracks, width - margin);
+  const Scale scale = choose_scale(tracks, width - margin);
 
   std::string text;
   for (const Track& track : tracks.rows) {
-    std::string line = layout.detail == Detail::kShades ? draw_shades(track, tracks.length, layout.columns)
-                                                        : draw_actions(track, tracks.length, layout);
+    std::string line = scale.detail == Detail::kShades ? draw_shades(track, tracks.length, scale.columns)
+                                                       : draw_actions(track, tracks.length, scale);
     line.erase(line.find_last_not_of(' ') + 1);
     text += heading(track.rank) + line + '\n';
   }
-  text += fmt::format("{:<{}}0{:>{}}\n", "time", margin, fmt::format(" {:.6g}", timeline.makespan), layout.columns - 1);
-  return text + wrapped(key_entries(tracks, layout.detail), width);
+  text += fmt::format("{:<{}}0{:>{}}\n", "time", margin, fmt::format(" {:.6g}", timeline.makespan), scale.columns - 1);
+  return text + wrapped(key_entries(tracks, scale.detail), width);
 }
 
 }  // namespace stagecoach

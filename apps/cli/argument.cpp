@@ -24,8 +24,9 @@ std::vector<fs::path> Argument::paths() const {
 
 size_t Argument::count(size_t least, size_t most) const {
   const std::optional<size_t> value = parse_count(word());
-  if (!value || *value < least || *value > most)
+  if (!value || *value < least || *value > most) {
     refuse(fmt::format("a whole number from {} to {}", least, format_count(most)));
+  }
   return *value;
 }
 
@@ -68,8 +69,9 @@ size_t Argument::choice() const {
 
 std::vector<Argument> Argument::items() const {
   std::vector<Argument> items;
-  for (const std::string_view piece : split(text(), ','))
+  for (const std::string_view piece : split(text(), ',')) {
     items.emplace_back(name_, form_, std::vector{std::string(trim(piece))});
+  }
   return items;
 }
 

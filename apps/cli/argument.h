@@ -41,4 +41,7 @@ class Argument {
   std::vector<std::string> words_;
 };
 
+/// Keeps the tables of options short.
+using Arg = const Argument&;
+
 }  // namespace stagecoach

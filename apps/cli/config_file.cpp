@@ -38,8 +38,9 @@ std::string add_config_line(const Command& command, std::string_view line, Given
   name.erase(0, name.find_first_not_of('-'));
   std::ranges::replace(name, '_', '-');
   const auto options = options_of(command);
-  if (!options.contains(name) || name == "config" || name == "help")
+  if (!options.contains(name) || name == "config" || name == "help") {
     throw InputError("{}", unknown_option(command, "--" + name));
+  }
   const Option& option = *options.at(name);
   if (equals == std::string_view::npos &&
       (!option.is_switch() || key.find_first_of(" \t:") != std::string_view::npos)) {

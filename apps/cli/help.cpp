@@ -96,8 +96,9 @@ std::string manual_page(const std::vector<Command>& commands) {
         text += "As for " + first.name + ".\n";
         continue;
       }
-      for (const Option& option : group.options)
+      for (const Option& option : group.options) {
         text += fmt::format(".TP\n\\fB{}\\fR\n{}\n", roff(flag_and_form(option)), roff(full_help(option)));
+      }
     }
   }
   return text + fmt::format(".SH \"EXIT STATUS\"\n{}\n.SH \"SEE ALSO\"\n.BR mpirun (1)\n", kExitStatus);
@@ -113,8 +114,9 @@ std::string bash_completion(const std::vector<Command>& commands) {
     for (const OptionGroup& group : command.groups) {
       for (const Option& option : group.options) {
         flags += "--" + option.name + " ";
-        if (!option.is_switch())
+        if (!option.is_switch()) {
           values += fmt::format("    {}:--{}) {} ;;\n", command.name, option.name, completion_of(option));
+        }
       }
     }
     flags += "' ;;\n";

@@ -10,188 +10,188 @@
 namespace stagecoach {
 namespace {
 
-using A = const Argument&;
-
 constexpr size_t kMostSequences = 1 << 20;
 constexpr size_t kMostThreads = 1024;
 
-OptionGroup model_options(Settings& s) {
-  return {
-      "Model",
-      {
-          {"model", "DIR|HUB_ID|PRESET",
-           "A Hugging Face folder, OWNER/NAME on the hub, or a byte-level preset: " + join(preset_names(), ", ") +
-               ". A preset, or a folder with only a config.json, has random weights.",
-           [&](A a) { s.model = a.text(); }, true},
-          {"from-scratch", "", "Start from random weights, whatever the model has.", [&](A) { s.from_scratch = true; }},
-          {"lora-rank", "N", "Freeze the model, and train low-rank adapters of this rank.",
-           [&](A a) { s.lora_rank = a.count(1, 4096); }},
-          {"lora-alpha", "X", "Scale the adapters by X / rank. Default: twice the rank.",
-           [&](A a) { s.lora_alpha = a.positive(); }},
-          {"lora-targets", "NAME,...",
-           "The modules to adapt, such as q_proj,v_proj. Default: every linear layer of the blocks.",
-           [&](A a) {
-             for (A item : a.items()) s.lora_targets.push_back(item.text());
-           }},
-          {"lora-init", "DIR", "Start from this peft adapter, of the same rank, alpha and targets.",
-           [&](A a) { s.lora_init = a.text(); }},
-      }};
+OptionGroup model_group(Settings& s) {
+  return {"Model",
+          {
+              {"model", "DIR|HUB_ID|PRESET",
+               "A Hugging Face folder, OWNER/NAME on the hub, or a byte-level preset: " + join(preset_names(), ", ") +
+                   ". A preset, or a folder with only a config.json, has random weights.",
+               [&](Arg a) { s.model = a.text(); }, true},
+              {"from-scratch", "", "Start from random weights, whatever the model has.",
+               [&](Arg) { s.from_scratch = true; }},
+              {"lora-rank", "N", "Freeze the model, and train low-rank adapters of this rank.",
+               [&](Arg a) { s.lora_rank = a.count(1, 4096); }},
+              {"lora-alpha", "X", "Scale the adapters by X / rank. Default: twice the rank.",
+               [&](Arg a) { s.lora_alpha = a.positive(); }},
+              {"lora-targets", "NAME,...",
+               "The modules to adapt, such as q_proj,v_proj. Default: every linear layer of the blocks.",
+               [&](Arg a) {
+                 for (Arg item : a.items()) s.lora_targets.push_back(item.text());
+               }},
+              {"lora-init", "DIR", "Start from this peft adapter, of the same rank, alpha and targets.",
+               [&](Arg a) { s.lora_init = a.text(); }},
+          }};
 }
 
-OptionGroup data_options(Settings& s, bool required) {
-  return {
-      "Data",
-      {
-          {"data", "FILE...", "Text, JSON Lines (.jsonl) of texts, examples or chats, or token files (.bin).",
-           [&](A a) { s.data = a.paths(); }, required},
-          {"val-data", "FILE...", "Held-out data, whose loss is measured before, during and after training.",
-           [&](A a) { s.val_data = a.paths(); }},
-          {"eval-every", "N", "Steps between validations. Default: an epoch.", [&](A a) { s.eval_every = a.count(); }},
-          {"token-dtype", "uint16|uint32", "The width of the ids in a token file with no header.",
-           [&](A a) {
-             s.token_dtype = std::array{TokenDtype::kUint16, TokenDtype::kUint32}[a.choice()];
-           }},
-          {"chat-template", join(chat_template_names(), "|"),
-           "How chats are written as text. Default: the model's own template.",
-           [&](A a) { s.chat_template = chat_template_names()[a.choice()]; }},
-          {"shuffle", "on|off", "Take samples in a new random order each epoch, or in file order. Default: on.",
-           [&](A a) { s.shuffle = a.choice() == 0; }},
-          {"seed", "N", "Fixes random weights, shuffling and dropout. Default: 0.",
-           [&](A a) { s.seed = a.count(0, SIZE_MAX); }},
-          {"preview", "N", "Show the first N examples as the model sees them. Default: 2.",
-           [&](A a) { s.preview = a.count(0); }},
-      }};
+OptionGroup data_group(Settings& s, bool required) {
+  return {"Data",
+          {
+              {"data", "FILE...", "Text, JSON Lines (.jsonl) of texts, examples or chats, or token files (.bin).",
+               [&](Arg a) { s.data = a.paths(); }, required},
+              {"val-data", "FILE...", "Held-out data, whose loss is measured before, during and after training.",
+               [&](Arg a) { s.val_data = a.paths(); }},
+              {"eval-every", "N", "Steps between validations. Default: an epoch.",
+               [&](Arg a) { s.eval_every = a.count(); }},
+              {"token-dtype", "uint16|uint32", "The width of the ids in a token file with no header.",
+               [&](Arg a) {
+                 s.token_dtype = std::array{TokenDtype::kUint16, TokenDtype::kUint32}[a.choice()];
+               }},
+              {"chat-template", join(chat_template_names(), "|"),
+               "How chats are written as text. Default: the model's own template.",
+               [&](Arg a) { s.chat_template = chat_template_names()[a.choice()]; }},
+              {"shuffle", "on|off", "Take samples in a new random order each epoch, or in file order. Default: on.",
+               [&](Arg a) { s.shuffle = a.choice() == 0; }},
+              {"seed", "N", "Fixes random weights, shuffling and dropout. Default: 0.",
+               [&](Arg a) { s.seed = a.count(0, SIZE_MAX); }},
+              {"preview", "N", "Show the first N examples as the model sees them. Default: 2.",
+               [&](Arg a) { s.preview = a.count(0); }},
+          }};
 }
 
-OptionGroup size_options(Settings& s) {
+OptionGroup size_group(Settings& s) {
   return {
       "Length and sizes",
       {
-          {"steps", "N", "Optimizer steps in the whole run, also on a resume.", [&](A a) { s.steps = a.count(); }},
+          {"steps", "N", "Optimizer steps in the whole run, also on a resume.", [&](Arg a) { s.steps = a.count(); }},
           {"epochs", "N", "Passes over the data, instead of --steps. Default: 1.",
-           [&](A a) { s.epochs = a.count(1, 1'000'000); }},
+           [&](Arg a) { s.epochs = a.count(1, 1'000'000); }},
           {"batch-size", "N", "Sequences in a step, over all ranks. Default: 16.",
-           [&](A a) { s.batch_size = a.count(1, kMostSequences); }},
+           [&](Arg a) { s.batch_size = a.count(1, kMostSequences); }},
           {"microbatch-size", "N",
            "Sequences that go through the pipeline together. Default: 256 to 512 tokens' worth, if the batch allows.",
-           [&](A a) { s.microbatch_size = a.count(1, kMostSequences); }},
+           [&](Arg a) { s.microbatch_size = a.count(1, kMostSequences); }},
           {"seq-len", "N",
            "Tokens in a sequence; longer examples are cut. Default: 256 for text and 1024 for examples, or the model's "
            "positions if fewer.",
-           [&](A a) { s.seq_len = a.count(); }},
+           [&](Arg a) { s.seq_len = a.count(); }},
       }};
 }
 
-void take_betas(A argument, Optimizer& optimizer) {
+void take_betas(Arg argument, Optimizer& optimizer) {
   const std::vector<Argument> betas = argument.items();
   if (betas.size() != 2) argument.refuse("two numbers, such as 0.9,0.95");
   optimizer.beta1 = betas[0].fraction();
   optimizer.beta2 = betas[1].fraction();
 }
 
-OptionGroup optimizer_options(Settings& s) {
+OptionGroup optimizer_group(Settings& s) {
   return {
       "Optimizer",
       {
           {"lr", "X",
            "AdamW's learning rate. Default: 2e-5 from a model's weights, 2e-4 for LoRA, and from random weights 1e-3, "
            "or less above width 512.",
-           [&](A a) { s.learning_rate = a.number(); }},
+           [&](Arg a) { s.learning_rate = a.number(); }},
           {"lr-schedule", "constant|cosine|linear", "How the rate falls after the warm-up. Default: constant.",
-           [&](A a) {
+           [&](Arg a) {
              s.decay = std::array{Decay::kConstant, Decay::kCosine, Decay::kLinear}[a.choice()];
            }},
           {"warmup-steps", "N", "Steps over which the rate rises to --lr. Default: 0.",
-           [&](A a) { s.warmup_steps = a.count(0); }},
+           [&](Arg a) { s.warmup_steps = a.count(0); }},
           {"min-lr", "X", "The rate on the last step, if it falls. Default: a tenth of --lr.",
-           [&](A a) { s.min_learning_rate = a.number(); }},
-          {"betas", "X,Y", "Default: 0.9,0.95.", [&](A a) { take_betas(a, s.optimizer); }},
+           [&](Arg a) { s.min_learning_rate = a.number(); }},
+          {"betas", "X,Y", "Default: 0.9,0.95.", [&](Arg a) { take_betas(a, s.optimizer); }},
           {"weight-decay", "X", "On tensors of two dimensions. Default: 0.1.",
-           [&](A a) { s.optimizer.weight_decay = a.number(); }},
+           [&](Arg a) { s.optimizer.weight_decay = a.number(); }},
           {"clip", "X", "The largest norm of the whole gradient; 0 for no limit. Default: 1.",
-           [&](A a) { s.optimizer.clip = a.number(); }},
-          {"dropout", "X", "Replaces the config's dropout rates. Default: 0.", [&](A a) { s.dropout = a.fraction(); }},
+           [&](Arg a) { s.optimizer.clip = a.number(); }},
+          {"dropout", "X", "Replaces the config's dropout rates. Default: 0.",
+           [&](Arg a) { s.dropout = a.fraction(); }},
       }};
 }
 
-void take_partition(A argument, std::vector<size_t>& partition) {
+void take_partition(Arg argument, std::vector<size_t>& partition) {
   if (argument.text() == "auto") return;
-  for (A item : argument.items()) {
+  for (Arg item : argument.items()) {
     if (!parse_count(item.text())) argument.refuse("auto, or the blocks of each stage, such as 4,4,3,1");
     partition.push_back(item.count(0));
   }
 }
 
-OptionGroup parallel_options(Settings& s) {
+OptionGroup parallel_group(Settings& s) {
   return {"Ranks",
           {
               {"schedule", schedule_form(), "The order of each rank's work. Default: auto, the fastest that fits.",
-               [&](A a) { s.choices.schedule = a.text(); }},
+               [&](Arg a) { s.choices.schedule = a.text(); }},
               {"chunks", "N", "Stages on each rank under interleaved. Default: 2.",
-               [&](A a) { s.choices.chunks = a.count(1, 1024); }},
+               [&](Arg a) { s.choices.chunks = a.count(1, 1024); }},
               {"partition", "auto|N,N,...",
                "Blocks on each stage. Default: auto, which balances the work and may cut inside a block.",
-               [&](A a) { take_partition(a, s.choices.partition); }},
+               [&](Arg a) { take_partition(a, s.choices.partition); }},
               {"replicas", "N", "Copies of the pipeline that share each batch. They divide mpirun's ranks. Default: 1.",
-               [&](A a) { s.replicas = a.count(); }},
+               [&](Arg a) { s.replicas = a.count(); }},
               {"threads", "N", "Threads in each rank. Default: its share of the cores that it may run on.",
-               [&](A a) { s.threads = a.count(1, kMostThreads); }},
+               [&](Arg a) { s.threads = a.count(1, kMostThreads); }},
               {"timeout", "DURATION",
                "End the job when a rank shows no sign of life for this long. A slow rank does. Default: 2m.",
-               [&](A a) { s.timeout_seconds = std::max(a.seconds(), 0.5); }},
+               [&](Arg a) { s.timeout_seconds = std::max(a.seconds(), 0.5); }},
           }};
 }
 
-OptionGroup memory_options(Settings& s) {
+OptionGroup memory_group(Settings& s) {
   return {
       "Memory",
       {
           {"memory-budget", "SIZE",
            "The most resident memory for each rank, such as 4GiB. Default: its share of nine tenths of its host or "
            "cgroup.",
-           [&](A a) { s.memory_budget = a.bytes(); }},
+           [&](Arg a) { s.memory_budget = a.bytes(); }},
           {"checkpoint-activations", "off|full|auto",
            "Recompute activations instead of keeping them: never, in every block, or the least that fits. Default: "
            "auto.",
-           [&](A a) {
+           [&](Arg a) {
              s.choices.checkpointing =
                  std::array{Checkpointing::kOff, Checkpointing::kFull, Checkpointing::kAuto}[a.choice()];
            }},
           {"dynamic-batching", "off|micro|global",
            "micro finds the fastest microbatch size; global grows the batch while ranks idle. Both shrink it when "
            "memory is short. Default: off.",
-           [&](A a) {
+           [&](Arg a) {
              s.dynamic_batching =
                  std::array{DynamicBatching::kOff, DynamicBatching::kMicro, DynamicBatching::kGlobal}[a.choice()];
            }},
           {"min-batch-size", "N", "The least that the adapted size may become. Default: 1.",
-           [&](A a) { s.min_batch_size = a.count(1, kMostSequences); }},
+           [&](Arg a) { s.min_batch_size = a.count(1, kMostSequences); }},
           {"max-batch-size", "N", "The greatest. Default: 8 times the batch under global, and the batch under micro.",
-           [&](A a) { s.max_batch_size = a.count(1, kMostSequences); }},
+           [&](Arg a) { s.max_batch_size = a.count(1, kMostSequences); }},
       }};
 }
 
-OptionGroup output_options(Settings& s) {
-  return {"Output",
-          {
-              {"out", "DIR", "The run's folder. The trained model is DIR/model. Without it nothing is saved.",
-               [&](A a) { s.out = a.text(); }},
-              {"save-dtype", "f32|bf16|f16", "The type of the saved model's weights. Default: f32.",
-               [&](A a) {
-                 s.save_dtype = std::array{Dtype::kF32, Dtype::kBf16, Dtype::kF16}[a.choice()];
-               }},
-              {"save-every", "STEPS",
-               "Steps between snapshots; 0 for none at all. Default: about every 15 minutes, and at the end.",
-               [&](A a) { s.save_every = a.count(0); }},
-              {"keep", "N", "Snapshots to keep. Default: 2.", [&](A a) { s.keep = a.count(); }},
-              {"resume", "", "Continue from the newest whole snapshot in --out, or start if there is none.",
-               [&](A) { s.resume = true; }},
-              {"time-limit", "DURATION", "Save and exit before this launch has run so long, such as 11h30m.",
-               [&](A a) { s.time_limit_seconds = a.seconds(); }},
-              {"report", "FILE.json", "Write the report for programs.", [&](A a) { s.report = a.text(); }},
-              {"html", "FILE.html", "Write the report for people, as one page.", [&](A a) { s.html = a.text(); }},
-              {"trace", "FILE.json", "Write what each rank did when, for Perfetto.", [&](A a) { s.trace = a.text(); }},
-          }};
+OptionGroup output_group(Settings& s) {
+  return {
+      "Output",
+      {
+          {"out", "DIR", "The run's folder. The trained model is DIR/model. Without it nothing is saved.",
+           [&](Arg a) { s.out = a.text(); }},
+          {"save-dtype", "f32|bf16|f16", "The type of the saved model's weights. Default: f32.",
+           [&](Arg a) {
+             s.save_dtype = std::array{Dtype::kF32, Dtype::kBf16, Dtype::kF16}[a.choice()];
+           }},
+          {"save-every", "STEPS",
+           "Steps between snapshots; 0 for none at all. Default: about every 15 minutes, and at the end.",
+           [&](Arg a) { s.save_every = a.count(0); }},
+          {"keep", "N", "Snapshots to keep. Default: 2.", [&](Arg a) { s.keep = a.count(); }},
+          {"resume", "", "Continue from the newest whole snapshot in --out, or start if there is none.",
+           [&](Arg) { s.resume = true; }},
+          {"time-limit", "DURATION", "Save and exit before this launch has run so long, such as 11h30m.",
+           [&](Arg a) { s.time_limit_seconds = a.seconds(); }},
+          {"report", "FILE.json", "Write the report for programs.", [&](Arg a) { s.report = a.text(); }},
+          {"html", "FILE.html", "Write the report for people, as one page.", [&](Arg a) { s.html = a.text(); }},
+          {"trace", "FILE.json", "Write what each rank did when, for Perfetto.", [&](Arg a) { s.trace = a.text(); }},
+      }};
 }
 
 }  // namespace
@@ -199,10 +199,10 @@ OptionGroup output_options(Settings& s) {
 std::string schedule_form() { return join(schedule_names(), "|") + "|auto|FILE.csv"; }
 
 std::vector<OptionGroup> training_options(Settings& settings, bool data_required) {
-  return {model_options(settings),    data_options(settings, data_required),
-          size_options(settings),     optimizer_options(settings),
-          parallel_options(settings), memory_options(settings),
-          output_options(settings)};
+  return {model_group(settings),    data_group(settings, data_required),
+          size_group(settings),     optimizer_group(settings),
+          parallel_group(settings), memory_group(settings),
+          output_group(settings)};
 }
 
 OptionGroup pick_options(std::string title, Settings& settings, const std::vector<std::string>& names) {

@@ -19,7 +19,7 @@ bool nests_too_deeply(std::string_view text) {
     } else if (in_string) {
       i += c == '\\' ? 1 : 0;
     } else if (c == '[' || c == '{') {
-      if (++depth > kMaxJsonDepth) return true;
+      if (++depth > kMostJsonDepth) return true;
     } else if ((c == ']' || c == '}') && depth > 0) {
       --depth;
     }
@@ -40,7 +40,7 @@ std::string explain(std::string_view message, bool one_line) {
 }  // namespace
 
 Json parse_json(std::string_view text, std::string_view where) {
-  if (nests_too_deeply(text)) throw InputError("{}: JSON nested deeper than the limit of {}.", where, kMaxJsonDepth);
+  if (nests_too_deeply(text)) throw InputError("{}: JSON nested deeper than the limit of {}.", where, kMostJsonDepth);
   try {
     return Json::parse(text);
   } catch (const Json::exception& error) {
@@ -50,7 +50,7 @@ Json parse_json(std::string_view text, std::string_view where) {
 }
 
 Json read_json_object(const fs::path& path) {
-  Json value = parse_json(read_text(path, kMaxJsonFileBytes), path.string());
+  Json value = parse_json(read_text(path, kMostJsonFileBytes), path.string());
   if (!value.is_object()) throw InputError("{} must hold a JSON object, not {}.", path.string(), value.type_name());
   return value;
 }

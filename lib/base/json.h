@@ -12,8 +12,8 @@ namespace stagecoach {
 
 using Json = nlohmann::json;
 
-inline constexpr size_t kMaxJsonDepth = 128;
-inline constexpr size_t kMaxJsonFileBytes = 256 * kMiB;
+inline constexpr size_t kMostJsonDepth = 128;
+inline constexpr size_t kMostJsonFileBytes = 256 * kMiB;
 
 /// Broken or too deeply nested text is an `InputError` that starts with `where`, such as "data.jsonl, line 3".
 Json parse_json(std::string_view text, std::string_view where);

@@ -57,7 +57,7 @@ std::vector<fs::path> cgroup_folders(std::string_view controller) {
     const std::vector<std::string_view> fields = split(line, ':');
     if (fields.size() < 3) continue;
     const std::vector<std::string_view> names = split(fields[1], ',');
-    if (!fields[1].empty() && std::find(names.begin(), names.end(), controller) == names.end()) continue;
+    if (!fields[1].empty() && std::ranges::find(names, controller) == names.end()) continue;
     folders.push_back(fs::path("/sys/fs/cgroup") / fields[1]);
     for (const fs::path& part : fs::path(fields[2]).relative_path()) folders.push_back(folders.back() / part);
   }

@@ -1,5 +1,7 @@
 #include "base/strings.h"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <cstdlib>
 
@@ -30,9 +32,7 @@ std::vector<std::string_view> split(std::string_view text, char separator) {
 }
 
 std::string join(const std::vector<std::string>& pieces, std::string_view separator) {
-  std::string result;
-  for (size_t i = 0; i < pieces.size(); ++i) result.append(i == 0 ? "" : separator).append(pieces[i]);
-  return result;
+  return fmt::format("{}", fmt::join(pieces, separator));
 }
 
 std::string shell_quote(std::string_view word) {

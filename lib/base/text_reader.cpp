@@ -49,7 +49,7 @@ bool TextReader::read(std::string& text) {
   const bool last = raw.size() < kMiB;
   std::string piece;
   offset_ += encoding_ == Encoding::kUtf8 ? decode_utf8(raw, last, piece) : decode_utf16(raw, last, piece);
-  line_ += static_cast<size_t>(std::count(piece.begin(), piece.end(), '\n'));
+  line_ += static_cast<size_t>(std::ranges::count(piece, '\n'));
   text += piece;
   return true;
 }
@@ -92,7 +92,7 @@ size_t TextReader::decode_utf16(std::string_view raw, bool last, std::string& te
 
 void TextReader::fail(std::string_view decoded, size_t used, std::string_view problem) const {
   throw InputError("{}, line {} (byte offset {}): {}. Save the file in the UTF-8 or UTF-16 encoding.",
-                   file_.path().string(), line_ + static_cast<size_t>(std::count(decoded.begin(), decoded.end(), '\n')),
+                   file_.path().string(), line_ + static_cast<size_t>(std::ranges::count(decoded, '\n')),
                    offset_ + used, problem);
 }
 

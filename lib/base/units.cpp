@@ -1,6 +1,6 @@
 #include "base/units.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <array>
@@ -55,9 +55,7 @@ std::string format_bytes(size_t bytes) {
   return fmt::format("{:.{}f} {}", value, value < 10 ? 2 : 1, kUnits[unit]);
 }
 
-std::string format_count(size_t count) {
-  return count < 1000 ? fmt::format("{}", count) : fmt::format("{},{:03}", format_count(count / 1000), count % 1000);
-}
+std::string format_count(size_t count) { return fmt::format("{}", fmt::group_digits(count)); }
 
 std::string plural(size_t count, std::string_view noun) {
   const bool takes_es = noun.ends_with("ch") || noun.ends_with('s');
@@ -104,7 +102,7 @@ std::optional<double> parse_duration(std::string_view text) {
   do {
     const std::optional<double> number = parse_number(take(text, true));
     const std::string name = lower_case(take(text, false));
-    const auto* unit = std::find_if(kUnits.begin(), kUnits.end(), [&](const Unit& u) { return u.first == name; });
+    const auto* unit = std::ranges::find_if(kUnits, [&](const Unit& u) { return u.first == name; });
     // In "1h30" the last number could be minutes or seconds.
     if (!number || unit == kUnits.end() || (name.empty() && (seconds > 0 || !text.empty()))) return std::nullopt;
     seconds += *number * unit->second;

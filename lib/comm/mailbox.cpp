@@ -102,8 +102,9 @@ void Mailbox::expect(Address address, TensorShape shape, size_t from) {
 
 Tensor Mailbox::take(Address address) {
   const auto parcel = std::ranges::find(incoming_, address, &Parcel::address);
-  if (parcel == incoming_.end())
+  if (parcel == incoming_.end()) {
     throw Error("nothing is on its way to stage {} for microbatch {}", address.stage, address.microbatch);
+  }
   return close(incoming_, parcel);
 }
 

@@ -7,8 +7,9 @@ namespace stagecoach {
 ReplicaGroup::ReplicaGroup(World& world, size_t replicas)
     : world_(world), me_(world.rank() / (world.size() / replicas)) {
   const size_t pipeline_ranks = world.size() / replicas;
-  for (size_t rank = world.rank() % pipeline_ranks; rank < world.size(); rank += pipeline_ranks)
+  for (size_t rank = world.rank() % pipeline_ranks; rank < world.size(); rank += pipeline_ranks) {
     members_.push_back(rank);
+  }
   requests_.reserve(2 * replicas);
 }
 
@@ -40,8 +41,9 @@ void ReplicaGroup::sum_piece(const Workspace& workspace, std::span<float> values
   workspace.threads.for_ranges(mine.size(), 4096, [&](Range range) {
     for (size_t index = range.begin; index < range.end; ++index) {
       float sum = 0;
-      for (size_t member = 0; member < parts.rows; ++member)
+      for (size_t member = 0; member < parts.rows; ++member) {
         sum += member == me_ ? mine[index] : parts.row(member)[index];
+      }
       mine[index] = sum;
     }
   });

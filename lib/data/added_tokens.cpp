@@ -9,7 +9,7 @@ namespace stagecoach {
 
 AddedTokenFinder::AddedTokenFinder(std::vector<AddedToken> tokens) : tokens_(std::move(tokens)) {
   std::erase_if(tokens_, [](const AddedToken& token) { return token.text.empty(); });
-  std::sort(tokens_.begin(), tokens_.end(), [](const AddedToken& a, const AddedToken& b) { return a.text < b.text; });
+  std::ranges::sort(tokens_, {}, &AddedToken::text);
   for (const AddedToken& token : tokens_) starts_token_[static_cast<unsigned char>(token.text[0])] = true;
 }
 
@@ -21,8 +21,8 @@ const AddedToken* AddedTokenFinder::longest_prefix(std::string_view text) const 
       return depth < token.text.size() ? static_cast<unsigned char>(token.text[depth]) : -1;
     };
     const int byte = static_cast<unsigned char>(text[depth]);
-    const auto begin = std::partition_point(candidates.begin(), candidates.end(),
-                                            [&](const AddedToken& token) { return next_byte(token) < byte; });
+    const auto begin =
+        std::ranges::partition_point(candidates, [&](const AddedToken& token) { return next_byte(token) < byte; });
     const auto end = std::partition_point(begin, candidates.end(),
                                           [&](const AddedToken& token) { return next_byte(token) == byte; });
     candidates = {begin, end};

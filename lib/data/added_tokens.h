@@ -14,10 +14,10 @@ namespace stagecoach {
 struct AddedToken {
   std::string text;
   Token id = 0;
-  bool lstrip = false;       // takes the white space before it
-  bool rstrip = false;       // and after it
-  bool single_word = false;  // not where it touches a word
-  bool normalized = false;   // looked for after normalization, rather than before
+  bool lstrip = false;       ///< takes the white space before it
+  bool rstrip = false;       ///< and after it
+  bool single_word = false;  ///< not where it touches a word
+  bool normalized = false;   ///< looked for after normalization, rather than before
 };
 
 /// Finds added tokens: the leftmost first, and of those the longest.
@@ -31,7 +31,7 @@ class AddedTokenFinder {
  private:
   const AddedToken* longest_prefix(std::string_view text) const;
 
-  std::vector<AddedToken> tokens_;  // sorted by text
+  std::vector<AddedToken> tokens_;  ///< sorted by text
   std::array<bool, 256> starts_token_{};
 };
 

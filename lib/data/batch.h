@@ -11,14 +11,12 @@ namespace stagecoach {
 struct Batch {
   std::vector<Token> tokens;
   std::vector<Token> labels;
-  std::vector<size_t> offsets;            // sequence s is tokens [offsets[s], offsets[s + 1])
-  std::vector<size_t> microbatch_starts;  // microbatch m is sequences [starts[m], starts[m + 1])
+  std::vector<size_t> offsets;            ///< sequence s is tokens [offsets[s], offsets[s + 1])
+  std::vector<size_t> microbatch_starts;  ///< microbatch m is sequences [starts[m], starts[m + 1])
 
   size_t sequences() const { return offsets.empty() ? 0 : offsets.size() - 1; }
   size_t microbatches() const { return microbatch_starts.empty() ? 0 : microbatch_starts.size() - 1; }
-  size_t targets() const {
-    return labels.size() - static_cast<size_t>(std::count(labels.begin(), labels.end(), kNoTarget));
-  }
+  size_t targets() const { return labels.size() - static_cast<size_t>(std::ranges::count(labels, kNoTarget)); }
 };
 
 }  // namespace stagecoach

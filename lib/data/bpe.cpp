@@ -103,8 +103,8 @@ void Bpe::encode(std::string_view word, std::vector<Token>& ids, std::vector<Sym
   }
   const auto has_token = [&](char byte) { return id_of_byte(byte) != kDropped; };
   std::string known;
-  if (!std::all_of(word.begin(), word.end(), has_token)) {
-    std::copy_if(word.begin(), word.end(), std::back_inserter(known), has_token);
+  if (!std::ranges::all_of(word, has_token)) {
+    std::ranges::copy_if(word, std::back_inserter(known), has_token);
     word = known;
   }
   scratch.clear();

@@ -15,9 +15,9 @@ namespace stagecoach {
 /// The "model" of a `tokenizer.json`, in that file's spelling.
 struct BpeSpec {
   StringList texts;
-  std::vector<Token> ids;  // of `texts`
-  StringList merges;       // left, right, left, right...: the earliest pair merges first
-  std::string unknown;     // the token for a byte that has none; if empty, such a byte is dropped
+  std::vector<Token> ids;  ///< of `texts`
+  StringList merges;       ///< left, right, left, right...: the earliest pair merges first
+  std::string unknown;     ///< the token for a byte that has none; if empty, such a byte is dropped
   bool ignore_merges = false;
 };
 
@@ -58,9 +58,9 @@ class Bpe {
 
   Vocabulary vocabulary_;
   std::array<Token, 256> byte_ids_{};
-  std::vector<Merge> merges_;   // a hash table, with linear probing
-  std::vector<Token> results_;  // by rank
-  std::vector<bool> whole_;     // by id: whether a word of just this token's bytes encodes to it
+  std::vector<Merge> merges_;   ///< a hash table, with linear probing
+  std::vector<Token> results_;  ///< by rank
+  std::vector<bool> whole_;     ///< by id: whether a word of just this token's bytes encodes to it
 };
 
 }  // namespace stagecoach

@@ -58,13 +58,12 @@ std::string quoted(std::string_view text) {
 
 /// Whether every run of ASCII letters in `text` is one of the space-separated `words`.
 bool has_only_words(std::string text, std::string_view words) {
-  std::replace_if(
-      text.begin(), text.end(), [](char c) { return (c < 'a' || c > 'z') && (c < 'A' || c > 'Z'); }, ' ');
+  std::ranges::replace_if(
+      text, [](char c) { return (c < 'a' || c > 'z') && (c < 'A' || c > 'Z'); }, ' ');
   const std::vector<std::string_view> allowed = split(words, ' ');
   const std::vector<std::string_view> found = split(text, ' ');
-  return std::all_of(found.begin(), found.end(), [&](std::string_view word) {
-    return word.empty() || std::find(allowed.begin(), allowed.end(), word) != allowed.end();
-  });
+  return std::ranges::all_of(
+      found, [&](std::string_view word) { return word.empty() || std::ranges::find(allowed, word) != allowed.end(); });
 }
 
 /// Publishers reformat their templates and revise the parts about tools, so a template is known by the phrases

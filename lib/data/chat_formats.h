@@ -19,9 +19,9 @@ struct TurnMarkers {
 struct ChatFormat {
   std::string_view name;
   TurnMarkers markers;
-  std::string_view default_system{};   // the system turn of a chat that starts without one
-  std::string_view system_preamble{};  // starts the first system turn, which every chat then has
-  bool reasoning = false;              // Qwen3's <think> block, kept only after the user's last turn
+  std::string_view default_system{};   ///< the system turn of a chat that starts without one
+  std::string_view system_preamble{};  ///< starts the first system turn, which every chat then has
+  bool reasoning = false;              ///< Qwen3's <think> block, kept only after the user's last turn
 };
 
 std::span<const ChatFormat> chat_formats();

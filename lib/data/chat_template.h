@@ -10,7 +10,7 @@
 namespace stagecoach {
 
 struct Message {
-  std::string role;  // "system", "user" or "assistant"
+  std::string role;  ///< "system", "user" or "assistant"
   std::string content;
 };
 

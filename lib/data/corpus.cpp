@@ -151,16 +151,17 @@ void Corpus::encode_text(const fs::path& path, FunctionRef<void(std::span<const 
   std::string text;     // read, but not yet encoded
   size_t searched = 0;  // it has no cut before this
   for (bool more = true; more;) {
-    for (const size_t goal = text.size() + round_bytes(*threads_); more && text.size() < goal;)
+    for (const size_t goal = text.size() + round_bytes(*threads_); more && text.size() < goal;) {
       more = reader.read(text);
+    }
 
     std::vector<size_t> cuts{0};
     while (const std::optional<size_t> cut = encoder.next_cut(text, std::max(searched, cuts.back() + kTaskBytes))) {
       cuts.push_back(*cut);
     }
-    if (text.size() - cuts.back() > kMaxUncutTextBytes) {
+    if (text.size() - cuts.back() > kMostUncutTextBytes) {
       throw InputError("{} runs on without the end of a word or number for more than the limit of {}. Split the file.",
-                       path.string(), format_bytes(kMaxUncutTextBytes));
+                       path.string(), format_bytes(kMostUncutTextBytes));
     }
     if (!more) cuts.push_back(text.size());
 
@@ -193,7 +194,7 @@ void Corpus::encode_records(const fs::path& path, FunctionRef<void(std::span<con
     });
 
     const auto is_chat = [](const Record& record) { return std::holds_alternative<Chat>(record); };
-    if (!chat_template_ && std::any_of(records.begin(), records.end(), is_chat)) {
+    if (!chat_template_ && std::ranges::any_of(records, is_chat)) {
       chat_template_ = ChatTemplate::load(options_->model_folder, options_->chat_template);
     }
 

@@ -13,12 +13,12 @@
 namespace stagecoach {
 
 /// The most text that is held back in search of a place to cut it.
-inline constexpr size_t kMaxUncutTextBytes = 256 * kMiB;
+inline constexpr size_t kMostUncutTextBytes = 256 * kMiB;
 
 /// A whole example or chat, before it is cut to the sequence length.
 struct Example {
   std::vector<Token> ids;
-  std::vector<Range> targets;  // of `ids`
+  std::vector<Range> targets;  ///< of `ids`
 };
 
 bool is_token_file(const fs::path& path);

@@ -16,13 +16,13 @@ enum class TokenDtype { kAuto, kUint16, kUint32 };
 
 struct DataOptions {
   std::vector<fs::path> files;
-  fs::path model_folder;  // empty for a preset
+  fs::path model_folder;  ///< empty for a preset
   size_t vocab_size = 0;
   size_t seq_len = 0;
   TokenDtype token_dtype = TokenDtype::kAuto;
-  std::string chat_template{};   // empty: the model's own
-  bool keep_short_tail = false;  // plain text ends with a window shorter than `seq_len`, so that every token counts
-  std::string flag = "--data";   // names the files in errors
+  std::string chat_template{};   ///< empty: the model's own
+  bool keep_short_tail = false;  ///< plain text ends with a window shorter than `seq_len`, so that every token counts
+  std::string flag = "--data";   ///< names the files in errors
 };
 
 inline constexpr Token kNoTarget = -1;
@@ -35,14 +35,14 @@ struct Sample {
 
 struct DataSummary {
   size_t samples = 0;
-  size_t tokens = 0;  // positions, over all samples
+  size_t tokens = 0;  ///< positions, over all samples
   size_t targets = 0;
   size_t longest_sample = 0;
-  bool examples = false;               // prompts with completions, or chats; otherwise windows of plain text
-  size_t cut_examples = 0;             // longer than `seq_len`, whether or not a target was left
-  size_t examples_without_target = 0;  // these are not samples
-  std::optional<Token> stop_token;     // what examples or chats are trained to end with, if that is one token
-  std::string chat_template;           // the name of the one that chats were written with; empty if there are none
+  bool examples = false;               ///< prompts with completions, or chats; otherwise windows of plain text
+  size_t cut_examples = 0;             ///< longer than `seq_len`, whether or not a target was left
+  size_t examples_without_target = 0;  ///< these are not samples
+  std::optional<Token> stop_token;     ///< what examples or chats are trained to end with, if that is one token
+  std::string chat_template;           ///< the name of the one that chats were written with; empty if there are none
 };
 
 /// Samples on disk, read as they are needed.

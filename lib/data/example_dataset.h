@@ -16,8 +16,8 @@ class ExampleDataset final : public Dataset {
   std::uint64_t fingerprint() const override { return fingerprint_; }
 
  private:
-  File ids_ = File::temporary();     // the samples end to end, with each target stored as ~id
-  File starts_ = File::temporary();  // where each sample starts in `ids_`, and where the last ends
+  File ids_ = File::temporary();     ///< the samples end to end, with each target stored as ~id
+  File starts_ = File::temporary();  ///< where each sample starts in `ids_`, and where the last ends
   DataSummary summary_;
   std::uint64_t fingerprint_ = 0;
 };

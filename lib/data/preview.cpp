@@ -47,8 +47,9 @@ std::string marked_text(const Sample& sample, const Tokenizer& tokenizer) {
     const bool target = sample.labels[i] != kNoTarget;
     if (target != in_target) end_run();
     in_target = target;
-    if (target || i + 1 < sample.tokens.size())
+    if (target || i + 1 < sample.tokens.size()) {
       run += tokenizer.decode(target ? sample.labels[i] : sample.tokens[i + 1]);
+    }
   }
   end_run();
   if (shown.ends_with(fmt::format("\n{}", kIndent))) shown.resize(shown.size() - kIndent.size() - 1);

@@ -80,11 +80,11 @@ bool LineReader::read(Line& line) {
     char ending = 0;
     while (ending == 0 && has_more()) {
       const std::string_view rest = std::string_view(piece_).substr(used_);
-      const auto end = std::find_if(rest.begin(), rest.end(), [](char c) { return c == '\n' || c == '\r'; });
+      const auto end = std::ranges::find_if(rest, [](char c) { return c == '\n' || c == '\r'; });
       line.text.append(rest.begin(), end);
-      if (line.text.size() > kMaxLineBytes) {
+      if (line.text.size() > kMostLineBytes) {
         throw InputError("{}: the line is longer than the limit of {}. Split it into several records.",
-                         place_of(path_, line), format_bytes(kMaxLineBytes));
+                         place_of(path_, line), format_bytes(kMostLineBytes));
       }
       if (end != rest.end()) ending = *end;
       used_ += static_cast<size_t>(end - rest.begin()) + (ending == 0 ? 0 : 1);

@@ -12,10 +12,10 @@
 
 namespace stagecoach {
 
-inline constexpr size_t kMaxLineBytes = 64 * kMiB;
+inline constexpr size_t kMostLineBytes = 64 * kMiB;
 
 struct Line {
-  size_t number = 0;  // from 1
+  size_t number = 0;  ///< from 1
   std::string text;
 };
 
@@ -24,7 +24,7 @@ class LineReader {
  public:
   explicit LineReader(const fs::path& path) : path_(path), reader_(path) {}
 
-  /// False at the end of the file. A line over `kMaxLineBytes` is an `InputError`.
+  /// False at the end of the file. A line over `kMostLineBytes` is an `InputError`.
   bool read(Line& line);
 
  private:

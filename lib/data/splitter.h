@@ -16,7 +16,7 @@ inline constexpr std::string_view kGpt2Pattern =
 
 /// One pre-tokenizer: cuts a piece of text into a pattern's matches and the gaps between them.
 struct SplitRule {
-  std::string pattern;  // empty: no cuts
+  std::string pattern;  ///< empty: no cuts
   bool literal = false;
   bool keep_matches = true;
   bool keep_gaps = true;

@@ -99,7 +99,7 @@ bool looks_like_uint32(const File& file) {
   if (file.size() % 4 != 0 || file.size() < 4 * kEnoughToTell) return false;
   std::vector<std::uint32_t> start(std::min(kPiece, file.size() / 4));
   file.read(0, std::as_writable_bytes(std::span(start)));
-  const std::uint32_t highest = *std::max_element(start.begin(), start.end());
+  const std::uint32_t highest = *std::ranges::max_element(start);
   return highest > 0 && id_width(size_t{highest} + 1) == 2;
 }
 
@@ -135,13 +135,14 @@ TokenLayout read_token_layout(const File& file, size_t vocab_size, TokenDtype dt
 }
 
 void read_tokens(const File& file, const TokenLayout& layout, size_t first, std::span<Token> into) {
-  if (layout.width == sizeof(Token))
+  if (layout.width == sizeof(Token)) {
     return file.read(layout.offset + first * layout.width, std::as_writable_bytes(into));
+  }
   std::array<std::uint16_t, 16 * kKiB> narrow;
   for (size_t done = 0; done < into.size(); done += narrow.size()) {
     const auto piece = std::span(narrow).first(std::min(narrow.size(), into.size() - done));
     file.read(layout.offset + (first + done) * layout.width, std::as_writable_bytes(piece));
-    std::copy(piece.begin(), piece.end(), into.subspan(done).begin());
+    std::ranges::copy(piece, into.subspan(done).begin());
   }
 }
 
@@ -151,8 +152,7 @@ void scan_tokens(const File& file, const TokenLayout& layout, size_t vocab_size,
   for (size_t first = 0; first < layout.count; first += kPiece) {
     ids.resize(std::min(kPiece, layout.count - first));
     read_tokens(file, layout, first, ids);
-    const auto bad =
-        std::find_if(ids.begin(), ids.end(), [&](Token id) { return static_cast<size_t>(id) >= vocab_size; });
+    const auto bad = std::ranges::find_if(ids, [&](Token id) { return static_cast<size_t>(id) >= vocab_size; });
     if (bad != ids.end()) {
       const size_t position = first + static_cast<size_t>(bad - ids.begin());
       throw InputError(

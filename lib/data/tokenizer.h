@@ -46,7 +46,7 @@ class Tokenizer {
 
   Tokenizer(std::unique_ptr<const Stages> stages, size_t vocab_size);
 
-  std::unique_ptr<const Stages> stages_;  // null for the byte tokenizer
+  std::unique_ptr<const Stages> stages_;  ///< null for the byte tokenizer
   size_t vocab_size_;
   std::optional<Token> end_of_text_;
 };

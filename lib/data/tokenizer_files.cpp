@@ -26,7 +26,7 @@ bool flag_of(const Json& object, const char* key, bool absent = false) {
   return value.is_null() ? absent : value.get<bool>();
 }
 
-bool is_id(const Json& value) { return value.is_number_unsigned() && value.get<size_t>() < kMaxTokenizerIds; }
+bool is_id(const Json& value) { return value.is_number_unsigned() && value.get<size_t>() < kMostTokenizerIds; }
 
 /// Fills a `TokenizerSpec` from one file.
 class SpecReader {
@@ -34,7 +34,7 @@ class SpecReader {
   explicit SpecReader(fs::path path) : path_(std::move(path)) {}
 
   TokenizerSpec read() && {
-    const std::string text = read_text(path_, kMaxJsonFileBytes);
+    const std::string text = read_text(path_, kMostJsonFileBytes);
     try {
       const Json root = Json::parse(text, [&](int depth, Json::parse_event_t event, Json& value) {
         return !take(static_cast<size_t>(depth), event, value);
@@ -66,14 +66,14 @@ class SpecReader {
   }
 
   Token id_of(const Json& value) const {
-    if (!is_id(value)) damaged(fmt::format("an id must be a whole number below {}", kMaxTokenizerIds));
+    if (!is_id(value)) damaged(fmt::format("an id must be a whole number below {}", kMostTokenizerIds));
     return value.get<Token>();
   }
 
   /// Takes the vocabulary and merges out of the parser's hands: as a tree they would need ten times the memory.
   bool take(size_t depth, Json::parse_event_t event, const Json& value) {
     using Event = Json::parse_event_t;
-    if (depth > kMaxJsonDepth) damaged(fmt::format("its JSON is nested deeper than the limit of {}", kMaxJsonDepth));
+    if (depth > kMostJsonDepth) damaged(fmt::format("its JSON is nested deeper than the limit of {}", kMostJsonDepth));
     if (event == Event::key && depth < keys_.size()) keys_[depth] = value.get_ref<const std::string&>();
     if (depth < 3 || keys_[1] != "model") return false;
     if (keys_[2] == "vocab" && depth == 3) {

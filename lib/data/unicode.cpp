@@ -11,7 +11,7 @@
 namespace stagecoach {
 namespace {
 
-const utf8proc_uint8_t* bytes_of(std::string_view text) {
+const utf8proc_uint8_t* utf8_of(std::string_view text) {
   return reinterpret_cast<const utf8proc_uint8_t*>(text.data());
 }
 
@@ -24,8 +24,8 @@ void require_short_runs_of_marks(std::string_view text) {
   for (size_t marks = 0; !text.empty();) {
     const Character character = first_character(text);
     marks = kind_of(character) == CharacterKind::kMark ? marks + 1 : 0;
-    if (marks > kMaxMarksInARow) {
-      throw InputError("the text has more than the limit of {} combining marks in a row.", kMaxMarksInARow);
+    if (marks > kMostMarksInARow) {
+      throw InputError("the text has more than the limit of {} combining marks in a row.", kMostMarksInARow);
     }
     text.remove_prefix(character.bytes);
   }
@@ -35,7 +35,7 @@ void require_short_runs_of_marks(std::string_view text) {
 
 Character first_character(std::string_view text) {
   utf8proc_int32_t code = 0;
-  const utf8proc_ssize_t bytes = utf8proc_iterate(bytes_of(text), static_cast<utf8proc_ssize_t>(text.size()), &code);
+  const utf8proc_ssize_t bytes = utf8proc_iterate(utf8_of(text), static_cast<utf8proc_ssize_t>(text.size()), &code);
   return bytes > 0 ? Character{code, static_cast<size_t>(bytes)} : Character{};
 }
 
@@ -95,7 +95,7 @@ std::string to_nfc(std::string_view text) {
   if (std::ranges::all_of(text, [](unsigned char byte) { return byte < 0xcc; })) return std::string(text);
   require_short_runs_of_marks(text);
   utf8proc_uint8_t* result = nullptr;
-  const utf8proc_ssize_t bytes = utf8proc_map(bytes_of(text), static_cast<utf8proc_ssize_t>(text.size()), &result,
+  const utf8proc_ssize_t bytes = utf8proc_map(utf8_of(text), static_cast<utf8proc_ssize_t>(text.size()), &result,
                                               static_cast<utf8proc_option_t>(UTF8PROC_STABLE | UTF8PROC_COMPOSE));
   const std::unique_ptr<void, void (*)(void*)> owner(result, std::free);
   if (bytes < 0) throw Error("cannot normalize text: {}", utf8proc_errmsg(bytes));

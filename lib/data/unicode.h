@@ -38,9 +38,9 @@ std::string_view strip_start(std::string_view text, bool (*strips)(Character));
 std::string_view strip_end(std::string_view text, bool (*strips)(Character));
 
 /// Putting a run of combining marks in order takes quadratic time.
-inline constexpr size_t kMaxMarksInARow = 1024;
+inline constexpr size_t kMostMarksInARow = 1024;
 
-/// Normalization form C of valid UTF-8. More than `kMaxMarksInARow` is an `InputError`.
+/// Normalization form C of valid UTF-8. More than `kMostMarksInARow` is an `InputError`.
 std::string to_nfc(std::string_view text);
 
 }  // namespace stagecoach

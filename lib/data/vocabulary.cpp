@@ -42,7 +42,7 @@ std::string bytes_of_token(std::string_view spelling) { return unspell(spelling)
 
 Vocabulary::Vocabulary(const StringList& spellings, std::span<const Token> ids)
     : slots_(std::bit_ceil(2 * ids.size() + 1), kFree) {
-  std::vector<std::string_view> by_id(static_cast<size_t>(*std::max_element(ids.begin(), ids.end())) + 1);
+  std::vector<std::string_view> by_id(static_cast<size_t>(*std::ranges::max_element(ids)) + 1);
   for (size_t i = 0; i < ids.size(); ++i) by_id[static_cast<size_t>(ids[i])] = spellings[i];
   for (size_t id = 0; id < by_id.size(); ++id) {
     const std::optional<std::string> bytes = unspell(by_id[id]);

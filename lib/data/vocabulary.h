@@ -10,7 +10,7 @@
 
 namespace stagecoach {
 
-inline constexpr size_t kMaxTokenizerIds = size_t{1} << 24;
+inline constexpr size_t kMostTokenizerIds = size_t{1} << 24;
 
 /// The bytes that a token of `tokenizer.json` stands for: the file spells each byte as one printable
 /// character, such as "Ġ" for a space. Text with any other character stands for itself.
@@ -33,7 +33,7 @@ class Vocabulary {
   size_t slot_of(std::string_view bytes) const;
 
   StringList bytes_;
-  std::vector<Token> slots_;  // a hash table of ids, with linear probing
+  std::vector<Token> slots_;  ///< a hash table of ids, with linear probing
 };
 
 }  // namespace stagecoach

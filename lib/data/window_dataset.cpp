@@ -10,13 +10,14 @@ namespace stagecoach {
 namespace {
 
 /// A process is often allowed only 1,024 open files, and a corpus may have more shards than that.
-constexpr size_t kMaxOpenFiles = 256;
+constexpr size_t kMostOpenFiles = 256;
 
 [[noreturn]] void refuse_too_short(const DataOptions& options, size_t ids) {
   const std::string files =
       options.files.size() == 1 ? options.files[0].string() : plural(options.files.size(), "file");
-  if (ids < 2)
+  if (ids < 2) {
     throw InputError("{} {} is too short: {}, and at least 2 are needed.", options.flag, files, plural(ids, "token"));
+  }
   throw InputError("{} {} is too short: {}, and --seq-len {} needs {}. Add data, or use --seq-len {} or less.",
                    options.flag, files, plural(ids, "token"), options.seq_len, options.seq_len + 1, ids - 1);
 }
@@ -40,7 +41,7 @@ void WindowDataset::add_token_file(File file, const TokenLayout& layout, size_t 
   const bool every_id_is_valid = vocab_size >= size_t{1} << (8 * layout.width);
   if (!every_id_is_valid) scan_tokens(file, layout, vocab_size, [](std::span<const Token>) {});
   parts_.push_back({id_count_, layout, file.path(), std::nullopt});
-  if (parts_.size() <= kMaxOpenFiles) parts_.back().file = std::move(file);
+  if (parts_.size() <= kMostOpenFiles) parts_.back().file = std::move(file);
   id_count_ += layout.count;
 }
 
@@ -55,8 +56,7 @@ void WindowDataset::add_tokenized(std::span<const Token> ids, size_t width) {
 }
 
 void WindowDataset::read_ids(size_t first, std::span<Token> into) const {
-  auto part = std::partition_point(parts_.begin(), parts_.end(),
-                                   [&](const Part& p) { return p.first + p.layout.count <= first; });
+  auto part = std::ranges::partition_point(parts_, [&](const Part& p) { return p.first + p.layout.count <= first; });
   for (; !into.empty(); ++part) {
     const size_t start = first - part->first;
     const std::span<Token> piece = into.first(std::min(into.size(), part->layout.count - start));

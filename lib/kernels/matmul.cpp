@@ -22,7 +22,7 @@ constexpr size_t kColGrain = 32;
 /// Fewer multiplications than this are not worth waking a thread for.
 constexpr size_t kLeastWork = 1 << 16;
 
-blasint narrow(size_t value) { return static_cast<blasint>(value); }
+blasint blas_int(size_t value) { return static_cast<blasint>(value); }
 
 void call_blas(Product product, ConstMatrix a, ConstMatrix b, Matrix c, MatmulOptions options) {
   // Our threads own the cores. The setting belongs to the calling thread in an OpenMP build of OpenBLAS.
@@ -30,14 +30,14 @@ void call_blas(Product product, ConstMatrix a, ConstMatrix b, Matrix c, MatmulOp
   const float beta = options.accumulate ? 1 : 0;
   if (c.rows == 1 && product != Product::kAtB) {
     if (!options.accumulate) std::fill_n(c.data, c.cols, 0.0F);
-    cblas_sgemv(CblasRowMajor, product == Product::kABt ? CblasNoTrans : CblasTrans, narrow(b.rows), narrow(b.cols),
-                options.scale, b.data, narrow(b.stride), a.data, 1, 1, c.data, 1);
+    cblas_sgemv(CblasRowMajor, product == Product::kABt ? CblasNoTrans : CblasTrans, blas_int(b.rows), blas_int(b.cols),
+                options.scale, b.data, blas_int(b.stride), a.data, 1, 1, c.data, 1);
     return;
   }
   cblas_sgemm(CblasRowMajor, product == Product::kAtB ? CblasTrans : CblasNoTrans,
-              product == Product::kABt ? CblasTrans : CblasNoTrans, narrow(c.rows), narrow(c.cols),
-              narrow(product == Product::kAtB ? a.rows : a.cols), options.scale, a.data, narrow(a.stride), b.data,
-              narrow(b.stride), beta, c.data, narrow(c.stride));
+              product == Product::kABt ? CblasTrans : CblasNoTrans, blas_int(c.rows), blas_int(c.cols),
+              blas_int(product == Product::kAtB ? a.rows : a.cols), options.scale, a.data, blas_int(a.stride), b.data,
+              blas_int(b.stride), beta, c.data, blas_int(c.stride));
 }
 
 /// One product, of which each call computes a block.

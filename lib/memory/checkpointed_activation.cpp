@@ -13,8 +13,9 @@ CheckpointedActivation::CheckpointedActivation(CheckpointSegment segment, Tensor
     throw CheckpointError("a checkpoint at layer {} needs an input of [{}, {}], not [{}, {}]", first.index(),
                           sequences.tokens(), first.input_width(), input_.rows(), input_.cols());
   }
-  for (const auto& layer : segment_.layers)
+  for (const auto& layer : segment_.layers) {
     full_bytes_ += layer->cost({sequences.tokens(), sequences.longest()}).kept_bytes;
+  }
   if (full_bytes_ > segment_.budget_bytes) {
     throw CheckpointError("recomputing from layer {} needs {} bytes, but {} are available", first.index(), full_bytes_,
                           segment_.budget_bytes);

@@ -94,8 +94,9 @@ void DynamicBatchingManager::seek_speed(double memory_usage, double speed) {
   const size_t doubled = std::min(2 * best.size, config_.max_batch_size);
   const size_t halved = std::max(ceil_div(best.size, 2), config_.min_batch_size);
   for (const size_t next : {doubled, halved}) {
-    if (std::ranges::count(trials, next, &Trial::size) > 0 || (next > best.size && !has_room(next, memory_usage)))
+    if (std::ranges::count(trials, next, &Trial::size) > 0 || (next > best.size && !has_room(next, memory_usage))) {
       continue;
+    }
     return change(next, fmt::format("trying it against {:.0f} tokens/s at {}", best.speed, best.size));
   }
   state_.settled = true;

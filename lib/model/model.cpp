@@ -38,8 +38,9 @@ Model::Model(ModelSpec spec, ModelOptions options) : spec_(std::move(spec)), opt
 size_t Model::count_parameters(Role role) const {
   size_t count = 0;
   for (const auto& layer : layers_) {
-    for (const Parameter& parameter : layer->parameters())
+    for (const Parameter& parameter : layer->parameters()) {
       count += parameter.role == role ? parameter.shape.elements() : 0;
+    }
   }
   return count;
 }

@@ -88,8 +88,9 @@ void Executor::walk(std::span<const Action> actions, const Pass& pass) {
     if (skipped(action)) continue;
     LocalStage& local = *std::ranges::find(stages_, action.stage, &LocalStage::index);
     if (action.kind == ActionKind::kForward) local.manager.enqueue_forward(action.microbatch);
-    if (action.kind == ActionKind::kBackward || action.kind == ActionKind::kInput)
+    if (action.kind == ActionKind::kBackward || action.kind == ActionKind::kInput) {
       local.manager.enqueue_backward(action.microbatch);
+    }
 
     std::optional<Tensor> received;
     if (const std::optional<Need> need = need_of(action)) {

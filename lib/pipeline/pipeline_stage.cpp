@@ -69,8 +69,9 @@ void PipelineStage::forward(Microbatch& microbatch, Hook after_segment) const {
 }
 
 void PipelineStage::backward(Microbatch& microbatch, Backward extent, Hook before_segment) const {
-  if (microbatch.depth != segments_.size())
+  if (microbatch.depth != segments_.size()) {
     throw Error("microbatch {} has had no forward on this stage", microbatch.id);
+  }
   Tensor grad = take(microbatch.grad_output);
   if (!is_head(*layers_.back())) require_shape(grad, "grad_output", microbatch, layers_.back()->spec().width);
   const LayerContext context = context_of(microbatch);
@@ -78,9 +79,10 @@ void PipelineStage::backward(Microbatch& microbatch, Backward extent, Hook befor
     SavedSegment& saved = microbatch.saved[microbatch.depth - 1];
     const bool weights_now = extent == Backward::kWhole || saved.checkpoint;
     before_segment();
-    if (saved.checkpoint)
+    if (saved.checkpoint) {
       throw CheckpointError("layer {} of microbatch {} was cleared and not recomputed", saved.checkpoint->layer_index,
                             microbatch.id);
+    }
     for (size_t index = saved.segment.layers.size(); index-- > 0;) {
       Layer& layer = *saved.segment.layers[index];
       grad = layer.backward_input(std::move(grad), saved.tapes[index], context);

@@ -60,8 +60,9 @@ std::string explain_misfit(const Model& model, const PlanRequest& request, const
                                                             : "a shorter --seq-len");
   }
   if (!request.choices.partition.empty()) remedies.emplace_back("--partition auto");
-  if (!model.options().lora && memory.optimizer > memory.total() / 4)
+  if (!model.options().lora && memory.optimizer > memory.total() / 4) {
     remedies.emplace_back("--lora-rank, which trains only adapters");
+  }
   return fmt::format(
       "rank {} needs {} ({} bytes), but its --memory-budget is {} ({} bytes): {} for weights and optimizer, {} for "
       "activations and {} for the process. Use {}.",

@@ -111,14 +111,16 @@ Plan make_plan(const Model& model, const PlanRequest& request, Care care) {
   if (!model.options().training) {
     std::vector<size_t> placement(request.ranks.size());
     std::iota(placement.begin(), placement.end(), 0);
-    if (const auto reason = objection(model.spec(), request, "evaluating", placement.size()))
+    if (const auto reason = objection(model.spec(), request, "evaluating", placement.size())) {
       throw InputError("{}", *reason);
+    }
     return choose_layout(Estimator(model, request, forward_only(placement, request.shape.microbatches())), care);
   }
   if (const std::optional<Schedule>& file = choices.schedule_file) {
     validate(*file, request.ranks.size(), request.shape.microbatches());
-    if (const auto reason = objection(model.spec(), request, file->name, file->stages()))
+    if (const auto reason = objection(model.spec(), request, file->name, file->stages())) {
       throw InputError("{}", *reason);
+    }
     return choose_layout(Estimator(model, request, *file), care);
   }
   std::vector<Plan> plans;

@@ -37,8 +37,9 @@ Completer::Completer(const ModelSource& source, CompletionSettings settings)
 bool Completer::continue_text(std::string_view prompt, Sink sink) {
   std::vector<Token> tokens = tokenizer_.encode_prompt(prompt);
   // With nothing to continue, start as after the end of a document.
-  if (tokens.empty())
+  if (tokens.empty()) {
     tokens = tokenizer_.end_of_text() ? std::vector{tokenizer_.end_of_text().value_or(0)} : tokenizer_.encode("\n");
+  }
   return generate(tokens, "", sink);
 }
 

@@ -25,8 +25,9 @@ Evaluation evaluate_model(World& world, const Settings& settings) {
   require_same_options(world, settings);
   const Job job(world, console, settings, Job::Kind::kEvaluation);
   if (!job.source.weights) console.warn(settings.model + " has no weights, so random ones are evaluated.");
-  if (job.data.dataset && job.data.dataset->summary().examples)
+  if (job.data.dataset && job.data.dataset->summary().examples) {
     console.note(describe_data(job.data.dataset->summary(), job.seq_len));
+  }
   Worker worker(world, job);
   return evaluate(world, worker, job.data, job.request.shape);
 }

@@ -59,8 +59,9 @@ Worker::StepResult Worker::train(const Batch& batch, size_t step, double learnin
   result.grad_norm = std::sqrt(std::accumulate(sums_.begin(), sums_.end() - 1, 0.0));
   if (!std::isfinite(result.grad_norm)) return result;
 
-  for (Layer* layer : layers_)
+  for (Layer* layer : layers_) {
     settings.optimizer.update(workspace_.threads, *layer, step, learning_rate, result.grad_norm);
+  }
   result.optimizer_seconds = watch.seconds() - (world_.waited_seconds() - waited);
   return result;
 }

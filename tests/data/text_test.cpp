@@ -49,8 +49,9 @@ TEST_CASE("a text read in pieces by several threads has the ids of the whole") {
   const std::string words = random_text(RandomKey(1), {"the", " ", "\n", "é", "馬", "12", "'s", "<|im_end|>"}, 130000);
   const std::string text = words + std::string(kMiB, 'a') + words;
   const Ids whole = tokenizer.encode(text);
-  for (const size_t threads : {1U, 3U})
+  for (const size_t threads : {1U, 3U}) {
     CHECK((all_ids(chat_options({scratch.write("a.txt", text)}), threads) == whole));
+  }
 }
 
 TEST_CASE("JSON Lines read the same however they were saved") {
@@ -83,7 +84,7 @@ TEST_CASE("lines are counted across the reader's pieces") {
 
 TEST_CASE("a line past the limit is refused") {
   const Scratch scratch;
-  const fs::path path = scratch.write("a.jsonl", "\n" + std::string(kMaxLineBytes + 1, 'x'));
+  const fs::path path = scratch.write("a.jsonl", "\n" + std::string(kMostLineBytes + 1, 'x'));
   CHECK(contains(refusal(byte_options({path})), "a.jsonl, line 2: the line is longer than the limit of 64"));
 }
 

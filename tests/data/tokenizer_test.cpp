@@ -206,7 +206,7 @@ TEST_CASE("other kinds of tokenizer, and damaged ones, are refused by name") {
 
 TEST_CASE("normalization takes combining marks up to its limit") {
   const Tokenizer tokenizer = Tokenizer::load(tokenizer_folder("split"), 512);
-  const std::string marks = random_text(RandomKey(1), {"\u0323", "\u0307"}, kMaxMarksInARow);
+  const std::string marks = random_text(RandomKey(1), {"\u0323", "\u0307"}, kMostMarksInARow);
   CHECK(tokenizer.encode(marks).size() == marks.size());
   CHECK(contains(message_of<InputError>([&] { tokenizer.encode(marks + "\u0323"); }), "limit of 1024 combining"));
 }

@@ -138,8 +138,9 @@ TEST_CASE("an option that does nothing in this run draws a warning") {
   const Outcome outcome = run(training + idle + flags("--warmup-steps 4"));
   CHECK(outcome.status == 0);
   for (const std::string flag :
-       {"--min-lr", "--max-batch-size", "--chunks", "--save-dtype", "--keep", "--warmup-steps"})
+       {"--min-lr", "--max-batch-size", "--chunks", "--save-dtype", "--keep", "--warmup-steps"}) {
     CHECK(contains(outcome.err, "warning: " + flag));
+  }
   const Scratch out;
   const Words needed = flags("--lr-schedule linear --dynamic-batching micro --schedule auto --warmup-steps 3 --out");
   const Outcome quiet = run(training + idle + needed + Words{out.path()});

@@ -60,8 +60,9 @@ TEST_CASE("the example schedules train as PyTorch does") {
 TEST_CASE("a file that a spreadsheet saved trains as the built-in schedule does, through a short last batch") {
   const Scratch scratch;
   std::string saved = "\xef\xbb\xbf";
-  for (const char letter : lower_case(output_of(schedule_command("zb-v --ranks 2 --microbatches 4 --csv"))))
+  for (const char letter : lower_case(output_of(schedule_command("zb-v --ranks 2 --microbatches 4 --csv")))) {
     saved += letter == ',' ? "; " : letter == '\n' ? ";;\r\n" : std::string(1, letter);
+  }
   // The epoch's 208 sequences end with a batch of 8, which is one microbatch.
   const Words training = stagecoach_on(2) + oracle_training("gpt2-tied") +
                          flags("--batch-size 100 --microbatch-size 25 --steps 4 --schedule zb-v");

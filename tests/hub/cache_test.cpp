@@ -146,9 +146,10 @@ TEST_CASE_FIXTURE(MockHub, "a download that another process holds") {
 
   SUBCASE("is taken up where that one died") {
     fetch_model("acme/tiny", HubFiles::kAll, settings, [&](std::string_view line) {
-      if (lock)
+      if (lock) {
         CHECK(line ==
               "Waiting for another process to download acme/tiny/model.safetensors: 24.4 KiB of 97.7 KiB (25%)");
+      }
       lock.reset();
     });
     CHECK(storage_offsets() == std::vector<size_t>{25'000});

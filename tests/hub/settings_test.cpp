@@ -3,6 +3,7 @@
 #include "hub/clean_environment.h"
 #include "model/files/file_names.h"
 #include "model/hub/hub.h"
+#include "model/hub/url.h"
 #include "support/scratch.h"
 
 namespace stagecoach::test {
@@ -29,6 +30,15 @@ TEST_CASE("hub ids") {
        {"", "gpt2", "a/b/c", "/a/b", "./a", "../a", "a/", "a/b c", "a--b/c", "~/a", "a/b@", "a/b@../c"}) {
     CHECK_MESSAGE(!is_hub_id(text), std::string(text));
   }
+}
+
+TEST_CASE("an address's origin has no password or path, and a segment is escaped") {
+  CHECK(hub::origin_of("HTTPS://me:secret@Mirror.Example:8443/hub?a=b@c") == "https://mirror.example:8443");
+  CHECK(hub::origin_of("http://[::1]/a") == "http://[::1]");
+  for (const char* other : {"", "mirror.example", "ftp://mirror.example", "file:///a", "https://"}) {
+    CHECK_MESSAGE(hub::origin_of(other).empty(), std::string(other));
+  }
+  CHECK(hub::escape_segment("refs/pr/3 é-._~") == "refs%2Fpr%2F3%20%C3%A9-._~");
 }
 
 TEST_CASE("plain file names") {

@@ -83,8 +83,9 @@ void run(World& world) {
   const Workspace workspace{Threads(1), &pool};
 
   Layout layout{.stages = {}, .placement = schedule.placement(), .recomputed = {}};
-  for (size_t stage = 0; stage < world.size(); ++stage)
+  for (size_t stage = 0; stage < world.size(); ++stage) {
     layout.stages.push_back(share(source.spec.layers(), world.size(), stage));
+  }
   const Model sliced(source.spec, {.positions = kLength});
   const Layers mine = sliced.layers(layout.stages[world.rank()]);
   for (const auto& layer : mine) source.load(*layer, workspace, kSeed);
@@ -95,8 +96,9 @@ void run(World& world) {
   for (const auto& layer : whole.layers()) source.load(*layer, workspace, kSeed);
   const double expected_loss = run_by_hand(whole, batch, workspace);
   for (const auto& layer : mine) {
-    if (!same_gradients(*layer, *whole.layers()[layer->index()]))
+    if (!same_gradients(*layer, *whole.layers()[layer->index()])) {
       throw Error("the gradients of {} differ", layer_name(source.spec, layer->index()));
+    }
   }
 
   if (world.rank() + 1 < world.size()) return;

@@ -114,8 +114,9 @@ TEST_CASE("no schedule, cut or choice of checkpoints changes a bit, with dropout
     for (const std::string& name : schedule_names()) splits.push_back({name});
     for (size_t index = 0; index < splits.size(); ++index) {
       RecomputedLayers some = all_block_layers(layers);
-      for (size_t layer = 0; layer < layers; ++layer)
+      for (size_t layer = 0; layer < layers; ++layer) {
         some[layer] = some[layer] && RandomKey(index).uniform(layer) < 0.5;
+      }
       for (const RecomputedLayers& recomputed : {RecomputedLayers(), some, all_block_layers(layers)}) {
         splits[index].recomputed = recomputed;
         INFO(one.name, " under ", splits[index].schedule, ", recomputing ", std::ranges::count(recomputed, true));
@@ -200,8 +201,9 @@ TEST_CASE("looking up the padding token gives its row no gradient") {
     source.spec.padding_token = ' ';
     const Tensor padded = table_gradient();
     const auto row = [](const Tensor& table, size_t id) { return std::span(table.matrix().row(id), table.cols()); };
-    for (size_t id = 0; id < plain.rows(); ++id)
+    for (size_t id = 0; id < plain.rows(); ++id) {
       CHECK(std::ranges::equal(row(plain, id), row(padded, id)) == (id != ' '));
+    }
     // A tied row still learns from the head.
     CHECK(std::ranges::any_of(row(padded, ' '), [](float part) { return part != 0; }) == source.spec.tied);
   }

@@ -22,7 +22,7 @@ inline ModelSource oracle_source(std::string_view name) { return source_in(oracl
 /// `members` is the rest of a config.json, without the braces.
 inline ModelSpec spec_of(std::string_view type, std::string_view members = "") {
   const std::string text = fmt::format(R"({{"model_type": "{}"{}{}}})", type, members.empty() ? "" : ", ", members);
-  return describe_model(Config(text, "config.json"));
+  return model_spec(Config(text, "config.json"));
 }
 
 /// A source of random weights.

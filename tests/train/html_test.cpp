@@ -36,8 +36,9 @@ Report example_report(size_t steps, size_t ranks) {
     rank.budget_bytes = 4 * kGiB;
     rank.planned.weights = 3 * kGiB;
     rank.measured = {.peak_rss_bytes = 3 * kGiB - 16 * kMiB * index, .compute_seconds = 30, .wait_seconds = 5};
-    for (const auto& [action, start, end] : timeline.spans[index])
+    for (const auto& [action, start, end] : timeline.spans[index]) {
       rank.last_step.push_back({action, 5000 + start / 1000, 5000 + end / 1000});
+    }
     report.checkpointing.add({index, "block", {.layers = {1, 3}, .peak = {kMiB, 10 * kMiB}, .recomputations = 4}});
   }
   return report;

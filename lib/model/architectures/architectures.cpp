@@ -18,7 +18,7 @@ constexpr std::array<Architecture, 5> kArchitectures{
 
 }  // namespace
 
-ModelSpec describe_model(const Config& config) {
+ModelSpec model_spec(const Config& config) {
   const std::string type = config.text("model_type", "");
   const auto* const found = std::ranges::find(kArchitectures, type, &Architecture::model_type);
   if (found == kArchitectures.end()) {

@@ -9,7 +9,7 @@ inline constexpr size_t kMostBlocks = 4096;
 
 /// The model that a config describes, by its "model_type". A setting that changes the mathematics
 /// and is not implemented is an `InputError`.
-ModelSpec describe_model(const Config& config);
+ModelSpec model_spec(const Config& config);
 
 ModelSpec gpt2(const Config& config);
 ModelSpec llama(const Config& config);

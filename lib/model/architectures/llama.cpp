@@ -29,8 +29,9 @@ ModelSpec llama_family(const Config& config, std::string class_name, LlamaDefaul
     config.refuse("num_key_value_heads", fmt::format("it ({}) must divide the {} attention heads", kv_heads, heads));
   }
   const size_t head_dim = config.size("head_dim", defaults.head_dim > 0 ? defaults.head_dim : spec.width / heads, 4096);
-  if (head_dim == 0 || head_dim % 2 != 0)
+  if (head_dim == 0 || head_dim % 2 != 0) {
     config.refuse("head_dim", fmt::format("RoPE needs it even, not {}", head_dim));
+  }
   spec.attention_shape = {heads, kv_heads, head_dim, 1 / std::sqrt(static_cast<float>(head_dim))};
   spec.rope_frequencies = rope_frequencies(config, head_dim, spec.positions);
   spec.attention = {"input_layernorm",

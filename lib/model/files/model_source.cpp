@@ -12,7 +12,7 @@
 namespace stagecoach {
 namespace {
 
-constexpr size_t kMaxConfigBytes = 16 * kMiB;
+constexpr size_t kMostConfigBytes = 16 * kMiB;
 
 fs::path locate(const std::string& name, HubFiles files, const HubProgress& progress) {
   std::error_code ignored;
@@ -29,8 +29,9 @@ fs::path locate(const std::string& name, HubFiles files, const HubProgress& prog
     throw InputError("--model: the folder {} has no config.json. Name a Hugging Face model's folder{}.", name,
                      is_run ? ", such as " + inside.string() : "");
   }
-  if (fs::exists(name, ignored))
+  if (fs::exists(name, ignored)) {
     throw InputError("--model: {} is a file. Name the folder that holds config.json.", name);
+  }
   if (is_hub_id(name)) return fetch_model(name, files, HubSettings::from_environment(), progress);
   throw InputError(
       "--model: there is no folder {}. Name a folder, OWNER/NAME on the Hugging Face hub, or a preset: {}.", name,
@@ -51,10 +52,10 @@ ModelSource ModelSource::find(const std::string& name, HubFiles files, const Hub
     source.config_origin = "the preset " + name;
   } else {
     source.folder = locate(name, files, progress);
-    source.config_text = read_text(source.folder / "config.json", kMaxConfigBytes);
+    source.config_text = read_text(source.folder / "config.json", kMostConfigBytes);
     source.config_origin = (fs::path(name) / "config.json").string();
   }
-  source.spec = describe_model(Config(source.config_text, source.config_origin));
+  source.spec = model_spec(Config(source.config_text, source.config_origin));
   if (files == HubFiles::kAll && !source.folder.empty()) source.weights = WeightFiles::of_model(source.folder);
   return source;
 }

@@ -26,9 +26,9 @@ std::string read_header(const File& file) {
     throw InputError("{} is a Git LFS pointer, not the weights. Run `git lfs pull` there.", file.path().string());
   }
   const auto length = std::bit_cast<std::uint64_t>(start);
-  if (length > std::min(file.size() - start.size(), kMaxSafetensorsHeaderBytes)) {
+  if (length > std::min(file.size() - start.size(), kMostSafetensorsHeaderBytes)) {
     refuse(file.path(), fmt::format("its header claims {} bytes, but the file has {} and the limit is {}", length,
-                                    file.size(), kMaxSafetensorsHeaderBytes));
+                                    file.size(), kMostSafetensorsHeaderBytes));
   }
   std::string header(length, '\0');
   file.read(start.size(), std::as_writable_bytes(std::span(header)));

@@ -10,7 +10,7 @@
 
 namespace stagecoach {
 
-inline constexpr size_t kMaxSafetensorsHeaderBytes = 100'000'000;
+inline constexpr size_t kMostSafetensorsHeaderBytes = 100'000'000;
 
 struct StoredTensor {
   /// Nothing for a type that holds no weights that we can use.

@@ -53,8 +53,9 @@ WeightFiles WeightFiles::of_adapter(const fs::path& folder, const LoraSettings& 
   const fs::path path = folder / "adapter_config.json";
   const Config config(read_text(path, kMiB), path.string());
   if (config.size("r", 8) != lora.rank) config.refuse("r", fmt::format("--lora-rank is {}", lora.rank));
-  if (config.number("lora_alpha", 8) != lora.alpha)
+  if (config.number("lora_alpha", 8) != lora.alpha) {
     config.refuse("lora_alpha", fmt::format("--lora-alpha is {}", lora.alpha));
+  }
   for (const char* key : {"use_rslora", "use_dora", "rank_pattern", "alpha_pattern", "modules_to_save", "lora_bias"}) {
     if (config.has(key)) config.refuse(key, "only plain LoRA is implemented");
   }

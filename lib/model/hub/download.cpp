@@ -34,7 +34,7 @@ std::string amount(size_t done, size_t total) {
 }
 
 File wait_for_lock(const RemoteFile& file, std::string_view title, const Cache& cache, double patience_seconds,
-                   Progress& progress) {
+                   ProgressLog& progress) {
   size_t seen = 0;
   for (Stopwatch idle; idle.seconds() < patience_seconds; std::this_thread::sleep_for(kLockPoll)) {
     if (auto lock = File::try_lock(cache.lock(file.etag))) return std::move(*lock);
@@ -56,7 +56,7 @@ File wait_for_lock(const RemoteFile& file, std::string_view title, const Cache& 
 }
 
 /// One attempt at the rest of `draft`.
-void extend(File& draft, const RemoteFile& file, Remote& remote, Progress& progress) {
+void extend(File& draft, const RemoteFile& file, Remote& remote, ProgressLog& progress) {
   const Stopwatch clock;
   size_t received = 0;
   remote.read(file, draft.size(), [&](size_t at, std::string_view piece) {
@@ -82,7 +82,7 @@ void extend(File& draft, const RemoteFile& file, Remote& remote, Progress& progr
   throw TransientError("the server stopped early");
 }
 
-void complete(File& draft, const RemoteFile& file, Remote& remote, Backoff backoff, Progress& progress) {
+void complete(File& draft, const RemoteFile& file, Remote& remote, Backoff backoff, ProgressLog& progress) {
   if (draft.size() > file.size) fs::resize_file(draft.path(), 0);
   size_t furthest = draft.size();
   while (draft.size() < file.size) {
@@ -103,7 +103,8 @@ void complete(File& draft, const RemoteFile& file, Remote& remote, Backoff backo
 
 }  // namespace
 
-void download(const RemoteFile& file, Remote& remote, Cache& cache, const HubSettings& settings, Progress& progress) {
+void download(const RemoteFile& file, Remote& remote, Cache& cache, const HubSettings& settings,
+              ProgressLog& progress) {
   const File lock = wait_for_lock(file, remote.describe(file), cache, settings.lock_seconds, progress);
   if (has_size(cache.snapshot(file.commit) / file.name, file.size)) return;
   const fs::path blob = cache.blob(file.etag);

@@ -129,7 +129,7 @@ class Fetch {
   HubFiles files_;
   const HubSettings& settings_;
   Cache cache_;
-  Progress progress_;
+  ProgressLog progress_;
 };
 
 }  // namespace

@@ -15,9 +15,9 @@ using HubProgress = std::function<void(std::string_view line)>;
 namespace hub {
 
 /// Keeps progress to one line in each interval, because the output is usually a job's log.
-class Progress {
+class ProgressLog {
  public:
-  Progress(HubProgress print, double interval_seconds) : print_(std::move(print)), interval_(interval_seconds) {}
+  ProgressLog(HubProgress print, double interval_seconds) : print_(std::move(print)), interval_(interval_seconds) {}
 
   bool due() const { return !since_last_ || since_last_->seconds() >= interval_; }
 

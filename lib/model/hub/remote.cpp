@@ -108,8 +108,9 @@ Response Remote::inquire(const std::string& url, double seconds) {
       return response;
     } catch (const TransientError& error) {
       if (backoff.pause(error, seconds - clock.seconds())) continue;
-      if (answered)
+      if (answered) {
         throw NetworkError("{} does not serve {} now ({}). Try again later.", origin_, id_.text(), error.what());
+      }
       throw UnreachableError(
           "cannot reach {} for {} ({}). Check the network and HTTPS_PROXY, or run `stagecoach download --model {}` on "
           "a host that is online and shares {}. {}",

@@ -13,7 +13,7 @@
 namespace stagecoach {
 namespace {
 
-constexpr size_t kMaxTokenFileBytes = 64 * kKiB;
+constexpr size_t kMostTokenFileBytes = 64 * kKiB;
 constexpr double kLongestStallSeconds = 3600;
 
 std::optional<std::string> first_set(std::initializer_list<const char*> names) {
@@ -42,7 +42,7 @@ std::string find_token(const fs::path& hub_home) {
   if (const auto token = first_set({"HF_TOKEN", "HUGGING_FACE_HUB_TOKEN"})) return std::string(trim(*token));
   // In a shared HF_HOME the file may be another user's, and public models need no token.
   const fs::path file = path_from({"HF_TOKEN_PATH"}, hub_home / "token");
-  return access(file.c_str(), R_OK) == 0 ? std::string(trim(read_text(file, kMaxTokenFileBytes))) : "";
+  return access(file.c_str(), R_OK) == 0 ? std::string(trim(read_text(file, kMostTokenFileBytes))) : "";
 }
 
 bool is_true(std::string_view text) {

@@ -1,33 +1,40 @@
 #include "model/hub/url.h"
 
+#include <curl/curl.h>
 #include <fmt/core.h>
+
+#include <memory>
 
 #include "base/strings.h"
 
 namespace stagecoach::hub {
+namespace {
 
-std::string escape_segment(std::string_view text) {
-  constexpr std::string_view kUnreserved = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-._~";
-  std::string escaped;
-  for (const char c : text) {
-    if (kUnreserved.find(c) != std::string_view::npos) {
-      escaped += c;
-    } else {
-      escaped += fmt::format("%{:02X}", static_cast<unsigned char>(c));
-    }
-  }
-  return escaped;
+/// Frees text that libcurl made.
+std::string take_text(char* text) {
+  const std::unique_ptr<char, void (*)(void*)> owner(text, curl_free);
+  return text != nullptr ? text : "";
 }
 
+}  // namespace
+
+std::string escape_segment(std::string_view text) {
+  return take_text(curl_easy_escape(nullptr, std::string(text).c_str(), 0));
+}
+
+// libcurl's own reading of an address decides where a request, and so the token, goes.
 std::string origin_of(std::string_view url) {
-  for (const std::string_view scheme : {"https://", "http://"}) {
-    if (lower_case(url.substr(0, scheme.size())) != scheme) continue;
-    url.remove_prefix(scheme.size());
-    std::string_view host = url.substr(0, url.find_first_of("/?#"));
-    if (const size_t at = host.rfind('@'); at != std::string_view::npos) host.remove_prefix(at + 1);
-    return host.empty() ? "" : std::string(scheme) + lower_case(host);
-  }
-  return "";
+  const std::unique_ptr<CURLU, void (*)(CURLU*)> parsed(curl_url(), curl_url_cleanup);
+  if (curl_url_set(parsed.get(), CURLUPART_URL, std::string(url).c_str(), 0) != CURLUE_OK) return "";
+  const auto part = [&](CURLUPart which) {
+    char* text = nullptr;
+    curl_url_get(parsed.get(), which, &text, 0);
+    return lower_case(take_text(text));
+  };
+  const std::string scheme = part(CURLUPART_SCHEME);
+  if (scheme != "http" && scheme != "https") return "";
+  const std::string port = part(CURLUPART_PORT);
+  return fmt::format("{}://{}{}{}", scheme, part(CURLUPART_HOST), port.empty() ? "" : ":", port);
 }
 
 }  // namespace stagecoach::hub

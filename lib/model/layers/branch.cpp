@@ -37,8 +37,9 @@ Tensor Branch::forward(Tensor input, Tape& tape, const LayerContext& context) {
   const ConstMatrix residual = tape.input.matrix();
   Tensor output = project_.forward(context.workspace(), tape.mixed.matrix(), mask.active() ? ConstMatrix{} : residual,
                                    tape.project);
-  if (mask.active())
+  if (mask.active()) {
     apply_dropout(context.threads(), mask, context.sequences, output.matrix(), residual, output.matrix());
+  }
   if (!keeps_mixed_) tape.mixed = {};
   return output;
 }

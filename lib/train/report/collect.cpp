@@ -12,8 +12,9 @@ namespace {
 double flops_per_token(const Job& job) {
   const DataShape& data = job.data.shape;
   double flops = 0;
-  for (const auto& layer : job.model->layers())
+  for (const auto& layer : job.model->layers()) {
     flops += layer->cost({data.typical, data.typical, 1, data.target_share}).useful_flops;
+  }
   return ratio(flops, data.typical);
 }
 

@@ -81,8 +81,9 @@ void write_json_report(const Report& report, File& file) {
                {"gflops", report.gflops()},           {"validation", Json::array()},
                {"batching", batching_json(report)},   {"checkpointing", checkpoint_json(report.checkpointing)}};
   for (const RankReport& rank : report.ranks) json["per_rank"].push_back(rank_json(rank));
-  for (const auto& [step, loss] : report.validation_losses())
+  for (const auto& [step, loss] : report.validation_losses()) {
     json["validation"].push_back({{"step", step}, {"loss", loss}});
+  }
 
   // The steps are written one by one: as a tree, a long run's would not fit a tight budget.
   const std::string object = dump_json(json, 1);

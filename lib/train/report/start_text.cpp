@@ -26,8 +26,9 @@ std::string describe_saving(const Settings& settings) {
 void warn_of_idle_options(const Console& console, const Job& job, size_t steps) {
   const Settings& settings = job.settings;
   const auto needs = [&](const std::string& name, bool present, std::string_view other) {
-    if (!present && settings.given.contains(name))
+    if (!present && settings.given.contains(name)) {
       console.warn(fmt::format("--{} does nothing without {}.", name, other));
+    }
   };
   const bool dynamic = settings.dynamic_batching != DynamicBatching::kOff;
   const std::string& schedule = settings.choices.schedule;
@@ -46,8 +47,9 @@ void warn_of_idle_options(const Console& console, const Job& job, size_t steps) 
 }  // namespace
 
 std::string describe_data(const DataSummary& summary, size_t seq_len) {
-  if (!summary.examples)
+  if (!summary.examples) {
     return fmt::format("{} tokens in {}", format_count(summary.tokens), plural(summary.samples, "sequence"));
+  }
   return fmt::format("{}{}, {} tokens, {} targets; {} cut to --seq-len {}; {} left out with no target",
                      plural(summary.samples, "example"),
                      summary.chat_template.empty() ? "" : " in the " + summary.chat_template + " chat template",
@@ -62,8 +64,9 @@ void announce(const Console& console, const Job& job, const Course& course) {
   console.say("Stagecoach {} on {} (OpenBLAS {}, {})", version(), cpu_name(), blas_kernel_name(), simd_name());
   console.say("{}", describe_plan(job.source, *job.model, job.request, job.plan));
   console.say("Data         {}", describe_data(data.summary(), job.seq_len));
-  if (job.validation.dataset)
+  if (job.validation.dataset) {
     console.say("Validation   {}", describe_data(job.validation.dataset->summary(), job.seq_len));
+  }
   console.say("Training     {} from {} weights; learning rate {}", plural(steps, "step"),
               job.source.weights ? "the model's" : "random", describe_rate(course.rate()));
   console.say("Output       {}", describe_saving(settings));

@@ -16,8 +16,9 @@ std::string batching_text(const Report& report) {
       100 * batching.avg_performance);
   if (batching.batch_size_changes == 0) return text;
   Table table({"after step", report.adapted, "reason"});
-  for (const auto& [step, size, reason] : batching.history)
+  for (const auto& [step, size, reason] : batching.history) {
     table.add({std::to_string(step), std::to_string(size), reason});
+  }
   return text + table.text();
 }
 

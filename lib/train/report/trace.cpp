@@ -52,8 +52,9 @@ void Trace::write(const fs::path& path, const std::vector<RankReport>& ranks) {
   constexpr Purpose kPurpose{"the trace"};
   std::vector<size_t> counts;
   gather(world_, events_.size(), counts, kPurpose);
-  if (!world_.is_root())
+  if (!world_.is_root()) {
     return pass_bytes(world_, world_.rank(), 0, std::as_writable_bytes(std::span(events_)), kPurpose);
+  }
 
   write_atomically(path, [&](File& file) {
     TextWriter writer(file);

@@ -45,9 +45,10 @@ void export_trained(World& world, const Job& job, const Worker& worker, const Mo
       sink(buffer.bytes().first(size));
     }
   };
-  if (lora)
+  if (lora) {
     write_folder_atomically(settings.out / "adapter",
                             [&](const fs::path& folder) { write_adapter(folder, model, settings.model, write_layer); });
+  }
   write_folder_atomically(settings.out / "model", [&](const fs::path& folder) {
     write_model(folder, model, description, settings.save_dtype, write_layer);
   });

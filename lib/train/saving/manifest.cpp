@@ -25,7 +25,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(DynamicBatchingState, history, steps, memory_
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LoraSettings, rank, alpha, targets)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RunState, progress, recipe, microbatch_size, planned_steps, batching,
                                    initial_validation_loss, lora, base_model, from_scratch, seed)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Manifest::Tensor, file, checksum)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Manifest::Entry, file, checksum)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Manifest, state, tensors, files)
 
 namespace {
@@ -43,10 +43,11 @@ std::string checksum_of(const fs::path& path) {
 std::string opening(std::string_view rest) { return fmt::format("{{\"checksum\": \"{}\",", to_hex(hash_text(rest))); }
 
 Json read_checked(const fs::path& path) {
-  const std::string text = read_bytes(path, kMaxJsonFileBytes);
+  const std::string text = read_bytes(path, kMostJsonFileBytes);
   const size_t cut = std::min(text.find('\n'), text.size());
-  if (text.substr(0, cut) != opening(std::string_view(text).substr(cut)))
+  if (text.substr(0, cut) != opening(std::string_view(text).substr(cut))) {
     throw InputError("{} fails its checksum", path.string());
+  }
   return parse_json(text, path.string());
 }
 
@@ -70,8 +71,9 @@ Manifest Manifest::read(const fs::path& snapshot) {
     if (json.at("format_version") == kFormatVersion) {
       auto manifest = json.get<Manifest>();
       for (const auto& [name, checksum] : manifest.files) {
-        if (checksum_of(snapshot / name) != checksum)
+        if (checksum_of(snapshot / name) != checksum) {
           throw InputError("{} fails its checksum", (snapshot / name).string());
+        }
       }
       return manifest;
     }

@@ -41,13 +41,13 @@ struct RunState {
 struct Manifest {
   static constexpr int kFormatVersion = 1;
 
-  struct Tensor {
+  struct Entry {
     std::string file;
     std::string checksum;
   };
 
   RunState state;
-  std::map<std::string, Tensor> tensors;
+  std::map<std::string, Entry> tensors;
   /// The checksums of the other files, by their paths in the snapshot.
   std::map<std::string, std::string> files;
 

@@ -61,8 +61,9 @@ void SnapshotTensors::read(const std::string& name, std::span<std::byte> into) {
     throw InputError("{} lacks \"{}\"", part.path().string(), name);
   }
   part.read(stored->second, Dtype::kF32, into);
-  if (to_hex(hash_bytes(into)) != checksum)
+  if (to_hex(hash_bytes(into)) != checksum) {
     throw InputError("\"{}\" in {} fails its checksum", name, part.path().string());
+  }
 }
 
 }  // namespace stagecoach

@@ -101,8 +101,9 @@ void save_snapshot(World& world, const Job& job, const Worker& worker, const Mod
 bool resume_snapshot(World& world, const Console& console, const fs::path& run, Worker& worker, RunState& state,
                      History& history) {
   std::string names;
-  for (const fs::path& path : world.is_root() ? list_snapshots(run) : std::vector<fs::path>())
+  for (const fs::path& path : world.is_root() ? list_snapshots(run) : std::vector<fs::path>()) {
     names += path.string() + '\0';
+  }
   broadcast_list(world, names, {"the list of snapshots"});
 
   std::vector<fs::path> damaged;

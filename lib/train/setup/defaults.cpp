@@ -15,7 +15,7 @@ namespace {
 constexpr size_t kDefaultBatchSize = 16;
 constexpr size_t kDefaultTextLength = 256;
 constexpr size_t kDefaultExampleLength = 1024;
-constexpr size_t kMaxScheduleFileBytes = 256 * kMiB;
+constexpr size_t kMostScheduleFileBytes = 256 * kMiB;
 
 double default_peak(const Settings& settings, const ModelSource& source) {
   if (settings.lora_rank) return 2e-4;
@@ -85,7 +85,7 @@ std::optional<Schedule> read_schedule_file(const std::string& name) {
   if (std::error_code ignored; extension_of(name) != ".csv" && !fs::exists(name, ignored)) {
     throw InputError("--schedule {} is not known. Use {}, auto, or a .csv file.", name, join(names, ", "));
   }
-  return parse_csv(read_text(name, kMaxScheduleFileBytes), name);
+  return parse_csv(read_text(name, kMostScheduleFileBytes), name);
 }
 
 PlanChoices plan_choices(const Settings& settings) {

@@ -12,8 +12,9 @@ Forecast::Forecast(const Console& console, Settings settings) : settings_(std::m
       !settings_.data.empty() && std::ranges::all_of(settings_.data, is_there) && holds_examples(settings_.data);
   source_ = ModelSource::find(settings_.model, examples ? HubFiles::kTokenizer : HubFiles::kConfig, console.notes());
   // Frozen weights keep their file's type, which the config may misstate.
-  if (settings_.lora_rank && !settings_.from_scratch && !source_.folder.empty())
+  if (settings_.lora_rank && !settings_.from_scratch && !source_.folder.empty()) {
     source_.weights = WeightFiles::of_model(source_.folder);
+  }
   const size_t seq_len = sequence_length(settings_, source_, examples);
   data_ = examples ? DataShape::of(
                          open_dataset(data_options(settings_, source_, seq_len), Threads(available_cores()))->summary(),
@@ -31,8 +32,9 @@ std::optional<Deployment> Forecast::deploy_on(const Cluster& cluster) const {
   return recommend(*model_, cluster, plan_choices(settings_), [&](size_t replicas) {
     Settings settings = settings_;
     // A count that the user gave, or one beyond the batch, comes back changed and is passed over.
-    if (!settings.given.contains("replicas"))
+    if (!settings.given.contains("replicas")) {
       settings.replicas = std::min(replicas, step_shape(settings, data_).batch_size);
+    }
     return step_shape(settings, data_);
   });
 }

@@ -101,8 +101,9 @@ std::string draw_chart(const Chart& chart) {
 
   std::string svg = draw_axes(x, left);
   if (std::ranges::any_of(chart.series, &Series::is_share)) {
-    for (const double share : right.ticks())
+    for (const double share : right.ticks()) {
       svg += label(x.end + 8, right(share) + 4, "start", fmt::format("{:.0f}%", 100 * share));
+    }
   }
   std::string keys;
   for (const Series& series : chart.series) {

@@ -56,8 +56,9 @@ std::string charts(const Report& report) {
   const size_t last = last_step(report);
   const auto curve_of = [&](const auto& value) {
     Curve curve(last);
-    for (const StepRecord& record : report.steps)
+    for (const StepRecord& record : report.steps) {
       curve.add(record.step, static_cast<double>(std::invoke(value, record)));
+    }
     return curve;
   };
   const auto simple_chart = [&](std::string_view title, std::string_view colour, const auto& value) {
