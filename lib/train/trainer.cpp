@@ -201,7 +201,7 @@ void Trainer::finish(StopCause stop) {
   const Settings& settings = job_.settings;
   const bool finished = course_.finished(state_.progress);
   const bool exported = !settings.out.empty() && (finished || !settings.snapshots());
-  if (exported) export_trained(world_, job_, *worker_, description_);
+  if (exported) export_trained(world_, console_, job_, *worker_, description_);
   publish_report(finished);
 
   if (exported) console_.say("The model is in {}", (settings.out / "model").string());
@@ -223,7 +223,7 @@ void Trainer::publish_report(bool finished) {
                                  trace_.last_step());
   // Writing the reports then cannot raise the peak that they give.
   worker_.reset();
-  if (!settings.trace.empty()) trace_.write(settings.trace, report.ranks);
+  if (!settings.trace.empty()) trace_.write(console_, settings.trace, report.ranks);
   if (!world_.is_root()) return;
   report.finished = finished;
   report.steps = std::move(history_);

@@ -127,4 +127,21 @@ TEST_CASE("--save-dtype rounds the trained weights to the nearest of that type")
   check_type("f16", Dtype::kF16, "float16", 11);
 }
 
+TEST_CASE("a weight that F16 cannot hold draws a warning, from whichever rank it comes") {
+  const Scratch out;
+  const auto warns = [](const Words& words) {
+    const Outcome outcome = run(words);
+    CHECK(outcome.status == 0);
+    return contains(outcome.err, "warning: --save-dtype f16") && contains(outcome.err, "\"head\"");
+  };
+  // AdamW's first step moves a weight by about the learning rate.
+  const Words training =
+      stagecoach_on(2) + oracle_training("llama") + flags("--steps 1 --schedule 1f1b --save-dtype f16");
+  CHECK(!warns(training + Words{"--out", out / "small", "--lr", "5e4"}));
+  CHECK(warns(training + Words{"--out", out / "large", "--lr", "1e5"}));
+  const Words exporting = stagecoach_on(0) + Words{"export", out / "large", "--out"};
+  CHECK(warns(exporting + Words{out / "f16", "--save-dtype", "f16"}));
+  CHECK(!warns(exporting + Words{out / "bf16", "--save-dtype", "bf16"}));
+}
+
 }  // namespace stagecoach::test

@@ -174,4 +174,15 @@ TEST_CASE("--trace holds each rank's actions in the schedule's order, with none 
   }
 }
 
+TEST_CASE("a trace that is full says at which step it ends") {
+  const Scratch scratch;
+  const Words training = stagecoach_on(0) + oracle_training("llama") + Words{"--trace", scratch / "trace.json"} +
+                         flags("--seq-len 1 --batch-size 1000 --microbatch-size 1 --schedule zb-v --steps");
+  CHECK(!contains(run(training + Words{"1"}).err, "--trace"));
+  const Outcome outcome = run(training + Words{"8"});
+  const size_t last = read_json_object(scratch / "trace.json")["traceEvents"].back()["args"]["step"];
+  CHECK(last < 8);
+  CHECK(contains(outcome.err, "whole only up to step " + std::to_string(last) + "."));
+}
+
 }  // namespace stagecoach::test

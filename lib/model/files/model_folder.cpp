@@ -1,5 +1,8 @@
 #include "model/files/model_folder.h"
 
+#include <fmt/core.h>
+
+#include <algorithm>
 #include <cmath>
 #include <nlohmann/json.hpp>
 
@@ -10,13 +13,25 @@
 namespace stagecoach {
 namespace {
 
-void write_weights(const fs::path& path, const Model& model, const WeightStream& stream, LayerWriter write_layer) {
+bool has_infinity(std::span<const std::byte> f16) {
+  const std::span halves(reinterpret_cast<const std::uint16_t*>(f16.data()), f16.size() / 2);
+  return std::ranges::any_of(halves, [](std::uint16_t half) { return (half & 0x7fff) == 0x7c00; });
+}
+
+/// Returns a layer that has a weight beyond F16's range, if that is the stream's type.
+std::optional<size_t> write_weights(const fs::path& path, const Model& model, const WeightStream& stream,
+                                    LayerWriter write_layer) {
   File file = File::create(path);
   file.append(stream.header(model));
+  std::optional<size_t> overflowed;
   for (const auto& layer : model.layers()) {
-    write_layer(*layer, stream, [&](std::span<const std::byte> piece) { file.append(piece); });
+    write_layer(*layer, stream, [&](std::span<const std::byte> piece) {
+      if (stream.dtype == Dtype::kF16 && has_infinity(piece)) overflowed = layer->index();
+      file.append(piece);
+    });
   }
   file.sync();
+  return overflowed;
 }
 
 std::string adapter_config(const Model& model, const std::string& base) {
@@ -38,10 +53,16 @@ std::string adapter_config(const Model& model, const std::string& base) {
 
 }  // namespace
 
-void write_model(const fs::path& folder, const Model& model, const ModelDescription& description, Dtype dtype,
-                 LayerWriter write_layer) {
-  write_weights(folder / kWeightsFile, model, {.dtype = dtype}, write_layer);
+std::optional<std::string> write_model(const fs::path& folder, const Model& model, const ModelDescription& description,
+                                       Dtype dtype, LayerWriter write_layer) {
+  const std::optional<size_t> overflowed = write_weights(folder / kWeightsFile, model, {.dtype = dtype}, write_layer);
   description.write(folder, dtype);
+  if (!overflowed) return std::nullopt;
+  return fmt::format(
+      "--save-dtype f16 cannot hold weights beyond 65,504, and the layer \"{}\" has some, so they are saved as "
+      "infinite. "
+      "Save the model again as bf16 or f32.",
+      layer_name(model.spec(), *overflowed));
 }
 
 void write_adapter(const fs::path& folder, const Model& model, const std::string& base, LayerWriter write_layer) {

@@ -10,9 +10,9 @@ namespace stagecoach {
 /// Gives the sink one layer's part of the stream.
 using LayerWriter = FunctionRef<void(Layer&, const WeightStream&, ByteSink)>;
 
-/// As `transformers` loads it.
-void write_model(const fs::path& folder, const Model& model, const ModelDescription& description, Dtype dtype,
-                 LayerWriter write_layer);
+/// As `transformers` loads it. Returns a warning if some weight is too large for `dtype`.
+std::optional<std::string> write_model(const fs::path& folder, const Model& model, const ModelDescription& description,
+                                       Dtype dtype, LayerWriter write_layer);
 
 /// As `peft` loads it onto the model named `base`.
 void write_adapter(const fs::path& folder, const Model& model, const std::string& base, LayerWriter write_layer);

@@ -38,6 +38,7 @@ Trace::Trace(World& world, bool all_steps) : world_(world), offset_(clock_offset
 }
 
 void Trace::add_step(size_t step, std::span<const Span> actions, double optimizer_seconds) {
+  latest_step_ = step;
   last_step_.clear();
   for (const Span& span : actions) last_step_.push_back({span.action, span.start + offset_, span.end + offset_});
   recording_ = recording_ && (events_.empty() || events_.size() + actions.size() < kMostTraceBytes / sizeof(Event));
@@ -47,7 +48,7 @@ void Trace::add_step(size_t step, std::span<const Span> actions, double optimize
   events_.push_back({step, {{}, now - optimizer_seconds, now}, true});
 }
 
-void Trace::write(const fs::path& path, const std::vector<RankReport>& ranks) {
+void Trace::write(const Console& console, const fs::path& path, const std::vector<RankReport>& ranks) {
   // One rank's events at a time, so that rank 0's memory does not grow with the ranks.
   constexpr Purpose kPurpose{"the trace"};
   std::vector<size_t> counts;
@@ -56,6 +57,7 @@ void Trace::write(const fs::path& path, const std::vector<RankReport>& ranks) {
     return pass_bytes(world_, world_.rank(), 0, std::as_writable_bytes(std::span(events_)), kPurpose);
   }
 
+  size_t last_whole_step = latest_step_;
   write_atomically(path, [&](File& file) {
     TextWriter writer(file);
     writer.write(R"({"displayTimeUnit": "ms", "traceEvents": [)");
@@ -64,10 +66,15 @@ void Trace::write(const fs::path& path, const std::vector<RankReport>& ranks) {
       if (rank > 0) pass_bytes(world_, rank, 0, std::as_writable_bytes(std::span(events_)), kPurpose);
       writer.write((rank == 0 ? "\n" : ",\n") + track_json(ranks[rank]));
       for (const Event& event : events_) writer.write(",\n" + event.json(rank));
+      if (!events_.empty()) last_whole_step = std::min(last_whole_step, events_.back().step);
     }
     writer.write("\n]}\n");
     writer.flush();
   });
+  if (last_whole_step < latest_step_) {
+    console.warn(fmt::format("--trace keeps {} of events a rank, so {} is whole only up to step {}.",
+                             format_bytes(kMostTraceBytes), path.string(), last_whole_step));
+  }
 }
 
 }  // namespace stagecoach

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "comm/world.h"
+#include "train/console.h"
 #include "train/report/report.h"
 
 namespace stagecoach {
@@ -18,8 +19,8 @@ class Trace {
   void add_step(size_t step, std::span<const Span> actions, double optimizer_seconds);
   const std::vector<Span>& last_step() const { return last_step_; }
 
-  /// Rank 0 writes all the ranks' tracks in Chrome's trace format, which Perfetto opens.
-  void write(const fs::path& path, const std::vector<RankReport>& ranks);
+  /// Rank 0 writes all the ranks' tracks in Chrome's trace format, which Perfetto opens, and warns if some are cut.
+  void write(const Console& console, const fs::path& path, const std::vector<RankReport>& ranks);
 
  private:
   struct Event {
@@ -34,6 +35,7 @@ class Trace {
   /// What turns this rank's `steady_seconds` into seconds since the trace began.
   double offset_;
   bool recording_;
+  size_t latest_step_ = 0;
   std::vector<Event> events_;
   std::vector<Span> last_step_;
 };

@@ -18,7 +18,8 @@ ModelDescription describe_export(const Job& job) {
   return description;
 }
 
-void export_trained(World& world, const Job& job, const Worker& worker, const ModelDescription& description) {
+void export_trained(World& world, const Console& console, const Job& job, const Worker& worker,
+                    const ModelDescription& description) {
   constexpr Purpose kPurpose{"the weights to export"};
   const Model& model = *job.model;
   const Settings& settings = job.settings;
@@ -50,7 +51,8 @@ void export_trained(World& world, const Job& job, const Worker& worker, const Mo
                             [&](const fs::path& folder) { write_adapter(folder, model, settings.model, write_layer); });
   }
   write_folder_atomically(settings.out / "model", [&](const fs::path& folder) {
-    write_model(folder, model, description, settings.save_dtype, write_layer);
+    const auto warning = write_model(folder, model, description, settings.save_dtype, write_layer);
+    if (warning) console.warn(*warning);
   });
 }
 

@@ -42,7 +42,9 @@ void export_one(const Console& console, const ExportRequest& request, const fs::
     layer.release();
   };
   write_folder_atomically(request.out, [&](const fs::path& folder) {
-    write_model(folder, model, description, request.dtype, write_layer);
+    if (const auto warning = write_model(folder, model, description, request.dtype, write_layer)) {
+      console.warn(*warning);
+    }
     if (!state.lora) return;
     require_base(kWeightsKey, combine_hashes(hashes));
     // `transformers` would apply an adapter that lay beside the merged weights a second time.
