@@ -109,6 +109,13 @@ TEST_CASE_FIXTURE(MockHub, "progress is whole lines, one to an interval") {
     fetch();
     CHECK(lines.size() == 1);
   }
+  SUBCASE("but a large file shows its start and its end") {
+    settings.progress_seconds = 3600;
+    files[kWeights].resize(8 * kMiB);
+    fetch();
+    CHECK(lines.size() == 3);
+    CHECK(contains(lines.back(), "8.00 MiB of 8.00 MiB (100%)"));
+  }
   SUBCASE("no interval") {
     settings.progress_seconds = 0;
     fetch();

@@ -14,6 +14,15 @@ namespace {
 
 constexpr size_t kMostConfigBytes = 16 * kMiB;
 
+/// `folder` would hold a model if it were the `--out` of a run that had finished.
+void refuse_unfinished_run(const fs::path& folder) {
+  if (!is_there(folder / "metrics.jsonl") || is_there(folder / "model")) return;
+  throw InputError(
+      "--model: the run in {0} has no model folder, which is written only when it finishes. Carry it on with --resume, "
+      "or use its last snapshot: stagecoach export --from {0} --out DIR",
+      folder.string());
+}
+
 fs::path locate(const std::string& name, HubFiles files, const HubProgress& progress) {
   std::error_code ignored;
   if (fs::is_directory(name, ignored)) {
@@ -24,6 +33,7 @@ fs::path locate(const std::string& name, HubFiles files, const HubProgress& prog
           "--lora-init.",
           name);
     }
+    refuse_unfinished_run(name);
     const fs::path inside = fs::path(name) / "model";
     const bool is_run = fs::exists(inside / "config.json", ignored);
     throw InputError("--model: the folder {} has no config.json. Name a Hugging Face model's folder{}.", name,
@@ -31,6 +41,10 @@ fs::path locate(const std::string& name, HubFiles files, const HubProgress& prog
   }
   if (fs::exists(name, ignored)) {
     throw InputError("--model: {} is a file. Name the folder that holds config.json.", name);
+  }
+  // RUN/model looks like a name on the hub.
+  if (const fs::path path = (fs::path(name) / "").parent_path(); path.filename() == "model" && path.has_parent_path()) {
+    refuse_unfinished_run(path.parent_path());
   }
   if (is_hub_id(name)) return fetch_model(name, files, HubSettings::from_environment(), progress);
   throw InputError(

@@ -11,6 +11,8 @@ namespace stagecoach::hub {
 namespace {
 
 constexpr std::chrono::milliseconds kLockPoll(100);
+/// The start and the end of a file this large are shown however soon they come.
+constexpr size_t kLargeFileBytes = 8 * kMiB;
 
 bool has_size(const fs::path& path, size_t size) {
   std::error_code error;
@@ -68,7 +70,8 @@ void extend(File& draft, const RemoteFile& file, Remote& remote, ProgressLog& pr
     draft.append(piece);
     if (draft.size() != at + piece.size()) fail_as_shared(draft);
     received += piece.size();
-    if (!progress.due()) return;
+    const bool first_or_last = received == piece.size() || at + piece.size() == file.size;
+    if (!progress.due() && !(first_or_last && file.size >= kLargeFileBytes)) return;
     // A rate over the first moment would be noise.
     const double seconds = clock.seconds();
     const std::string rate =
