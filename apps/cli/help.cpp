@@ -8,6 +8,7 @@
 #include <sstream>
 
 #include "base/strings.h"
+#include "model/architectures/presets.h"
 
 namespace stagecoach {
 namespace {
@@ -36,13 +37,14 @@ std::string roff(const std::string& text) {
   return "\\&" + replace_all_copy(replace_all_copy(text, "\\", "\\e"), "-", "\\-");
 }
 
-/// What completes an option's value: the lower-case words in its form, and files where it names them.
+/// What completes an option's value: the lower-case words in its form, and files or presets where it names them.
 std::string completion_of(const Option& option) {
   std::vector<std::string> words;
   bool files = false;
   for (const std::string_view part : split(option.form, '|')) {
     files |= part.starts_with("FILE") || part.starts_with("DIR");
     if (lower_case(part) == part) words.emplace_back(part);
+    if (part == "PRESET") words.push_back(join(preset_names(), " "));
   }
   return fmt::format("words='{}'{}", join(words, " "), files ? "; files=-f" : "");
 }

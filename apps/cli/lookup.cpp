@@ -3,11 +3,26 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
 #include <numeric>
 #include <utility>
 
 namespace stagecoach {
 namespace {
+
+/// What other trainers call our options.
+constexpr std::array<std::pair<std::string_view, std::string_view>, 10> kSynonyms{{
+    {"--learning-rate", "--lr"},
+    {"--output", "--out"},
+    {"--output-dir", "--out"},
+    {"--max-steps", "--steps"},
+    {"--num-train-epochs", "--epochs"},
+    {"--dataset", "--data"},
+    {"--seq-length", "--seq-len"},
+    {"--global-batch-size", "--batch-size"},
+    {"--max-grad-norm", "--clip"},
+    {"--max-new-tokens", "--max-tokens"},
+}};
 
 size_t edit_distance(std::string_view a, std::string_view b) {
   std::vector<size_t> row(b.size() + 1);
@@ -45,7 +60,11 @@ std::string unknown_option(const Command& command, std::string_view flag) {
 
 std::string suggestion(std::string_view word, const std::vector<std::string>& known) {
   const auto distance = [&](const std::string& name) {
-    return word.size() > 4 && name.starts_with(word) ? 1 : edit_distance(word, name);
+    size_t least = word.size() > 4 && name.starts_with(word) ? 1 : edit_distance(word, name);
+    for (const auto& [theirs, ours] : kSynonyms) {
+      if (ours == name) least = std::min(least, edit_distance(word, theirs));
+    }
+    return least;
   };
   const auto nearest = std::ranges::min_element(known, {}, distance);
   return distance(*nearest) <= 2 ? fmt::format(" Did you mean {}?", *nearest) : "";

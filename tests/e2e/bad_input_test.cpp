@@ -57,6 +57,7 @@ TEST_CASE("bad options are refused with the values that would work") {
                  {{"--val-data", ""}, {"--val-data cannot be ''"}},
                  {flags("-n 2"), {"mpirun -n"}},
                  {flags("--sedd 1"), {"--sedd", "Did you mean --seed?"}},
+                 {flags("--learning_rate 1"), {"Did you mean --lr?"}},
                  {flags("--steps"), {"--steps needs a value"}},
                  {flags("--steps --resume"), {"--steps needs a value"}},
                  {flags("--steps 2 3"), {"3 belongs to no option"}}});
