@@ -64,6 +64,17 @@ std::vector<fs::path> cgroup_folders(std::string_view controller) {
   return folders;
 }
 
+/// Empty if it cannot be known. Process 0 is this thread.
+std::vector<int> cpus_of(pid_t process) {
+  std::vector<int> cpus;
+  cpu_set_t mask;
+  if (sched_getaffinity(process, sizeof mask, &mask) != 0) return cpus;
+  for (int cpu = 0; cpu < CPU_SETSIZE; ++cpu) {
+    if (CPU_ISSET(cpu, &mask)) cpus.push_back(cpu);
+  }
+  return cpus;
+}
+
 /// With OMP_PROC_BIND set, OpenMP narrows this thread's mask to one place, and alone remembers the rest.
 std::vector<int> allowed_cpus() {
   std::vector<int> cpus;
@@ -72,12 +83,17 @@ std::vector<int> allowed_cpus() {
     cpus.resize(known + static_cast<size_t>(omp_get_place_num_procs(place)));
     omp_get_place_proc_ids(place, cpus.data() + known);
   }
-  cpu_set_t mask;
-  if (!cpus.empty() || sched_getaffinity(0, sizeof mask, &mask) != 0) return cpus;
-  for (int cpu = 0; cpu < CPU_SETSIZE; ++cpu) {
-    if (CPU_ISSET(cpu, &mask)) cpus.push_back(cpu);
+  return cpus.empty() ? cpus_of(0) : cpus;
+}
+
+std::vector<size_t> physical_cores(const std::vector<int>& cpus) {
+  std::set<size_t> cores;
+  for (const int cpu : cpus) {
+    const std::string siblings = fmt::format("/sys/devices/system/cpu/cpu{}/topology/thread_siblings_list", cpu);
+    cores.insert(KernelFile(siblings.c_str()).number(static_cast<size_t>(cpu)));
   }
-  return cpus;
+  if (cores.empty()) cores.insert(0);
+  return {cores.begin(), cores.end()};
 }
 
 }  // namespace
@@ -94,15 +110,9 @@ std::string cpu_name() {
   return rest.empty() ? "unknown CPU" : std::string(rest.substr(0, rest.find('\n')));
 }
 
-std::vector<size_t> allowed_cores() {
-  std::set<size_t> cores;
-  for (const int cpu : allowed_cpus()) {
-    const std::string siblings = fmt::format("/sys/devices/system/cpu/cpu{}/topology/thread_siblings_list", cpu);
-    cores.insert(KernelFile(siblings.c_str()).number(static_cast<size_t>(cpu)));
-  }
-  if (cores.empty()) cores.insert(0);
-  return {cores.begin(), cores.end()};
-}
+std::vector<size_t> allowed_cores() { return physical_cores(allowed_cpus()); }
+
+size_t parent_cores() { return physical_cores(cpus_of(getppid())).size(); }
 
 size_t core_quota() {
   size_t cores = kUnlimited;

@@ -12,6 +12,8 @@ std::string cpu_name();
 
 /// The physical cores that this process may run on, each named by its first hardware thread.
 std::vector<size_t> allowed_cores();
+/// How many the process that started this one may run on.
+size_t parent_cores();
 /// The cores' worth of time that this process's cgroups allow it and its neighbours: very large if unlimited.
 size_t core_quota();
 /// Threads for a process that has the host to itself.

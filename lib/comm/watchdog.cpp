@@ -126,7 +126,10 @@ std::string Watchdog::termination_message() const {
   for (size_t rank = 0; rank < farewells_.size(); ++rank) {
     if (!farewells_[rank]) silent.push_back(describe(rank));
   }
-  if (silent.empty()) return "ended by SIGTERM. To stop after a snapshot, send SIGUSR1 instead.";
+  if (silent.empty()) {
+    return "ended by Ctrl-C or SIGTERM, which save nothing. To save a run and stop it, make a file named STOP in its "
+           "--out folder, or send SIGUSR1.";
+  }
   silent.resize(std::min<size_t>(silent.size(), 8));
   return fmt::format(
       "{} died or stopped answering, so the job ends. If it was killed for memory, lower --memory-budget.",

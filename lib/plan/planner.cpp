@@ -89,7 +89,7 @@ std::string reason_for(const Plan& chosen, const std::vector<Plan>& plans) {
   }
   if (!chosen.fits()) return "none fits, and it comes nearest";
   if (others.empty()) return "the only one with this many stages";
-  return "the least memory within 2% of the fastest; time under " + join(others, ", ");
+  return "the least memory within 2% of the fastest; the others' step times against it: " + join(others, ", ");
 }
 
 Plan choose(std::vector<Plan> plans) {

@@ -94,9 +94,13 @@ void Trainer::begin() {
 
 void Trainer::carry_on(size_t planned_steps) {
   const Settings& settings = job_.settings;
+  const std::string_view length = settings.steps ? "--steps" : "--epochs";
   if (course_.overrun(state_.progress)) {
     throw InputError("--resume: the run has already taken {}, which is past its end. Raise {}.",
-                     plural(state_.progress.step, "step"), settings.steps ? "--steps" : "--epochs");
+                     plural(state_.progress.step, "step"), length);
+  }
+  if (course_.finished(state_.progress)) {
+    console_.say("The run has already finished. To train further, raise {}.", length);
   }
   if (settings.decay != Decay::kConstant && planned_steps != state_.planned_steps) {
     console_.warn(fmt::format("the run was to take {} and now takes {}, so the learning rate follows a new curve.",

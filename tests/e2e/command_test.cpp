@@ -1,5 +1,6 @@
 #include <doctest/doctest.h>
 
+#include "base/machine.h"
 #include "e2e/commands.h"
 
 namespace stagecoach::test {
@@ -36,8 +37,9 @@ TEST_CASE("--model and --data alone train, and the user sees each part of the ru
   const std::string out =
       output_of(stagecoach_on(2) + Words{"train", "--model", oracle("llama/model"), "--data", oracle("text.txt")});
   size_t at = 0;
-  for (const std::string_view part : {"learning rate 2e-05", "nothing is saved", "step 1/4  loss 5.", "step 4/4",
-                                      "Batching report", "Checkpoint report", "Weights hash: "}) {
+  for (const std::string_view part :
+       {"learning rate 2e-05", "nothing is saved", "step 1/4  loss 5.", "step 4/4", "Batching report",
+        "Checkpoint report", "Loss: 5.", " at step 4\n", "Weights hash: "}) {
     INFO(part, "\n", out);
     at = out.find(part, at);
     REQUIRE(at != std::string::npos);
@@ -146,6 +148,34 @@ TEST_CASE("an option that does nothing in this run draws a warning") {
   const Outcome quiet = run(training + idle + needed + Words{out.path()});
   CHECK(quiet.status == 0);
   CHECK(!contains(quiet.err, "warning: --"));
+}
+
+TEST_CASE("a binding that leaves half the host idle draws a warning, unless the threads were chosen") {
+  const Words training = flags("train --model gpt-tiny --steps 1 --batch-size 1 --data") + Words{oracle("text.txt")};
+  const auto warns = [&](const std::string& binding, const Words& options) {
+    const Words launcher{mpirun_words().front(), "--allow-run-as-root", "-n", "1", "--bind-to", binding};
+    const Outcome outcome = run(launcher + stagecoach_on(0) + training + options);
+    CHECK(outcome.status == 0);
+    return contains(outcome.err, "bound the job to 1 of the");
+  };
+  CHECK(warns("core", {}) == (available_cores() > 1));
+  CHECK(!warns("core", flags("--threads 1")));
+  CHECK(!warns("none", {}));
+}
+
+TEST_CASE("bash completes commands, options and their values") {
+  const Scratch scratch;
+  const fs::path script = scratch.write("completion", output_of(stagecoach_on(0) + flags("manual --format bash")));
+  const auto completions = [&](std::string_view line) {
+    const std::string complete =
+        R"(. "$0"; COMP_WORDS=(stagecoach "$@") COMP_CWORD=$#; _stagecoach; echo "${COMPREPLY[*]}")";
+    return output_of(Words{"env", "--chdir", scratch.path(), "bash", "-c", complete, script} + flags(line));
+  };
+  CHECK(completions("tr") == "train\n");
+  CHECK(completions("train --lora-r") == "--lora-rank\n");
+  CHECK(completions("train --schedule zb") == "zb-h1 zb-v\n");
+  CHECK(completions("train --model llama") == "llama-tiny llama-small\n");
+  CHECK(completions("train --data comp") == "completion\n");
 }
 
 TEST_CASE("--help and --version print once") {

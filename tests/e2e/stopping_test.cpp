@@ -64,6 +64,33 @@ TEST_CASE("a STOP file pauses the run, and is gone for the next launch") {
   check_stopped(job, saved, "the STOP file", "paused");
 }
 
+TEST_CASE("Ctrl-C says that it saves nothing, and the next launch that it starts again") {
+  const SavedRun saved;
+  Process job(saved.command({2, endless()}));
+  job.await_output("step 1/");
+  kill(job.id(), SIGINT);
+  const Outcome interrupted = job.finish();
+  CHECK(interrupted.status != 0);
+  CHECK(contains(interrupted.err, "Ctrl-C or SIGTERM, which save nothing"));
+  CHECK(contains(run(saved.command()).out, "so the run starts at step 1"));
+
+  const std::string again = run(saved.command()).out;
+  CHECK(contains(again, "The run has already finished"));
+  CHECK(!contains(again, "Checkpoint report"));
+  CHECK(contains(again, "Weights hash"));
+}
+
+TEST_CASE("the model of a stopped run is not sought on the hub") {
+  const Scratch site;
+  const SavedRun saved({}, site / "run");
+  saved.launch({0, {"--time-limit", "0.001s"}});
+  for (const std::string name : {"run/model", "run/model/", "run"}) {
+    check_failure(run(Words{"env", "--chdir", site.path(), "HF_HUB_OFFLINE=1"} + stagecoach_on(0) +
+                      Words{"generate", "--model", name, "--prompt", "a"}),
+                  2, {"--resume", "stagecoach export --from run "});
+  }
+}
+
 TEST_CASE("--time-limit stops a run that would pass it, and no other") {
   const SavedRun saved;
   Process job(saved.command({2, endless() + Words{"--time-limit", "2s"}}));

@@ -33,6 +33,7 @@ TEST_CASE("ranks share their host's cores and memory") {
   CHECK(threads_of({rank_on("a", {0, 4}), rank_on("a", {4, 8}), rank_on("a", {0, 4})}) == Sizes{2, 4, 2});
   Surroundings rationed = unbound;
   rationed.core_quota = 4;
+  rationed.unbound_cores = 64;
   CHECK(threads_of({rationed, rationed}) == Sizes{2, 2});
 
   Surroundings told = rank_on("b", {0, 4});
@@ -53,6 +54,7 @@ TEST_CASE("each waste of a host gets one warning, with its remedy") {
   std::string remedy;
   SUBCASE("threads bound to fewer cores") { ranks[0].threads = ranks[1].threads = 4, remedy = "--bind-to none"; }
   SUBCASE("more ranks than cores") { ranks.assign(3, rank_on("a", {0, 2})), remedy = "a runs 3 threads on 2 cores"; }
+  SUBCASE("idle cores") { ranks[0].unbound_cores = 3, ranks[1].unbound_cores = 64, remedy = "2 of the 64 cores of b"; }
   SUBCASE("a fallback kernel") { ranks[1].better_blas_kernel = "Haswell", remedy = "OPENBLAS_CORETYPE=Haswell"; }
   SUBCASE("a budget beyond the host") { ranks[1].budget_bytes = 2 * kGiB, remedy = "--memory-budget"; }
   const std::vector<std::string> warnings = share_hosts(ranks).warnings;

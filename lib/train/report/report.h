@@ -92,11 +92,12 @@ struct Report {
   /// The median over the steps after the first.
   double tokens_per_second() const;
   double gflops() const { return tokens_per_second() * flops_per_token / 1e9; }
-  /// (step, loss), with the initial one at step 0.
+  /// (step, loss). The validation before training is at step 0.
+  std::vector<std::pair<size_t, double>> training_losses() const;
   std::vector<std::pair<size_t, double>> validation_losses() const;
 };
 
-/// The batching report, the checkpoint report, the ranks' table and the hash, for a terminal.
+/// The batching report, the checkpoint report, the ranks' table and the result, for a terminal.
 std::string report_text(const Report& report);
 void write_json_report(const Report& report, File& file);
 void write_html_report(const Report& report, File& file);

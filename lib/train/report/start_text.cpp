@@ -15,11 +15,15 @@ std::string describe_rate(const LearningRate& rate) {
   return fmt::format("{:g}, {} down to {:g}{}", rate.peak, to_string(rate.decay), rate.least, warmup);
 }
 
-std::string describe_saving(const Settings& settings) {
+std::string describe_saving(const Settings& settings, const Model& model) {
   if (settings.out.empty()) return "nothing is saved: give --out DIR to keep the model";
   const std::string interval = settings.save_every ? plural(*settings.save_every, "step") : "15 minutes or so";
-  return fmt::format("{}, {}", (settings.out / "model").string(),
-                     settings.snapshots() ? "with a snapshot every " + interval : "without snapshots");
+  // A weight and AdamW's two moments.
+  const std::string snapshot = format_bytes(float_bytes(3, model.trained_parameters()));
+  return fmt::format(
+      "{} ({}) at the end, {}", (settings.out / "model").string(),
+      format_bytes(model.own_parameters() * size_of(settings.save_dtype)),
+      settings.snapshots() ? fmt::format("with a snapshot ({}) every {}", snapshot, interval) : "without snapshots");
 }
 
 /// A script may well give these to every run, so they are not refused.
@@ -69,7 +73,7 @@ void announce(const Console& console, const Job& job, const Course& course) {
   }
   console.say("Training     {} from {} weights; learning rate {}", plural(steps, "step"),
               job.source.weights ? "the model's" : "random", describe_rate(course.rate()));
-  console.say("Output       {}", describe_saving(settings));
+  console.say("Output       {}", describe_saving(settings, *job.model));
   if (data.summary().examples && settings.preview > 0) {
     console.say("\n{}",
                 preview(data, Tokenizer::load(job.source.folder, job.source.spec.vocab_size), settings.preview));

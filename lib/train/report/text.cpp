@@ -10,7 +10,8 @@ std::string batching_text(const Report& report) {
   std::string text = fmt::format(
       "Batching report (--dynamic-batching {})\n"
       "  {} {} after {}, with {}\n"
-      "  mean memory use {:.1f}% of the budget, memory efficiency {:.2f}, mean performance {:.1f}%\n",
+      "  memory: on average the fullest rank used {:.1f}% of its budget, an efficiency of {:.2f}\n"
+      "  performance: on average the ranks computed for {:.1f}% of a step\n",
       report.dynamic_batching, report.adapted, batching.current_batch_size, plural(batching.step_count, "step"),
       plural(batching.batch_size_changes, "change"), 100 * batching.avg_memory_usage, batching.memory_efficiency,
       100 * batching.avg_performance);
@@ -25,8 +26,9 @@ std::string batching_text(const Report& report) {
 std::string checkpoint_text(const CheckpointReport& checkpoints) {
   const std::string heading = fmt::format("Checkpoint report (--checkpoint-activations {})\n", checkpoints.policy);
   if (checkpoints.recomputations == 0) {
-    return heading + fmt::format("  nothing was recomputed: the blocks kept all {} of their activations\n",
-                                 format_bytes(checkpoints.memory_bytes));
+    return heading +
+           fmt::format("  nothing was recomputed to save memory: the blocks kept all {} of their activations\n",
+                       format_bytes(checkpoints.memory_bytes));
   }
   Table table({"rank", "layer", "kept", "saved", "recomputed", "cost"});
   for (const auto& [rank, name, ledger] : checkpoints.segments) {
@@ -56,11 +58,27 @@ std::string ranks_text(const Report& report) {
   return "Ranks\n" + table.text();
 }
 
+/// From the first measurement to the last.
+std::string loss_line(std::string_view name, const std::vector<std::pair<size_t, double>>& losses) {
+  if (losses.empty()) return "";
+  const auto at = [](const std::pair<size_t, double>& point) {
+    const auto [step, loss] = point;
+    return fmt::format("{:.4f} {}", loss, step == 0 ? "before training" : "at step " + format_count(step));
+  };
+  return fmt::format("{}: {}{}\n", name, at(losses.front()), losses.size() > 1 ? ", " + at(losses.back()) : "");
+}
+
 }  // namespace
 
 std::string report_text(const Report& report) {
-  return fmt::format("\n{}\n{}\n{}\nSpeed: {} tokens/s, {:.1f} GFLOP/s\nWeights hash: {}\n", batching_text(report),
-                     checkpoint_text(report.checkpointing), ranks_text(report),
+  std::string text = "\n";
+  // A launch of a finished run takes no step, and so measures nothing.
+  if (report.ranks.front().measured.compute_seconds > 0) {
+    text +=
+        fmt::format("{}\n{}\n{}\n", batching_text(report), checkpoint_text(report.checkpointing), ranks_text(report));
+  }
+  return text + loss_line("Loss", report.training_losses()) + loss_line("Validation loss", report.validation_losses()) +
+         fmt::format("Speed: {} tokens/s, {:.1f} GFLOP/s\nWeights hash: {}\n",
                      format_count(static_cast<size_t>(report.tokens_per_second())), report.gflops(),
                      report.weights_hash);
 }

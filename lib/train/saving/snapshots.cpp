@@ -121,7 +121,10 @@ bool resume_snapshot(World& world, const Console& console, const fs::path& run, 
     console.say("Resuming after step {}, from {}", state.progress.step, snapshot.string());
     return true;
   }
-  if (damaged.empty()) return false;
+  if (damaged.empty()) {
+    console.say("There is no snapshot in {} to resume from, so the run starts at step 1.", run.string());
+    return false;
+  }
   throw InputError(
       "--resume: no snapshot in {} is whole. Restore one from a backup, or start afresh with another --out.",
       run.string());

@@ -9,6 +9,7 @@
 #include <sstream>
 
 #include "base/machine.h"
+#include "base/strings.h"
 #include "base/units.h"
 #include "comm/collectives.h"
 #include "kernels/cpu.h"
@@ -17,7 +18,7 @@ namespace stagecoach {
 
 template <typename Archive>
 void serialize(Archive& archive, Surroundings& rank, unsigned /*version*/) {
-  archive& rank.host& rank.cores& rank.core_quota& rank.host_bytes;
+  archive& rank.host& rank.cores& rank.unbound_cores& rank.core_quota& rank.host_bytes;
   archive& rank.threads& rank.budget_bytes& rank.blas_kernel& rank.better_blas_kernel;
 }
 
@@ -67,6 +68,12 @@ std::vector<std::string> warnings_for(const std::vector<Surroundings>& ranks, co
                  "--memory-budget, over all its ranks, is more than the {} that {} has. Lower it, or leave it out.",
                  format_bytes(found.host_bytes), found.host));
     }
+    if (const size_t unbound = std::min(found.unbound_cores, found.core_quota);
+        found.threads == 0 && 2 * cores <= unbound) {
+      warnings.try_emplace(
+          4, fmt::format("mpirun bound the job to {} of the {} cores of {}. To use them all, give it --bind-to none.",
+                         cores, unbound, found.host));
+    }
   }
   std::vector<std::string> lines;
   lines.reserve(warnings.size());
@@ -79,6 +86,7 @@ std::vector<std::string> warnings_for(const std::vector<Surroundings>& ranks, co
 Surroundings Surroundings::here(const Settings& settings) {
   return {host_name(),
           allowed_cores(),
+          environment("OMPI_COMM_WORLD_RANK") ? parent_cores() : 0,
           stagecoach::core_quota(),
           host_memory_bytes(),
           settings.threads.value_or(0),

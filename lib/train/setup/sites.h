@@ -8,6 +8,8 @@ namespace stagecoach {
 struct Surroundings {
   std::string host;
   std::vector<size_t> cores;
+  /// Those that `mpirun` could have given it; 0 if something else started it.
+  size_t unbound_cores = 0;
   size_t core_quota = 0;
   size_t host_bytes = 0;
   /// 0 where the user did not say.
