@@ -22,13 +22,6 @@ double Report::tokens_per_second() const {
   return (speeds[(speeds.size() - 1) / 2] + speeds[speeds.size() / 2]) / 2;
 }
 
-std::vector<std::pair<size_t, double>> Report::training_losses() const {
-  std::vector<std::pair<size_t, double>> losses;
-  losses.reserve(steps.size());
-  for (const StepRecord& record : steps) losses.emplace_back(record.step, record.loss);
-  return losses;
-}
-
 std::vector<std::pair<size_t, double>> Report::validation_losses() const {
   std::vector<std::pair<size_t, double>> losses;
   if (initial_validation_loss) losses.emplace_back(0, *initial_validation_loss);

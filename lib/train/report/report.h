@@ -92,8 +92,7 @@ struct Report {
   /// The median over the steps after the first.
   double tokens_per_second() const;
   double gflops() const { return tokens_per_second() * flops_per_token / 1e9; }
-  /// (step, loss). The validation before training is at step 0.
-  std::vector<std::pair<size_t, double>> training_losses() const;
+  /// (step, loss), with the initial one at step 0.
   std::vector<std::pair<size_t, double>> validation_losses() const;
 };
 

@@ -58,14 +58,13 @@ std::string ranks_text(const Report& report) {
   return "Ranks\n" + table.text();
 }
 
-/// From the first measurement to the last.
-std::string loss_line(std::string_view name, const std::vector<std::pair<size_t, double>>& losses) {
-  if (losses.empty()) return "";
-  const auto at = [](const std::pair<size_t, double>& point) {
+/// `first` and `last` are (step, loss), and step 0 is before training.
+std::string loss_line(std::string_view name, std::pair<size_t, double> first, std::pair<size_t, double> last) {
+  const auto at = [](std::pair<size_t, double> point) {
     const auto [step, loss] = point;
     return fmt::format("{:.4f} {}", loss, step == 0 ? "before training" : "at step " + format_count(step));
   };
-  return fmt::format("{}: {}{}\n", name, at(losses.front()), losses.size() > 1 ? ", " + at(losses.back()) : "");
+  return fmt::format("{}: {}{}\n", name, at(first), last.first > first.first ? ", " + at(last) : "");
 }
 
 }  // namespace
@@ -77,10 +76,15 @@ std::string report_text(const Report& report) {
     text +=
         fmt::format("{}\n{}\n{}\n", batching_text(report), checkpoint_text(report.checkpointing), ranks_text(report));
   }
-  return text + loss_line("Loss", report.training_losses()) + loss_line("Validation loss", report.validation_losses()) +
-         fmt::format("Speed: {} tokens/s, {:.1f} GFLOP/s\nWeights hash: {}\n",
-                     format_count(static_cast<size_t>(report.tokens_per_second())), report.gflops(),
-                     report.weights_hash);
+  if (const History& steps = report.steps; !steps.empty()) {
+    text += loss_line("Loss", {steps.front().step, steps.front().loss}, {steps.back().step, steps.back().loss});
+  }
+  if (const auto losses = report.validation_losses(); !losses.empty()) {
+    text += loss_line("Validation loss", losses.front(), losses.back());
+  }
+  return text + fmt::format("Speed: {} tokens/s, {:.1f} GFLOP/s\nWeights hash: {}\n",
+                            format_count(static_cast<size_t>(report.tokens_per_second())), report.gflops(),
+                            report.weights_hash);
 }
 
 }  // namespace stagecoach
