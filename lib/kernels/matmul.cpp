@@ -25,8 +25,6 @@ constexpr size_t kLeastWork = 1 << 16;
 blasint blas_int(size_t value) { return static_cast<blasint>(value); }
 
 void call_blas(Product product, ConstMatrix a, ConstMatrix b, Matrix c, MatmulOptions options) {
-  // Our threads own the cores. The setting belongs to the calling thread in an OpenMP build of OpenBLAS.
-  [[maybe_unused]] thread_local const bool single_threaded = (openblas_set_num_threads(1), true);
   const float beta = options.accumulate ? 1 : 0;
   if (c.rows == 1 && product != Product::kAtB) {
     if (!options.accumulate) std::fill_n(c.data, c.cols, 0.0F);
@@ -117,6 +115,8 @@ void matmul(const Workspace& workspace, Product product, ConstMatrix a, AnyMatri
       whole.depth() != (b_transposed ? b.cols : b.rows)) {
     throw Error("matmul: [{}, {}] and [{}, {}] do not make [{}, {}]", a.rows, a.cols, b.rows, b.cols, c.rows, c.cols);
   }
+  // Our threads own the cores. The call frees OpenBLAS's buffers, so it comes before any thread can hold one.
+  [[maybe_unused]] static const bool single_threaded = (openblas_set_num_threads(1), true);
   const size_t threads = std::clamp<size_t>(c.rows * c.cols * whole.depth() / kLeastWork, 1, workspace.threads.count());
   const Grid grid = choose_grid(product, c, threads);
   const size_t blocks = grid.rows * grid.cols;
