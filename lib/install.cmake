@@ -12,7 +12,7 @@ target_link_libraries(Stagecoach INTERFACE stagecoach_train)
 install(TARGETS Stagecoach EXPORT Stagecoach)
 
 include(CMakePackageConfigHelpers)
-write_basic_package_version_file(StagecoachConfigVersion.cmake COMPATIBILITY SameMinorVersion)
+write_basic_package_version_file(StagecoachConfigVersion.cmake COMPATIBILITY AnyNewerVersion)
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/Stagecoach)
 install(EXPORT Stagecoach NAMESPACE Stagecoach:: FILE targets.cmake DESTINATION ${package_folder})
 install(FILES lib/StagecoachConfig.cmake lib/dependencies.cmake ${PROJECT_BINARY_DIR}/StagecoachConfigVersion.cmake

@@ -1,0 +1,114 @@
+// The promises to users, checked against what release 0.1.0 itself recorded.
+
+#include <map>
+
+#include "e2e/commands.h"
+#include "e2e/saved_run.h"
+#include "e2e/weights.h"
+#include "support/tensors.h"
+
+namespace stagecoach::test {
+namespace {
+
+std::string released(std::string_view name) { return fixture("release-0.1.0") / name; }
+
+std::vector<Words> lines_of_words(std::string_view name) {
+  std::vector<Words> lines;
+  const std::string text = contents_of(released(name));
+  for (const std::string_view line : split(text, '\n')) {
+    if (!line.empty()) lines.push_back(flags(line));
+  }
+  return lines;
+}
+
+/// A value for each alternative of an option's form, such as "auto|N,N,...".
+Words values_for(std::string_view form, const Scratch& scratch) {
+  const std::map<std::string_view, std::string> samples{
+      {"N", "2"},
+      {"P", "2"},
+      {"M", "2"},
+      {"STEPS", "2"},
+      {"X", "0.5"},
+      {"X,Y", "0.8,0.9"},
+      {"N,N,...", "1,3"},
+      {"SIZE", "1GiB"},
+      {"DURATION", "1h30m"},
+      {"FILE", scratch.write("options.ini", "")},
+      {"FILE.svg", scratch / "picture.svg"},
+      {"FILE.csv", source_path("schedules/examples/late-weights-2x4.csv")}};
+  Words values;
+  for (const std::string_view alternative : split(form, '|')) {
+    values.push_back(samples.contains(alternative) ? samples.at(alternative) : std::string(alternative));
+  }
+  return values;
+}
+
+/// Resumes a copy of the stored run to its fourth step, and returns the report.
+Json check_stored_run(const std::string& name, const Words& options, const Words& exporting = {}) {
+  INFO(name);
+  const Scratch scratch;
+  fs::copy(released(name), scratch / "run", fs::copy_options::recursive);
+  output_of(stagecoach_on(0) + Words{"export", "--from", scratch / "run", "--out", scratch / "model"} + exporting);
+  const Weights exported = read_weights(scratch / "model/model.safetensors");
+  const Weights expected = read_weights(released(name + "/exported.safetensors"));
+  CHECK(exported.size() == expected.size());
+  // Only merging an adapter does arithmetic.
+  for (const auto& [tensor, values] : expected) {
+    CHECK(relative_error(exported.at(tensor), values) <= (exporting.empty() ? 0 : 1e-6));
+  }
+
+  const Json report = train(stagecoach_on(2) + Words{"train", "--out", scratch / "run"} + options +
+                            flags("--batch-size 7 --lr 1e-3 --threads 1 --seed 3 --dropout 0.1 --steps 4 --resume") +
+                            Words{"--val-data", oracle("text.txt"), "--checkpoint-activations", "full"});
+  const std::string continued = contents_of(released(name + "/continued.jsonl"));
+  REQUIRE(report["steps"].size() == 4);
+  for (size_t index = 0; index < 4; ++index) {
+    const Json step = Json::parse(split(continued, '\n')[index]);
+    if (index < 2) CHECK(report["steps"][index] == step);
+    CHECK(std::abs(report["steps"][index]["loss"].get<double>() - step["loss"].get<double>()) < 1e-4);
+  }
+  return report;
+}
+
+}  // namespace
+
+TEST_CASE("every option of the release is still taken") {
+  const Scratch scratch;
+  const std::vector<Words> options = lines_of_words("options.txt");
+  REQUIRE(options.size() == 169);
+  for (const Words& option : options) {
+    const Words command = Words{"env", "HF_HUB_OFFLINE=1"} + stagecoach_on(0) + Words{option[0], option[1]};
+    for (const std::string& value : option.size() > 2 ? values_for(option[2], scratch) : Words{""}) {
+      // Options are taken before a missing one is asked for, and before the model is looked for.
+      const Outcome outcome = run(value.empty() ? command : command + Words{value});
+      INFO(join(option, " "), " as ", value, ": ", outcome.err);
+      CHECK((outcome.status == 0 || contains(outcome.err, " needs --") ||
+             (option[1] == "--model" && contains(outcome.err, value))));
+    }
+  }
+}
+
+TEST_CASE("the release's runs export and resume") {
+  const Words text{"--data", oracle("text.txt"), "--seq-len", "19"};
+  const Words base{"--model", oracle("llama-bf16/model")};
+  check_stored_run("full", text + Words{"--model", oracle("qwen3/model")});
+  check_stored_run("lora", text + base + flags("--lora-rank 3"), base);
+  check_stored_run("examples",
+                   {"--model", oracle("llama/model"), "--data", oracle("examples/examples.jsonl"), "--seq-len", "64"});
+}
+
+TEST_CASE("the release's run on chats resumes, and its report keeps every field") {
+  const Json report =
+      check_stored_run("chats", Words{"--model", released("chat-model"), "--data", released("chats.jsonl")} +
+                                    flags("--chat-template chatml --seq-len 128"));
+  const std::vector<Words> fields = lines_of_words("report-fields.txt");
+  REQUIRE(!fields.empty());
+  for (const Words& field : fields) {
+    INFO(field[0]);
+    const Json::json_pointer pointer(field[0]);
+    REQUIRE(report.contains(pointer));
+    CHECK(report.at(pointer).type_name() == field[1]);
+  }
+}
+
+}  // namespace stagecoach::test
