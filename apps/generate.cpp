@@ -7,6 +7,7 @@
 #include "cli/output.h"
 #include "train/completion.h"
 #include "train/console.h"
+#include "train/setup/sites.h"
 
 namespace stagecoach {
 namespace {
@@ -54,6 +55,9 @@ void run(GenerateOptions& options) {
   if (!source.weights) console.warn(settings.model + " has no weights, so random ones write the text.");
   const auto chat = chatting ? std::optional(ChatTemplate::load(source.folder, settings.chat_template)) : std::nullopt;
   options.completion.threads = settings.threads.value_or(available_cores());
+  const Sites sites = share_hosts({Surroundings::here(settings)}, settings.precision);
+  if (sites.precision_warning) console.warn(*sites.precision_warning);
+  options.completion.precision = sites.precision;
   Completer completer(source, options.completion);
   if (chat) return converse(console, options, *chat, completer);
   finish_line(console,
@@ -71,7 +75,7 @@ Command generate_command() {
       .summary = "Continue a text, or answer in a chat, in one process.",
       .examples = {R"(stagecoach generate --model run/model --prompt "The harbour master said" --max-tokens 40)",
                    R"(stagecoach generate --model run/model --chat --prompt "What is a stagecoach?" --temperature 0)"},
-      .groups = {pick_options("Model", o.settings, {"model", "chat-template", "threads"}),
+      .groups = {pick_options("Model", o.settings, {"model", "precision", "chat-template", "threads"}),
                  {"Text",
                   {
                       {"prompt", "TEXT", "What to continue, or under --chat the user's message.",

@@ -22,6 +22,13 @@ OptionGroup model_group(Settings& s) {
                [&](Arg a) { s.model = a.text(); }, true},
               {"from-scratch", "", "Start from random weights, whatever the model has.",
                [&](Arg) { s.from_scratch = true; }},
+              {"precision", "f32|bf16|auto",
+               "What matrix products round their factors to; sums and weights stay float32. auto is bf16 if every "
+               "rank's CPU has the instructions. Default: f32.",
+               [&](Arg a) {
+                 s.precision = std::array<std::optional<Precision>, 3>{Precision::kF32, Precision::kBf16,
+                                                                       std::nullopt}[a.choice()];
+               }},
               {"lora-rank", "N", "Freeze the model, and train low-rank adapters of this rank.",
                [&](Arg a) { s.lora_rank = a.count(1, 4096); }},
               {"lora-alpha", "X", "Scale the adapters by X / rank. Default: twice the rank.",

@@ -31,6 +31,11 @@ struct Range {
   bool operator==(const Range&) const = default;
 };
 
+/// `length` indices from `begin`, or as many as there are before `limit`.
+constexpr Range run_from(size_t begin, size_t length, size_t limit) {
+  return {begin, begin + length < limit ? begin + length : limit};
+}
+
 /// Part `index` of [0, count) cut into `parts` runs whose sizes differ by at most one, the larger first.
 constexpr Range share(size_t count, size_t parts, size_t index) {
   const auto start = [&](size_t i) { return i * (count / parts) + (i < count % parts ? i : count % parts); };

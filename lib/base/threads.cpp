@@ -4,44 +4,83 @@
 
 #include <algorithm>
 #include <exception>
+#include <vector>
+
+#include "base/units.h"
 
 namespace stagecoach {
+namespace {
+
+/// Keeps the exception of the lowest task that throws, since none may leave a parallel region.
+class FirstFailure {
+ public:
+  void attempt(size_t index, FunctionRef<void()> task) {
+    try {
+      task();
+    } catch (...) {
+#pragma omp critical
+      if (index < index_) {
+        index_ = index;
+        failure_ = std::current_exception();
+      }
+    }
+  }
+  void rethrow() const {
+    if (failure_) std::rethrow_exception(failure_);
+  }
+
+ private:
+  size_t index_ = SIZE_MAX;
+  std::exception_ptr failure_;
+};
+
+}  // namespace
 
 void Threads::for_each(size_t tasks, FunctionRef<void(size_t, size_t)> task) const {
   if (count_ == 1 || tasks <= 1) {
     for (size_t index = 0; index < tasks; ++index) task(index, 0);
     return;
   }
-  std::exception_ptr failure;
-  size_t failed_index = tasks;
+  if (times_) return simulate(tasks, task);
+  FirstFailure failure;
 #pragma omp parallel for schedule(dynamic) num_threads(static_cast <int>(count_))
   for (size_t index = 0; index < tasks; ++index) {
-    try {
-      task(index, static_cast<size_t>(omp_get_thread_num()));
-    } catch (...) {
-#pragma omp critical
-      if (index < failed_index) {
-        failed_index = index;
-        failure = std::current_exception();
-      }
-    }
+    failure.attempt(index, [&] { task(index, static_cast<size_t>(omp_get_thread_num())); });
   }
-  if (failure) std::rethrow_exception(failure);
+  failure.rethrow();
+}
+
+void Threads::for_shares(size_t shares, FunctionRef<void(size_t)> task) const {
+  if (shares <= 1 || times_) return for_each(shares, [&](size_t index, size_t) { task(index); });
+  FirstFailure failure;
+#pragma omp parallel for schedule(static, 1) num_threads(static_cast <int>(count_))
+  for (size_t index = 0; index < shares; ++index) {
+    failure.attempt(index, [&] { task(index); });
+  }
+  failure.rethrow();
 }
 
 void Threads::for_ranges(size_t count, size_t grain, FunctionRef<void(Range)> body) const {
   const size_t grains = ceil_div(count, grain);
   const size_t parts = std::min(count_, grains);
-  if (parts <= 1) {
-    if (count > 0) body({0, count});
-    return;
-  }
-  // A static schedule gives a thread the same run each time, so it finds its pages and cache lines again.
-#pragma omp parallel for schedule(static) num_threads(static_cast <int>(count_))
-  for (size_t part = 0; part < parts; ++part) {
+  for_shares(parts, [&](size_t part) {
     const Range mine = share(grains, parts, part);
     body({mine.begin * grain, std::min(mine.end * grain, count)});
+  });
+}
+
+void Threads::simulate(size_t tasks, FunctionRef<void(size_t, size_t)> task) const {
+  std::vector<double> busy(count_);
+  for (size_t index = 0; index < tasks; ++index) {
+    const auto first_free = std::ranges::min_element(busy);
+    const Stopwatch watch;
+    task(index, static_cast<size_t>(first_free - busy.begin()));
+    const double seconds = watch.seconds();
+    *first_free += seconds;
+    times_->work_seconds += seconds;
   }
+  times_->chain_seconds += std::ranges::max(busy);
+  ++times_->regions;
 }
 
 }  // namespace stagecoach

@@ -44,11 +44,12 @@ HWY_INLINE Gate gate_of(Activation activation, Vec x) {
                  hn::MulAdd(square, splat(3 * kCubic), splat(kLinear)));
 }
 
-void activate_rows(Activation activation, ConstMatrix x, Matrix y) {
+template <typename Element, Activation activation>
+HWY_FLATTEN void activate(AnyMatrix x, AnyOutput y) {
   const bool gated = x.cols != y.cols;
   for (size_t row = 0; row < y.rows; ++row) {
-    const float* in = x.row(row);
-    float* out = y.row(row);
+    const auto* in = reinterpret_cast<const Element*>(x.row(row));
+    auto* out = reinterpret_cast<Element*>(y.row(row));
     for_vectors(y.cols, [&](auto v) HWY_ATTR {
       const Vec value = v.load(in);
       const Vec active = hn::Mul(value, gate_of(activation, value).weight);
@@ -57,12 +58,13 @@ void activate_rows(Activation activation, ConstMatrix x, Matrix y) {
   }
 }
 
-void differentiate_rows(Activation activation, Matrix x, Matrix grad_y) {
+template <typename Element, Activation activation>
+HWY_FLATTEN void differentiate(AnyOutput x, AnyOutput grad_y) {
   const bool gated = x.cols != grad_y.cols;
   for (size_t row = 0; row < x.rows; ++row) {
-    float* in = x.row(row);
-    float* up = in + grad_y.cols;
-    float* out = grad_y.row(row);
+    auto* in = reinterpret_cast<Element*>(x.row(row));
+    Element* up = in + grad_y.cols;
+    auto* out = reinterpret_cast<Element*>(grad_y.row(row));
     for_vectors(grad_y.cols, [&](auto v) HWY_ATTR {
       const Vec value = v.load(in);
       const Vec grad = v.load(out);
@@ -76,6 +78,30 @@ void differentiate_rows(Activation activation, Matrix x, Matrix grad_y) {
   }
 }
 
+/// Calls `body` with the element's type and the activation as template arguments, so that its loop has no branch.
+template <typename Body>
+void specialize(Dtype dtype, Activation activation, const Body& body) {
+  const auto with = [&]<Activation kActivation>() {
+    if (activation != kActivation) return;
+    dtype == Dtype::kF32 ? body.template operator()<float, kActivation>()
+                         : body.template operator()<Bf16, kActivation>();
+  };
+  with.template operator()<Activation::kGeluTanh>();
+  with.template operator()<Activation::kGeluErf>();
+  with.template operator()<Activation::kSilu>();
+  with.template operator()<Activation::kRelu>();
+}
+
+void activate_rows(Activation activation, AnyMatrix x, AnyOutput y) {
+  specialize(x.dtype, activation,
+             [&]<typename Element, Activation kActivation>() { activate<Element, kActivation>(x, y); });
+}
+
+void differentiate_rows(Activation activation, AnyOutput x, AnyOutput grad_y) {
+  specialize(x.dtype, activation,
+             [&]<typename Element, Activation kActivation>() { differentiate<Element, kActivation>(x, grad_y); });
+}
+
 }  // namespace stagecoach::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
@@ -85,13 +111,13 @@ namespace stagecoach {
 HWY_EXPORT(activate_rows);
 HWY_EXPORT(differentiate_rows);
 
-void activation_forward(const Threads& threads, Activation activation, ConstMatrix x, Matrix y) {
+void activation_forward(const Threads& threads, Activation activation, AnyMatrix x, AnyOutput y) {
   threads.for_ranges(x.rows, 2, [&](Range rows) {
     HWY_DYNAMIC_DISPATCH(activate_rows)(activation, x.slice_rows(rows), y.slice_rows(rows));
   });
 }
 
-void activation_backward(const Threads& threads, Activation activation, Matrix x, Matrix grad_y) {
+void activation_backward(const Threads& threads, Activation activation, AnyOutput x, AnyOutput grad_y) {
   threads.for_ranges(x.rows, 2, [&](Range rows) {
     HWY_DYNAMIC_DISPATCH(differentiate_rows)(activation, x.slice_rows(rows), grad_y.slice_rows(rows));
   });

@@ -1,6 +1,7 @@
 #include "kernels/attention.h"
 
 #include "kernels/attention_head.h"
+#include "kernels/convert.h"
 #include "kernels/rows.h"
 
 namespace stagecoach {
@@ -30,8 +31,8 @@ struct HeadPlace {
   HeadInputs inputs(ConstMatrix qkv, ConstMatrix history, Dropout dropout) const {
     const ConstMatrix kv =
         history.empty() ? qkv.slice_rows(rows).slice_cols({shape.query_width(), shape.qkv_width()}) : history;
-    return {in(qkv, head), kv.slice_cols(cols(kv_head())), kv.slice_cols(cols(shape.kv_heads + kv_head())), shape.scale,
-            dropout.with(sequence).with(head)};
+    return {in(qkv, head), kv.slice_cols(cols(kv_head())),    kv.slice_cols(cols(shape.kv_heads + kv_head())),
+            shape.scale,   dropout.with(sequence).with(head), shape.engine};
   }
 };
 
@@ -56,40 +57,107 @@ void sum_groups(const Threads& threads, const AttentionShape& shape, ConstMatrix
   });
 }
 
+Range chunk_of(size_t index, size_t length) { return run_from(index * kAttentionChunk, kAttentionChunk, length); }
+
+/// Three matrices of a head's size, which it sums its gradients in.
+size_t sums_floats(size_t length, size_t head_dim) { return round_up(3 * length * head_dim, 16); }
+
+/// The backward of all heads. Each element's sum has one order whether a thread takes whole heads or pairs of chunks:
+/// by the distance between the chunk of queries and the chunk of keys.
+struct Backward {
+  const AttentionShape& shape;
+  Sequences sequences;
+  Dropout dropout;
+  Matrix qkv;
+  ConstMatrix attended;
+  ConstMatrix log_sums;
+  ConstMatrix grad_attended;
+  Matrix grad_kv;
+
+  static HeadGradients sums_in(float* memory, const HeadPlace& place) {
+    const Matrix all{memory, 3 * place.rows.size(), place.shape.head_dim};
+    const auto third = [&](size_t index) { return all.slice_rows(share(all.rows, 3, index)); };
+    return {third(0), third(1), third(2)};
+  }
+
+  void add_pair(size_t task, size_t key_chunk, size_t distance, float* sums, float* scratch) const {
+    const HeadPlace place(shape, sequences, task);
+    const size_t length = place.rows.size();
+    if ((key_chunk + distance) * kAttentionChunk >= length) return;
+    const HeadResults results{place.in(attended, place.head), log_sums.row(place.head) + place.rows.begin,
+                              place.in(grad_attended, place.head)};
+    head_backward(place.inputs(qkv, {}, dropout), results, chunk_of(key_chunk + distance, length),
+                  chunk_of(key_chunk, length), sums_in(sums, place), scratch);
+  }
+
+  void write(size_t task, float* memory) const {
+    const HeadPlace place(shape, sequences, task);
+    const HeadGradients sums = sums_in(memory, place);
+    widen(sums.queries, place.in(qkv, place.head));
+    widen(sums.keys, place.in(grad_kv, place.head));
+    widen(sums.values, place.in(grad_kv, shape.heads + place.head));
+  }
+};
+
 }  // namespace
 
 void attention_forward(const Workspace& workspace, const AttentionShape& shape, Sequences sequences, Dropout dropout,
                        ConstMatrix qkv, Matrix attended, Matrix log_sums, ConstMatrix history) {
+  // For so few queries, packing the history would cost more than it saves.
+  constexpr size_t kFewQueries = 4;
+  const auto attend = !history.empty() && qkv.rows <= kFewQueries ? head_forward_in_place : head_forward;
   const size_t longest = std::max(sequences.longest(), history.rows);
-  Tensor scratch = workspace.floats(workspace.threads.count(), head_scratch_floats(longest, shape.head_dim));
-  workspace.threads.for_each(sequences.count() * shape.heads, [&](size_t task, size_t thread) {
-    const HeadPlace place(shape, sequences, task);
-    head_forward(place.inputs(qkv, history, dropout), place.in(attended, place.head),
-                 log_sums.row(place.head) + place.rows.begin, scratch.matrix().row(thread));
+  Tensor scratch = workspace.floats(workspace.threads.count(), head_forward_floats(longest, shape.head_dim));
+  const size_t heads = sequences.count() * shape.heads;
+  const size_t chunks = ceil_div(sequences.longest(), kAttentionChunk);
+  workspace.threads.for_each(heads * chunks, [&](size_t task, size_t thread) {
+    const HeadPlace place(shape, sequences, task % heads);
+    // The last chunks see the most keys, so they start first.
+    const size_t chunk = chunks - 1 - task / heads;
+    if (chunk * kAttentionChunk >= place.rows.size()) return;
+    attend(place.inputs(qkv, history, dropout), chunk_of(chunk, place.rows.size()), place.in(attended, place.head),
+           log_sums.row(place.head) + place.rows.begin, scratch.matrix().row(thread));
   });
 }
 
 void attention_backward(const Workspace& workspace, const AttentionShape& shape, Sequences sequences, Dropout dropout,
                         Matrix qkv, ConstMatrix attended, ConstMatrix log_sums, ConstMatrix grad_attended) {
-  Tensor scratch =
-      workspace.floats(workspace.threads.count(), head_scratch_floats(sequences.longest(), shape.head_dim));
+  const Threads& threads = workspace.threads;
+  const size_t longest = sequences.longest();
+  const size_t heads = sequences.count() * shape.heads;
+  const size_t chunks = ceil_div(longest, kAttentionChunk);
+  Tensor scratch = workspace.floats(threads.count(), head_backward_floats(longest, shape.head_dim));
+  Tensor sums = workspace.floats(std::min(threads.count(), heads), sums_floats(longest, shape.head_dim));
   Tensor unshared = workspace.floats(qkv.rows, unshared_width(shape));
   const Matrix kv = qkv.slice_cols({shape.query_width(), shape.qkv_width()});
-  const Matrix grad_kv = unshared.empty() ? kv : unshared.matrix();
-  workspace.threads.for_each(sequences.count() * shape.heads, [&](size_t task, size_t thread) {
-    const HeadPlace place(shape, sequences, task);
-    const size_t head = place.head;
-    head_backward(place.inputs(qkv, {}, dropout), place.in(attended, head), log_sums.row(head) + place.rows.begin,
-                  place.in(grad_attended, head),
-                  {place.in(qkv, head), place.in(grad_kv, head), place.in(grad_kv, shape.heads + head)},
-                  scratch.matrix().row(thread));
-  });
-  if (!unshared.empty()) sum_groups(workspace.threads, shape, grad_kv, kv);
+  const Backward all{shape,    sequences, dropout,       qkv,
+                     attended, log_sums,  grad_attended, unshared.empty() ? kv : unshared.matrix()};
+  if (heads >= threads.count()) {
+    threads.for_each(heads, [&](size_t head, size_t thread) {
+      for (size_t distance = 0; distance < chunks; ++distance) {
+        for (size_t chunk = 0; chunk + distance < chunks; ++chunk) {
+          all.add_pair(head, chunk, distance, sums.matrix().row(thread), scratch.matrix().row(thread));
+        }
+      }
+      all.write(head, sums.matrix().row(thread));
+    });
+  } else {
+    // Pairs at one distance share no chunk of queries and no chunk of keys.
+    for (size_t distance = 0; distance < chunks; ++distance) {
+      threads.for_each(heads * (chunks - distance), [&](size_t task, size_t thread) {
+        all.add_pair(task % heads, task / heads, distance, sums.matrix().row(task % heads),
+                     scratch.matrix().row(thread));
+      });
+    }
+    threads.for_each(heads, [&](size_t head, size_t) { all.write(head, sums.matrix().row(head)); });
+  }
+  if (!unshared.empty()) sum_groups(threads, shape, all.grad_kv, kv);
 }
 
 size_t attention_scratch_bytes(const AttentionShape& shape, size_t tokens, size_t longest, size_t threads) {
-  return float_bytes(threads, head_scratch_floats(longest, shape.head_dim)) +
-         float_bytes(tokens, unshared_width(shape));
+  const size_t backward = head_backward_floats(longest, shape.head_dim) + sums_floats(longest, shape.head_dim);
+  return std::max(float_bytes(threads, head_forward_floats(longest, shape.head_dim)),
+                  float_bytes(threads, backward) + float_bytes(tokens, unshared_width(shape)));
 }
 
 }  // namespace stagecoach

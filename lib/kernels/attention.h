@@ -1,6 +1,7 @@
 #pragma once
 
 #include "kernels/dropout.h"
+#include "kernels/engine.h"
 #include "tensor/sequences.h"
 #include "tensor/workspace.h"
 
@@ -19,6 +20,8 @@ struct AttentionShape {
   size_t head_dim = 0;
   /// The scores' factor.
   float scale = 1;
+  /// Of its products. The softmax is always float32.
+  Engine engine = Engine::kFloats;
 
   size_t query_width() const { return heads * head_dim; }
   size_t kv_width() const { return kv_heads * head_dim; }

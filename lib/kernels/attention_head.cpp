@@ -2,170 +2,160 @@
 
 #include <cmath>
 
+#include "kernels/strips.h"
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/attention_head.cpp"
 #include <hwy/foreach_target.h>
 
-#include "kernels/tile_product-inl.h"
+#include "kernels/simd-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace stagecoach::HWY_NAMESPACE {
 
-constexpr size_t kQueryTile = 48;
-constexpr size_t kKeyTile = 96;
+/// The queries whose scores exist at once.
+constexpr size_t kStrip = 48;
 
-/// Two of the widest vectors, and one cache line more so that a column does not crowd into a few cache sets.
-constexpr size_t padded(size_t cols) { return round_up(cols, 32) + 16; }
-
-/// Cuts padded tiles from a thread's scratch.
-class Tiles {
- public:
-  explicit Tiles(float* scratch) : next_(scratch) {}
-
-  Matrix take(size_t rows, size_t cols) {
-    const Matrix tile{next_, rows, cols, padded(cols)};
-    next_ += rows * tile.stride;
-    return tile;
-  }
-  Matrix zeros(size_t rows, size_t cols) {
-    const Matrix tile = take(rows, cols);
-    std::fill(tile.data, next_, 0.0F);
-    return tile;
-  }
-
- private:
-  float* next_;
-};
-
-void copy_scaled(ConstMatrix from, float factor, Matrix to) {
-  for (size_t row = 0; row < from.rows; ++row) {
-    const float* in = from.row(row);
-    float* out = to.row(row);
-    for_vectors(from.cols, [&](auto v) HWY_ATTR { v.store(hn::Mul(v.load(in), splat(factor)), out); });
-  }
+/// Calls `body(v, visible)` with each vector of [0, count), where `visible` clears the lanes from `count` on.
+/// Rows of scores are padded, so the last vector is whole.
+template <typename Body>
+HWY_INLINE void for_scores(size_t count, const Body& body) {
+  WholeVector v{0};
+  for (; v.at + kLanes <= count; v.at += kLanes) body(v, [](Vec x, Vec /*hidden*/) HWY_ATTR { return x; });
+  if (v.at == count) return;
+  body(v, [&](Vec x, Vec hidden) HWY_ATTR { return hn::IfThenElse(hn::FirstN(kFloats, count - v.at), x, hidden); });
 }
 
-Matrix copy_of(ConstMatrix from, float factor, Tiles& tiles) {
-  const Matrix to = tiles.zeros(from.rows, from.cols);
-  copy_scaled(from, factor, to);
-  return to;
+HWY_INLINE void clear_beyond(float* row, size_t count, size_t end) {
+  for (WholeVector v{round_up(count, kLanes)}; v.at < end; v.at += kLanes) v.store(splat(0), row);
 }
 
-Matrix transpose_of(ConstMatrix from, Tiles& tiles) {
-  const Matrix to = tiles.take(from.cols, from.rows);
-  for (size_t start = 0; start < from.rows; start += 16) {
-    const size_t end = std::min(start + 16, from.rows);
-    for (size_t col = 0; col < from.cols; ++col) {
-      for (size_t row = start; row < end; ++row) to.row(col)[row] = from.row(row)[col];
+/// Turns a query's scores into weights, and returns what those must be multiplied by to add up to 1.
+HWY_INLINE float soften(const HeadInputs& inputs, size_t query, size_t count, float* scores, float& log_sum) {
+  Vec most = splat(kLowest);
+  for_scores(count,
+             [&](auto v, auto visible) HWY_ATTR { most = hn::Max(most, visible(v.load(scores), splat(kLowest))); });
+  const float maximum = max_of(most);
+  Vec sum = splat(0);
+  for_scores(count, [&](auto v, auto visible) HWY_ATTR {
+    const Vec weight = visible(exponential(hn::Sub(v.load(scores), splat(maximum))), splat(0));
+    sum = hn::Add(sum, weight);
+    v.store(weight, scores);
+  });
+  if (inputs.dropout.active()) {
+    const std::uint64_t seed = inputs.dropout.key.bits(query);
+    for (WholeVector v{0}; v.at < count; v.at += kLanes) {
+      v.store(hn::Mul(v.load(scores), dropout_factors(seed, v.at, inputs.dropout.rate)), scores);
     }
   }
-  for (size_t col = 0; col < from.cols; ++col) std::fill(to.row(col) + from.rows, to.row(col + 1), 0.0F);
-  return to;
+  const float total = sum_of(sum);
+  log_sum = maximum + std::log(total);
+  return 1 / total;
 }
 
-void forward(const HeadInputs& inputs, Matrix attended, float* log_sums, float* scratch) {
-  const size_t dim = inputs.queries.cols;
-  const size_t past = inputs.keys.rows - inputs.queries.rows;
-  Tiles whole(scratch);
-  const Matrix keys_t = transpose_of(inputs.keys, whole);
-  const Matrix values = copy_of(inputs.values, 1, whole);
-  for (size_t first = 0; first < inputs.queries.rows; first += kQueryTile) {
-    const Range rows{first, std::min(first + kQueryTile, inputs.queries.rows)};
-    const size_t visible = past + rows.end;
-    Tiles tiles = whole;
-    const Matrix queries = copy_of(inputs.queries.slice_rows(rows), inputs.scale, tiles);
-    const Matrix scores = tiles.take(rows.size(), visible);
-    const Matrix sums = tiles.take(rows.size(), dim);
-    multiply_tiles(as_is(queries), keys_t, scores, false);
-
-    float reciprocals[kQueryTile];
-    for (size_t i = 0; i < rows.size(); ++i) {
-      float* weights = scores.row(i);
-      const size_t count = past + first + i + 1;
-      const auto [maximum, sum] = exponentiate(weights, count);
-      std::fill(weights + count, weights + visible, 0.0F);
-      log_sums[first + i] = maximum + std::log(sum);
-      reciprocals[i] = 1 / sum;
-      if (!inputs.dropout.active()) continue;
-      const std::uint64_t seed = inputs.dropout.key.bits(first + i);
-      for_vectors(count, [&](auto v) HWY_ATTR {
-        v.store(hn::Mul(v.load(weights), dropout_factors(seed, v.at, inputs.dropout.rate)), weights);
-      });
-    }
-
-    for (size_t key = 0; key < visible; key += kKeyTile) {
-      const Range keys{key, std::min(key + kKeyTile, visible)};
-      multiply_tiles(as_is(scores.slice_cols(keys)), values.slice_rows(keys), sums, key > 0);
-    }
-    for (size_t i = 0; i < rows.size(); ++i) {
-      copy_scaled(sums.slice_rows({i, i + 1}), reciprocals[i], attended.slice_rows({first + i, first + i + 1}));
-    }
-  }
+HWY_INLINE void scale_row(float* row, size_t count, float factor) {
+  for_vectors(count, [&](auto v) HWY_ATTR { v.store(hn::Mul(v.load(row), splat(factor)), row); });
 }
 
-float dot(const float* a, const float* b, size_t count) {
+HWY_INLINE float dot(const float* a, const float* b, size_t count) {
   Vec sum = splat(0);
   for_vectors(count, [&](auto v) HWY_ATTR { sum = hn::MulAdd(v.load(a), v.load(b), sum); });
   return sum_of(sum);
+}
+
+void forward(const HeadInputs& inputs, Range queries, Matrix attended, float* log_sums, float* scratch) {
+  const size_t past = inputs.keys.rows - inputs.queries.rows;
+  const Range seen{0, past + queries.end};
+  Strips whole(inputs.engine, scratch);
+  const Panels keys_t = whole.right(transposed(inputs.keys.slice_rows(seen)));
+  const Panels values = whole.right(as_is(inputs.values.slice_rows(seen)));
+  for (size_t first = queries.begin; first < queries.end; first += kStrip) {
+    const Range rows = run_from(first, kStrip, queries.end);
+    const size_t visible = past + rows.end;
+    Strips strip = whole;
+    const Matrix scores = strip.take(rows.size(), visible);
+    strip.multiply(strip.left(inputs.queries.slice_rows(rows)), keys_t, scores, inputs.scale);
+    float reciprocals[kStrip];
+    for (size_t i = 0; i < rows.size(); ++i) {
+      const size_t count = past + first + i + 1;
+      reciprocals[i] = soften(inputs, first + i, count, scores.row(i), log_sums[first + i]);
+      clear_beyond(scores.row(i), count, visible);
+    }
+    strip.multiply(strip.left(scores), values, attended.slice_rows(rows));
+    for (size_t i = 0; i < rows.size(); ++i) scale_row(attended.row(first + i), attended.cols, reciprocals[i]);
+  }
+}
+
+void forward_in_place(const HeadInputs& inputs, Range queries, Matrix attended, float* log_sums, float* scores) {
+  const size_t dim = inputs.queries.cols;
+  for (size_t query = queries.begin; query < queries.end; ++query) {
+    const size_t count = inputs.keys.rows - inputs.queries.rows + query + 1;
+    for (size_t key = 0; key < count; ++key) {
+      scores[key] = inputs.scale * dot(inputs.queries.row(query), inputs.keys.row(key), dim);
+    }
+    const float reciprocal = soften(inputs, query, count, scores, log_sums[query]);
+    float* out = attended.row(query);
+    std::fill_n(out, dim, 0.0F);
+    for (size_t key = 0; key < count; ++key) {
+      const float* value = inputs.values.row(key);
+      const Vec weight = splat(scores[key]);
+      for_vectors(dim, [&](auto v) HWY_ATTR { v.store(hn::MulAdd(weight, v.load(value), v.load(out)), out); });
+    }
+    scale_row(out, dim, reciprocal);
+  }
 }
 
 /// Turns one query's scores into its weights, and the weights' gradient into the scores'.
 /// `expected` is the mean of the weights' gradient under the weights.
 HWY_INLINE void differentiate_softmax(Dropout dropout, size_t query, Range keys, float log_sum, float expected,
                                       float* scores, float* grads) {
-  const std::uint64_t seed = dropout.key.bits(query);
+  const std::uint64_t seed = dropout.active() ? dropout.key.bits(query) : 0;
   const size_t count = std::min(query + 1, keys.end) - keys.begin;
-  // The tiles are padded, so whole vectors may run past the diagonal before it is cleared.
-  for (WholeVector v{0}; v.at < count; v.at += kLanes) {
+  for_scores(count, [&](auto v, auto visible) HWY_ATTR {
     const Vec weight = exponential(hn::Sub(v.load(scores), splat(log_sum)));
     const Vec kept = dropout.active() ? dropout_factors(seed, keys.begin + v.at, dropout.rate) : splat(1);
-    v.store(hn::Mul(weight, kept), scores);
-    v.store(hn::Mul(weight, hn::MulSub(v.load(grads), kept, splat(expected))), grads);
-  }
-  std::fill(scores + count, scores + keys.size(), 0.0F);
-  std::fill(grads + count, grads + keys.size(), 0.0F);
+    v.store(visible(hn::Mul(weight, kept), splat(0)), scores);
+    v.store(visible(hn::Mul(weight, hn::MulSub(v.load(grads), kept, splat(expected))), splat(0)), grads);
+  });
+  clear_beyond(scores, count, keys.size());
+  clear_beyond(grads, count, keys.size());
 }
 
-void backward(const HeadInputs& inputs, ConstMatrix attended, const float* log_sums, ConstMatrix grad_attended,
-              HeadGradients gradients, float* scratch) {
-  static_assert(kKeyTile % kQueryTile == 0, "every query of a tile must see the first key of each key tile");
-  const size_t length = inputs.keys.rows;
-  const size_t dim = inputs.keys.cols;
-  Tiles whole(scratch);
-  const Matrix keys_t = transpose_of(inputs.keys, whole);
-  const Matrix values_t = transpose_of(inputs.values, whole);
-  const Matrix all_keys = copy_of(inputs.keys, 1, whole);
-  const Matrix grad_keys = whole.zeros(length, dim);
-  const Matrix grad_values = whole.zeros(length, dim);
-  for (size_t first = 0; first < length; first += kQueryTile) {
-    const Range rows{first, std::min(first + kQueryTile, length)};
-    Tiles tiles = whole;
-    const Matrix queries = copy_of(inputs.queries.slice_rows(rows), inputs.scale, tiles);
-    const Matrix grad_out = copy_of(grad_attended.slice_rows(rows), 1, tiles);
-    const Matrix grad_queries = tiles.take(rows.size(), dim);
-    const Matrix score_tile = tiles.take(rows.size(), kKeyTile);
-    const Matrix grad_tile = tiles.take(rows.size(), kKeyTile);
-    float expected[kQueryTile];
-    for (size_t i = 0; i < rows.size(); ++i) expected[i] = dot(grad_out.row(i), attended.row(first + i), dim);
-
-    for (size_t key = 0; key < rows.end; key += kKeyTile) {
-      const Range keys{key, std::min(key + kKeyTile, rows.end)};
-      const Matrix scores = score_tile.slice_cols({0, keys.size()});
-      const Matrix grads = grad_tile.slice_cols({0, keys.size()});
-      multiply_tiles(as_is(queries), keys_t.slice_cols(keys), scores, false);
-      multiply_tiles(as_is(grad_out), values_t.slice_cols(keys), grads, false);
-      for (size_t i = 0; i < rows.size(); ++i) {
-        differentiate_softmax(inputs.dropout, first + i, keys, log_sums[first + i], expected[i], scores.row(i),
-                              grads.row(i));
-      }
-      multiply_tiles(transposed(scores), grad_out, grad_values.slice_rows(keys), true);
-      multiply_tiles(transposed(grads), queries, grad_keys.slice_rows(keys), true);
-      multiply_tiles(as_is(grads), all_keys.slice_rows(keys), grad_queries, key > 0);
-    }
-    copy_scaled(grad_queries, inputs.scale, gradients.queries.slice_rows(rows));
+void backward(const HeadInputs& inputs, const HeadResults& results, Range queries, Range keys, HeadGradients sums,
+              float* scratch) {
+  const bool diagonal = queries == keys;
+  for (size_t key = keys.begin; key < keys.end && diagonal; ++key) {
+    std::fill_n(sums.keys.row(key), sums.keys.cols, 0.0F);
+    std::fill_n(sums.values.row(key), sums.values.cols, 0.0F);
   }
-  copy_scaled(grad_keys, 1, gradients.keys);
-  copy_scaled(grad_values, 1, gradients.values);
+  Strips whole(inputs.engine, scratch);
+  const Panels keys_t = whole.right(transposed(inputs.keys.slice_rows(keys)));
+  const Panels values_t = whole.right(transposed(inputs.values.slice_rows(keys)));
+  const Panels all_keys = whole.right(as_is(inputs.keys.slice_rows(keys)));
+  for (size_t first = queries.begin; first < queries.end; first += kStrip) {
+    const Range rows = run_from(first, kStrip, queries.end);
+    const Range visible{keys.begin, std::min(keys.end, rows.end)};
+    const ConstMatrix own_queries = inputs.queries.slice_rows(rows);
+    const ConstMatrix grad_out = results.grad_attended.slice_rows(rows);
+    Strips strip = whole;
+    const Matrix scores = strip.take(rows.size(), visible.size());
+    const Matrix grads = strip.take(rows.size(), visible.size());
+    // Each product's own factors are given back after it.
+    const auto product = [&](const auto& body) { body(Strips(strip)); };
+    product([&](Strips own) { own.multiply(own.left(own_queries), keys_t, scores, inputs.scale); });
+    product([&](Strips own) { own.multiply(own.left(grad_out), values_t, grads); });
+    for (size_t i = 0; i < rows.size(); ++i) {
+      const float expected = dot(grad_out.row(i), results.attended.row(first + i), grad_out.cols);
+      differentiate_softmax(inputs.dropout, first + i, visible, results.log_sums[first + i], expected, scores.row(i),
+                            grads.row(i));
+    }
+    product([&](Strips own) { own.add_outer_products(scores, grad_out, sums.values.slice_rows(visible), 1); });
+    product(
+        [&](Strips own) { own.add_outer_products(grads, own_queries, sums.keys.slice_rows(visible), inputs.scale); });
+    product([&](Strips own) {
+      own.multiply(own.left(grads), all_keys, sums.queries.slice_rows(rows), inputs.scale, !diagonal);
+    });
+  }
 }
 
 }  // namespace stagecoach::HWY_NAMESPACE
@@ -175,21 +165,34 @@ HWY_AFTER_NAMESPACE();
 namespace stagecoach {
 
 HWY_EXPORT(forward);
+HWY_EXPORT(forward_in_place);
 HWY_EXPORT(backward);
 
-size_t head_scratch_floats(size_t keys, size_t head_dim) {
-  using HWY_NAMESPACE::kKeyTile, HWY_NAMESPACE::kQueryTile, HWY_NAMESPACE::padded;
-  return (2 * head_dim + kQueryTile) * padded(keys) + 3 * (keys + kQueryTile) * padded(head_dim) +
-         2 * kQueryTile * padded(kKeyTile);
+size_t head_forward_floats(size_t keys, size_t head_dim) {
+  using HWY_NAMESPACE::kStrip;
+  return Strips::right_floats(head_dim, keys) + Strips::right_floats(keys, head_dim) +
+         Strips::tile_floats(kStrip, keys) + Strips::left_floats(kStrip, keys) + Strips::left_floats(kStrip, head_dim);
 }
 
-void head_forward(const HeadInputs& inputs, Matrix attended, float* log_sums, float* scratch) {
-  HWY_DYNAMIC_DISPATCH(forward)(inputs, attended, log_sums, scratch);
+size_t head_backward_floats(size_t all_keys, size_t head_dim) {
+  using HWY_NAMESPACE::kStrip;
+  const size_t keys = std::min(all_keys, kAttentionChunk);
+  return 2 * Strips::right_floats(head_dim, keys) + Strips::right_floats(keys, head_dim) +
+         2 * Strips::tile_floats(kStrip, keys) + Strips::left_floats(kStrip, std::max(keys, head_dim)) +
+         Strips::right_floats(kStrip, head_dim);
 }
 
-void head_backward(const HeadInputs& inputs, ConstMatrix attended, const float* log_sums, ConstMatrix grad_attended,
-                   HeadGradients gradients, float* scratch) {
-  HWY_DYNAMIC_DISPATCH(backward)(inputs, attended, log_sums, grad_attended, gradients, scratch);
+void head_forward(const HeadInputs& inputs, Range queries, Matrix attended, float* log_sums, float* scratch) {
+  HWY_DYNAMIC_DISPATCH(forward)(inputs, queries, attended, log_sums, scratch);
+}
+
+void head_forward_in_place(const HeadInputs& inputs, Range queries, Matrix attended, float* log_sums, float* scratch) {
+  HWY_DYNAMIC_DISPATCH(forward_in_place)(inputs, queries, attended, log_sums, scratch);
+}
+
+void head_backward(const HeadInputs& inputs, const HeadResults& results, Range queries, Range keys, HeadGradients sums,
+                   float* scratch) {
+  HWY_DYNAMIC_DISPATCH(backward)(inputs, results, queries, keys, sums, scratch);
 }
 
 }  // namespace stagecoach

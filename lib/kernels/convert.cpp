@@ -14,30 +14,17 @@ HWY_BEFORE_NAMESPACE();
 namespace stagecoach::HWY_NAMESPACE {
 
 template <typename Half>
-HWY_INLINE Vec load_widened(const Half* from) {
-  const Vec value = hn::PromoteTo(kFloats, hn::LoadU(hn::Rebind<Half, Floats>(), from));
-  if constexpr (std::is_same_v<Half, hwy::bfloat16_t>) return value;
-  // Without F16C, Highway reads the exponent of infinities and NaNs as an ordinary one.
-  return hn::Or(value, hn::IfThenElseZero(hn::Ge(hn::Abs(value), splat(0x1p16F)), splat(HUGE_VALF)));
-}
-
-template <typename Half>
 void widen_row(const std::byte* bytes, float* to, size_t count) {
   const auto* from = reinterpret_cast<const Half*>(bytes);
-  size_t at = 0;
-  for (; at + kLanes <= count; at += kLanes) WholeVector{at}.store(load_widened(from + at), to);
-  if (at == count) return;
-  Half last[kLanes] = {};
-  std::copy_n(from + at, count - at, last);
-  LastVector{at, count - at}.store(load_widened(last), to);
+  for_vectors(count, [&](auto v) HWY_ATTR { v.store(v.load(from), to); });
 }
 
 void widen_rows(AnyMatrix from, Matrix to) {
   for (size_t row = 0; row < from.rows; ++row) {
     if (from.dtype == Dtype::kBf16) {
-      widen_row<hwy::bfloat16_t>(from.row(row), to.row(row), from.cols);
+      widen_row<Bf16>(from.row(row), to.row(row), from.cols);
     } else if (from.dtype == Dtype::kF16) {
-      widen_row<hwy::float16_t>(from.row(row), to.row(row), from.cols);
+      widen_row<F16>(from.row(row), to.row(row), from.cols);
     } else {
       std::memcpy(to.row(row), from.row(row), from.cols * sizeof(float));
     }
@@ -50,8 +37,6 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace stagecoach {
 namespace {
-
-// Highway's own narrowing truncates on some instruction sets.
 
 std::uint32_t to_bf16(float value) {
   const auto bits = std::bit_cast<std::uint32_t>(value);

@@ -15,9 +15,12 @@ std::string blas_kernel_name() { return openblas_get_corename(); }
 std::optional<std::string> better_blas_kernel() {
   constexpr std::array kOldKernels{"prescott", "katmai",    "core2",  "penryn", "dunnington",  "nehalem",
                                    "atom",     "barcelona", "bobcat", "nano",   "sandybridge", "opteron"};
-  if (std::ranges::count(kOldKernels, lower_case(blas_kernel_name())) == 0) return std::nullopt;
-  if ((hwy::SupportedTargets() & HWY_AVX3) != 0) return "SkylakeX";
-  if ((hwy::SupportedTargets() & HWY_AVX2) != 0) return "Haswell";
+  constexpr std::array kAvx2Kernels{"haswell", "zen", "excavator"};
+  const std::string name = lower_case(blas_kernel_name());
+  const bool old = std::ranges::count(kOldKernels, name) > 0;
+  if ((hwy::SupportedTargets() & HWY_AVX3) != 0 && (old || std::ranges::count(kAvx2Kernels, name) > 0))
+    return "SkylakeX";
+  if ((hwy::SupportedTargets() & HWY_AVX2) != 0 && old) return "Haswell";
   return std::nullopt;
 }
 

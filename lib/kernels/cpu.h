@@ -10,7 +10,7 @@ namespace stagecoach {
 /// The kernel that OpenBLAS chose, such as "Zen".
 std::string blas_kernel_name();
 
-/// If OpenBLAS runs a kernel without AVX2 on a CPU that has it, the value of OPENBLAS_CORETYPE that mends this.
+/// If OpenBLAS runs a kernel with narrower vectors than the CPU has, the value of OPENBLAS_CORETYPE that mends this.
 std::optional<std::string> better_blas_kernel();
 
 /// The instruction set of the SIMD loops, such as "AVX2".

@@ -13,8 +13,8 @@ struct MatmulOptions {
   float scale = 1;
 };
 
-/// c = scale * a b, in OpenBLAS. Each thread makes its own single-threaded calls on a block of c.
-/// A 16-bit `b` is widened a panel at a time.
+/// c = scale * a b, in OpenBLAS. Threads make single-threaded calls on blocks of c that its shape alone decides.
+/// OpenBLAS has no 16-bit `b`, so that goes to `multiply`.
 void matmul(const Workspace& workspace, Product product, ConstMatrix a, AnyMatrix b, Matrix c,
             MatmulOptions options = {});
 

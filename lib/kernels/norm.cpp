@@ -76,24 +76,38 @@ HWY_EXPORT(add_weight_gradients);
 HWY_EXPORT(input_gradient_row);
 
 void norm_forward(const Threads& threads, NormWeights weights, ConstMatrix x, Matrix statistics, Matrix y) {
+  const size_t width = weights.gain.size();
   threads.for_ranges(x.rows, 4, [&](Range rows) {
     for (size_t row = rows.begin; row < rows.end; ++row) {
-      HWY_DYNAMIC_DISPATCH(normalize_row)(weights, x.row(row), statistics.row(row), y.row(row));
+      for (size_t col = 0; col < x.cols; col += width) {
+        float* own = statistics.row(row) + col / width * kNormStatistics;
+        HWY_DYNAMIC_DISPATCH(normalize_row)(weights, x.row(row) + col, own, y.row(row) + col);
+      }
     }
   });
 }
 
 void norm_backward(const Threads& threads, NormWeights weights, ConstMatrix x, ConstMatrix statistics,
                    ConstMatrix residual, Matrix grad, NormGradients gradients) {
-  threads.for_ranges(gradients.gain.size(), 16, [&](Range cols) {
-    float* gain = &gradients.gain[cols.begin];
-    float* bias = gradients.bias.empty() ? nullptr : &gradients.bias[cols.begin];
-    HWY_DYNAMIC_DISPATCH(add_weight_gradients)(x.slice_cols(cols), statistics, grad.slice_cols(cols), gain, bias);
+  const size_t width = weights.gain.size();
+  threads.for_ranges(gradients.gain.size(), 16, [&](Range mine) {
+    for (size_t col = mine.begin; col < mine.end;) {
+      const size_t group = col / width;
+      const Range cols{col, std::min((group + 1) * width, mine.end)};
+      const ConstMatrix own = statistics.slice_cols({group * kNormStatistics, (group + 1) * kNormStatistics});
+      float* bias = gradients.bias.empty() ? nullptr : &gradients.bias[col];
+      HWY_DYNAMIC_DISPATCH(add_weight_gradients)
+      (x.slice_cols(cols), own, grad.slice_cols(cols), &gradients.gain[col], bias);
+      col = cols.end;
+    }
   });
   threads.for_ranges(x.rows, 4, [&](Range rows) {
     for (size_t row = rows.begin; row < rows.end; ++row) {
-      const float* extra = residual.empty() ? nullptr : residual.row(row);
-      HWY_DYNAMIC_DISPATCH(input_gradient_row)(weights, x.row(row), statistics.row(row), extra, grad.row(row));
+      for (size_t col = 0; col < x.cols; col += width) {
+        const float* own = statistics.row(row) + col / width * kNormStatistics;
+        const float* extra = residual.empty() ? nullptr : residual.row(row) + col;
+        HWY_DYNAMIC_DISPATCH(input_gradient_row)(weights, x.row(row) + col, own, extra, grad.row(row) + col);
+      }
     }
   });
 }

@@ -14,7 +14,7 @@ struct NormWeights {
   float epsilon = 0;
 };
 
-/// Both empty for a frozen norm.
+/// An element for each column of x, so groups add to their own. Both empty for a frozen norm.
 struct NormGradients {
   std::span<float> gain;
   std::span<float> bias;
@@ -23,7 +23,8 @@ struct NormGradients {
 /// A row's mean and reciprocal deviation.
 inline constexpr size_t kNormStatistics = 2;
 
-/// x, y: [tokens, width], and may be the same. statistics: [tokens, kNormStatistics]
+/// x, y: [tokens, groups * width], and may be the same. statistics: [tokens, groups * kNormStatistics]
+/// Each group, such as a head, is normed alone.
 void norm_forward(const Threads& threads, NormWeights weights, ConstMatrix x, Matrix statistics, Matrix y);
 
 /// Adds to `gradients`, and turns `grad` from y's gradient into x's, plus `residual` unless that is empty.

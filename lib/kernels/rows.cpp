@@ -16,6 +16,18 @@ void add_row(const float* a, const float* b, float* y, size_t count) {
   for_vectors(count, [&](auto v) HWY_ATTR { v.store(hn::Add(a ? v.load(a) : splat(0), b ? v.load(b) : splat(0)), y); });
 }
 
+template <typename Element>
+void add_rows_to_one(AnyMatrix x, float* sums) {
+  for (size_t row = 0; row < x.rows; ++row) {
+    const auto* in = reinterpret_cast<const Element*>(x.row(row));
+    for_vectors(x.cols, [&](auto v) HWY_ATTR { v.store(hn::Add(v.load(sums), v.load(in)), sums); });
+  }
+}
+
+void add_columns(AnyMatrix x, float* sums) {
+  (x.dtype == Dtype::kF32 ? add_rows_to_one<float> : add_rows_to_one<Bf16>)(x, sums);
+}
+
 void drop_row(std::uint64_t seed, float rate, const float* x, const float* residual, float* y, size_t count) {
   for_vectors(count, [&](auto v) HWY_ATTR {
     v.store(hn::MulAdd(v.load(x), dropout_factors(seed, v.at, rate), residual ? v.load(residual) : splat(0)), y);
@@ -37,6 +49,7 @@ const float* row_or_null(ConstMatrix x, size_t row) { return x.empty() ? nullptr
 }  // namespace
 
 HWY_EXPORT(add_row);
+HWY_EXPORT(add_columns);
 HWY_EXPORT(drop_row);
 
 void add_bias(const Threads& threads, ConstMatrix x, std::span<const float> bias, Matrix y) {
@@ -56,8 +69,10 @@ void add_to(const Threads& threads, ConstMatrix x, Matrix y) {
   });
 }
 
-void add_column_sums(const Threads& threads, ConstMatrix x, std::span<float> sums) {
-  add_to(threads, x, {sums.data(), x.rows, x.cols, 0});
+void add_column_sums(const Threads& threads, AnyMatrix x, std::span<float> sums) {
+  threads.for_ranges(x.cols, 2 * kCacheLineFloats, [&](Range cols) {
+    HWY_DYNAMIC_DISPATCH(add_columns)(x.slice_cols(cols), &sums[cols.begin]);
+  });
 }
 
 void apply_dropout(const Threads& threads, Dropout dropout, Sequences sequences, ConstMatrix x, ConstMatrix residual,

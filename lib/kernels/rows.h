@@ -20,8 +20,8 @@ inline void copy_to(const Threads& threads, ConstMatrix x, Matrix y) { add_bias(
 /// y += x
 void add_to(const Threads& threads, ConstMatrix x, Matrix y);
 
-/// sums[col] += x's column, added from the top down.
-void add_column_sums(const Threads& threads, ConstMatrix x, std::span<float> sums);
+/// sums[col] += x's column, added from the top down. x is F32 or BF16.
+void add_column_sums(const Threads& threads, AnyMatrix x, std::span<float> sums);
 
 /// y = residual + dropout(x). `residual` may be empty, and y may be x.
 void apply_dropout(const Threads& threads, Dropout dropout, Sequences sequences, ConstMatrix x, ConstMatrix residual,

@@ -6,11 +6,12 @@
 #define STAGECOACH_SIMD_INL_H
 #endif
 
-#include <hwy/contrib/math/math-inl.h>
 #include <hwy/highway.h>
 
 #include <algorithm>
+#include <cmath>
 #include <cstdint>
+#include <cstring>
 
 HWY_BEFORE_NAMESPACE();
 namespace stagecoach::HWY_NAMESPACE {
@@ -25,18 +26,86 @@ HWY_INLINE Vec splat(float value) { return hn::Set(kFloats, value); }
 HWY_INLINE float sum_of(Vec lanes) { return hn::GetLane(hn::SumOfLanes(kFloats, lanes)); }
 HWY_INLINE float max_of(Vec lanes) { return hn::GetLane(hn::MaxOfLanes(kFloats, lanes)); }
 
+using Bf16 = hwy::bfloat16_t;
+using F16 = hwy::float16_t;
+inline constexpr hn::RebindToUnsigned<Floats> kWords;
+
 /// e^x, but 0 for very negative x: products of such values would be denormal, which some CPUs are slow at.
+/// A NaN stays one, so that damaged weights do not hide behind a finite loss.
 HWY_INLINE Vec exponential(Vec x) {
-  const Vec power = hn::IfThenZeroElse(hn::Lt(x, splat(-60)), hn::Exp(kFloats, hn::Min(splat(80), x)));
-  // Highway's Exp turns a NaN into 0, which would hide damaged weights behind a finite loss.
-  return hn::Or(power, hn::VecFromMask(kFloats, hn::IsNaN(x)));
+  const Vec bounded = hn::IfThenElse(hn::Gt(x, splat(80)), splat(80), x);
+  // x = n ln 2 + r. Adding this rounds to n, and leaves the exponent bits of 2^n lowest in the sum.
+  const Vec shift = splat(0x1.8p23F + 127);
+  const Vec shifted = hn::MulAdd(bounded, splat(1.44269504F), shift);
+  const Vec n = hn::Sub(shifted, shift);
+  const Vec r = hn::NegMulAdd(n, splat(-2.12194440e-4F), hn::NegMulAdd(n, splat(0.693359375F), bounded));
+  Vec series = hn::MulAdd(splat(1.0F / 720), r, splat(1.0F / 120));
+  series = hn::MulAdd(hn::MulAdd(hn::MulAdd(series, r, splat(1.0F / 24)), r, splat(1.0F / 6)), r, splat(0.5F));
+  series = hn::MulAdd(hn::MulAdd(series, r, splat(1)), r, splat(1));
+  const Vec power = hn::BitCast(kFloats, hn::ShiftLeft<23>(hn::BitCast(kWords, shifted)));
+  return hn::IfThenZeroElse(hn::Lt(x, splat(-60)), hn::Mul(series, power));
+}
+
+/// The earlier (0) or the later (1) of each pair of bfloat16s.
+HWY_INLINE Vec half_of(Vec pairs, size_t half) {
+  const auto bits = hn::BitCast(kWords, pairs);
+  return hn::BitCast(kFloats, half == 0 ? hn::ShiftLeft<16>(bits) : hn::And(bits, hn::Set(kWords, 0xffff0000)));
+}
+
+/// The nearest bfloat16, ties to even, as a float. Highway's own narrowing truncates on some instruction sets.
+HWY_INLINE Vec rounded(Vec x) {
+  const auto bits = hn::BitCast(kWords, x);
+  const auto odd = hn::And(hn::ShiftRight<16>(bits), hn::Set(kWords, 1));
+  const Vec sum = hn::BitCast(kFloats, hn::Add(hn::Add(bits, hn::Set(kWords, 0x7fff)), odd));
+  return hn::IfThenElse(hn::IsNaN(x), splat(NAN), half_of(sum, 1));
+}
+
+#if HWY_TARGET <= HWY_AVX3
+/// Where the CPU has AVX512-BF16: the lanes of `low` and then of `high`, rounded.
+HWY_INLINE __m512i round_two(Vec low, Vec high) {
+  __m512i halves;
+  asm("vcvtne2ps2bf16 %2, %1, %0" : "=v"(halves) : "v"(high.raw), "v"(low.raw));
+  return halves;
+}
+#endif
+
+/// Rounds both, and makes a pair of each lane.
+HWY_INLINE Vec pair_up(Vec earlier, Vec later) {
+#if HWY_TARGET <= HWY_AVX3
+  if (__builtin_cpu_supports("avx512bf16")) {
+    const __m512i order = _mm512_set_epi16(31, 15, 30, 14, 29, 13, 28, 12, 27, 11, 26, 10, 25, 9, 24, 8, 23, 7, 22, 6,
+                                           21, 5, 20, 4, 19, 3, 18, 2, 17, 1, 16, 0);
+    return Vec{_mm512_castsi512_ps(_mm512_permutexvar_epi16(order, round_two(earlier, later)))};
+  }
+#endif
+  return hn::Or(hn::BitCast(kFloats, hn::ShiftRight<16>(hn::BitCast(kWords, rounded(earlier)))), rounded(later));
 }
 
 /// A whole vector at index `at` of any array.
 struct WholeVector {
   size_t at;
   HWY_INLINE Vec load(const float* array, float /*fill*/ = 0) const { return hn::LoadU(kFloats, array + at); }
+  HWY_INLINE Vec load(const Bf16* array) const {
+    return hn::PromoteTo(kFloats, hn::LoadU(hn::Rebind<Bf16, Floats>(), array + at));
+  }
+  HWY_INLINE Vec load(const F16* array) const {
+    const Vec value = hn::PromoteTo(kFloats, hn::LoadU(hn::Rebind<F16, Floats>(), array + at));
+    // Without F16C, Highway reads the exponent of infinities and NaNs as an ordinary one.
+    return hn::Or(value, hn::IfThenElseZero(hn::Ge(hn::Abs(value), splat(0x1p16F)), splat(HUGE_VALF)));
+  }
+
   HWY_INLINE void store(Vec lanes, float* array) const { hn::StoreU(lanes, kFloats, array + at); }
+  HWY_INLINE void store(Vec lanes, Bf16* array) const {
+#if HWY_TARGET <= HWY_AVX3
+    if (__builtin_cpu_supports("avx512bf16")) {
+      __m256i halves;
+      asm("vcvtneps2bf16 %1, %0" : "=v"(halves) : "v"(lanes.raw));
+      return _mm256_storeu_si256(reinterpret_cast<__m256i*>(array + at), halves);
+    }
+#endif
+    const hn::Rebind<Bf16, Floats> halves;
+    hn::StoreU(hn::DemoteTo(halves, rounded(lanes)), halves, array + at);
+  }
 };
 
 /// The last `count` elements of any array. The other lanes read as `fill`.
@@ -49,10 +118,17 @@ struct LastVector {
     std::copy_n(array + at, count, lanes);
     return hn::Load(kFloats, lanes);
   }
-  HWY_INLINE void store(Vec values, float* array) const {
-    HWY_ALIGN float lanes[kLanes];
-    hn::Store(values, kFloats, lanes);
-    std::copy_n(lanes, count, array + at);
+  template <typename Half>
+  HWY_INLINE Vec load(const Half* array) const {
+    Half lanes[kLanes] = {};
+    std::memcpy(lanes, array + at, count * sizeof(Half));
+    return WholeVector{0}.load(lanes);
+  }
+  template <typename Element>
+  HWY_INLINE void store(Vec values, Element* array) const {
+    HWY_ALIGN Element lanes[kLanes];
+    WholeVector{0}.store(values, lanes);
+    std::memcpy(array + at, lanes, count * sizeof(Element));
   }
 };
 
@@ -83,9 +159,8 @@ HWY_INLINE std::pair<float, float> exponentiate(float* x, size_t count) {
 
 /// For elements `at`, `at` + 1... of the row that `seed` names: 0 with probability `rate`, else 1 / (1 - rate).
 HWY_INLINE Vec dropout_factors(std::uint64_t seed, size_t at, float rate) {
-  const hn::RebindToUnsigned<Floats> words;
-  const auto word = [&](std::uint64_t value) HWY_ATTR { return hn::Set(words, static_cast<std::uint32_t>(value)); };
-  auto bits = hn::Add(hn::Iota(words, static_cast<std::uint32_t>(at)), word(seed));
+  const auto word = [&](std::uint64_t value) HWY_ATTR { return hn::Set(kWords, static_cast<std::uint32_t>(value)); };
+  auto bits = hn::Add(hn::Iota(kWords, static_cast<std::uint32_t>(at)), word(seed));
   bits = hn::Mul(hn::Xor(bits, hn::ShiftRight<16>(bits)), word(0x85ebca6b));
   bits = hn::Xor(bits, word(seed >> 32));
   bits = hn::Mul(hn::Xor(bits, hn::ShiftRight<13>(bits)), word(0xc2b2ae35));

@@ -3,7 +3,6 @@
 #include <array>
 
 #include "base/error.h"
-#include "kernels/rows.h"
 
 namespace stagecoach {
 
@@ -34,8 +33,7 @@ Tensor Generator::run_layers(std::span<const Token> tokens) {
   if (model_.spec().tied) {
     token_rows_.select(tokens, model_.spec().vocab_size);
     token_rows_.values = workspace.floats(token_rows_.ids().size(), model_.spec().width);
-    gather_rows(workspace.threads, model_.head().table().value.any_matrix(), token_rows_.ids(),
-                token_rows_.values.matrix());
+    model_.head().table().gather(workspace, token_rows_.ids(), token_rows_.values.matrix());
   }
   const std::array<size_t, 2> offsets{0, tokens.size()};
   const LayerContext context{&step_, {.offsets = offsets, .first_position = position_}};

@@ -60,7 +60,13 @@ std::string layer_name(const ModelSpec& spec, size_t index) {
 std::uint64_t hash_weights(const Layer& layer, bool adapters) {
   Hasher hasher;
   for (const Parameter& parameter : layer.parameters()) {
-    if ((parameter.role == Role::kAdapter) == adapters) hasher.add(parameter.value.bytes());
+    if ((parameter.role == Role::kAdapter) != adapters) continue;
+    constexpr size_t kRowsAtOnce = 4;
+    Tensor scratch;
+    for (size_t row = 0; row < parameter.shape.rows; row += kRowsAtOnce) {
+      const AnyMatrix rows = parameter.read_rows(run_from(row, kRowsAtOnce, parameter.shape.rows), scratch, nullptr);
+      hasher.add({rows.data, rows.row(rows.rows)});
+    }
   }
   return hasher.value();
 }

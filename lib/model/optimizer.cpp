@@ -19,6 +19,7 @@ void Optimizer::update(const Threads& threads, Layer& layer, size_t step, double
                   .gradient_scale = scale},
                  {parameter.value.floats(), parameter.gradient.floats(), parameter.first_moment.floats(),
                   parameter.second_moment.floats()});
+    parameter.repack(threads);
   }
 }
 

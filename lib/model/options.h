@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "kernels/engine.h"
 #include "tensor/dtype.h"
 
 namespace stagecoach {
@@ -31,6 +32,7 @@ struct ModelOptions {
   bool training = true;
   std::optional<LoraSettings> lora{};
   Dtype frozen_dtype = Dtype::kF32;
+  Precision precision = Precision::kF32;
 };
 
 }  // namespace stagecoach

@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "base/error.h"
 #include "kernels/convert.h"
 #include "kernels/rows.h"
 
@@ -34,6 +35,7 @@ Parameter::Parameter(std::vector<NamedTensor> named, Initializer initializer, Ro
 }
 
 void Parameter::allocate(const Workspace& workspace) {
+  packed = {};
   for (Tensor* storage : {&value, &gradient, &first_moment, &second_moment}) {
     *storage = Tensor(shape, workspace.pool);
     fill_zero(workspace.threads, storage->bytes());
@@ -41,7 +43,10 @@ void Parameter::allocate(const Workspace& workspace) {
   }
 }
 
-void Parameter::release() { value = gradient = first_moment = second_moment = Tensor(); }
+void Parameter::release() {
+  value = gradient = first_moment = second_moment = Tensor();
+  packed = {};
+}
 
 void Parameter::randomize(const Threads& threads, RandomKey key) {
   constexpr size_t kRun = 1024;
@@ -57,6 +62,66 @@ void Parameter::randomize(const Threads& threads, RandomKey key) {
       }
     });
   }
+}
+
+RightFactor Parameter::factor() const {
+  return {{{value.bytes().data(), shape.dtype, shape.rows, shape.cols, shape.cols}, !use.inputs_in_rows}, packed};
+}
+
+void Parameter::pack(const Workspace& scratch, BufferPool* pool) {
+  if (!use.packing || !packed.empty()) return;
+  Factor plain = factor().plain;
+  // The value moves aside, so that the packed copy takes its very place and leaves no gap in the pool.
+  Tensor aside;
+  if (use.packed_alone) {
+    aside = Tensor(shape, scratch.pool);
+    std::ranges::copy(value.bytes(), aside.bytes().begin());
+    value = {};
+    plain.stored = aside.any_matrix();
+  }
+  packed = PackedWeight(plain.rows(), plain.cols(), *use.packing, pool);
+  packed.fill(scratch.threads, plain);
+}
+
+void Parameter::repack(const Threads& threads) {
+  if (!packed.empty() && !value.empty()) packed.fill(threads, factor().plain);
+}
+
+size_t Parameter::packed_bytes() const {
+  if (!use.packing) return 0;
+  const Factor plain = factor().plain;
+  const size_t bytes = PackedWeight::bytes_for(plain.rows(), plain.cols(), *use.packing);
+  return bytes - std::min(bytes, packing_scratch_bytes());
+}
+
+AnyMatrix Parameter::read_rows(Range rows, Tensor& scratch, BufferPool* pool) const {
+  if (packed.empty() || !value.empty()) return value.any_matrix().slice_rows(rows);
+  if (dtype_of(packed.holding()) != shape.dtype) {
+    throw Error("{} is held only as rounded for products", tensors.front().name);
+  }
+  scratch = {};
+  scratch = Tensor({rows.size(), shape.cols, shape.dtype}, pool);
+  const Range cols{0, shape.cols};
+  packed.read(use.inputs_in_rows ? rows : cols, use.inputs_in_rows ? cols : rows, !use.inputs_in_rows,
+              scratch.any_output());
+  return scratch.any_matrix();
+}
+
+void Parameter::gather(const Workspace& workspace, std::span<const Token> indices, Matrix y) const {
+  if (!value.empty()) return gather_rows(workspace.threads, value.any_matrix(), indices, y);
+  workspace.threads.for_ranges(indices.size(), 4, [&](Range rows) {
+    constexpr size_t kRun = 1024;
+    std::array<float, kRun> run;
+    for (size_t row = rows.begin; row < rows.end; ++row) {
+      const auto index = static_cast<size_t>(indices[row]);
+      for (size_t col = 0; col < y.cols; col += kRun) {
+        const Range cols = run_from(col, kRun, y.cols);
+        const AnyOutput held(reinterpret_cast<std::byte*>(run.data()), shape.dtype, 1, cols.size(), kRun);
+        packed.read(cols, {index, index + 1}, true, held);
+        widen(held, y.slice_rows({row, row + 1}).slice_cols(cols));
+      }
+    }
+  });
 }
 
 }  // namespace stagecoach

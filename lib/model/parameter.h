@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "base/random.h"
+#include "kernels/product.h"
 #include "tensor/workspace.h"
 
 namespace stagecoach {
@@ -38,6 +39,16 @@ struct Initializer {
 
 enum class Role { kTrained, kFrozen, kAdapter };
 
+/// How a linear layer or the head reads a matrix.
+struct ProductUse {
+  /// It is stored [inputs, outputs], not [outputs, inputs].
+  bool inputs_in_rows = false;
+  /// What a packed copy would hold, where one pays.
+  std::optional<Precision> packing{};
+  /// Whether that copy takes the place of the value.
+  bool packed_alone = false;
+};
+
 /// Named tensors stored one after another, so that one product serves them all.
 /// It has no memory until `allocate`, so a rank can describe the whole model and hold only its slice.
 struct Parameter {
@@ -49,11 +60,15 @@ struct Parameter {
   Role role;
   TensorShape shape;
 
+  /// Empty once `pack` has replaced it. `read_rows` serves either way.
   Tensor value;
   // Empty if frozen.
   Tensor gradient;
   Tensor first_moment;
   Tensor second_moment;
+
+  ProductUse use;
+  PackedWeight packed;
 
   bool trainable() const { return role != Role::kFrozen; }
   bool is_matrix() const { return tensors.front().shape.size() > 1; }
@@ -63,6 +78,21 @@ struct Parameter {
   void release();
   /// Each element depends only on `key`, its tensor's name and its index.
   void randomize(const Threads& threads, RandomKey key);
+
+  /// [inputs, outputs]
+  RightFactor factor() const;
+  /// Makes the packed copy that `use` asks for, in `pool`. It changes no result.
+  void pack(const Workspace& scratch, BufferPool* pool);
+  /// Must follow any change to the value of a packed parameter.
+  void repack(const Threads& threads);
+  /// What `pack` adds to the memory held, and what it takes as scratch.
+  size_t packed_bytes() const;
+  size_t packing_scratch_bytes() const { return use.packed_alone ? shape.bytes() : 0; }
+
+  /// Those rows of the value, in its type: where they lie, or unpacked into `scratch`.
+  AnyMatrix read_rows(Range rows, Tensor& scratch, BufferPool* pool) const;
+  /// y[i] = row indices[i] of a table of [outputs, inputs].
+  void gather(const Workspace& workspace, std::span<const Token> indices, Matrix y) const;
 };
 
 /// The bytes of `named` within `storage`, which is a parameter's value, gradient or moment.

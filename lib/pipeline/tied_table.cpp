@@ -11,7 +11,7 @@ void TiedTable::lend(std::span<const Token> tokens, const StepContext& step) {
   rows_.select(tokens, model_.spec().vocab_size);
   if (my_rank_ == head_rank_) {
     Tensor values(shape(), workspace.pool);
-    gather_rows(workspace.threads, model_.head().table().value.any_matrix(), rows_.ids(), values.matrix());
+    model_.head().table().gather(workspace, rows_.ids(), values.matrix());
     mailbox_.send(kRows, std::move(values), embedding_rank_);
   }
   if (my_rank_ != embedding_rank_) return;

@@ -34,6 +34,17 @@ LayerNeeds::LayerNeeds(const Model& model, const PlanRequest& request)
   }
 }
 
+RankMemory with_packed_weights(RankMemory memory, const Model& model, const std::vector<size_t>& layers) {
+  memory.packs = true;
+  for (const size_t layer : layers) {
+    for (const Parameter& parameter : model.layers()[layer]->parameters()) {
+      memory.packed += parameter.packed_bytes();
+      memory.activations = std::max(memory.activations, parameter.packing_scratch_bytes() + 2 * BufferPool::kHugePage);
+    }
+  }
+  return memory;
+}
+
 MemoryModel::MemoryModel(const Model& model, const PlanRequest& request, const LayerNeeds& needs,
                          const Schedule& schedule)
     : model_(model),

@@ -17,9 +17,12 @@ struct RankMemory {
   size_t activations = 0;
   /// Tensors on their way in or out, and the rows of a tied table.
   size_t transfers = 0;
+  /// Whether the rank packs its weights for their products, and what that adds to them.
+  bool packs = false;
+  size_t packed = 0;
 
   size_t state() const { return weights + gradients + optimizer; }
-  size_t total() const { return base + state() + activations + transfers; }
+  size_t total() const { return base + state() + packed + activations + transfers; }
 };
 
 /// What every layer of a model needs for one microbatch of a request, as the layers state it.
@@ -35,6 +38,9 @@ struct LayerNeeds {
   /// The weights, and for those that are trained a gradient and two moments.
   size_t state_bytes(size_t layer) const { return weight_bytes[layer] + 3 * trained_bytes[layer]; }
 };
+
+/// `memory`, once the rank that holds `layers` has packed its weights.
+RankMemory with_packed_weights(RankMemory memory, const Model& model, const std::vector<size_t>& layers);
 
 /// Predicts memory under one schedule. A rank runs its actions in a fixed order, so what it holds at
 /// each one does not depend on timing.

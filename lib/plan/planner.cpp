@@ -103,9 +103,7 @@ Plan choose(std::vector<Plan> plans) {
   return std::move(chosen);
 }
 
-}  // namespace
-
-Plan make_plan(const Model& model, const PlanRequest& request, Care care) {
+Plan plan_without_packing(const Model& model, const PlanRequest& request, Care care) {
   const PlanChoices& choices = request.choices;
   check_partition(model.spec(), choices.partition);
   if (!model.options().training) {
@@ -132,12 +130,41 @@ Plan make_plan(const Model& model, const PlanRequest& request, Care care) {
   return choices.schedule == "auto" ? choose(std::move(plans)) : std::move(plans.front());
 }
 
+void pack_on(size_t rank, const Model& model, const PlanRequest& request, Plan& plan) {
+  plan.memory[rank] = with_packed_weights(plan.memory[rank], model, plan.layout.layers_on(rank));
+  const double usage = ratio(plan.memory[rank].total(), request.ranks[rank].budget_bytes);
+  if (usage > plan.memory_usage) plan.memory_usage = usage, plan.tightest_rank = rank;
+}
+
+}  // namespace
+
+Plan make_plan(const Model& model, const PlanRequest& request, Care care) {
+  // Packed weights gain less than any other use of memory, so they get only what is left, with room to spare.
+  constexpr double kMostUsageWithPacking = 0.8;
+  Plan plan = plan_without_packing(model, request, care);
+  for (size_t rank = 0; rank < plan.memory.size() && plan.fits(); ++rank) {
+    const size_t bytes = with_packed_weights(plan.memory[rank], model, plan.layout.layers_on(rank)).total();
+    if (bytes == plan.memory[rank].total() || ratio(bytes, request.ranks[rank].budget_bytes) <= kMostUsageWithPacking) {
+      pack_on(rank, model, request, plan);
+    }
+  }
+  return plan;
+}
+
 Plan resize_plan(const Model& model, PlanRequest request, const Plan& plan, StepShape shape) {
   request.shape = shape;
   const std::optional<Schedule>& file = request.choices.schedule_file;
   const Estimator estimator(model, request,
                             file ? truncated(*file, shape.microbatches()) : generate(plan.schedule.name, request));
-  return file ? estimator.weigh(plan.layout) : retime(model, request, estimator, estimator.weigh(plan.layout));
+  const auto packed_alike = [&](Plan other) {
+    for (size_t rank = 0; rank < plan.memory.size(); ++rank) {
+      if (plan.memory[rank].packs) pack_on(rank, model, request, other);
+    }
+    return other;
+  };
+  const Plan plain = estimator.weigh(plan.layout);
+  const Plan retimed = packed_alike(file ? plain : retime(model, request, estimator, plain));
+  return retimed.fits() ? retimed : packed_alike(plain);
 }
 
 }  // namespace stagecoach

@@ -42,6 +42,7 @@ class Tensor {
   std::span<std::byte> bytes() { return {data_, memory_bytes()}; }
   std::span<const std::byte> bytes() const { return {data_, memory_bytes()}; }
   AnyMatrix any_matrix() const { return {data_, shape_.dtype, rows(), cols(), cols()}; }
+  AnyOutput any_output() { return {data_, shape_.dtype, rows(), cols(), cols()}; }
 
   // These throw if the tensor has another dtype.
   std::span<float> floats() { return {data_as<float>(Dtype::kF32), shape_.elements()}; }

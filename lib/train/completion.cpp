@@ -24,14 +24,24 @@ Completer::Completer(const ModelSource& source, CompletionSettings settings)
       tokenizer_(Tokenizer::load(source.folder, source.spec.vocab_size)),
       model_(source.spec, {.positions = std::min(source.most_positions(), 32 * kKiB),
                            .training = false,
-                           .frozen_dtype = source.frozen_dtype()}),
+                           .frozen_dtype = source.frozen_dtype(),
+                           .precision = settings.precision}),
       stop_tokens_(stop_tokens(source)) {
   source.check(model_);
-  if (const size_t bytes = model_.own_parameters() * size_of(source.frozen_dtype()); bytes > host_memory_bytes()) {
+  const size_t bytes = model_.own_parameters() * size_of(source.frozen_dtype());
+  if (bytes > host_memory_bytes()) {
     throw InputError("{} takes {}, but this host has {}, and generating needs the whole model in one process.",
                      source.name, format_bytes(bytes), format_bytes(host_memory_bytes()));
   }
-  for (const auto& layer : model_.layers()) source.load(*layer, {Threads(settings.threads), &weights_}, settings.seed);
+  // Packing holds a weight twice for a moment.
+  const bool roomy = bytes < host_memory_bytes() / 2;
+  const Threads threads(settings.threads);
+  for (const auto& layer : model_.layers()) {
+    source.load(*layer, {threads, &weights_}, settings.seed);
+    if (roomy) layer->pack({threads, &activations_}, &weights_);
+  }
+  weights_.trim();
+  activations_.trim();
 }
 
 bool Completer::continue_text(std::string_view prompt, Sink sink) {

@@ -12,6 +12,7 @@ struct CompletionSettings {
   Sampling sampling{.temperature = 1, .top_k = 50};
   std::uint64_t seed = 0;
   size_t threads = 1;
+  Precision precision = Precision::kF32;
 };
 
 /// A whole model in this process, writing text.

@@ -25,6 +25,7 @@ Evaluation evaluate_model(World& world, const Settings& settings) {
   require_same_options(world, settings);
   const Job job(world, console, settings, Job::Kind::kEvaluation);
   if (!job.source.weights) console.warn(settings.model + " has no weights, so random ones are evaluated.");
+  if (job.sites.precision_warning) console.warn(*job.sites.precision_warning);
   if (job.data.dataset && job.data.dataset->summary().examples) {
     console.note(describe_data(job.data.dataset->summary(), job.seq_len));
   }

@@ -74,6 +74,9 @@ struct Settings {
 
   GivenOptions given;
 
+  /// Absent for `auto`.
+  std::optional<Precision> precision = Precision::kF32;
+
   bool snapshots() const { return !out.empty() && save_every != 0; }
 };
 

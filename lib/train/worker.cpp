@@ -21,13 +21,16 @@ Worker::Worker(World& world, const Job& job)
   const size_t rank = world.rank() % job.pipeline_ranks();
   const RankMemory& planned = job.plan.memory[rank];
   activations_.set_resident_limit(job.sites.ranks[world.rank()].budget_bytes - planned.base - planned.state() -
-                                  BufferPool::kHugePage);
+                                  planned.packed - BufferPool::kHugePage);
   // The model outlives this worker's pools, so a failure must not leave it holding their tensors.
   try {
     for (const size_t index : job.plan.layout.layers_on(rank)) {
       layers_.push_back(job.model->layers()[index].get());
       job.source.load(*layers_.back(), {workspace_.threads, &state_}, job.settings.seed);
+      if (planned.packs) layers_.back()->pack(workspace_, &state_);
     }
+    state_.trim();
+    activations_.trim();
   } catch (...) {
     for (Layer* layer : layers_) layer->release();
     throw;

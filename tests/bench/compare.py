@@ -2,9 +2,11 @@
 """Runs Stagecoach and PyTorch in turn on two cores, and prints their ratios. docs/performance.md has the method."""
 import argparse
 import array
+import ctypes.util
 import json
 import os
 import random
+import re
 import statistics
 import subprocess
 import sys
@@ -38,6 +40,7 @@ WORKLOADS = {
 class Result:
     speed: float
     peak_bytes: int
+    gflops: float = 0
 
 
 def noted(label: str, result: Result) -> Result:
@@ -49,15 +52,21 @@ def flags(**values: object) -> list[str]:
     return [word for name, value in values.items() for word in ("--" + name.replace("_", "-"), str(value))]
 
 
-def output_of(command: list[str]) -> str:
-    done = subprocess.run(command, capture_output=True, text=True, check=False)
+def output_of(command: list[str], **variables: str) -> str:
+    done = subprocess.run(command, capture_output=True, text=True, check=False, env=os.environ | variables)
     if done.returncode != 0:
         sys.exit(f"{' '.join(command)} failed:\n{done.stderr}")
     return done.stdout
 
 
+def tcmalloc() -> str:
+    """The allocator that PyTorch is fastest with: its environment's copy, or the system's."""
+    found = next(Path(sys.prefix, "lib").glob("libtcmalloc_minimal.so*"), None) or ctypes.util.find_library("tcmalloc_minimal")
+    return str(found or sys.exit("PyTorch needs tcmalloc to be at its best. Install gperftools or libtcmalloc-minimal4."))
+
+
 def peer(label: str, script: str, arguments: list[str]) -> Result:
-    line = output_of([sys.executable, str(HERE / script), *arguments]).splitlines()[-1]
+    line = output_of([sys.executable, str(HERE / script), *arguments], LD_PRELOAD=tcmalloc()).splitlines()[-1]
     return noted(label, Result(**json.loads(line)))
 
 
@@ -78,16 +87,24 @@ def spread(values: list[float], digits: int = 2) -> str:
 
 
 class Bench:
-    def __init__(self, command: Path, scratch: Path, rounds: int, sizes: dict[str, int]) -> None:
-        self.command, self.scratch, self.rounds, self.sizes = command, scratch, rounds, sizes
+    """One precision."""
+
+    def __init__(self, a: argparse.Namespace, scratch: Path, precision: str, peak_gflops: float) -> None:
+        self.command, self.baseline, self.rounds = a.stagecoach.resolve(), a.baseline, a.rounds
+        self.sizes = {mode: int(size) for mode, size in (word.split("=") for word in a.sizes)}
+        self.scratch, self.precision, self.peak_gflops = scratch, precision, peak_gflops
         self.machine = ""
 
-    def train(self, ranks: int, arguments: list[str]) -> dict[str, Any]:
+    def train(self, ranks: int, arguments: list[str], baseline: bool = False) -> dict[str, Any]:
         launcher = ["mpirun", "--allow-run-as-root", "--bind-to", "none", "-n", str(ranks)] if ranks > 1 else []
-        output_of([*launcher, str(self.command), "train", *arguments, *flags(report=self.scratch / "report.json")])
+        command = [str(self.baseline), "train"] if baseline else [str(self.command), "train", *flags(precision=self.precision)]
+        output_of([*launcher, *command, *arguments, *flags(report=self.scratch / "report.json")])
         report = json.loads((self.scratch / "report.json").read_text())
         self.machine = f"{report['cpu']}, OpenBLAS kernel {report['blas_kernel']}"
         return report
+
+    def over_baseline(self, mine: list[Result], measure: Callable[[], Result]) -> dict[str, str]:
+        return {"speed over the baseline build": spread([result.speed / measure().speed for result in mine])} if self.baseline else {}
 
     def pretraining(self, name: str) -> dict[str, str]:
         work, folder, data = WORKLOADS[name], HERE / "workloads" / name, self.scratch / "tokens.bin"
@@ -96,15 +113,15 @@ class Bench:
         data.write_bytes(array.array("H", random.Random(0).choices(range(vocabulary), k=2**16)).tobytes())
         sizes = flags(batch_size=work.batch_size, seq_len=work.seq_len)
 
-        def ours(label: str, ranks: int, extra: list[str]) -> Result:
-            report = self.train(ranks, flags(model=folder, data=data, steps=work.steps + 1) + sizes + extra)
+        def ours(label: str, ranks: int, extra: list[str], baseline: bool = False) -> Result:
+            report = self.train(ranks, flags(model=folder, data=data, steps=work.steps + 1) + sizes + extra, baseline)
             peak = max(rank["peak_rss_bytes"] for rank in report["per_rank"])
-            return noted(f"{label} ({report['schedule']}, {report['gflops']:.0f} GFLOP/s)", Result(report["tokens_per_second"], peak))
+            return noted(f"{label} ({report['schedule']}, {report['gflops']:.0f} GFLOP/s)", Result(report["tokens_per_second"], peak, report["gflops"]))
 
         pipeline_peaks: list[int] = []
 
         def theirs(mode: str, size: int) -> Result:
-            settings = flags(mode=mode, microbatch_size=size, split=work.split, steps=work.steps)
+            settings = flags(mode=mode, precision=self.precision, microbatch_size=size, split=work.split, steps=work.steps)
             result = peer(f"PyTorch {mode} at {size}", "peer.py", [str(folder), str(data), *sizes, *settings])
             if mode == "1f1b":
                 pipeline_peaks.append(result.peak_bytes)
@@ -121,19 +138,22 @@ class Bench:
             pipeline = theirs("1f1b", best["1f1b"][0])
             mine = ours("Stagecoach", 2, [])
             rounds.append((mine, pipeline, pipeline if fastest == "1f1b" else theirs(fastest, best[fastest][0])))
+        baseline = self.over_baseline([mine for mine, _, _ in rounds], lambda: ours("baseline", 2, [], True))
         # One rank has no pipeline to fill, so a quarter of the batch shows its speed.
         short = flags(batch_size=work.batch_size // 4, microbatch_size=work.batch_size // 8)
         scaling = [ours("2 threads", 1, short + flags(threads=2)).speed / ours("1 thread", 1, short + flags(threads=1)).speed for _ in rounds]
         return {
-            "tokens/s over PyTorch's 1F1B": spread([mine.speed / pipeline.speed for mine, pipeline, _ in rounds]),
-            "tokens/s over PyTorch's fastest mode": spread([mine.speed / other.speed for mine, _, other in rounds]),
+            "speed over PyTorch's 1F1B": spread([mine.speed / pipeline.speed for mine, pipeline, _ in rounds]),
+            "speed over PyTorch's fastest mode": spread([mine.speed / other.speed for mine, _, other in rounds]),
+            **baseline,
+            "percent of the cores' peak": spread([100 * mine.gflops / (2 * self.peak_gflops) for mine, _, _ in rounds], 0),
             "fullest rank's memory over 1F1B's": spread([mine.peak_bytes / min(pipeline_peaks) for mine, _, _ in rounds]),
             "two threads over one": spread(scaling),
             "our tokens/s": spread([mine.speed for mine, _, _ in rounds], 0),
             "PyTorch's fastest mode": f"{fastest}, microbatch {best[fastest][0]}",
         }
 
-    def lora(self) -> str:
+    def lora(self) -> dict[str, str]:
         draw, words = random.Random(0), "the coach left town at dawn with mail for every inn along that old road".split()
 
         def text(typical: int) -> str:
@@ -142,17 +162,29 @@ class Bench:
         data, steps = self.scratch / "examples.jsonl", 3
         data.write_text("".join(json.dumps({"prompt": text(50), "completion": text(20)}) + "\n" for _ in range(LORA_BATCH * (steps + 1))))
 
-        def ours() -> Result:
-            report = self.train(2, flags(model=LORA_MODEL, data=data, lora_rank=16, batch_size=LORA_BATCH, shuffle="off"))
+        def ours(baseline: bool = False) -> Result:
+            report = self.train(2, flags(model=LORA_MODEL, data=data, lora_rank=16, batch_size=LORA_BATCH, shuffle="off"), baseline)
             speed = steps * LORA_BATCH / sum(step["seconds"] for step in report["steps"][1:])
-            return noted("Stagecoach", Result(speed, sum(rank["peak_rss_bytes"] for rank in report["per_rank"])))
+            return noted("baseline" if baseline else "Stagecoach", Result(speed, sum(rank["peak_rss_bytes"] for rank in report["per_rank"]), report["gflops"]))
 
         def theirs(size: int) -> Result:
-            return peer(f"peft at {size}", "peer_lora.py", [LORA_MODEL, str(data), *flags(batch_size=LORA_BATCH, microbatch_size=size, steps=steps)])
+            return peer(f"peft at {size}", "peer_lora.py", [LORA_MODEL, str(data), *flags(precision=self.precision, batch_size=LORA_BATCH, microbatch_size=size, steps=steps)])
 
         size, first = best_size(theirs, LORA_BATCH, self.sizes.get("peft"))
-        ratios = [ours().speed / (theirs(size) if index else first).speed for index in range(self.rounds)]
-        return f"LoRA on {LORA_MODEL}, examples/s over peft's (microbatch {size}): {spread(ratios)}"
+        rounds = [(ours(), theirs(size) if index else first) for index in range(self.rounds)]
+        return {
+            "speed over PyTorch's fastest mode": spread([mine.speed / other.speed for mine, other in rounds]),
+            **self.over_baseline([mine for mine, _ in rounds], lambda: ours(True)),
+            "percent of the cores' peak": spread([100 * mine.gflops / (2 * self.peak_gflops) for mine, _ in rounds], 0),
+            "PyTorch's fastest mode": f"peft, microbatch {size}",
+        }
+
+
+def table(precision: str, columns: dict[str, dict[str, str]]) -> str:
+    lines = [[precision, *columns], ["---"] * (len(columns) + 1)]
+    for row in dict.fromkeys(row for column in columns.values() for row in column):
+        lines.append([row, *(column.get(row, "") for column in columns.values())])
+    return "\n".join("| " + " | ".join(line) + " |" for line in lines)
 
 
 def main() -> None:
@@ -161,29 +193,26 @@ def main() -> None:
     parser.add_argument("--only", nargs="+", choices=[*WORKLOADS, "lora"], default=[*WORKLOADS, "lora"])
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--sizes", nargs="+", default=[], metavar="MODE=N", help="microbatch sizes that need no search: ddp=2 peft=4")
+    native = "avx512_bf16" in Path("/proc/cpuinfo").read_text()
+    parser.add_argument("--precision", nargs="+", choices=["f32", "bf16"], default=["f32", "bf16"] if native else ["f32"])
+    parser.add_argument("--baseline", type=Path, help="another build's command, which runs with its default precision")
     a = parser.parse_args()
-    sizes = {mode: int(size) for mode, size in (word.split("=") for word in a.sizes)}
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:2])
     # Each side's BLAS picks its own kernel: one that is named for another's sake can slow it.
     for name in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE", "OMP_NUM_THREADS", "MKL_NUM_THREADS"):
         os.environ.pop(name, None)
 
-    with tempfile.TemporaryDirectory() as scratch:
-        bench = Bench(a.stagecoach.resolve(), Path(scratch), a.rounds, sizes)
-        columns, lines = {}, []
-        for name in a.only:
-            print(name, file=sys.stderr, flush=True)
-            if name == "lora":
-                lines.append(bench.lora())
-            else:
-                columns[name] = bench.pretraining(name)
+    header = output_of([str(a.stagecoach.parent / "tests/bench/kernel_bench"), "no row"])
+    peaks = {precision: float(rate) for precision, rate in re.findall(r"(f32|bf16) ([\d.]+)", header)}
     torch = output_of([sys.executable, "-c", "import torch; print(torch.__version__, 'with', 'MKL' if torch.backends.mkl.is_available() else 'OpenBLAS')"])
-    print(f"\nTwo cores of {bench.machine}; PyTorch {torch.strip()}. Median (least-most) of {a.rounds} rounds.\n")
-    if columns:
-        print("| | " + " | ".join(columns) + " |\n|" + "---|" * (len(columns) + 1))
-        for row in next(iter(columns.values())):
-            print(f"| {row} | " + " | ".join(column[row] for column in columns.values()) + " |")
-    print("", *lines, sep="\n")
+    for precision in a.precision:
+        with tempfile.TemporaryDirectory() as scratch:
+            bench, columns = Bench(a, Path(scratch), precision, peaks[precision]), {}
+            for name in a.only:
+                print(name, precision, file=sys.stderr, flush=True)
+                columns[name] = bench.lora() if name == "lora" else bench.pretraining(name)
+        print(f"\nTwo cores of {bench.machine}, each with a peak of {peaks[precision]:.0f} GFLOP/s; PyTorch {torch.strip()}.")
+        print(f"Median (least-most) of {a.rounds} rounds.\n\n{table(precision, columns)}", flush=True)
 
 
 if __name__ == "__main__":

@@ -1,5 +1,5 @@
-// Times each kernel on one thread, as a share of what this machine can do: products against a large sgemm, and
-// passes against a copy through main memory. A pass whose data fits in cache can exceed 100%.
+// Times each kernel on one thread, as a share of what this machine can do: products against multiplications on
+// registers alone, and passes against a copy through main memory. A pass whose data fits in cache can exceed 100%.
 //
 //   kernel_bench [WORD]     only the rows whose name holds WORD
 
@@ -9,6 +9,7 @@
 #include <cstring>
 #include <ctime>
 #include <limits>
+#include <map>
 #include <vector>
 
 #include "base/machine.h"
@@ -16,11 +17,11 @@
 #include "kernels/activation.h"
 #include "kernels/adamw.h"
 #include "kernels/attention.h"
-#include "kernels/convert.h"
 #include "kernels/cpu.h"
 #include "kernels/loss.h"
 #include "kernels/matmul.h"
 #include "kernels/norm.h"
+#include "kernels/product.h"
 #include "kernels/rope.h"
 #include "kernels/rows.h"
 
@@ -57,12 +58,13 @@ void copy(const Tensor& from, Tensor& to) { std::memcpy(to.bytes().data(), from.
 class Bench {
  public:
   explicit Bench(std::string_view filter) : filter_(filter) {
-    constexpr double kBudgetSeconds = 2;
-    constexpr size_t kSide = 1536;
-    const Tensor a = random(kSide, kSide);
-    Tensor c = random(kSide, kSide);
-    const auto multiply = [&] { matmul(workspace_, Product::kAB, a.matrix(), a.matrix(), c.matrix()); };
-    flops_per_second_ = 2.0 * kSide * kSide * kSide / least_seconds(multiply, kNothing, kBudgetSeconds);
+    constexpr double kBudgetSeconds = 1;
+    for (const Precision precision : {Precision::kF32, Precision::kBf16}) {
+      double flops = 0;
+      const double seconds =
+          least_seconds([&] { flops = exercise_engine(engine_for(precision), 1 << 20); }, kNothing, kBudgetSeconds);
+      peaks_[precision] = flops / seconds;
+    }
 
     Tensor from({128, kMiB / sizeof(float)}, &pool_);
     Tensor to(from.shape(), &pool_);
@@ -71,9 +73,9 @@ class Bench {
         ratio(2 * from.memory_bytes(), least_seconds([&] { copy(from, to); }, kNothing, kBudgetSeconds));
 
     fmt::print("{}; OpenBLAS kernel {}; SIMD {}; one thread\n", cpu_name(), blas_kernel_name(), simd_name());
-    fmt::print("sgemm {:.1f} GFLOP/s; memory {:.1f} GB/s, read plus written\n\n", flops_per_second_ / 1e9,
-               bytes_per_second_ / 1e9);
-    fmt::print("{:<52}{:>10}{:>16}{:>16}\n", "kernel", "ms", "rate", "share");
+    fmt::print("peak GFLOP/s: f32 {:.1f}, bf16 {:.1f}; memory {:.1f} GB/s, read plus written\n\n",
+               peaks_[Precision::kF32] / 1e9, peaks_[Precision::kBf16] / 1e9, bytes_per_second_ / 1e9);
+    fmt::print("{:<64}{:>10}{:>16}{:>16}\n", "kernel", "ms", "rate", "share");
   }
 
   const Workspace& workspace() const { return workspace_; }
@@ -86,8 +88,8 @@ class Bench {
     return tensor;
   }
 
-  void product(const std::string& name, size_t flops, Work work, Work reset = kNothing) const {
-    row(name, flops, flops_per_second_, "GFLOP/s", "sgemm", work, reset);
+  void product(const std::string& name, Engine engine, size_t flops, Work work, Work reset = kNothing) const {
+    row(name, flops, peaks_.at(precision_of(engine)), "GFLOP/s", "peak", work, reset);
   }
   /// `bytes` is the least that it must read and write.
   void pass(const std::string& name, size_t bytes, Work work, Work reset = kNothing) const {
@@ -101,34 +103,48 @@ class Bench {
     if (name.find(filter_) == std::string::npos) return;
     const double seconds = least_seconds(work, reset, kBudgetSeconds);
     const double rate = ratio(amount, seconds);
-    fmt::print("{:<52}{:>10.3f}{:>8.1f} {:<7}{:>6.0f}% of {}\n", name, seconds * 1e3, rate / 1e9, unit,
+    fmt::print("{:<64}{:>10.3f}{:>8.1f} {:<7}{:>6.0f}% of {}\n", name, seconds * 1e3, rate / 1e9, unit,
                100 * rate / peak, limit);
   }
 
   std::string_view filter_;
   BufferPool pool_;
   Workspace workspace_{Threads(), &pool_};
-  double flops_per_second_ = 0;
+  std::map<Precision, double> peaks_;
   double bytes_per_second_ = 0;
 };
 
-void time_linear(const Bench& bench, size_t tokens, size_t inputs, size_t outputs) {
+void time_linear(const Bench& bench, Engine engine, size_t tokens, size_t inputs, size_t outputs) {
   const Workspace& workspace = bench.workspace();
   Tensor x = bench.random(tokens, inputs);
   Tensor y = bench.random(tokens, outputs);
-  Tensor weight = bench.random(outputs, inputs);
-  Tensor halves({outputs, inputs, Dtype::kBf16}, workspace.pool);
-  narrow(weight.floats(), Dtype::kBf16, halves.bytes());
   const Tensor grad_y = y;
+  // A step meets a weight again only after many others, so these take turns until none is in a cache.
+  const std::vector<Tensor> weights(ceil_div(96 * kMiB, float_bytes(inputs, outputs)), bench.random(outputs, inputs));
+  std::vector<Tensor> gradients = weights;
+  std::vector<PackedWeight> packed;
+  for (const Tensor& weight : weights) {
+    packed.emplace_back(inputs, outputs, precision_of(engine), workspace.pool)
+        .fill(bench.threads(), transposed(weight.matrix()));
+  }
+  size_t turn = 0;
   const auto time = [&](std::string_view kind, Work work) {
-    bench.product(fmt::format("matmul {}: {} tokens, {} to {}", kind, tokens, inputs, outputs),
-                  2 * tokens * inputs * outputs, work);
+    bench.product(fmt::format("{} {}: {} tokens, {} to {}", to_string(engine), kind, tokens, inputs, outputs), engine,
+                  2 * tokens * inputs * outputs, work, [&] { turn = (turn + 1) % weights.size(); });
   };
-  time("F", [&] { matmul(workspace, Product::kABt, x.matrix(), weight.matrix(), y.matrix()); });
-  time("F, BF16", [&] { matmul(workspace, Product::kABt, x.matrix(), halves.any_matrix(), y.matrix()); });
-  time("I", [&] { matmul(workspace, Product::kAB, grad_y.matrix(), weight.matrix(), x.matrix()); });
+  const auto plain = [&] { return RightFactor(transposed(weights[turn].matrix())); };
+  const auto only_packed = [&] { return RightFactor(transposed(ConstMatrix{nullptr, outputs, inputs}), packed[turn]); };
+  time("F", [&] { multiply(workspace, engine, as_is(x.matrix()), plain(), y.matrix()); });
+  time("F, packed", [&] { multiply(workspace, engine, as_is(x.matrix()), only_packed(), y.matrix()); });
+  time("I", [&] { multiply(workspace, engine, as_is(grad_y.matrix()), plain().flipped(), x.matrix()); });
+  time("I, packed", [&] { multiply(workspace, engine, as_is(grad_y.matrix()), only_packed().flipped(), x.matrix()); });
+  const auto gradient = [&] { return gradients[turn].matrix(); };
   time("W",
-       [&] { matmul(workspace, Product::kAtB, grad_y.matrix(), x.matrix(), weight.matrix(), {.accumulate = true}); });
+       [&] { multiply(workspace, engine, transposed(grad_y.matrix()), as_is(x.matrix()), gradient(), {gradient()}); });
+  if (engine != Engine::kFloats) return;
+  time("F, OpenBLAS", [&] { matmul(workspace, Product::kABt, x.matrix(), weights[turn].matrix(), y.matrix()); });
+  time("W, OpenBLAS",
+       [&] { matmul(workspace, Product::kAtB, grad_y.matrix(), x.matrix(), gradient(), {.accumulate = true}); });
 }
 
 void time_attention(const Bench& bench, size_t length, AttentionShape shape, float dropout_rate) {
@@ -151,8 +167,9 @@ void time_attention(const Bench& bench, size_t length, AttentionShape shape, flo
   const size_t product = length * (length + 1) * shape.query_width();
   const std::string sizes = fmt::format("{} tokens, {}/{} heads of {}{}", length, shape.heads, shape.kv_heads,
                                         shape.head_dim, dropout.active() ? ", dropout" : "");
-  bench.product("attention F: " + sizes, 2 * product, forward);
-  bench.product("attention I: " + sizes, 4 * product, backward, [&] { copy(qkv, grad_qkv); });
+  const std::string name = fmt::format("{} attention", to_string(shape.engine));
+  bench.product(name + " F: " + sizes, shape.engine, 2 * product, forward);
+  bench.product(name + " I: " + sizes, shape.engine, 4 * product, backward, [&] { copy(qkv, grad_qkv); });
 }
 
 void time_activation(const Bench& bench, const std::string& name, Activation activation, size_t factors) {
@@ -229,15 +246,17 @@ void time_optimizer(const Bench& bench, size_t count) {
 int main(int count, char** words) try {
   using namespace stagecoach;
   const Bench bench(count > 1 ? words[1] : "");
-  time_linear(bench, 256, 384, 1152);
-  time_linear(bench, 256, 1536, 384);
-  time_linear(bench, 256, 768, 3072);
-  time_linear(bench, 1024, 768, 3072);
-  time_linear(bench, 128, 768, 16384);
-  time_attention(bench, 256, {6, 6, 64, 0.125F}, 0);
-  time_attention(bench, 256, {6, 6, 64, 0.125F}, 0.1F);
-  time_attention(bench, 512, {9, 3, 64, 0.125F}, 0);
-  time_attention(bench, 1024, {12, 12, 64, 0.125F}, 0);
+  for (const Engine engine : {Engine::kFloats, engine_for(Precision::kBf16)}) {
+    time_linear(bench, engine, 512, 384, 1152);
+    time_linear(bench, engine, 512, 1536, 384);
+    time_linear(bench, engine, 256, 768, 3072);
+    time_linear(bench, engine, 2048, 2048, 2048);
+    time_linear(bench, engine, 256, 768, 16384);
+    time_attention(bench, 256, {6, 6, 64, 0.125F, engine}, 0);
+    time_attention(bench, 256, {6, 6, 64, 0.125F, engine}, 0.1F);
+    time_attention(bench, 512, {9, 3, 64, 0.125F, engine}, 0);
+    time_attention(bench, 1024, {12, 12, 64, 0.125F, engine}, 0);
+  }
   time_activation(bench, "GELU", Activation::kGeluTanh, 1);
   time_activation(bench, "exact GELU", Activation::kGeluErf, 1);
   time_activation(bench, "SwiGLU", Activation::kSilu, 2);

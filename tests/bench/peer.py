@@ -83,13 +83,15 @@ def run(rank: int, a: argparse.Namespace, scratch: str) -> None:
     for batch in samples.split(a.batch_size)[: a.steps + 1]:
         inputs, labels = batch[:, :-1].contiguous(), batch[:, 1:].contiguous()
         start = time.perf_counter()
-        if pipelined:
-            schedule.step(inputs) if rank == 0 else schedule.step(target=labels, return_outputs=False)
-        else:
-            pairs = list(zip(inputs.chunk(count), labels.chunk(count)))[rank :: 2 if a.mode == "ddp" else 1]
-            for i, (x, y) in enumerate(pairs):
-                module.require_backward_grad_sync = i == len(pairs) - 1
-                (cross_entropy(module(x), y) / len(pairs)).backward()
+        # Autocast keeps its copies of the weights for as long as the region lasts.
+        with torch.autocast("cpu", torch.bfloat16, enabled=a.precision == "bf16"):
+            if pipelined:
+                schedule.step(inputs) if rank == 0 else schedule.step(target=labels, return_outputs=False)
+            else:
+                pairs = list(zip(inputs.chunk(count), labels.chunk(count)))[rank :: 2 if a.mode == "ddp" else 1]
+                for i, (x, y) in enumerate(pairs):
+                    module.require_backward_grad_sync = i == len(pairs) - 1
+                    (cross_entropy(module(x), y) / len(pairs)).backward()
         torch.nn.utils.clip_grad_norm_(params, 1.0)
         optimizer.step()
         optimizer.zero_grad()
@@ -107,6 +109,7 @@ def main() -> None:
     parser.add_argument("workload", type=Path, help="a folder with a config.json")
     parser.add_argument("data", type=Path, help="a file of uint16 token ids")
     parser.add_argument("--mode", choices=["threads", "ddp", "1f1b"], required=True)
+    parser.add_argument("--precision", choices=["f32", "bf16"], required=True)
     for name in ("batch-size", "microbatch-size", "seq-len"):
         parser.add_argument(f"--{name}", type=int, required=True)
     parser.add_argument("--split", type=int, required=True, help="blocks on the pipeline's first rank")

@@ -1,8 +1,9 @@
 #!/usr/bin/env python3
 """Times `transformers` with `peft` on prompts and completions, and prints examples/s as one line of JSON.
 
-It computes in float32 on two threads, with rank 16 on all linear layers. A batch is sorted by length, and each
-microbatch is padded only to its own longest example, which is less padding than the usual trainer makes.
+It computes on two threads, under bf16 with a bfloat16 base and autocast, with rank 16 on all linear layers. A batch is
+sorted by length, and each microbatch is padded only to its own longest example,
+which is less padding than the usual trainer makes.
 """
 import argparse
 import json
@@ -28,12 +29,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("model")
     parser.add_argument("data", type=Path)
+    parser.add_argument("--precision", choices=["f32", "bf16"], required=True)
     for name in ("batch-size", "microbatch-size", "steps"):
         parser.add_argument(f"--{name}", type=int, required=True)
     a = parser.parse_args()
     torch.set_num_threads(2)
     tokenizer = AutoTokenizer.from_pretrained(a.model)
-    model = AutoModelForCausalLM.from_pretrained(a.model, dtype=torch.float32, attn_implementation="sdpa")
+    model = AutoModelForCausalLM.from_pretrained(a.model, dtype=torch.bfloat16 if a.precision == "bf16" else torch.float32, attn_implementation="sdpa")
     model = get_peft_model(model, LoraConfig(r=16, lora_alpha=32, target_modules="all-linear")).eval()  # no dropout
     params = [p for p in model.parameters() if p.requires_grad]
     optimizer = torch.optim.AdamW(params, lr=2e-4, fused=True)
@@ -52,7 +54,9 @@ def main() -> None:
         for first in range(0, len(batch), a.microbatch_size):
             ids, labels = zip(*batch[first : first + a.microbatch_size])
             # Padding on the right needs no mask under causal attention, which keeps the fused kernel in use.
-            model(padded(ids, 0), labels=padded(labels, IGNORED), num_items_in_batch=targets, use_cache=False).loss.backward()
+            with torch.autocast("cpu", torch.bfloat16, enabled=a.precision == "bf16"):
+                loss = model(padded(ids, 0), labels=padded(labels, IGNORED), num_items_in_batch=targets, use_cache=False).loss
+            loss.backward()
         torch.nn.utils.clip_grad_norm_(params, 1.0)
         optimizer.step()
         optimizer.zero_grad()

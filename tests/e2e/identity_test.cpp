@@ -64,11 +64,25 @@ TEST_CASE("the split never changes a bit: examples, over an epoch's end") {
   check_every_schedule(noisy_training("llama", "examples/examples.jsonl") + flags("--seq-len 64"), 5);
 }
 
-TEST_CASE("the split never changes a bit: several threads, at a size that they share") {
-  const Words training =
-      noisy_training("gpt2-tied") + flags("--model gpt-tiny --seq-len 96 --batch-size 5 --steps 2 --threads 2");
-  CHECK(hash_of(stagecoach_on(2) + training + flags("--schedule zb-v --checkpoint-activations full")) ==
-        hash_of(stagecoach_on(0) + training));
+TEST_CASE("the split never changes a bit: bf16") {
+  check_every_schedule(noisy_training("qwen3") + flags("--precision bf16"), 6);
+  check_every_schedule(oracle_training("gpt2-tied") + flags("--lora-rank 2 --dropout 0.2 --precision bf16"), 7);
+}
+
+TEST_CASE("the threads never change a bit, at a size that they share") {
+  for (const char* variant : {"--precision f32", "--precision bf16", "--precision f32 --lora-rank 4",
+                              "--precision bf16 --lora-rank 4 --lora-targets c_fc"}) {
+    const Words training =
+        noisy_training("gpt2-tied") + flags("--model gpt-tiny --seq-len 97 --batch-size 3 --steps 2") + flags(variant);
+    INFO(std::string(variant));
+    const std::string expected = hash_of(stagecoach_on(0) + training);
+    CHECK(hash_of(stagecoach_on(2) + training + flags("--threads 2 --schedule zb-v --checkpoint-activations full")) ==
+          expected);
+    for (const char* threads : {"7", "192"})
+      CHECK(hash_of(stagecoach_on(0) + training + Words{"--threads", threads}) == expected);
+  }
+  const Words with_head_norms = stagecoach_on(0) + noisy_training("qwen3");
+  CHECK(hash_of(with_head_norms + flags("--threads 7")) == hash_of(with_head_norms));
 }
 
 TEST_CASE("the hash tells runs apart") {

@@ -110,9 +110,38 @@ TEST_CASE("attention matches the obvious loops") {
     check_attention({2, 1, 64, 0.125F}, {0, 50}, 0), check_attention({1, 1, 70, 0.1F}, {0, 9}, 0);
   }
   SUBCASE("lengths around the tiles") { check_attention({1, 1, 5, 0.5F}, {0, 47, 95, 144, 240, 337, 630}, 0); }
+  SUBCASE("several chunks, which spare threads share") { check_attention({1, 1, 3, 0.5F}, {0, 790}, 0); }
   SUBCASE("dropout") { check_attention({4, 2, 6, 0.4F}, {4, 105, 112}, 0.3F); }
   // A score near 200 is itself rounded by 1e-5, and the weights with it.
   SUBCASE("scores whose exponentials overflow a float") { check_attention({2, 2, 8, 15}, {0, 60}, 0, 1e-4); }
+}
+
+TEST_CASE("attention in bfloat16 is within that type's rounding") {
+  // A score's factors, a weight and a value are each rounded by up to 2^-9.
+  constexpr double kTolerance = 0x1p-6;
+  for (const Engine engine : {Engine::kRounded, engine_for(Precision::kBf16)}) {
+    check_attention({4, 2, 7, 0.4F, engine}, {9, 14, 15, 66, 163}, 0.3F, kTolerance);
+    check_attention({1, 1, 70, 0.1F, engine}, {0, 49}, 0, kTolerance);
+    check_attention({1, 1, 3, 0.5F, engine}, {0, 401}, 0, kTolerance);
+  }
+}
+
+TEST_CASE("attention has the same bits whether threads take whole heads or pairs of chunks") {
+  const std::vector<size_t> offsets{0, 1160, 1163, 1600};
+  for (const Precision precision : {Precision::kF32, Precision::kBf16}) {
+    const AttentionShape shape{2, 1, 8, 0.3F, engine_for(precision)};
+    const auto gradient = [&](size_t threads) {
+      Tensor qkv = random_tensor(offsets.back(), shape.qkv_width(), 1, 2);
+      Tensor attended = unwritten(qkv.rows(), shape.query_width());
+      Tensor log_sums = unwritten(shape.heads, qkv.rows());
+      attention_forward({Threads(threads)}, shape, {offsets}, {0.1F}, qkv.matrix(), attended.matrix(),
+                        log_sums.matrix());
+      attention_backward({Threads(threads)}, shape, {offsets}, {0.1F}, qkv.matrix(), attended.matrix(),
+                         log_sums.matrix(), attended.matrix());
+      return qkv;
+    };
+    CHECK(same_bits(gradient(7), gradient(1)));
+  }
 }
 
 TEST_CASE("attention's dropout has its rate, and differs by head, sequence and query") {

@@ -10,39 +10,14 @@
 namespace stagecoach::test {
 namespace {
 
-Tensor narrowed(const Tensor& floats, Dtype dtype) {
-  Tensor stored({floats.rows(), floats.cols(), dtype});
-  narrow(floats.floats(), dtype, stored.bytes());
-  return stored;
-}
-
-Tensor widened(const Tensor& stored) {
-  Tensor floats = unwritten(stored.rows(), stored.cols());
-  widen(stored.any_matrix(), floats.matrix());
-  return floats;
-}
-
-Doubles slow_product(Product product, const Doubles& a, const Doubles& b) {
-  const bool a_t = product == Product::kAtB;
-  const bool b_t = product == Product::kABt;
-  Doubles c(a_t ? a.cols : a.rows, b_t ? b.rows : b.cols);
-  for (size_t i = 0; i < c.rows; ++i) {
-    for (size_t j = 0; j < c.cols; ++j) {
-      for (size_t k = 0; k < (a_t ? a.rows : a.cols); ++k) {
-        c[i][j] += (a_t ? a[k][i] : a[i][k]) * (b_t ? b[j][k] : b[k][j]);
-      }
-    }
-  }
-  return c;
-}
-
-void check_product(Product product, Dtype dtype, size_t rows, size_t depth, size_t cols) {
+void check_matmul(Product product, Dtype dtype, size_t rows, size_t depth, size_t cols) {
   INFO("product ", static_cast<int>(product), " of ", to_string(dtype), ": ", rows, " x ", depth, " x ", cols);
   const Tensor a = product == Product::kAtB ? random_tensor(depth, rows, 1) : random_tensor(rows, depth, 1);
   const Tensor b =
       narrowed(product == Product::kABt ? random_tensor(cols, depth, 2) : random_tensor(depth, cols, 2), dtype);
   const Tensor start = random_tensor(rows, cols, 3);
-  const Doubles plain = slow_product(product, Doubles(a), Doubles(widened(b)));
+  const Doubles plain =
+      slow_product(Doubles(a), product == Product::kAtB, Doubles(widened(b)), product == Product::kABt);
   Doubles added(start);
   for (size_t index = 0; index < added.values.size(); ++index) added.values[index] += 0.5 * plain.values[index];
 
@@ -63,14 +38,14 @@ void check_product(Product product, Dtype dtype, size_t rows, size_t depth, size
 TEST_CASE("products match the triple loop") {
   for (const Product product : {Product::kAB, Product::kABt, Product::kAtB}) {
     for (const Dtype dtype : {Dtype::kF32, Dtype::kBf16, Dtype::kF16}) {
-      check_product(product, dtype, 1, 1, 1);
-      check_product(product, dtype, 1, 37, 19);
-      check_product(product, dtype, 13, 5, 1);
-      check_product(product, dtype, 61, 53, 71);
+      check_matmul(product, dtype, 1, 1, 1);
+      check_matmul(product, dtype, 1, 37, 19);
+      check_matmul(product, dtype, 13, 5, 1);
+      check_matmul(product, dtype, 61, 53, 71);
     }
-    // Taller than one call takes, then deeper and wider than a widened panel.
-    check_product(product, Dtype::kF32, 2049, 11, 9);
-    check_product(product, Dtype::kBf16, 2, 645, 651);
+    // Taller than one call takes, then with 16-bit blocks.
+    check_matmul(product, Dtype::kF32, 2049, 11, 9);
+    check_matmul(product, Dtype::kBf16, 2, 645, 651);
   }
 }
 

@@ -4,7 +4,9 @@
 
 #include <vector>
 
+#include "kernels/convert.h"
 #include "kernels/cpu.h"
+#include "kernels/engine.h"
 #include "support/tensors.h"
 #include "tensor/workspace.h"
 
@@ -36,6 +38,37 @@ inline Tensor unwritten(size_t rows, size_t cols, BufferPool* pool = nullptr) {
   Tensor tensor({rows, cols}, pool);
   std::memset(tensor.bytes().data(), 0xff, tensor.memory_bytes());
   return tensor;
+}
+
+inline Tensor narrowed(const Tensor& floats, Dtype dtype) {
+  Tensor stored({floats.rows(), floats.cols(), dtype});
+  narrow(floats.floats(), dtype, stored.bytes());
+  return stored;
+}
+
+inline Tensor widened(const Tensor& stored) {
+  Tensor floats = unwritten(stored.rows(), stored.cols());
+  widen(stored.any_matrix(), floats.matrix());
+  return floats;
+}
+
+inline Doubles slow_product(const Doubles& a, bool a_transposed, const Doubles& b, bool b_transposed) {
+  Doubles c(a_transposed ? a.cols : a.rows, b_transposed ? b.rows : b.cols);
+  for (size_t i = 0; i < c.rows; ++i) {
+    for (size_t j = 0; j < c.cols; ++j) {
+      for (size_t k = 0; k < (a_transposed ? a.rows : a.cols); ++k) {
+        c[i][j] += (a_transposed ? a[k][i] : a[i][k]) * (b_transposed ? b[j][k] : b[k][j]);
+      }
+    }
+  }
+  return c;
+}
+
+/// Those that this CPU, under its present instruction set, can run.
+inline void for_each_engine(FunctionRef<void(Engine)> body) {
+  for (const Engine engine : {Engine::kFloats, Engine::kRounded, Engine::kDotPairs, Engine::kOneDnn}) {
+    if (can_run(engine)) body(engine);
+  }
 }
 
 /// Runs `body` under each instruction set with 1, 2 and 3 threads, on a pool that is full of NaNs.

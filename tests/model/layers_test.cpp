@@ -45,23 +45,52 @@ void check_stated_bytes(Layer& layer, const Workload& workload, float dropout) {
   CHECK(pool.bytes_in_use() == labels.memory_bytes());
   const size_t most = std::max(cost.forward_bytes, cost.backward_bytes);
   CHECK(pool.peak_bytes_in_use() <= most);
-  // Widening panels are stated for every thread, though a small product wakes fewer.
-  if (layer.options().frozen_dtype == Dtype::kF32) CHECK(ratio(most, pool.peak_bytes_in_use()) < 1.25);
+  CHECK(ratio(most, pool.peak_bytes_in_use()) < 1.25);
 }
 
 TEST_CASE("a layer takes from the pool what it states") {
   for (const std::string_view name : {"gpt2-tied", "llama", "qwen3", "llama-bf16"}) {
     const ModelSource source = oracle_source(name);
-    for (const bool lora : {false, true}) {
-      ModelOptions options{.positions = 32, .frozen_dtype = source.frozen_dtype()};
+    for (const size_t variant : {0U, 1U, 2U, 3U}) {
+      const bool lora = variant % 2 == 1;
+      ModelOptions options{.positions = 32,
+                           .frozen_dtype = source.frozen_dtype(),
+                           .precision = variant < 2 ? Precision::kF32 : Precision::kBf16};
       if (lora) options.lora = {3, 6, {}};
       const LoadedModel model(source, options);
       // Multiples of 16 tokens leave no padding between the pool's buffers.
       for (const Workload workload : {Workload{32, 32, 1}, Workload{512, 32, 2}}) {
-        INFO(name, ", LoRA: ", lora, ", tokens: ", workload.tokens);
+        INFO(name, " in ", to_string(options.precision), ", LoRA: ", lora, ", tokens: ", workload.tokens);
         for (const size_t index : {size_t{0}, size_t{1}, size_t{2}, source.spec.layers() - 1}) {
           check_stated_bytes(*model.layers()[index], workload, workload.threads == 1 ? 0 : 0.1F);
         }
+      }
+    }
+  }
+}
+
+TEST_CASE("packing keeps the logits and the stored numbers, and takes the memory that it states") {
+  const std::vector<Token> prompt{'T', 'h', 'e', ' ', 'c', 'o', 'a', 'c', 'h', ' ', 'l', 'e', 'f', 't'};
+  for (const std::string_view name : {"gpt2-tied", "llama", "llama-bf16"}) {
+    for (const Precision precision : {Precision::kF32, Precision::kBf16}) {
+      for (const bool lora : {false, true}) {
+        INFO(name, " in ", to_string(precision), ", LoRA: ", lora);
+        const ModelSource source = oracle_source(name);
+        BufferPool pool;
+        const LoadedModel model(source, {16, lora, lora ? std::optional(LoraSettings{3, 6, {}}) : std::nullopt,
+                                         source.frozen_dtype(), precision});
+        const Tensor logits = Generator(model, Workspace()).feed(prompt);
+        size_t stated = 0;
+        for (const auto& layer : model.layers()) {
+          const std::uint64_t hash = hash_weights(*layer, false);
+          layer->pack(Workspace(), &pool);
+          if (lora) CHECK(hash_weights(*layer, false) == hash);
+          for (const Parameter& parameter : layer->parameters())
+            stated += parameter.packed_bytes() + parameter.packing_scratch_bytes();
+        }
+        CHECK(model.head().table().value.empty() == (lora || precision == Precision::kF32 || !source.spec.tied));
+        CHECK((lora ? pool.bytes_in_use() == stated : pool.bytes_in_use() <= stated));
+        CHECK(same_bits(Generator(model, Workspace()).feed(prompt), logits));
       }
     }
   }

@@ -60,9 +60,14 @@ std::vector<size_t> WeightStream::piece_sizes(const Layer& layer) const {
 void WeightStream::write(const Layer& layer, const Workspace& workspace, ByteSink sink) const {
   for_each_piece(*this, layer, [&](const Parameter& parameter, const NamedTensor& tensor, Range rows) {
     const size_t cols = tensor.shape.back();
-    const AnyMatrix whole(bytes_of(parameter.value, tensor).data(), parameter.shape.dtype, rows.end, cols, cols);
     Tensor floats = workspace.floats(rows.size(), cols);
-    widen(whole.slice_rows(rows), floats.matrix());
+    if (parameter.is_matrix()) {
+      const size_t first = tensor.elements.begin / cols;
+      Tensor unpacked;
+      widen(parameter.read_rows({first + rows.begin, first + rows.end}, unpacked, workspace.pool), floats.matrix());
+    } else {
+      widen(parameter.value.any_matrix().slice_cols(tensor.elements), floats.matrix());
+    }
     if (tensor.update) merge(workspace, *tensor.update, rows, floats.matrix());
     Tensor piece({rows.size(), cols, dtype}, workspace.pool);
     narrow(floats.floats(), dtype, piece.bytes());

@@ -1,12 +1,12 @@
 #include "model/layers/adapter.h"
 
 #include <cmath>
-
-#include "kernels/matmul.h"
+#include <utility>
 
 namespace stagecoach {
 
-Adapter::Adapter(Layer& owner, const std::string& prefix, const LinearSpec& linear, size_t inputs, Parameter& weight) {
+Adapter::Adapter(Layer& owner, const std::string& prefix, const LinearSpec& linear, size_t inputs, Parameter& weight)
+    : engine_(owner.engine()) {
   const std::optional<LoraSettings>& lora = owner.options().lora;
   if (!lora) return;
   std::vector<NamedTensor> a_tensors;
@@ -38,43 +38,52 @@ Adapter::Adapter(Layer& owner, const std::string& prefix, const LinearSpec& line
   }
 }
 
-void Adapter::record(const Workspace& workspace, ConstMatrix x, AdapterTape& tape) const {
+void Adapter::record(const Workspace& workspace, AnyMatrix x, AdapterTape& tape) const {
   if (modules_.empty()) return;
   tape.narrow = workspace.floats(x.rows, width());
-  matmul(workspace, Product::kABt, x, a_->value.matrix(), tape.narrow.matrix(), {.scale = scale_});
+  multiply(workspace, engine_, as_is(x), transposed(a_->value.matrix()), tape.narrow.matrix(), {.scale = scale_});
 }
 
-void Adapter::add_output(const Workspace& workspace, const AdapterTape& tape, Matrix y) const {
+void Adapter::start_output(const Workspace& workspace, const AdapterTape& tape, AnyMatrix residual, AnyOutput y) const {
+  size_t done = 0;
+  const auto continue_to = [&](size_t end, Range narrow, ConstMatrix b) {
+    const Range cols{std::exchange(done, end), end};
+    multiply(workspace, engine_, as_is(tape.narrow.matrix().slice_cols(narrow)), transposed(b), y.slice_cols(cols),
+             Epilogue{residual}.slice({0, y.rows}, cols));
+  };
+  // A module without an adapter has one of rank 0.
+  const auto skip_to = [&](size_t end) { continue_to(end, {}, {nullptr, end - done, 0}); };
   for (const Module& module : modules_) {
-    matmul(workspace, Product::kABt, tape.narrow.matrix().slice_cols(module.narrow),
-           b_->value.matrix().slice_rows(module.b_rows), y.slice_cols(module.outputs), {.accumulate = true});
+    skip_to(module.outputs.begin);
+    continue_to(module.outputs.end, module.narrow, b_->value.matrix().slice_rows(module.b_rows));
   }
+  skip_to(y.cols);
 }
 
-void Adapter::add_input_gradient(const Workspace& workspace, ConstMatrix grad_y, AdapterTape& tape,
-                                 Matrix grad_x) const {
-  if (modules_.empty()) return;
+void Adapter::start_input_gradient(const Workspace& workspace, AnyMatrix grad_y, AdapterTape& tape,
+                                   AnyOutput grad_x) const {
   tape.grad_narrow = workspace.floats(grad_y.rows, width());
   for (const Module& module : modules_) {
-    matmul(workspace, Product::kAB, grad_y.slice_cols(module.outputs), b_->value.matrix().slice_rows(module.b_rows),
-           tape.grad_narrow.matrix().slice_cols(module.narrow), {.scale = scale_});
+    multiply(workspace, engine_, as_is(grad_y.slice_cols(module.outputs)),
+             as_is(b_->value.matrix().slice_rows(module.b_rows)), tape.grad_narrow.matrix().slice_cols(module.narrow),
+             {.scale = scale_});
   }
-  matmul(workspace, Product::kAB, tape.grad_narrow.matrix(), a_->value.matrix(), grad_x, {.accumulate = true});
+  multiply(workspace, engine_, as_is(tape.grad_narrow.matrix()), as_is(a_->value.matrix()), grad_x);
 }
 
-void Adapter::backward_weight(const Workspace& workspace, ConstMatrix x, ConstMatrix grad_y, const AdapterTape& tape) {
+void Adapter::backward_weight(const Workspace& workspace, AnyMatrix x, AnyMatrix grad_y, const AdapterTape& tape) {
   if (modules_.empty()) return;
   for (const Module& module : modules_) {
-    matmul(workspace, Product::kAtB, grad_y.slice_cols(module.outputs), tape.narrow.matrix().slice_cols(module.narrow),
-           b_->gradient.matrix().slice_rows(module.b_rows), {.accumulate = true});
+    add_outer_products(workspace, engine_, grad_y.slice_cols(module.outputs),
+                       tape.narrow.matrix().slice_cols(module.narrow), b_->gradient.matrix().slice_rows(module.b_rows));
   }
-  matmul(workspace, Product::kAtB, tape.grad_narrow.matrix(), x, a_->gradient.matrix(), {.accumulate = true});
+  add_outer_products(workspace, engine_, tape.grad_narrow.matrix(), x, a_->gradient.matrix());
 }
 
 double Adapter::operations(size_t tokens) const {
   if (modules_.empty()) return 0;
-  return product_operations(tokens, a_->shape.cols, width()) +
-         product_operations(tokens, b_->shape.rows, b_->shape.cols);
+  return product_operations(tokens, a_->shape.cols, width(), precision_of(engine_)) +
+         product_operations(tokens, b_->shape.rows, b_->shape.cols, precision_of(engine_));
 }
 
 }  // namespace stagecoach

@@ -10,11 +10,12 @@ class Adapter {
   /// `weight` is the linear's, with a named tensor for each of the modules.
   Adapter(Layer& owner, const std::string& prefix, const LinearSpec& linear, size_t inputs, Parameter& weight);
 
-  void record(const Workspace& workspace, ConstMatrix x, AdapterTape& tape) const;
-  /// After `record`.
-  void add_output(const Workspace& workspace, const AdapterTape& tape, Matrix y) const;
-  void add_input_gradient(const Workspace& workspace, ConstMatrix grad_y, AdapterTape& tape, Matrix grad_x) const;
-  void backward_weight(const Workspace& workspace, ConstMatrix x, ConstMatrix grad_y, const AdapterTape& tape);
+  void record(const Workspace& workspace, AnyMatrix x, AdapterTape& tape) const;
+  /// After `record`: y = residual + the update. The weight's product is added to that, and not the reverse, since a
+  /// small update would vanish in a sum that was already rounded.
+  void start_output(const Workspace& workspace, const AdapterTape& tape, AnyMatrix residual, AnyOutput y) const;
+  void start_input_gradient(const Workspace& workspace, AnyMatrix grad_y, AdapterTape& tape, AnyOutput grad_x) const;
+  void backward_weight(const Workspace& workspace, AnyMatrix x, AnyMatrix grad_y, const AdapterTape& tape);
 
   /// The columns of the tape: 0 if no module is adapted.
   size_t width() const { return modules_.empty() ? 0 : modules_.back().narrow.end; }
@@ -32,6 +33,7 @@ class Adapter {
     Range narrow;
   };
 
+  Engine engine_;
   std::vector<Module> modules_;
   Parameter* a_ = nullptr;
   Parameter* b_ = nullptr;

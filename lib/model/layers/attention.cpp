@@ -1,5 +1,7 @@
 #include "model/layers/attention.h"
 
+#include <array>
+
 #include "kernels/rows.h"
 
 namespace stagecoach {
@@ -8,16 +10,19 @@ Attention::Attention(const ModelSpec& spec, const ModelOptions& options, size_t 
     : Branch(spec, options, index, spec.attention, spec.attention_shape.query_width(), true),
       shape_(spec.attention_shape),
       rope_(rope) {
+  shape_.engine = engine();
   if (spec.scale_by_depth) shape_.scale /= static_cast<float>(block() + 1);
   if (spec.query_norm.empty()) return;
   head_norms_.emplace_back(*this, prefix() + spec.query_norm, shape_.head_dim);
   head_norms_.emplace_back(*this, prefix() + spec.key_norm, shape_.head_dim);
 }
 
-void Attention::for_each_head(FunctionRef<void(Norm&, Range, Range)> visit) {
-  for (size_t head = 0; head < shape_.heads + shape_.kv_heads; ++head) {
-    visit(head_norms_[head < shape_.heads ? 0 : 1], {head * shape_.head_dim, (head + 1) * shape_.head_dim},
-          {head * kNormStatistics, (head + 1) * kNormStatistics});
+void Attention::for_each_norm(FunctionRef<void(Norm&, Range, Range)> visit) {
+  const std::array heads{Range{0, shape_.heads}, Range{shape_.heads, shape_.heads + shape_.kv_heads}};
+  for (size_t index = 0; index < heads.size(); ++index) {
+    const auto [first, end] = heads[index];
+    visit(head_norms_[index], {first * shape_.head_dim, end * shape_.head_dim},
+          {first * kNormStatistics, end * kNormStatistics});
   }
 }
 
@@ -31,7 +36,7 @@ Attention::Normed Attention::norm_heads(ConstMatrix qkv, const LayerContext& con
   if (head_norms_.empty()) return {};
   Normed normed{context.workspace().floats(qkv.rows, qkv.cols),
                 context.workspace().floats(qkv.rows, (shape_.heads + shape_.kv_heads) * kNormStatistics)};
-  for_each_head([&](Norm& norm, Range cols, Range statistics) {
+  for_each_norm([&](Norm& norm, Range cols, Range statistics) {
     norm.forward(context.threads(), qkv.slice_cols(cols), normed.statistics.matrix().slice_cols(statistics),
                  normed.qkv.matrix().slice_cols(cols));
   });
@@ -66,20 +71,21 @@ void Attention::unmix(Tensor grad_mixed, Tape& tape, const LayerContext& context
                      tape.log_sums.matrix(), grad_mixed.matrix());
   rotate(qkv, context, Rotation::kBack);
   if (normed.qkv.empty()) return;
-  for_each_head([&](Norm& norm, Range cols, Range statistics) {
-    norm.backward(context.threads(), tape.expanded.matrix().slice_cols(cols),
-                  normed.statistics.matrix().slice_cols(statistics), {}, qkv.slice_cols(cols));
+  for_each_norm([&](Norm& norm, Range cols, Range statistics) {
+    norm.backward_groups(context.workspace(), tape.expanded.matrix().slice_cols(cols),
+                         normed.statistics.matrix().slice_cols(statistics), qkv.slice_cols(cols));
   });
   tape.expanded = std::move(normed.qkv);
 }
 
 LayerCost Attention::mix_cost(const Workload& workload) const {
   // Measured against a large product: the exponentials, the packing, and the tiles on the diagonal.
-  constexpr double kScoreOperations = 60;
+  constexpr double kScoreOperations = 50;
   constexpr double kDiagonalKeys = 48;
   const auto queries = static_cast<double>(workload.tokens * shape_.heads);
   const auto length = static_cast<double>(workload.seq_len);
   const auto dim = static_cast<double>(shape_.head_dim);
+  const double product = 2 * dim * operation_time(options().precision);
   const double scores = queries * (length + kDiagonalKeys) / 2;
   const double passes =
       (head_norms_.empty() ? 2 : 4) * kPassOperations * static_cast<double>(workload.tokens * shape_.qkv_width());
@@ -87,8 +93,8 @@ LayerCost Attention::mix_cost(const Workload& workload) const {
   const size_t normed =
       head_norms_.empty() ? 0 : float_bytes(workload.tokens, shape_.qkv_width() + 2 * shape_.heads * kNormStatistics);
   const size_t scratch = normed + attention_scratch_bytes(shape_, workload.tokens, workload.seq_len, workload.threads);
-  return {.forward = scores * (4 * dim + kScoreOperations) + passes,
-          .input = scores * (10 * dim + kScoreOperations) + 2 * passes,
+  return {.forward = scores * (2 * product + kScoreOperations) + passes,
+          .input = scores * (5 * product + 2 * kScoreOperations) + 2 * passes,
           .useful_flops = queries * (length + 1) / 2 * 12 * dim,
           .kept_bytes = float_bytes(shape_.heads, workload.tokens),
           .forward_bytes = scratch,

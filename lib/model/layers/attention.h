@@ -25,8 +25,8 @@ class Attention final : public Branch {
   LayerCost mix_cost(const Workload& workload) const override;
 
   Normed norm_heads(ConstMatrix qkv, const LayerContext& context);
-  /// Calls `visit(norm, columns of qkv, columns of the statistics)` for each head of queries and keys.
-  void for_each_head(FunctionRef<void(Norm&, Range, Range)> visit);
+  /// Calls `visit(norm, columns of qkv, columns of the statistics)` for the queries, then for the keys.
+  void for_each_norm(FunctionRef<void(Norm&, Range, Range)> visit);
   void rotate(Matrix qkv, const LayerContext& context, Rotation rotation) const;
 
   AttentionShape shape_;

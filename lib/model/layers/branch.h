@@ -17,9 +17,10 @@ class Branch : public Layer {
   LayerCost cost(const Workload& workload) const override;
 
  protected:
-  /// `keeps_mixed` is whether `unmix` needs `Tape::mixed`, or makes it again.
+  /// `keeps_mixed` is whether `unmix` needs `Tape::mixed`, or makes it again. `inner` is the type of
+  /// `expanded`, of `mixed` and of their gradients.
   Branch(const ModelSpec& spec, const ModelOptions& options, size_t index, const BranchSpec& branch, size_t mixed_width,
-         bool keeps_mixed);
+         bool keeps_mixed, Dtype inner = Dtype::kF32);
 
   /// Sets `tape.mixed` from `tape.expanded`.
   virtual void mix(Tape& tape, const LayerContext& context) = 0;
@@ -40,6 +41,7 @@ class Branch : public Layer {
   Linear expand_;
   Linear project_;
   bool keeps_mixed_;
+  Dtype inner_;
 };
 
 }  // namespace stagecoach

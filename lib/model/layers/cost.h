@@ -1,6 +1,7 @@
 #pragma once
 
 #include "base/numbers.h"
+#include "kernels/engine.h"
 
 namespace stagecoach {
 
@@ -13,7 +14,7 @@ struct Workload {
   double target_share = 1;
 };
 
-/// What a layer needs for one microbatch. Time is in operations: one is what a large matrix product
+/// What a layer needs for one microbatch. Time is in operations: one is what a large float32 product
 /// takes for a multiplication or an addition, and other work is weighed against that.
 struct LayerCost {
   double forward = 0;
@@ -37,13 +38,16 @@ struct LayerCost {
 /// A pass over memory, for each element.
 inline constexpr double kPassOperations = 20;
 
-/// Each factor is packed before it is multiplied, which small products feel.
-constexpr double product_operations(size_t rows, size_t depth, size_t cols) {
-  constexpr double kPacking = 24;
+/// The time of a multiplication or an addition. AVX512-BF16 does two at once.
+constexpr double operation_time(Precision precision) { return precision == Precision::kF32 ? 1 : 0.5; }
+
+/// Each factor is packed or fetched before it is multiplied, which small products feel.
+constexpr double product_operations(size_t rows, size_t depth, size_t cols, Precision precision = Precision::kF32) {
+  constexpr double kPacking = 12;
   const auto m = static_cast<double>(rows);
   const auto k = static_cast<double>(depth);
   const auto n = static_cast<double>(cols);
-  return 2 * m * k * n + kPacking * (m * k + k * n);
+  return 2 * m * k * n * operation_time(precision) + kPacking * (m * k + k * n);
 }
 
 }  // namespace stagecoach

@@ -5,7 +5,6 @@
 #include <numeric>
 
 #include "kernels/loss.h"
-#include "kernels/matmul.h"
 #include "kernels/rows.h"
 
 namespace stagecoach {
@@ -23,8 +22,8 @@ std::string table_name(const ModelSpec& spec) {
 Head::Head(const ModelSpec& spec, const ModelOptions& options)
     : Layer(spec, options, spec.layers() - 1),
       norm_(*this, spec.body_prefix + spec.final_norm, spec.width),
-      table_(add_parameter({{table_name(spec), {spec.vocab_size, spec.width}}},
-                           {Initializer::Kind::kNormal, spec.initial_deviation})) {}
+      table_(
+          add_weight({{table_name(spec), {spec.vocab_size, spec.width}}}, spec.initial_deviation, false, spec.tied)) {}
 
 Tensor Head::forward(Tensor input, Tape& tape, const LayerContext& context) {
   if (context.step->training) {
@@ -68,7 +67,7 @@ double Head::tile_loss(ConstMatrix input, std::span<const Token> targets, const 
   Tensor statistics = workspace.floats(count, kNormStatistics);
   gather_rows(workspace.threads, input, targets, picked.matrix());
   norm_.forward(workspace.threads, picked.matrix(), statistics.matrix(), normed.matrix());
-  matmul(workspace, Product::kABt, normed.matrix(), table_.value.any_matrix(), scores.matrix());
+  multiply(workspace, engine(), as_is(normed.matrix()), table_.factor(), scores.matrix());
 
   std::array<Token, kTile> labels{};
   std::array<float, kTile> losses{};
@@ -78,11 +77,10 @@ double Head::tile_loss(ConstMatrix input, std::span<const Token> targets, const 
 
   if (!grad_input.empty()) {
     if (table_.trainable()) {
-      matmul(workspace, Product::kAtB, scores.matrix(), normed.matrix(), table_.gradient.matrix(),
-             {.accumulate = true});
+      add_outer_products(workspace, engine(), scores.matrix(), normed.matrix(), table_.gradient.matrix());
     }
     const Matrix grad = normed.matrix();
-    matmul(workspace, Product::kAB, scores.matrix(), table_.value.any_matrix(), grad);
+    multiply(workspace, engine(), as_is(scores.matrix()), table_.factor().flipped(), grad);
     norm_.backward(workspace.threads, picked.matrix(), statistics.matrix(), {}, grad);
     scatter_add_rows(workspace.threads, grad, targets, grad_input);
   }
@@ -94,7 +92,7 @@ Tensor Head::logits(const Workspace& workspace, ConstMatrix input) const {
   Tensor statistics = workspace.floats(input.rows, kNormStatistics);
   Tensor scores = workspace.floats(input.rows, spec().vocab_size);
   norm_.forward(workspace.threads, input, statistics.matrix(), normed.matrix());
-  matmul(workspace, Product::kABt, normed.matrix(), table_.value.any_matrix(), scores.matrix());
+  multiply(workspace, engine(), as_is(normed.matrix()), table_.factor(), scores.matrix());
   return scores;
 }
 
@@ -103,14 +101,17 @@ LayerCost Head::cost(const Workload& workload) const {
   const auto targets = static_cast<size_t>(std::ceil(static_cast<double>(workload.tokens) * workload.target_share));
   const size_t tiles = ceil_div(targets, kTile);
   const size_t tile = ceil_div(targets, tiles);
-  const double product = static_cast<double>(tiles) * product_operations(tile, width, spec().vocab_size);
-  const double passes = kPassOperations * static_cast<double>(targets * (6 * spec().vocab_size + 8 * width));
+  const double product =
+      static_cast<double>(tiles) * product_operations(tile, width, spec().vocab_size, options().precision);
+  const double passes = kPassOperations * static_cast<double>(targets * (4 * spec().vocab_size + 8 * width));
   const double products = table_.trainable() ? 3 : 2;
 
   const size_t stream = float_bytes(workload.tokens, width);
   const size_t scratch =
       float_bytes(std::min(workload.tokens, kTile), spec().vocab_size + 2 * width + kNormStatistics) +
-      2 * workload.tokens * sizeof(Token) + matmul_scratch_bytes(table_.shape.dtype, workload.threads);
+      2 * workload.tokens * sizeof(Token) +
+      linear_scratch_bytes(options().precision, std::min(workload.tokens, kTile), std::max(width, spec().vocab_size),
+                           table_.trainable() ? spec().vocab_size : 0, workload.threads);
   return {.forward = options().training ? 0 : product + passes,
           .input = products * product + passes,
           .useful_flops = products * 2 * static_cast<double>(targets * table_.shape.elements()),

@@ -63,6 +63,7 @@ class Layer {
   size_t input_width() const { return index_ == 0 ? 1 : spec_.width; }
   const ModelSpec& spec() const { return spec_; }
   const ModelOptions& options() const { return options_; }
+  Engine engine() const { return engine_; }
 
   std::deque<Parameter>& parameters() { return parameters_; }
   const std::deque<Parameter>& parameters() const { return parameters_; }
@@ -70,6 +71,13 @@ class Layer {
   Parameter& add_parameter(std::vector<NamedTensor> tensors, Initializer initializer) {
     const Role role = options_.training && !options_.lora ? Role::kTrained : Role::kFrozen;
     return parameters_.emplace_back(std::move(tensors), initializer, role, options_.frozen_dtype);
+  }
+  /// The same for a matrix that it multiplies by. `looked_up` is whether the embedding reads its rows too.
+  Parameter& add_weight(std::vector<NamedTensor> tensors, float deviation, bool inputs_in_rows, bool looked_up = false);
+  /// Packs its weights for their products, in `pool`. That is only for speed, and changes no result. A frozen
+  /// weight then has no `value`, and a trained one needs `Parameter::repack` after any change but the optimizer's.
+  void pack(const Workspace& scratch, BufferPool* pool) {
+    for (Parameter& parameter : parameters_) parameter.pack(scratch, pool);
   }
   /// Frees the parameters' memory.
   void release() {
@@ -79,7 +87,7 @@ class Layer {
  protected:
   /// `spec` and `options` must outlive the layer.
   Layer(const ModelSpec& spec, const ModelOptions& options, size_t index)
-      : spec_(spec), options_(options), index_(index) {}
+      : spec_(spec), options_(options), index_(index), engine_(engine_for(options.precision)) {}
 
   /// The mask for the `site`th use of dropout in this layer.
   Dropout dropout(const LayerContext& context, size_t site) const {
@@ -90,6 +98,7 @@ class Layer {
   const ModelSpec& spec_;
   const ModelOptions& options_;
   size_t index_;
+  Engine engine_;
   std::deque<Parameter> parameters_;
 };
 

@@ -1,6 +1,5 @@
 #include "model/layers/linear.h"
 
-#include "kernels/matmul.h"
 #include "kernels/rows.h"
 
 namespace stagecoach {
@@ -25,41 +24,51 @@ std::vector<NamedTensor> biases_of(const std::string& prefix, const LinearSpec& 
 
 Linear::Linear(Layer& owner, const std::string& prefix, const LinearSpec& linear, size_t inputs, float deviation)
     : inputs_(inputs),
-      transposed_(owner.spec().transposed_weights),
-      weight_(owner.add_parameter(weights_of(prefix, linear, inputs, transposed_),
-                                  {Initializer::Kind::kNormal, deviation})),
+      engine_(owner.engine()),
+      weight_(owner.add_weight(weights_of(prefix, linear, inputs, owner.spec().transposed_weights), deviation,
+                               owner.spec().transposed_weights)),
       bias_(linear.bias ? &owner.add_parameter(biases_of(prefix, linear), {}) : nullptr),
       adapter_(owner, prefix, linear, inputs, weight_) {}
 
-Tensor Linear::forward(const Workspace& workspace, ConstMatrix x, ConstMatrix residual, AdapterTape& tape) const {
-  Tensor y = workspace.floats(x.rows, outputs());
-  // OpenBLAS would clear y before adding to it. Filling it with the other terms instead costs the same.
-  const bool filled = bias_ != nullptr || !residual.empty();
-  if (filled) add_bias(workspace.threads, residual, bias_ ? bias_->value.floats() : std::span<float>(), y.matrix());
-  matmul(workspace, transposed_ ? Product::kAB : Product::kABt, x, weight_.value.any_matrix(), y.matrix(),
-         {.accumulate = filled});
-  adapter_.record(workspace, x, tape);
-  adapter_.add_output(workspace, tape, y.matrix());
+Tensor Linear::forward(const Workspace& workspace, AnyMatrix x, AnyMatrix residual, AdapterTape& tape,
+                       Dtype dtype) const {
+  Tensor y({x.rows, outputs(), dtype}, workspace.pool);
+  if (adapter_.width() > 0) {
+    adapter_.record(workspace, x, tape);
+    adapter_.start_output(workspace, tape, residual, y.any_output());
+    residual = y.any_matrix();
+  }
+  multiply(workspace, engine_, as_is(x), weight_.factor(), y.any_output(),
+           {residual, bias_ ? bias_->value.floats() : std::span<float>()});
   return y;
 }
 
-Tensor Linear::backward_input(const Workspace& workspace, ConstMatrix grad_y, AdapterTape& tape) const {
-  Tensor grad_x = workspace.floats(grad_y.rows, inputs_);
-  matmul(workspace, transposed_ ? Product::kABt : Product::kAB, grad_y, weight_.value.any_matrix(), grad_x.matrix());
-  adapter_.add_input_gradient(workspace, grad_y, tape, grad_x.matrix());
+Tensor Linear::backward_input(const Workspace& workspace, AnyMatrix grad_y, AdapterTape& tape, Dtype dtype) const {
+  Tensor grad_x({grad_y.rows, inputs_, dtype}, workspace.pool);
+  const bool adapted = adapter_.width() > 0;
+  if (adapted) adapter_.start_input_gradient(workspace, grad_y, tape, grad_x.any_output());
+  multiply(workspace, engine_, as_is(grad_y), weight_.factor().flipped(), grad_x.any_output(),
+           {adapted ? grad_x.any_matrix() : AnyMatrix()});
   return grad_x;
 }
 
-void Linear::backward_weight(const Workspace& workspace, ConstMatrix x, ConstMatrix grad_y, const AdapterTape& tape) {
+void Linear::backward_weight(const Workspace& workspace, AnyMatrix x, AnyMatrix grad_y, const AdapterTape& tape) {
   adapter_.backward_weight(workspace, x, grad_y, tape);
   if (frozen()) return;
-  matmul(workspace, Product::kAtB, transposed_ ? x : grad_y, transposed_ ? grad_y : x, weight_.gradient.matrix(),
-         {.accumulate = true});
+  const bool by_input = weight_.use.inputs_in_rows;
+  add_outer_products(workspace, engine_, by_input ? x : grad_y, by_input ? grad_y : x, weight_.gradient.matrix());
   if (bias_) add_column_sums(workspace.threads, grad_y, bias_->gradient.floats());
 }
 
+size_t Linear::scratch_bytes(const Workload& workload) const {
+  const size_t gradient_rows =
+      frozen() ? (adapter_.width() > 0 ? std::max(outputs(), adapter_.width()) : 0) : weight_.shape.rows;
+  return linear_scratch_bytes(precision_of(engine_), workload.tokens, std::max({inputs_, outputs(), adapter_.width()}),
+                              gradient_rows, workload.threads);
+}
+
 LayerCost Linear::cost(size_t tokens) const {
-  const double product = product_operations(tokens, inputs_, outputs());
+  const double product = product_operations(tokens, inputs_, outputs(), precision_of(engine_));
   const double adapter = adapter_.operations(tokens);
   const size_t multiplied = (frozen() ? 2 : 3) * weight_.shape.elements() + 3 * adapter_.elements();
   return {.forward = product + adapter,

@@ -9,10 +9,12 @@ class Linear {
  public:
   Linear(Layer& owner, const std::string& prefix, const LinearSpec& linear, size_t inputs, float deviation);
 
-  /// `residual`, unless empty, is added to the result.
-  Tensor forward(const Workspace& workspace, ConstMatrix x, ConstMatrix residual, AdapterTape& tape) const;
-  Tensor backward_input(const Workspace& workspace, ConstMatrix grad_y, AdapterTape& tape) const;
-  void backward_weight(const Workspace& workspace, ConstMatrix x, ConstMatrix grad_y, const AdapterTape& tape);
+  /// `residual`, unless empty, is added to the result. That is rounded to `dtype`.
+  Tensor forward(const Workspace& workspace, AnyMatrix x, AnyMatrix residual, AdapterTape& tape,
+                 Dtype dtype = Dtype::kF32) const;
+  Tensor backward_input(const Workspace& workspace, AnyMatrix grad_y, AdapterTape& tape,
+                        Dtype dtype = Dtype::kF32) const;
+  void backward_weight(const Workspace& workspace, AnyMatrix x, AnyMatrix grad_y, const AdapterTape& tape);
 
   const Adapter& adapter() const { return adapter_; }
   bool frozen() const { return !weight_.trainable(); }
@@ -21,10 +23,12 @@ class Linear {
 
   /// Its time, and no memory.
   LayerCost cost(size_t tokens) const;
+  /// The most that any of its products takes.
+  size_t scratch_bytes(const Workload& workload) const;
 
  private:
   size_t inputs_;
-  bool transposed_;
+  Engine engine_;
   Parameter& weight_;
   Parameter* bias_;
   Adapter adapter_;

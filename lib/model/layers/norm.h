@@ -1,6 +1,7 @@
 #pragma once
 
 #include "kernels/norm.h"
+#include "kernels/rows.h"
 #include "model/layers/layer.h"
 
 namespace stagecoach {
@@ -22,6 +23,21 @@ class Norm {
   void backward(const Threads& threads, ConstMatrix x, ConstMatrix statistics, ConstMatrix residual, Matrix grad) {
     norm_backward(threads, weights(), x, statistics, residual, grad,
                   {gain_->gradient.floats(), bias_ ? bias_->gradient.floats() : std::span<float>()});
+  }
+
+  /// The same for an x of several groups, which share the weights.
+  void backward_groups(const Workspace& workspace, ConstMatrix x, ConstMatrix statistics, Matrix grad) {
+    const size_t width = gain_->shape.cols;
+    Tensor sums = workspace.floats(gain_->trainable() ? (bias_ ? 2 : 1) : 0, x.cols);
+    std::ranges::fill(sums.floats(), 0.0F);
+    const auto row = [&](size_t index) {
+      return index < sums.rows() ? sums.floats().subspan(index * x.cols, x.cols) : std::span<float>();
+    };
+    norm_backward(workspace.threads, weights(), x, statistics, {}, grad, {row(0), row(1)});
+    for (size_t index = 0; index < sums.rows(); ++index) {
+      add_column_sums(Threads(), ConstMatrix{row(index).data(), x.cols / width, width},
+                      (index == 0 ? gain_ : bias_)->gradient.floats());
+    }
   }
 
  private:

@@ -34,6 +34,7 @@ Report describe(const Job& job) {
                                shell_words(settings.given));
   report.cpu = cpu_name();
   report.blas_kernel = blas_kernel_name();
+  report.precision = to_string(job.sites.precision);
   report.flops_per_token = flops_per_token(job);
   report.dynamic_batching = to_string(settings.dynamic_batching);
   report.checkpointing.policy = to_string(settings.choices.checkpointing);
@@ -61,7 +62,7 @@ Report collect_report(World& world, const Job& job, const Plan& plan, Worker& wo
     const size_t place = rank % job.pipeline_ranks();
     report.ranks.push_back({rank, rank / job.pipeline_ranks(), site.host, site.threads, plan.layout.blocks_on(place),
                             describe_holdings(spec, plan.layout, place), site.budget_bytes, plan.memory[place],
-                            figures[rank], std::move(spans[rank])});
+                            figures[rank], std::move(spans[rank]), std::string(to_string(site.engine))});
     for (const CheckpointLedger& ledger : ledgers[rank]) {
       const size_t first = ledger.layers.begin;
       report.checkpointing.add(

@@ -14,6 +14,7 @@ Json rank_json(const RankReport& rank) {
           {"replica", rank.replica},
           {"host", rank.host},
           {"threads", rank.threads},
+          {"products", rank.products},
           {"blocks", rank.blocks},
           {"holds", rank.holds},
           {"budget_bytes", rank.budget_bytes},
@@ -80,6 +81,7 @@ void write_json_report(const Report& report, File& file) {
                {"weights_hash", report.weights_hash}, {"tokens_per_second", report.tokens_per_second()},
                {"gflops", report.gflops()},           {"validation", Json::array()},
                {"batching", batching_json(report)},   {"checkpointing", checkpoint_json(report.checkpointing)}};
+  json["precision"] = report.precision;
   for (const RankReport& rank : report.ranks) json["per_rank"].push_back(rank_json(rank));
   for (const auto& [step, loss] : report.validation_losses()) {
     json["validation"].push_back({{"step", step}, {"loss", loss}});

@@ -32,10 +32,10 @@ std::string describe_ranks(const ModelSpec& spec, const PlanRequest& request, co
   for (size_t rank = 0; rank < plan.memory.size(); ++rank) {
     const RankMemory& memory = plan.memory[rank];
     table.add({std::to_string(rank), std::to_string(request.ranks[rank].threads),
-               fmt::format("{:.0f}%", 100 * plan.busy[rank] / plan.operations), format_bytes(memory.weights),
-               format_bytes(memory.gradients + memory.optimizer), format_bytes(memory.activations + memory.transfers),
-               format_bytes(memory.total()), format_bytes(request.ranks[rank].budget_bytes),
-               describe_holdings(spec, plan.layout, rank)});
+               fmt::format("{:.0f}%", 100 * plan.busy[rank] / plan.operations),
+               format_bytes(memory.weights + memory.packed), format_bytes(memory.gradients + memory.optimizer),
+               format_bytes(memory.activations + memory.transfers), format_bytes(memory.total()),
+               format_bytes(request.ranks[rank].budget_bytes), describe_holdings(spec, plan.layout, rank)});
   }
   return table.text();
 }

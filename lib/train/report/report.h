@@ -33,6 +33,8 @@ struct RankReport {
   RankFigures measured;
   /// Its actions in the last training step, in seconds on rank 0's clock.
   std::vector<Span> last_step;
+  /// The engine of its products.
+  std::string products{};
 };
 
 /// One attention or MLP layer, or one whole checkpointed block, on one rank.
@@ -88,6 +90,7 @@ struct Report {
   DynamicBatchingReport batching;
   CheckpointReport checkpointing;
   std::vector<RankReport> ranks;
+  std::string precision = "f32";
 
   /// The median over the steps after the first.
   double tokens_per_second() const;

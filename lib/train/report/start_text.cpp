@@ -26,6 +26,14 @@ std::string describe_saving(const Settings& settings, const Model& model) {
       settings.snapshots() ? fmt::format("with a snapshot ({}) every {}", snapshot, interval) : "without snapshots");
 }
 
+std::string describe_precision(const Job& job) {
+  if (job.sites.precision == Precision::kBf16) {
+    return fmt::format("bf16 products ({}), with float32 weights and sums", to_string(job.sites.ranks.front().engine));
+  }
+  const bool hint = job.sites.fast_bf16 && !job.settings.given.contains("precision");
+  return hint ? "f32. This CPU has bfloat16 instructions, so --precision auto would be faster" : "f32";
+}
+
 /// A script may well give these to every run, so they are not refused.
 void warn_of_idle_options(const Console& console, const Job& job, size_t steps) {
   const Settings& settings = job.settings;
@@ -73,6 +81,7 @@ void announce(const Console& console, const Job& job, const Course& course) {
   }
   console.say("Training     {} from {} weights; learning rate {}", plural(steps, "step"),
               job.source.weights ? "the model's" : "random", describe_rate(course.rate()));
+  console.say("Precision    {}", describe_precision(job));
   console.say("Output       {}", describe_saving(settings, *job.model));
   if (data.summary().examples && settings.preview > 0) {
     console.say("\n{}",
@@ -81,6 +90,7 @@ void announce(const Console& console, const Job& job, const Course& course) {
   }
   warn_of_idle_options(console, job, steps);
   for (const std::string& warning : job.sites.warnings) console.warn(warning);
+  if (job.sites.precision_warning) console.warn(*job.sites.precision_warning);
   if (const auto warning = imbalance_warning(job.request, job.plan)) console.warn(*warning);
   if (!job.request.shape.feeds_all_replicas()) {
     console.warn("there are fewer microbatches than replicas, so some replicas idle. Lower --microbatch-size.");

@@ -70,7 +70,10 @@ std::string try_to_load(World& world, const fs::path& snapshot, Worker& worker, 
   if (!problem.empty()) return problem;
   problem = first_problem([&] {
     SnapshotTensors tensors(snapshot, manifest);
-    for (Layer* layer : worker.layers()) tensors.load(*layer);
+    for (Layer* layer : worker.layers()) {
+      tensors.load(*layer);
+      for (Parameter& parameter : layer->parameters()) parameter.repack(worker.workspace().threads);
+    }
   });
   if (!problem.empty()) return problem;
   state.progress = manifest.state.progress;

@@ -60,8 +60,10 @@ StepShape step_shape(const Settings& settings, DataShape data) {
           data.target_share};
 }
 
-ModelOptions model_options(const Settings& settings, const ModelSource& source, size_t positions, bool training) {
-  ModelOptions options{.positions = positions, .training = training, .frozen_dtype = source.frozen_dtype()};
+ModelOptions model_options(const Settings& settings, const ModelSource& source, size_t positions, bool training,
+                           Precision precision) {
+  ModelOptions options{
+      .positions = positions, .training = training, .frozen_dtype = source.frozen_dtype(), .precision = precision};
   if (const std::optional<size_t> rank = settings.lora_rank) {
     options.lora = {*rank, settings.lora_alpha.value_or(2 * static_cast<double>(*rank)), settings.lora_targets};
   }

@@ -25,7 +25,8 @@ size_t sequence_length(const Settings& settings, const ModelSource& source, bool
 /// decides the order of sums, and so the result's bits.
 StepShape step_shape(const Settings& settings, DataShape data);
 
-ModelOptions model_options(const Settings& settings, const ModelSource& source, size_t positions, bool training);
+ModelOptions model_options(const Settings& settings, const ModelSource& source, size_t positions, bool training,
+                           Precision precision = Precision::kF32);
 
 LearningRate learning_rate(const Settings& settings, const ModelSource& source);
 

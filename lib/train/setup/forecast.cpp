@@ -20,12 +20,17 @@ Forecast::Forecast(const Console& console, Settings settings) : settings_(std::m
                          open_dataset(data_options(settings_, source_, seq_len), Threads(available_cores()))->summary(),
                          seq_len)
                    : DataShape::of_text(seq_len);
-  model_ = std::make_unique<Model>(source_.spec, model_options(settings_, source_, seq_len, true));
+  const Precision precision = share_hosts({Surroundings::here(settings_)}, settings_.precision).precision;
+  model_ = std::make_unique<Model>(source_.spec, model_options(settings_, source_, seq_len, true, precision));
 }
 
 PlanRequest Forecast::request_for(size_t ranks) const {
   const Sites sites = share_hosts(std::vector(ranks, Surroundings::here(settings_)));
-  return {step_shape(settings_, data_), pipeline_limits(sites.ranks, settings_.replicas), plan_choices(settings_)};
+  std::vector<RankLimits> limits = pipeline_limits(sites.ranks, settings_.replicas);
+  if (const size_t bytes = engine_bytes(model_->head().engine()); bytes > 0) {
+    for (RankLimits& rank : limits) rank.least_base_bytes = resident_bytes() + bytes;
+  }
+  return {step_shape(settings_, data_), limits, plan_choices(settings_)};
 }
 
 std::optional<Deployment> Forecast::deploy_on(const Cluster& cluster) const {

@@ -51,7 +51,8 @@ void add_measured_base(World& world, Job& job) {
       settings.steps.value_or(settings.epochs.value_or(1) * ceil_div(job.data.samples, job.request.shape.batch_size));
   const size_t records =
       (world.is_root() ? steps * sizeof(StepRecord) : 0) + (settings.trace.empty() ? 0 : kMostTraceBytes);
-  const std::vector<size_t> mine{resident_bytes() + kGrowthBytes + records};
+  const std::vector<size_t> mine{resident_bytes() + kGrowthBytes + records +
+                                 engine_bytes(job.sites.ranks[world.rank()].engine)};
   const auto all = exchange_lists(world, mine, {"the memory in use"});
   for (size_t rank = 0; rank < all.size(); ++rank) {
     size_t& base = job.request.ranks[rank % job.pipeline_ranks()].least_base_bytes;
@@ -90,7 +91,8 @@ Job::Job(World& world, const Console& console, Settings given, Kind kind)
   bool examples = world.is_root() && holds_examples(settings.data);
   broadcast(world, examples, {"the kind of data"});
   seq_len = sequence_length(settings, source, examples);
-  model = std::make_unique<Model>(source.spec, model_options(settings, source, seq_len, kind == Kind::kTraining));
+  model = std::make_unique<Model>(source.spec,
+                                  model_options(settings, source, seq_len, kind == Kind::kTraining, sites.precision));
   source.check(*model);
 
   DataOptions options = data_options(settings, source, seq_len);

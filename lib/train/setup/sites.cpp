@@ -19,7 +19,7 @@ namespace stagecoach {
 template <typename Archive>
 void serialize(Archive& archive, Surroundings& rank, unsigned /*version*/) {
   archive& rank.host& rank.cores& rank.unbound_cores& rank.core_quota& rank.host_bytes;
-  archive& rank.threads& rank.budget_bytes& rank.blas_kernel& rank.better_blas_kernel;
+  archive& rank.threads& rank.budget_bytes& rank.blas_kernel& rank.better_blas_kernel& rank.bf16_engine;
 }
 
 namespace {
@@ -59,7 +59,8 @@ std::vector<std::string> warnings_for(const std::vector<Surroundings>& ranks, co
                          found.host, host.threads, plural(cores, "core")));
     }
     if (!found.better_blas_kernel.empty()) {
-      warnings.try_emplace(2, fmt::format("OpenBLAS on {} uses its slow fallback kernel, {}. Set OPENBLAS_CORETYPE={}.",
+      warnings.try_emplace(2, fmt::format("OpenBLAS on {} uses its {} kernel, which is slower than the CPU allows. "
+                                          "Unset OPENBLAS_CORETYPE, or set OPENBLAS_CORETYPE={}.",
                                           found.host, found.blas_kernel, found.better_blas_kernel));
     }
     if (found.budget_bytes > 0 && host.budget_bytes > found.host_bytes) {
@@ -92,20 +93,32 @@ Surroundings Surroundings::here(const Settings& settings) {
           settings.threads.value_or(0),
           settings.memory_budget.value_or(0),
           blas_kernel_name(),
-          stagecoach::better_blas_kernel().value_or("")};
+          stagecoach::better_blas_kernel().value_or(""),
+          engine_for(Precision::kBf16)};
 }
 
-Sites share_hosts(const std::vector<Surroundings>& ranks) {
+Sites share_hosts(const std::vector<Surroundings>& ranks, std::optional<Precision> precision) {
   std::map<std::string, Host> hosts;
   for (const Surroundings& rank : ranks) {
     ++hosts[rank.host].ranks;
     for (const size_t core : rank.cores) ++hosts[rank.host].sharers[core];
   }
   Sites sites;
+  const auto slow = std::ranges::find(ranks, Engine::kRounded, &Surroundings::bf16_engine);
+  sites.fast_bf16 = slow == ranks.end();
+  sites.precision = precision.value_or(sites.fast_bf16 ? Precision::kBf16 : Precision::kF32);
+  const bool bf16 = sites.precision == Precision::kBf16;
+  if (bf16 && !sites.fast_bf16) {
+    sites.precision_warning = fmt::format(
+        "{} has no bfloat16 instructions, so it rounds the factors and multiplies in float32, which is slower than "
+        "f32. Use --precision auto.",
+        slow->host);
+  }
   for (const Surroundings& rank : ranks) {
     Host& host = hosts[rank.host];
     sites.ranks.push_back({rank.host, rank.threads > 0 ? rank.threads : default_threads(rank, host),
-                           rank.budget_bytes > 0 ? rank.budget_bytes : usable_bytes(rank.host_bytes) / host.ranks});
+                           rank.budget_bytes > 0 ? rank.budget_bytes : usable_bytes(rank.host_bytes) / host.ranks,
+                           bf16 ? rank.bf16_engine : Engine::kFloats});
     host.threads += sites.ranks.back().threads;
     host.budget_bytes += sites.ranks.back().budget_bytes;
   }
@@ -125,7 +138,7 @@ Sites survey_hosts(World& world, const Settings& settings) {
     hosts.push_back(ranks.back().host);
   }
   world.set_hosts(std::move(hosts));
-  return share_hosts(ranks);
+  return share_hosts(ranks, settings.precision);
 }
 
 }  // namespace stagecoach

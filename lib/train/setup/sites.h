@@ -16,8 +16,10 @@ struct Surroundings {
   size_t threads = 0;
   size_t budget_bytes = 0;
   std::string blas_kernel;
-  /// Empty unless OpenBLAS fell back on a slow kernel.
+  /// Empty unless OpenBLAS runs a slower kernel than the CPU allows.
   std::string better_blas_kernel;
+  /// What would run its bfloat16 products.
+  Engine bf16_engine = Engine::kRounded;
 
   static Surroundings here(const Settings& settings);
 };
@@ -27,19 +29,26 @@ struct Site {
   std::string host;
   size_t threads = 1;
   size_t budget_bytes = 0;
+  Engine engine = Engine::kFloats;
 };
 
 struct Sites {
   std::vector<Site> ranks;
   /// Each with its remedy.
   std::vector<std::string> warnings;
+  Precision precision = Precision::kF32;
+  /// Whether every rank's CPU has bfloat16 instructions.
+  bool fast_bf16 = false;
+  /// If a rank computes in bf16 without them.
+  std::optional<std::string> precision_warning{};
 };
 
 /// What a job may take of a host's memory. The rest is for the system.
 constexpr size_t usable_bytes(size_t host_bytes) { return host_bytes / 10 * 9; }
 
 /// Ranks on one host split its memory evenly, and each core evenly among the ranks that may run on it.
-Sites share_hosts(const std::vector<Surroundings>& ranks);
+/// Without a `precision`, it is bf16 if that is fast on every rank.
+Sites share_hosts(const std::vector<Surroundings>& ranks, std::optional<Precision> precision = Precision::kF32);
 
 /// The same answer on every rank.
 Sites survey_hosts(World& world, const Settings& settings);

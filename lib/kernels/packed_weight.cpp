@@ -1,0 +1,66 @@
+#include "kernels/packed_weight.h"
+
+#include <cstring>
+
+namespace stagecoach {
+
+PackedWeight::PackedWeight(size_t inputs, size_t outputs, Precision holding, BufferPool* pool)
+    : inputs_(inputs),
+      outputs_(outputs),
+      holding_(holding),
+      words_({ceil_div(outputs, kPanelCols) * panel_words(), kPanelCols}, pool) {}
+
+size_t PackedWeight::bytes_for(size_t inputs, size_t outputs, Precision holding) {
+  return float_bytes(round_up(words_for(holding, inputs), kWordGrain), round_up(outputs, kPanelCols));
+}
+
+void PackedWeight::fill(const Threads& threads, Factor weight) {
+  // A task's words stay in the cache while they are transposed.
+  constexpr size_t kTaskWords = 128;
+  const size_t words = panel_words();
+  const size_t panels = ceil_div(outputs_, kPanelCols);
+  const size_t parts = ceil_div(words, kTaskWords);
+  const size_t depth = word_depth(holding_);
+  threads.for_ranges(panels * parts, 1, [&](Range tasks) {
+    for (size_t task = tasks.begin; task < tasks.end; ++task) {
+      // In the order in which the weight is stored.
+      const size_t panel = weight.transposed ? task / parts : task % panels;
+      const Range some = run_from((weight.transposed ? task % parts : task / panels) * kTaskWords, kTaskWords, words);
+      const Factor part = weight.slice(run_from(some.begin * depth, kTaskWords * depth, inputs_),
+                                       run_from(panel * kPanelCols, kPanelCols, outputs_));
+      pack_right(holding_, part, words_.matrix().slice_rows({panel * words + some.begin, panel * words + some.end}));
+    }
+  });
+}
+
+ConstMatrix PackedWeight::panel(size_t output, Range inputs) const {
+  const size_t first = output / kPanelCols * panel_words();
+  return words_.matrix().slice_rows(
+      {first + inputs.begin / word_depth(holding_), first + words_for(holding_, inputs.end)});
+}
+
+AnyMatrix PackedWeight::unpack(Range inputs, Range outputs, float* scratch) const {
+  const size_t first = outputs.begin % kPanelCols;
+  const ConstMatrix words = panel(outputs.begin, inputs).slice_cols({first, first + outputs.size()});
+  transpose_words(words, {scratch, words.cols, words.rows});
+  return {reinterpret_cast<const std::byte*>(scratch), dtype_of(holding_), outputs.size(), inputs.size(),
+          words.rows * word_depth(holding_)};
+}
+
+void PackedWeight::read(Range inputs, Range outputs, bool transposed, AnyOutput to) const {
+  const auto copy = [&]<size_t kSize>() {
+    constexpr size_t kDepth = sizeof(float) / kSize;
+    for (size_t output = outputs.begin; output < outputs.end; ++output) {
+      const float* column = panel(output, {0, inputs_}).data + output % kPanelCols;
+      const size_t place = output - outputs.begin;
+      std::byte* into = transposed ? to.row(place) : to.data + place * kSize;
+      for (size_t input = inputs.begin; input < inputs.end; ++input, into += (transposed ? 1 : to.stride) * kSize) {
+        const auto* word = reinterpret_cast<const std::byte*>(column + input / kDepth * kPanelCols);
+        std::memcpy(into, word + input % kDepth * kSize, kSize);
+      }
+    }
+  };
+  holding_ == Precision::kF32 ? copy.operator()<4>() : copy.operator()<2>();
+}
+
+}  // namespace stagecoach

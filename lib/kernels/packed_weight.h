@@ -1,0 +1,47 @@
+#pragma once
+
+#include "kernels/panel.h"
+#include "tensor/workspace.h"
+
+namespace stagecoach {
+
+/// The right factor of a forward product, [inputs, outputs], held as panels.
+class PackedWeight {
+ public:
+  /// Panels are a multiple of this many words deep, which is what AMX takes at once.
+  static constexpr size_t kWordGrain = 16;
+
+  PackedWeight() = default;
+  /// `holding` is the type of the numbers in the panels. They are unset until `fill`.
+  PackedWeight(size_t inputs, size_t outputs, Precision holding, BufferPool* pool);
+
+  static size_t bytes_for(size_t inputs, size_t outputs, Precision holding);
+
+  void fill(const Threads& threads, Factor weight);
+
+  bool empty() const { return words_.empty(); }
+  size_t inputs() const { return inputs_; }
+  size_t outputs() const { return outputs_; }
+  Precision holding() const { return holding_; }
+
+  /// The words for `inputs`, which start at a word's start, of the panel that has column `output`.
+  ConstMatrix panel(size_t output, Range inputs) const;
+
+  /// The transpose of a part of one panel, as plain rows in `scratch`, which has a float for each word.
+  AnyMatrix unpack(Range inputs, Range outputs, float* scratch) const;
+
+  /// Writes the weight's numbers for `inputs` and `outputs`, as they are held. `to` is [outputs, inputs] if
+  /// `transposed`, and [inputs, outputs] if not.
+  void read(Range inputs, Range outputs, bool transposed, AnyOutput to) const;
+
+ private:
+  size_t panel_words() const { return round_up(words_for(holding_, inputs_), kWordGrain); }
+
+  size_t inputs_ = 0;
+  size_t outputs_ = 0;
+  Precision holding_ = Precision::kF32;
+  /// [panels * panel_words, kPanelCols]
+  Tensor words_;
+};
+
+}  // namespace stagecoach

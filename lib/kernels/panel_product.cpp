@@ -1,0 +1,242 @@
+#include "kernels/panel_product.h"
+
+#include "kernels/prefetcher.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/panel_product.cpp"
+#include <hwy/foreach_target.h>
+
+#include "kernels/simd-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace stagecoach::HWY_NAMESPACE {
+
+/// A tile's sums fill three quarters of the registers.
+constexpr size_t kTileRows = 6;
+constexpr size_t kTileVectors = kLanes == 16 ? 4 : 2;
+
+/// What the words of the two factors hold.
+enum class Words { kFloats, kFloatsByPairs, kWidenedPairs, kDotPairs };
+
+HWY_INLINE Vec add_dot_of_pairs(Vec a, Vec b, Vec sum) {
+#if HWY_TARGET <= HWY_AVX3
+  // Highway has no target with this instruction.
+  asm("vdpbf16ps %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
+  return sum;
+#else
+  return hn::MulAdd(half_of(a, 1), half_of(b, 1), hn::MulAdd(half_of(a, 0), half_of(b, 0), sum));
+#endif
+}
+
+template <typename Residual, typename Element>
+void finish_rows(ConstMatrix sums, const Epilogue& epilogue, AnyOutput c) {
+  const float* bias = epilogue.bias.data();
+  const Vec scale = splat(epilogue.scale);
+  for (size_t row = 0; row < c.rows; ++row) {
+    const auto* residual =
+        epilogue.residual.empty() ? nullptr : reinterpret_cast<const Residual*>(epilogue.residual.row(row));
+    auto* out = reinterpret_cast<Element*>(c.row(row));
+    const float* in = sums.row(row);
+    for_vectors(c.cols, [&](auto v) HWY_ATTR {
+      const Vec sum = hn::MulAdd(v.load(in), scale, residual ? v.load(residual) : splat(0));
+      v.store(bias ? hn::Add(sum, v.load(bias)) : sum, out);
+    });
+  }
+}
+
+void finish(ConstMatrix sums, const Epilogue& epilogue, AnyOutput c) {
+  const bool floats = c.dtype == Dtype::kF32;
+  if (epilogue.residual.dtype == Dtype::kF32) {
+    (floats ? finish_rows<float, float> : finish_rows<float, Bf16>)(sums, epilogue, c);
+  } else {
+    (floats ? finish_rows<Bf16, float> : finish_rows<Bf16, Bf16>)(sums, epilogue, c);
+  }
+}
+
+template <Words kWords, size_t kRows, size_t kVectors>
+HWY_INLINE void add_word(const float* left, size_t row_step, const float* right, Vec (&sums)[kRows][kVectors]) {
+  constexpr bool kWiden = kWords == Words::kFloatsByPairs || kWords == Words::kWidenedPairs;
+#pragma GCC unroll 2
+  for (size_t half = 0; half < (kWiden ? 2 : 1); ++half) {
+    Vec b[kVectors];
+#pragma GCC unroll 8
+    for (size_t j = 0; j < kVectors; ++j) {
+      b[j] = hn::LoadU(kFloats, right + j * kLanes);
+      if constexpr (kWiden) b[j] = half_of(b[j], half);
+    }
+#pragma GCC unroll 6
+    for (size_t i = 0; i < kRows; ++i) {
+      Vec a = splat(left[i * row_step + (kWords == Words::kFloatsByPairs ? half : 0)]);
+      if constexpr (kWords == Words::kWidenedPairs) a = half_of(a, half);
+#pragma GCC unroll 8
+      for (size_t j = 0; j < kVectors; ++j) {
+        sums[i][j] =
+            kWords == Words::kDotPairs ? add_dot_of_pairs(a, b[j], sums[i][j]) : hn::MulAdd(a, b[j], sums[i][j]);
+      }
+    }
+  }
+}
+
+template <size_t kRows, size_t kVectors, typename Visit>
+HWY_INLINE void for_tile(const Visit& visit) {
+#pragma GCC unroll 6
+  for (size_t i = 0; i < kRows; ++i) {
+#pragma GCC unroll 8
+    for (size_t j = 0; j < kVectors; ++j) visit(i, j);
+  }
+}
+
+// Attributes that keep a lambda over a tile's sums from putting them in memory.
+#define STAGECOACH_IN_REGISTERS HWY_ATTR __attribute__((always_inline))
+
+template <Words kWords, size_t kRows, size_t kVectors>
+HWY_NOINLINE void multiply_tile(const PanelProduct& product, size_t row, size_t col, Prefetcher::Runs runs) {
+  Vec sums[kRows][kVectors];
+  for_tile<kRows, kVectors>([&](size_t i, size_t j) STAGECOACH_IN_REGISTERS { sums[i][j] = splat(0); });
+  const size_t row_step = product.left.row_step;
+  const size_t word_step = kWords == Words::kFloatsByPairs ? 2 : product.left.word_step;
+  const float* left = product.left.data + row * row_step;
+  const float* right = product.panel.data + col;
+  const float* end = right + product.panel.rows * kPanelCols;
+  for (const std::byte* run : runs.first(std::min(runs.size(), product.panel.rows / Prefetcher::kRunLines))) {
+#pragma GCC unroll 1
+    for (size_t line = 0; line < Prefetcher::kRunLines; ++line, left += word_step, right += kPanelCols) {
+      __builtin_prefetch(run + line * Prefetcher::kLine, 0, 2);
+      add_word<kWords>(left, row_step, right, sums);
+    }
+  }
+  for (; right != end; left += word_step, right += kPanelCols) add_word<kWords>(left, row_step, right, sums);
+
+  constexpr size_t kCols = kVectors * kLanes;
+  const AnyOutput& c = product.c;
+  const Epilogue& epilogue = product.epilogue;
+  if (c.dtype != Dtype::kF32 || epilogue.residual.dtype != Dtype::kF32 || col + kCols > c.cols) {
+    HWY_ALIGN float tile[kRows * kCols];
+    for_tile<kRows, kVectors>([&](size_t i, size_t j) STAGECOACH_IN_REGISTERS {
+      hn::Store(sums[i][j], kFloats, tile + i * kCols + j * kLanes);
+    });
+    const Range rows{row, row + kRows};
+    const Range cols = run_from(col, kCols, c.cols);
+    return finish({tile, kRows, kCols}, epilogue.slice(rows, cols), c.slice_rows(rows).slice_cols(cols));
+  }
+  // The same arithmetic as `finish`, without leaving the registers.
+  const Vec scale = splat(epilogue.scale);
+  if (const ConstMatrix residual = epilogue.residual.floats(); residual.empty()) {
+    for_tile<kRows, kVectors>([&](size_t i, size_t j)
+                                  STAGECOACH_IN_REGISTERS { sums[i][j] = hn::MulAdd(sums[i][j], scale, splat(0)); });
+  } else {
+    for_tile<kRows, kVectors>([&](size_t i, size_t j) STAGECOACH_IN_REGISTERS {
+      sums[i][j] = hn::MulAdd(sums[i][j], scale, hn::LoadU(kFloats, residual.row(row + i) + col + j * kLanes));
+    });
+  }
+  if (const float* bias = epilogue.bias.data()) {
+    for_tile<kRows, kVectors>([&](size_t i, size_t j) STAGECOACH_IN_REGISTERS {
+      sums[i][j] = hn::Add(sums[i][j], hn::LoadU(kFloats, bias + col + j * kLanes));
+    });
+  }
+  const Matrix out = c.floats();
+  for_tile<kRows, kVectors>([&](size_t i, size_t j) STAGECOACH_IN_REGISTERS {
+    hn::StoreU(sums[i][j], kFloats, out.row(row + i) + col + j * kLanes);
+  });
+}
+
+template <Words kWords, size_t kRows>
+HWY_INLINE void multiply_rows(const PanelProduct& product, size_t row, Prefetcher::Runs runs) {
+  // A single row has registers to spare, and reads whole rows of the panel as memory likes to give them.
+  constexpr size_t kWidest = kRows == 1 ? std::min<size_t>(8, kPanelCols / kLanes) : kTileVectors;
+  const size_t cols = product.c.cols;
+  const size_t each = ceil_div(runs.size(), kPanelCols / (kWidest * kLanes));
+  for (size_t col = 0; col < cols;) {
+    const size_t vectors = ceil_div(cols - col, kLanes);
+    const Prefetcher::Runs some = runs.first(std::min(each, runs.size()));
+    runs = runs.subspan(some.size());
+    if (vectors >= kWidest) {
+      multiply_tile<kWords, kRows, kWidest>(product, row, col, some), col += kWidest * kLanes;
+    } else if (vectors >= 2) {
+      multiply_tile<kWords, kRows, 2>(product, row, col, some), col += 2 * kLanes;
+    } else {
+      multiply_tile<kWords, kRows, 1>(product, row, col, some), col += kLanes;
+    }
+  }
+}
+
+template <Words kWords>
+void multiply_words(const PanelProduct& product) {
+  const size_t rows = product.c.rows;
+  const AnyMatrix& residual = product.epilogue.residual;
+  Prefetcher prefetcher(product.upcoming, ceil_div(rows, kTileRows));
+  for (size_t row = 0; row < rows;) {
+    if (product.prefetch) {
+      const Range next = run_from(std::min(row + kTileRows, rows), kTileRows, rows);
+      prefetcher.next_turn();
+      prefetcher.add(product.c.slice_rows(next));
+      if (!residual.empty() && residual.data != product.c.data) prefetcher.add(residual.slice_rows(next));
+    }
+    // Eight rows are quicker as four and four than as six and two.
+    if (const size_t left = rows - row; left >= kTileRows && left != 8) {
+      multiply_rows<kWords, kTileRows>(product, row, prefetcher.runs()), row += kTileRows;
+    } else if (left >= 4) {
+      multiply_rows<kWords, 4>(product, row, prefetcher.runs()), row += 4;
+    } else {
+      multiply_rows<kWords, 1>(product, row, {}), row += 1;
+    }
+  }
+}
+
+void multiply(const PanelProduct& product) {
+  if (product.engine == Engine::kFloats) {
+    return product.paired_panel ? multiply_words<Words::kFloatsByPairs>(product)
+                                : multiply_words<Words::kFloats>(product);
+  }
+  if constexpr (kLanes == 16) {
+    if (product.engine != Engine::kRounded) return multiply_words<Words::kDotPairs>(product);
+  }
+  multiply_words<Words::kWidenedPairs>(product);
+}
+
+template <bool kDot>
+void exercise_tile(size_t rounds) {
+  Vec sums[kTileRows][kTileVectors];
+  for_tile<kTileRows, kTileVectors>([&](size_t i, size_t j) STAGECOACH_IN_REGISTERS {
+    sums[i][j] = splat(static_cast<float>(i * kTileVectors + j));
+  });
+  const Vec factor = splat(1 / static_cast<float>(rounds));
+  for (size_t round = 0; round < rounds; ++round) {
+    for_tile<kTileRows, kTileVectors>([&](size_t i, size_t j) STAGECOACH_IN_REGISTERS {
+      sums[i][j] = kDot ? add_dot_of_pairs(factor, factor, sums[i][j]) : hn::MulAdd(factor, factor, sums[i][j]);
+    });
+  }
+  Vec total = splat(0);
+  for_tile<kTileRows, kTileVectors>([&](size_t i, size_t j)
+                                        STAGECOACH_IN_REGISTERS { total = hn::Add(total, sums[i][j]); });
+  [[maybe_unused]] const volatile float kept = sum_of(total);
+}
+
+double exercise(Engine engine, size_t rounds) {
+  const bool dot = kLanes == 16 && (engine == Engine::kDotPairs || engine == Engine::kOneDnn);
+  (dot ? exercise_tile<true> : exercise_tile<false>)(rounds);
+  return static_cast<double>(rounds * kTileRows * kTileVectors * kLanes * (dot ? 4 : 2));
+}
+
+}  // namespace stagecoach::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace stagecoach {
+
+HWY_EXPORT(multiply);
+HWY_EXPORT(finish);
+HWY_EXPORT(exercise);
+
+void multiply_panel(const PanelProduct& product) {
+  if (product.c.rows > 0) HWY_DYNAMIC_DISPATCH(multiply)(product);
+}
+
+void finish_panel(ConstMatrix sums, const Epilogue& epilogue, AnyOutput c) {
+  HWY_DYNAMIC_DISPATCH(finish)(sums, epilogue, c);
+}
+
+double exercise_engine(Engine engine, size_t rounds) { return HWY_DYNAMIC_DISPATCH(exercise)(engine, rounds); }
+
+}  // namespace stagecoach
+#endif

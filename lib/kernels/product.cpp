@@ -1,0 +1,264 @@
+#include "kernels/product.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "kernels/matmul.h"
+#include "kernels/onednn.h"
+
+// A thread works on one panel's columns of some rows of c, a *block* of the summed dimension at a time. That block of
+// the panel stays in its cache while the rows pass by, and meanwhile the next one is fetched.
+
+namespace stagecoach {
+namespace {
+
+constexpr size_t kMostBlockWords = 384;
+constexpr size_t kMostTaskRows = 512;
+/// A product is made in *slabs* of so many rows and blocks, which bounds the packed left factor.
+constexpr size_t kSlabRows = 2048;
+constexpr size_t kSlabBlocks = 8;
+/// Fewer multiplications than this are not worth waking a thread for.
+constexpr size_t kLeastThreadWork = 1 << 15;
+/// Up to here a product waits for memory, and widening a panel in registers costs nothing.
+constexpr size_t kFewRows = 12;
+
+/// The cut of the summed dimension into nearly equal blocks.
+struct Blocks {
+  Blocks(Precision precision, size_t depth) : depth(depth), per_word(word_depth(precision)) {
+    const size_t all = std::max<size_t>(1, words_for(precision, depth));
+    words = round_up(ceil_div(all, ceil_div(all, kMostBlockWords)), PackedWeight::kWordGrain);
+    count = ceil_div(all, words);
+  }
+
+  Range elements(size_t block) const { return run_from(block * words * per_word, words * per_word, depth); }
+  size_t used_words(size_t block) const { return ceil_div(elements(block).size(), per_word); }
+  size_t padded_words(size_t block) const { return round_up(used_words(block), PackedWeight::kWordGrain); }
+
+  size_t depth;
+  size_t per_word;
+  size_t words = 0;
+  size_t count = 0;
+};
+
+/// One thread's memory.
+struct Scratch {
+  static constexpr size_t kUnpackedFloats = kPanelCols * kPanelCols;
+
+  static size_t floats(const Blocks& blocks, size_t rows) {
+    return blocks.words * kPanelCols + kUnpackedFloats +
+           (blocks.count > 1 ? std::min(rows, kMostTaskRows) * kPanelCols : 0);
+  }
+  Scratch(const Blocks& blocks, float* memory)
+      : panel(memory), unpacked(panel + blocks.words * kPanelCols), sums(unpacked + kUnpackedFloats) {}
+
+  float* panel;
+  float* unpacked;
+  /// Between the blocks of a product whose result is rounded.
+  float* sums;
+};
+
+size_t left_floats(const Blocks& blocks, size_t rows) {
+  return round_up(std::min(rows, kSlabRows), kOneDnnRowGrain) *
+         std::min(round_up(ceil_div(blocks.depth, blocks.per_word), PackedWeight::kWordGrain),
+                  kSlabBlocks * kMostBlockWords);
+}
+
+/// Some rows and some blocks of a product, and the cut of those rows into tasks.
+class Slab {
+ public:
+  Slab(Engine engine, const Blocks& blocks, Range some, Factor a, const RightFactor& b, AnyOutput c,
+       const Epilogue& epilogue)
+      : engine_(engine),
+        precision_(precision_of(engine)),
+        blocks_(blocks),
+        some_(some),
+        a_(a),
+        b_(b),
+        c_(c),
+        epilogue_(epilogue) {}
+
+  /// `left` is null for a left factor that is used where it lies.
+  void run(const Threads& threads, float* left, Matrix scratch) {
+    left_ = left;
+    if (left_) pack_rows(threads);
+    const size_t panels = ceil_div(c_.cols, kPanelCols);
+    const size_t work = std::max(c_.rows, kFewRows) * c_.cols * std::min(blocks_.depth, some_.size() * blocks_.words);
+    const size_t workers = std::clamp<size_t>(work / kLeastThreadWork, 1, threads.count());
+    const size_t task_rows = choose_task_rows(panels, workers);
+    const size_t tasks = ceil_div(c_.rows, task_rows) * panels;
+    const size_t shares = std::min(workers, tasks);
+    threads.for_shares(shares, [&](size_t index) {
+      const Range mine = share(tasks, shares, index);
+      const auto cols_of = [&](size_t task) { return run_from(task % panels * kPanelCols, kPanelCols, c_.cols); };
+      for (size_t task = mine.begin; task < mine.end; ++task) {
+        run_task(run_from(task / panels * task_rows, task_rows, c_.rows), cols_of(task),
+                 task + 1 < mine.end ? cols_of(task + 1) : Range{}, {blocks_, scratch.row(index)});
+      }
+    });
+  }
+
+ private:
+  /// The tallest tasks that share out evenly, since each reads its panel anew.
+  size_t choose_task_rows(size_t panels, size_t workers) const {
+    constexpr size_t kPanelCostInRows = 12;
+    const size_t grain = engine_ == Engine::kOneDnn ? kOneDnnRows : 2;
+    size_t best = 0;
+    size_t least = SIZE_MAX;
+    const size_t fewest = ceil_div(c_.rows, kMostTaskRows);
+    for (size_t cuts = fewest; cuts < fewest + workers; ++cuts) {
+      const size_t rows = round_up(ceil_div(c_.rows, cuts), grain);
+      const size_t time = ceil_div(ceil_div(c_.rows, rows) * panels, workers) * (rows + kPanelCostInRows);
+      if (time < least) least = time, best = rows;
+    }
+    return best;
+  }
+
+  Matrix packed_left(size_t block) const {
+    const size_t rows = round_up(c_.rows, kOneDnnRowGrain);
+    return {left_ + (block - some_.begin) * rows * blocks_.words, rows, blocks_.padded_words(block)};
+  }
+
+  void pack_rows(const Threads& threads) const {
+    threads.for_ranges(c_.rows, a_.transposed ? kOneDnnRowGrain : 4, [&](Range mine) {
+      // The words of a transpose are written a few at a time to each row, so those rows must stay in the cache.
+      constexpr size_t kRowsAtOnce = 256;
+      for (size_t row = mine.begin; row < mine.end; row += kRowsAtOnce) {
+        const Range rows = run_from(row, kRowsAtOnce, mine.end);
+        for (size_t block = some_.begin; block < some_.end; ++block) {
+          const Matrix words = packed_left(block);
+          const bool pad = engine_ == Engine::kOneDnn && rows.end == c_.rows;
+          pack_left(precision_, a_.slice(rows, blocks_.elements(block)),
+                    words.slice_rows({row, pad ? words.rows : rows.end}));
+        }
+      }
+    });
+  }
+
+  LeftWords left_words(Range rows, size_t block) const {
+    return LeftWords::rows_of(left_ ? ConstMatrix(packed_left(block).slice_rows(rows))
+                                    : a_.slice(rows, blocks_.elements(block)).stored.floats());
+  }
+
+  bool reads_packed() const { return b_.packed && (!b_.backwards || b_.plain.stored.empty()); }
+
+  /// Where `right_words` will read, if that is in one piece.
+  AnyMatrix source_of(size_t block, Range cols) const {
+    if (cols.size() == 0 || c_.rows <= kFewRows) return {};
+    const Range depth = blocks_.elements(block);
+    if (!reads_packed()) return b_.plain.slice(depth, cols).stored;
+    if (!b_.backwards) return b_.packed->panel(cols.begin, depth);
+    const ConstMatrix first = b_.packed->panel(depth.begin, cols);
+    const size_t panels = ceil_div(depth.size(), kPanelCols);
+    const auto stride =
+        panels > 1 ? static_cast<size_t>(b_.packed->panel(depth.begin + kPanelCols, cols).data - first.data) : 0;
+    return ConstMatrix{first.data, panels, first.rows * kPanelCols, stride};
+  }
+
+  /// Sets the product's panel: the weight's own where that will do, or else one made in `scratch`.
+  void right_words(size_t block, Range cols, Scratch scratch, PanelProduct& product) const {
+    const Range depth = blocks_.elements(block);
+    const Matrix made{scratch.panel, blocks_.padded_words(block), kPanelCols};
+    product.panel = made.slice_rows({0, blocks_.used_words(block)});
+    if (!reads_packed()) return pack_right(precision_, b_.plain.slice(depth, cols), made);
+    if (b_.backwards) {
+      for (size_t at = depth.begin; at < depth.end;) {
+        const Range outputs{at, std::min(round_up(at + 1, kPanelCols), depth.end)};
+        const size_t end = outputs.end == depth.end ? made.rows : (outputs.end - depth.begin) / blocks_.per_word;
+        pack_right(precision_, as_is(b_.packed->unpack(cols, outputs, scratch.unpacked)),
+                   made.slice_rows({(at - depth.begin) / blocks_.per_word, end}));
+        at = outputs.end;
+      }
+      return;
+    }
+    const ConstMatrix held = b_.packed->panel(cols.begin, depth);
+    if (b_.packed->holding() == precision_) {
+      product.panel = held;
+    } else if (precision_ == Precision::kBf16) {
+      pack_right(precision_, as_is(held), made);
+    } else if (c_.rows <= kFewRows && depth.size() % 2 == 0) {
+      product.panel = held;
+      product.paired_panel = true;
+    } else {
+      widen_panel(held, made);
+    }
+  }
+
+  void run_task(Range rows, Range cols, Range next_cols, Scratch scratch) const {
+    const AnyOutput c = c_.slice_rows(rows).slice_cols(cols);
+    const AnyOutput sums = c.dtype == Dtype::kF32 ? c : Matrix{scratch.sums, c.rows, c.cols, kPanelCols};
+    for (size_t block = some_.begin; block < some_.end; ++block) {
+      const bool last = block + 1 == some_.end;
+      PanelProduct product{
+          .engine = engine_,
+          .left = left_words(rows, block),
+          .panel = {},
+          .c = last ? c : sums,
+          .epilogue = block == some_.begin ? epilogue_.slice(rows, cols) : Epilogue{sums, {}, epilogue_.scale},
+          .prefetch = true,
+          .upcoming = last ? source_of(some_.begin, next_cols) : source_of(block + 1, cols)};
+      right_words(block, cols, scratch, product);
+      const bool onednn = engine_ == Engine::kOneDnn && product.panel.rows > 0 && c_.rows > kFewRows;
+      (onednn ? onednn_multiply_panel : multiply_panel)(product);
+    }
+  }
+
+  Engine engine_;
+  Precision precision_;
+  const Blocks& blocks_;
+  Range some_;
+  Factor a_;
+  const RightFactor& b_;
+  AnyOutput c_;
+  Epilogue epilogue_;
+  float* left_ = nullptr;
+};
+
+}  // namespace
+
+void multiply(const Workspace& workspace, Engine engine, Factor a, const RightFactor& b, AnyOutput c,
+              const Epilogue& epilogue) {
+  if (a.rows() != c.rows || a.cols() != b.plain.rows() || b.plain.cols() != c.cols) {
+    throw Error("multiply: [{}, {}] and [{}, {}] do not make [{}, {}]", a.rows(), a.cols(), b.plain.rows(),
+                b.plain.cols(), c.rows, c.cols);
+  }
+  if (c.rows == 0 || c.cols == 0) return;
+  const Blocks blocks(precision_of(engine), a.cols());
+  const bool in_place = engine == Engine::kFloats && !a.transposed && a.stored.dtype == Dtype::kF32;
+  Tensor left = workspace.floats(in_place ? 0 : 1, left_floats(blocks, c.rows));
+  Tensor scratch =
+      workspace.floats(workspace.threads.count(),
+                       Scratch::floats(blocks, engine == Engine::kFloats && c.dtype == Dtype::kF32 ? 0 : c.rows));
+  const Range all_cols{0, c.cols};
+  const size_t slab_blocks = in_place ? blocks.count : kSlabBlocks;
+  for (size_t row = 0; row < c.rows; row += kSlabRows) {
+    const Range rows = run_from(row, kSlabRows, c.rows);
+    const AnyOutput part = c.slice_rows(rows);
+    for (size_t block = 0; block < blocks.count; block += slab_blocks) {
+      Slab(engine, blocks, run_from(block, slab_blocks, blocks.count), a.slice(rows, {0, a.cols()}), b, part,
+           block == 0 ? epilogue.slice(rows, all_cols) : Epilogue{part, {}, epilogue.scale})
+          .run(workspace.threads, left.floats().data(), scratch.matrix());
+    }
+  }
+}
+
+void add_outer_products(const Workspace& workspace, Engine engine, AnyMatrix a, AnyMatrix b, Matrix gradient) {
+  if (engine == Engine::kFloats) return matmul(workspace, Product::kAtB, a.floats(), b, gradient, {.accumulate = true});
+  multiply(workspace, engine, transposed(a), as_is(b), gradient, {.residual = gradient});
+}
+
+size_t product_scratch_bytes(Precision precision, size_t rows, size_t depth, size_t threads) {
+  // A shallower product may have fewer blocks, and so deeper ones.
+  Blocks blocks(precision, depth);
+  if (blocks.count > 1) blocks.words = kMostBlockWords;
+  if (precision == Precision::kF32) return float_bytes(threads, Scratch::floats(blocks, 0));
+  return float_bytes(threads, Scratch::floats(blocks, rows)) +
+         float_bytes(1, left_floats(Blocks(precision, depth), rows));
+}
+
+size_t linear_scratch_bytes(Precision precision, size_t tokens, size_t side, size_t gradient_rows, size_t threads) {
+  const bool own_gradient = precision == Precision::kBf16 && gradient_rows > 0;
+  return std::max(product_scratch_bytes(precision, tokens, side, threads),
+                  own_gradient ? product_scratch_bytes(precision, gradient_rows, tokens, threads) : 0);
+}
+
+}  // namespace stagecoach

@@ -1,0 +1,44 @@
+#pragma once
+
+#include "kernels/packed_weight.h"
+#include "kernels/panel_product.h"
+
+// Matrix products on all threads. The order of each element's sum depends on the shapes and the engine alone: not on
+// the threads, nor on whether a factor was packed.
+
+namespace stagecoach {
+
+/// A right factor: plain numbers, a packed weight, or both, of which a product reads whichever suits it.
+struct RightFactor {
+  RightFactor(Factor plain) : plain(plain) {}
+  RightFactor(Factor plain, const PackedWeight& packed) : plain(plain), packed(packed.empty() ? nullptr : &packed) {}
+
+  /// Its `stored` has the right shape, but may have no data.
+  Factor plain;
+  const PackedWeight* packed = nullptr;
+  /// The factor is the transpose of `packed`.
+  bool backwards = false;
+
+  RightFactor flipped() const {
+    RightFactor other = *this;
+    other.plain = plain.flipped();
+    other.backwards = !backwards;
+    return other;
+  }
+};
+
+/// c = a b, through `epilogue`. c is F32 or BF16.
+void multiply(const Workspace& workspace, Engine engine, Factor a, const RightFactor& b, AnyOutput c,
+              const Epilogue& epilogue = {});
+
+/// gradient += a^T b, where the rows of both are tokens.
+void add_outer_products(const Workspace& workspace, Engine engine, AnyMatrix a, AnyMatrix b, Matrix gradient);
+
+/// The most that `multiply` takes from the pool for a left factor of up to [rows, depth]. Under f32, that factor must
+/// not be transposed, and it and c must be F32.
+size_t product_scratch_bytes(Precision precision, size_t rows, size_t depth, size_t threads);
+
+/// The same for all products of a weight whose longer side is `side`, and whose gradient has `gradient_rows`.
+size_t linear_scratch_bytes(Precision precision, size_t tokens, size_t side, size_t gradient_rows, size_t threads);
+
+}  // namespace stagecoach
