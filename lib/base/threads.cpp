@@ -3,8 +3,9 @@
 #include <omp.h>
 
 #include <algorithm>
+#include <array>
+#include <atomic>
 #include <exception>
-#include <vector>
 
 #include "base/units.h"
 
@@ -41,7 +42,7 @@ void Threads::for_each(size_t tasks, FunctionRef<void(size_t, size_t)> task) con
     for (size_t index = 0; index < tasks; ++index) task(index, 0);
     return;
   }
-  if (times_) return simulate(tasks, task);
+  if (times_) return time_tasks(tasks, task);
   FirstFailure failure;
 #pragma omp parallel for schedule(dynamic) num_threads(static_cast <int>(count_))
   for (size_t index = 0; index < tasks; ++index) {
@@ -60,6 +61,25 @@ void Threads::for_shares(size_t shares, FunctionRef<void(size_t)> task) const {
   failure.rethrow();
 }
 
+void Threads::for_each_nearby(size_t tasks, size_t shares, FunctionRef<void(size_t, bool, size_t)> task) const {
+  constexpr size_t kMostShares = 512;
+  constexpr size_t kMostHelped = 3;
+  struct alignas(64) Counter {
+    size_t next;
+  };
+  std::array<Counter, kMostShares> counters;
+  shares = std::min({shares, tasks, kMostShares});
+  for (size_t index = 0; index < shares; ++index) counters[index].next = share(tasks, shares, index).begin;
+  for_shares(shares, [&](size_t thread) {
+    for (size_t step = 0; step < (times_ ? 1 : std::min(shares, 1 + kMostHelped)); ++step) {
+      const size_t owner = (thread + step) % shares;
+      const size_t end = share(tasks, shares, owner).end;
+      const std::atomic_ref next(counters[owner].next);
+      for (size_t index = next++; index < end; index = next++) task(index, index + 1 < end, thread);
+    }
+  });
+}
+
 void Threads::for_ranges(size_t count, size_t grain, FunctionRef<void(Range)> body) const {
   const size_t grains = ceil_div(count, grain);
   const size_t parts = std::min(count_, grains);
@@ -69,18 +89,13 @@ void Threads::for_ranges(size_t count, size_t grain, FunctionRef<void(Range)> bo
   });
 }
 
-void Threads::simulate(size_t tasks, FunctionRef<void(size_t, size_t)> task) const {
-  std::vector<double> busy(count_);
+void Threads::time_tasks(size_t tasks, FunctionRef<void(size_t, size_t)> task) const {
+  std::vector<double>& seconds = times_->emplace_back(tasks);
   for (size_t index = 0; index < tasks; ++index) {
-    const auto first_free = std::ranges::min_element(busy);
     const Stopwatch watch;
-    task(index, static_cast<size_t>(first_free - busy.begin()));
-    const double seconds = watch.seconds();
-    *first_free += seconds;
-    times_->work_seconds += seconds;
+    task(index, index % count_);
+    seconds[index] = watch.seconds();
   }
-  times_->chain_seconds += std::ranges::max(busy);
-  ++times_->regions;
 }
 
 }  // namespace stagecoach

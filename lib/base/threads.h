@@ -1,23 +1,20 @@
 #pragma once
 
+#include <vector>
+
 #include "base/function_ref.h"
 #include "base/numbers.h"
 
 namespace stagecoach {
 
-/// What parallel regions would take on more cores than a machine has.
-struct RegionTimes {
-  size_t regions = 0;
-  /// The time of all their tasks, and the sum of each one's longest chain: its busiest thread's time.
-  double work_seconds = 0;
-  double chain_seconds = 0;
-};
+/// For each parallel region in turn, the seconds of each of its tasks.
+using RegionTimes = std::vector<std::vector<double>>;
 
 /// The threads of one rank. Work is cut at boundaries that depend on sizes alone, never on timing.
 class Threads {
  public:
   explicit Threads(size_t count = 1) : count_(count) {}
-  /// Runs every task on the calling thread, and adds to `times` what `count` cores would have made of them.
+  /// Cuts work as for `count` threads, but runs and times every task on the calling one.
   Threads(size_t count, RegionTimes& times) : count_(count), times_(&times) {}
 
   size_t count() const { return count_; }
@@ -29,11 +26,16 @@ class Threads {
   /// The same, but share i runs on thread i, which so finds its pages and cache lines again. At most `count` shares.
   void for_shares(size_t shares, FunctionRef<void(size_t index)> task) const;
 
+  /// Cuts equal tasks into so many shares, as `for_shares` runs them, and a thread that is done helps its neighbours.
+  /// `more` is whether task `index + 1` belongs to the same share.
+  void for_each_nearby(size_t tasks, size_t shares,
+                       FunctionRef<void(size_t index, bool more, size_t thread)> task) const;
+
   /// Cuts [0, count) into one run for each thread, at multiples of `grain`.
   void for_ranges(size_t count, size_t grain, FunctionRef<void(Range)> body) const;
 
  private:
-  void simulate(size_t tasks, FunctionRef<void(size_t, size_t)> task) const;
+  void time_tasks(size_t tasks, FunctionRef<void(size_t, size_t)> task) const;
 
   size_t count_;
   RegionTimes* times_ = nullptr;

@@ -3,6 +3,7 @@
 #include <cblas.h>
 
 #include <algorithm>
+#include <bit>
 
 #include "base/error.h"
 #include "kernels/product.h"
@@ -27,10 +28,10 @@ void call_blas(Product product, ConstMatrix a, ConstMatrix b, Matrix c, MatmulOp
               blas_int(b.stride), options.accumulate ? 1 : 0, c.data, blas_int(c.stride));
 }
 
-/// Of nearly equal blocks, an even count of them where there are several.
+/// Of nearly equal blocks. Unless they are many, their count is a power of two, as most counts of threads divide that.
 size_t block_size(size_t count, size_t most) {
   const size_t blocks = ceil_div(count, most);
-  return round_up(ceil_div(count, blocks == 1 ? 1 : round_up(blocks, 2)), kBlockGrain);
+  return round_up(ceil_div(count, blocks > 64 ? blocks : std::bit_ceil(blocks)), kBlockGrain);
 }
 
 }  // namespace

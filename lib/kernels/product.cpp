@@ -86,28 +86,27 @@ class Slab {
     const size_t workers = std::clamp<size_t>(work / kLeastThreadWork, 1, threads.count());
     const size_t task_rows = choose_task_rows(panels, workers);
     const size_t tasks = ceil_div(c_.rows, task_rows) * panels;
-    const size_t shares = std::min(workers, tasks);
-    threads.for_shares(shares, [&](size_t index) {
-      const Range mine = share(tasks, shares, index);
-      const auto cols_of = [&](size_t task) { return run_from(task % panels * kPanelCols, kPanelCols, c_.cols); };
-      for (size_t task = mine.begin; task < mine.end; ++task) {
-        run_task(run_from(task / panels * task_rows, task_rows, c_.rows), cols_of(task),
-                 task + 1 < mine.end ? cols_of(task + 1) : Range{}, {blocks_, scratch.row(index)});
-      }
+    const auto cols_of = [&](size_t task) { return run_from(task % panels * kPanelCols, kPanelCols, c_.cols); };
+    threads.for_each_nearby(tasks, workers, [&](size_t task, bool more, size_t thread) {
+      run_task(run_from(task / panels * task_rows, task_rows, c_.rows), cols_of(task),
+               more ? cols_of(task + 1) : Range{}, {blocks_, scratch.row(thread)});
     });
   }
 
  private:
-  /// The tallest tasks that share out evenly, since each reads its panel anew.
+  /// Tasks should share out evenly. Short ones read each panel more often. But the loops before and after split by
+  /// rows, so with tall ones the rows cross between the cores' caches twice.
   size_t choose_task_rows(size_t panels, size_t workers) const {
     constexpr size_t kPanelCostInRows = 12;
+    constexpr size_t kRowCostInPanels = 4;
     const size_t grain = engine_ == Engine::kOneDnn ? kOneDnnRows : 2;
     size_t best = 0;
     size_t least = SIZE_MAX;
     const size_t fewest = ceil_div(c_.rows, kMostTaskRows);
     for (size_t cuts = fewest; cuts < fewest + workers; ++cuts) {
       const size_t rows = round_up(ceil_div(c_.rows, cuts), grain);
-      const size_t time = ceil_div(ceil_div(c_.rows, rows) * panels, workers) * (rows + kPanelCostInRows);
+      const size_t time = ceil_div(ceil_div(c_.rows, rows) * panels, workers) * (rows + kPanelCostInRows) +
+                          (workers > 1 ? rows * kRowCostInPanels : 0);
       if (time < least) least = time, best = rows;
     }
     return best;
