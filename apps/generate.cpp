@@ -52,6 +52,7 @@ void run(GenerateOptions& options) {
   const bool chatting = options.chat || options.system || !settings.chat_template.empty();
   if (!chatting && !options.prompt) throw InputError("generate needs --prompt TEXT, or --chat.");
   const ModelSource source = ModelSource::find(settings.model, HubFiles::kAll, console.notes());
+  console.warn_of(source.warnings);
   if (!source.weights) console.warn(settings.model + " has no weights, so random ones write the text.");
   const auto chat = chatting ? std::optional(ChatTemplate::load(source.folder, settings.chat_template)) : std::nullopt;
   options.completion.threads = settings.threads.value_or(available_cores());

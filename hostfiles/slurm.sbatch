@@ -21,6 +21,9 @@ shift 3
 
 # Load the modules that stagecoach was built with here.
 
+# Some releases of srun, which mpirun uses too, do not inherit --cpus-per-task.
+export SRUN_CPUS_PER_TASK=$SLURM_CPUS_PER_TASK
+
 mpirun -n "$SLURM_NTASKS" --map-by "slot:pe=$SLURM_CPUS_PER_TASK" --bind-to core \
   stagecoach train --model "$model" --data "$data" --out "$out" --resume --time-limit 11h50m "$@"
 

@@ -15,6 +15,10 @@ target_link_libraries(test_support PUBLIC doctest::doctest stagecoach_base)
 target_compile_definitions(test_support PUBLIC DOCTEST_CONFIG_SUPER_FAST_ASSERTS
                            STAGECOACH_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 
+add_library(odd_cluster MODULE support/preload/odd_cluster.cpp)
+add_dependencies(test_support odd_cluster)
+target_compile_definitions(test_support PUBLIC STAGECOACH_ODD_CLUSTER="$<TARGET_FILE:odd_cluster>")
+
 # One executable for each folder, named after the layer that it tests.
 foreach(layer schedules base tensor kernels model data memory pipeline plan train)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${layer}/*.cpp)

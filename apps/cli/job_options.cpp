@@ -193,6 +193,10 @@ OptionGroup output_group(Settings& s) {
           {"keep", "N", "Snapshots to keep. Default: 2.", [&](Arg a) { s.keep = a.count(); }},
           {"resume", "", "Continue from the newest whole snapshot in --out, or start if there is none.",
            [&](Arg) { s.resume = true; }},
+          {"change-optimizer", "",
+           "With --resume: go on under another --lr, --lr-schedule, --warmup-steps, --min-lr, --clip, --betas or "
+           "--weight-decay.",
+           [&](Arg) { s.change_optimizer = true; }},
           {"time-limit", "DURATION", "Save and exit before this launch has run so long, such as 11h30m.",
            [&](Arg a) { s.time_limit_seconds = a.seconds(); }},
           {"report", "FILE.json", "Write the report for programs.", [&](Arg a) { s.report = a.text(); }},

@@ -46,6 +46,9 @@ std::string slurm_script(const Deployment& deployment, const Settings& settings)
 #SBATCH --open-mode=append
 set -eu
 
+# Some releases of srun, which mpirun uses too, do not inherit --cpus-per-task.
+export SRUN_CPUS_PER_TASK={}
+
 {}
 
 if [ "$(cat -- {})" = stopped ]; then
@@ -54,8 +57,8 @@ fi
 )script",
                      deployment.nodes, deployment.ranks_per_node, rank.threads,
                      deployment.ranks_per_node * rank.budget_bytes / kMiB * 21 / 20,
-                     static_cast<size_t>(std::ceil(limit / 60)) + kSpareMinutes, launch(deployment, options, ""),
-                     shell_quote((settings.out / "status").string()));
+                     static_cast<size_t>(std::ceil(limit / 60)) + kSpareMinutes, rank.threads,
+                     launch(deployment, options, ""), shell_quote((settings.out / "status").string()));
 }
 
 }  // namespace stagecoach

@@ -70,16 +70,19 @@ File File::temporary() {
 
 std::optional<File> File::try_lock(const fs::path& path) {
   File file = open_to_write(path, O_RDWR);
-  if (flock(file.descriptor_, LOCK_EX | LOCK_NB) == 0) return file;
+  file.locked_ = flock(file.descriptor_, LOCK_EX | LOCK_NB) == 0;
+  if (file.locked_ || errno == ENOSYS || errno == ENOLCK || errno == EOPNOTSUPP) return file;
   if (errno == EWOULDBLOCK) return std::nullopt;
   fail_to("lock", path);
 }
 
-File::File(File&& other) noexcept : descriptor_(std::exchange(other.descriptor_, -1)), path_(std::move(other.path_)) {}
+File::File(File&& other) noexcept
+    : descriptor_(std::exchange(other.descriptor_, -1)), path_(std::move(other.path_)), locked_(other.locked_) {}
 
 File& File::operator=(File&& other) noexcept {
   std::swap(descriptor_, other.descriptor_);
   std::swap(path_, other.path_);
+  std::swap(locked_, other.locked_);
   return *this;
 }
 

@@ -29,7 +29,8 @@ class File {
   /// A nameless file under $TMPDIR, or else /var/tmp, that vanishes when closed or when the process dies.
   static File temporary();
   /// Takes an exclusive lock on `path`, or returns nothing if another holds it. The lock lasts
-  /// as long as the returned file, and ends with the process however it dies.
+  /// as long as the returned file, and ends with the process however it dies. On a file system without locks it
+  /// succeeds, with a file that is not `locked`.
   static std::optional<File> try_lock(const fs::path& path);
 
   File(File&& other) noexcept;
@@ -37,6 +38,7 @@ class File {
   ~File();
 
   const fs::path& path() const { return path_; }
+  bool locked() const { return locked_; }
   size_t size() const;
 
   /// Fills as much of `into` as the file has from `offset`, and returns that count.
@@ -56,6 +58,7 @@ class File {
 
   int descriptor_;
   fs::path path_;
+  bool locked_ = false;
 };
 
 /// Throws an `InputError` if the file has more than `limit` bytes.

@@ -3,6 +3,8 @@
 #include <fmt/core.h>
 #include <xxhash.h>
 
+#include "base/file.h"
+
 namespace stagecoach {
 namespace {
 
@@ -24,5 +26,11 @@ void Hasher::add(std::span<const std::byte> bytes) {
 }
 
 std::uint64_t Hasher::value() const { return XXH3_64bits_digest(as_state(state_.get())); }
+
+std::string file_checksum(const fs::path& path) {
+  Hasher hasher;
+  for_each_piece_of(path, [&](std::span<const std::byte> piece) { hasher.add(piece); });
+  return to_hex(hasher.value());
+}
 
 }  // namespace stagecoach

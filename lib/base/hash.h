@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <filesystem>
 #include <memory>
 #include <span>
 #include <string>
@@ -26,5 +27,8 @@ class Hasher {
  private:
   std::unique_ptr<void, void (*)(void*)> state_;
 };
+
+/// Of all its bytes, as `to_hex` writes it.
+std::string file_checksum(const std::filesystem::path& path);
 
 }  // namespace stagecoach

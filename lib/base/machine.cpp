@@ -11,10 +11,13 @@
 #include <array>
 #include <charconv>
 #include <limits>
+#include <numeric>
 #include <set>
 
 #include "base/file.h"
 #include "base/strings.h"
+#include "base/threads.h"
+#include "base/units.h"
 
 namespace stagecoach {
 namespace {
@@ -113,6 +116,31 @@ std::string cpu_name() {
 std::vector<size_t> allowed_cores() { return physical_cores(allowed_cpus()); }
 
 size_t parent_cores() { return physical_cores(cpus_of(getppid())).size(); }
+
+size_t slurm_cores() {
+  // Such as "32(x2),16", in hardware threads. The least is sure to be here.
+  size_t cpus = kUnlimited;
+  const std::string counts = environment("SLURM_JOB_CPUS_PER_NODE").value_or("0");
+  for (const std::string_view count : split(counts, ','))
+    cpus = std::min(cpus, parse_count(split(count, '(').front()).value_or(0));
+  if (cpus == 0) return 0;
+  std::vector<int> all(static_cast<size_t>(sysconf(_SC_NPROCESSORS_ONLN)));
+  std::iota(all.begin(), all.end(), 0);
+  return std::min(cpus, all.size()) * physical_cores(all).size() / all.size();
+}
+
+bool threads_are_bound() { return omp_get_proc_bind() != omp_proc_bind_false; }
+
+void unbind_threads(size_t threads) {
+  cpu_set_t mask;
+  CPU_ZERO(&mask);
+  for (const int cpu : allowed_cpus()) CPU_SET(cpu, &mask);
+  // OpenMP binds a thread as it starts it, and not again while the team keeps its size.
+  Threads(threads).for_shares(threads, [](size_t) {});
+  for (const fs::path& task : fs::directory_iterator("/proc/self/task")) {
+    sched_setaffinity(std::stoi(task.filename()), sizeof mask, &mask);
+  }
+}
 
 size_t core_quota() {
   size_t cores = kUnlimited;

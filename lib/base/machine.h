@@ -14,6 +14,12 @@ std::string cpu_name();
 std::vector<size_t> allowed_cores();
 /// How many the process that started this one may run on.
 size_t parent_cores();
+/// How many of this host's a Slurm job was given, or 0 outside one.
+size_t slurm_cores();
+/// Whether OMP_PROC_BIND or the like has OpenMP bind each thread to a place.
+bool threads_are_bound();
+/// Starts so many threads, and lets each thread of the process run on any of its cores.
+void unbind_threads(size_t threads);
 /// The cores' worth of time that this process's cgroups allow it and its neighbours: very large if unlimited.
 size_t core_quota();
 /// Threads for a process that has the host to itself.

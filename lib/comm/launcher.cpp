@@ -2,40 +2,77 @@
 
 #include <fcntl.h>
 #include <spawn.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 #include <array>
+#include <atomic>
 
 #include "base/file.h"
 #include "base/strings.h"
 
 namespace stagecoach {
+namespace {
 
-void limit_launcher_wait() {
-  std::string parent = std::to_string(getppid());
-  std::error_code unknown;
-  const fs::path program = fs::read_symlink(fs::path("/proc") / parent / "exe", unknown);
-  if (program.filename() != "orterun" || environment("OMPI_COMM_WORLD_LOCAL_RANK") != "0") return;
+// A signal handler can reach nothing but a global.
+std::atomic<int> witness_socket = -1;
 
-  // It ignores one SIGTERM while it aborts, and crashes on a second.
-  std::string script = R"(for _ in 1 2 3 4 5 6 7 8 9 10; do sleep 1; kill -0 "$1" || exit; done; kill -KILL "$1")";
+/// Runs a shell script in a process group of its own, as `mpirun` kills a rank's. Of this process's files it has only
+/// `input`, and `errors` as its stderr; -1 stands for none. `mpirun` waits for a process that holds a rank's stderr.
+void spawn_script(std::string script, std::string argument, int input, int errors) {
   std::string shell = "/bin/sh";
   std::string flag = "-c";
-  const std::array<char*, 6> arguments{shell.data(), flag.data(), script.data(), shell.data(), parent.data(), nullptr};
+  std::string path = "PATH=" + environment("PATH").value_or("/usr/bin:/bin");
+  const std::array<char*, 6> arguments{shell.data(), flag.data(),     script.data(),
+                                       shell.data(), argument.data(), nullptr};
+  const std::array<char*, 2> variables{path.data(), nullptr};
 
-  // `mpirun` would wait for a process that shared this rank's output, and kill one in its group.
   posix_spawn_file_actions_t files;
   posix_spawn_file_actions_init(&files);
-  for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
-    posix_spawn_file_actions_addopen(&files, stream, "/dev/null", O_RDWR, 0);
+  for (const auto& [stream, source] : {std::pair(STDIN_FILENO, input), {STDOUT_FILENO, -1}, {STDERR_FILENO, errors}}) {
+    source < 0 ? posix_spawn_file_actions_addopen(&files, stream, "/dev/null", O_RDWR, 0)
+               : posix_spawn_file_actions_adddup2(&files, source, stream);
+  }
+  std::error_code unknown;
+  for (const fs::path& open : fs::directory_iterator("/proc/self/fd", unknown)) {
+    if (const int descriptor = std::stoi(open.filename()); descriptor > STDERR_FILENO)
+      posix_spawn_file_actions_addclose(&files, descriptor);
   }
   posix_spawnattr_t attributes;
   posix_spawnattr_init(&attributes);
   posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP);
   pid_t child = 0;
-  posix_spawn(&child, shell.c_str(), &files, &attributes, arguments.data(), environ);
+  posix_spawn(&child, shell.c_str(), &files, &attributes, arguments.data(), variables.data());
   posix_spawnattr_destroy(&attributes);
   posix_spawn_file_actions_destroy(&files);
+}
+
+}  // namespace
+
+void limit_launcher_wait() {
+  const std::string parent = std::to_string(getppid());
+  std::error_code unknown;
+  const fs::path program = fs::read_symlink(fs::path("/proc") / parent / "exe", unknown);
+  if (program.filename() != "orterun" || environment("OMPI_COMM_WORLD_LOCAL_RANK") != "0") return;
+  // It ignores one SIGTERM while it aborts, and crashes on a second.
+  spawn_script(R"(for _ in 1 2 3 4 5 6 7 8 9 10; do sleep 1; kill -0 "$1" || exit; done; kill -KILL "$1")", parent, -1,
+               -1);
+}
+
+void start_witness(const std::string& line) {
+  std::array<int, 2> ends{};
+  if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) return;
+  // Slurm sends a job's signals to all its processes.
+  spawn_script(R"(trap '' USR1; read -r _ || printf '%s\n' "$1" >&2)", line, ends[0], STDERR_FILENO);
+  close(ends[0]);
+  witness_socket = ends[1];
+}
+
+void dismiss_witness() {
+  const int socket = witness_socket.exchange(-1);
+  if (socket < 0) return;
+  send(socket, "\n", 1, MSG_NOSIGNAL);
+  close(socket);
 }
 
 }  // namespace stagecoach

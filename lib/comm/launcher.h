@@ -1,10 +1,20 @@
 #pragma once
 
+#include <string>
+
+// Processes that outlive a rank.
+
 namespace stagecoach {
 
 /// Open MPI 4's `mpirun` does not exit until each host's daemon has, and waits for one beyond a cut link
 /// until TCP gives up, a quarter of an hour later. If `mpirun` is this rank's parent, this leaves a process
-/// behind that kills it, should it still be there in ten seconds.
+/// behind that ends it, should it still be there in ten seconds.
 void limit_launcher_wait();
+
+/// Starts a *witness*, which prints `line` to stderr if this process ends without `dismiss_witness`. The other ranks
+/// cannot be relied on for that: over TCP, they lose MPI when one dies.
+void start_witness(const std::string& line);
+/// Safe in a signal handler.
+void dismiss_witness();
 
 }  // namespace stagecoach

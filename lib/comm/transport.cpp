@@ -64,7 +64,8 @@ bool Transport::launched() {
 
 Transport::Transport() {
   int provided = 0;
-  check(MPI_Init_thread(nullptr, nullptr, MPI_THREAD_SERIALIZED, &provided), "MPI_Init_thread");
+  // Our calls take turns, but Open MPI 4 tells UCX of a second thread only at this level.
+  check(MPI_Init_thread(nullptr, nullptr, MPI_THREAD_MULTIPLE, &provided), "MPI_Init_thread");
   if (provided < MPI_THREAD_SERIALIZED) throw Error("this MPI library lacks MPI_THREAD_SERIALIZED");
   MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
   int rank = 0;

@@ -5,7 +5,9 @@
 
 #include <algorithm>
 #include <csignal>
+#include <map>
 
+#include "base/machine.h"
 #include "base/strings.h"
 #include "base/units.h"
 #include "comm/launcher.h"
@@ -20,6 +22,13 @@ constexpr double kFarewellSeconds = 0.5;
 
 // A signal handler can reach nothing but a global.
 std::atomic<bool> terminated = false;
+/// Once this rank knows that the job is ending, the status to end it with. Open MPI's hook below needs a global too.
+std::atomic<int> ending_status = 0;
+
+std::string death_message(std::string_view ranks) {
+  return fmt::format(
+      "{} died or stopped answering, so the job ends. If it was killed for memory, lower --memory-budget.", ranks);
+}
 
 bool is_failure(std::optional<Signal> signal) { return signal == Signal::kFailed || signal == Signal::kBadInput; }
 bool is_heard(std::optional<Signal> signal) { return signal.has_value(); }
@@ -28,7 +37,11 @@ bool is_heard(std::optional<Signal> signal) { return signal.has_value(); }
 
 Watchdog::Watchdog(Transport& transport)
     : transport_(transport), answers_(transport.size()), farewells_(transport.size()) {
-  std::signal(SIGTERM, [](int) { terminated = true; });
+  start_witness("stagecoach: " + death_message(fmt::format("rank {} on {}", transport.rank(), host_name())));
+  std::signal(SIGTERM, [](int) {
+    terminated = true;
+    dismiss_witness();
+  });
   thread_ = std::thread([this] { watch(); });
 }
 
@@ -39,6 +52,7 @@ Watchdog::~Watchdog() {
   }
   wake();
   thread_.join();
+  dismiss_witness();
   std::signal(SIGTERM, SIG_DFL);
 }
 
@@ -91,6 +105,8 @@ void Watchdog::read_signals() {
 }
 
 void Watchdog::end_job(Signal mine) {
+  dismiss_witness();
+  ending_status = mine == Signal::kBadInput ? 2 : 1;
   const size_t me = transport_.rank();
   farewells_[me] = mine;
   for (size_t rank = 0; rank < transport_.size(); ++rank) {
@@ -109,9 +125,10 @@ void Watchdog::end_job(Signal mine) {
   if (!failed) speaker = std::ranges::find_if(farewells_, is_heard);
   const int status = *speaker == Signal::kBadInput ? 2 : 1;
   const bool speaking = static_cast<size_t>(speaker - farewells_.begin()) == me;
-  if (speaking) {
+  ending_status = status;
+  if (const std::string message = failed ? message_ : termination_message(); speaking && !message.empty()) {
     std::fflush(stdout);
-    fmt::print(stderr, "stagecoach: {}\n", failed ? message_ : termination_message());
+    fmt::print(stderr, "stagecoach: {}\n", message);
   }
   // The first exit makes the launcher end everyone, so the message and the farewells need a head start.
   const bool all_heard = std::ranges::all_of(farewells_, is_heard);
@@ -122,18 +139,37 @@ void Watchdog::end_job(Signal mine) {
 }
 
 std::string Watchdog::termination_message() const {
-  std::vector<std::string> silent;
-  for (size_t rank = 0; rank < farewells_.size(); ++rank) {
-    if (!farewells_[rank]) silent.push_back(describe(rank));
-  }
-  if (silent.empty()) {
+  if (std::ranges::all_of(farewells_, is_heard)) {
     return "ended by Ctrl-C or SIGTERM, which save nothing. To save a run and stop it, make a file named STOP in its "
            "--out folder, or send SIGUSR1.";
   }
-  silent.resize(std::min<size_t>(silent.size(), 8));
-  return fmt::format(
-      "{} died or stopped answering, so the job ends. If it was killed for memory, lower --memory-budget.",
-      join(silent, ", "));
+  // A dead rank's own witness has spoken, unless it went with its host.
+  std::map<std::string, std::vector<size_t>> ranks_on;
+  {
+    const std::lock_guard lock(mutex_);
+    for (size_t rank = 0; rank < hosts_.size(); ++rank) ranks_on[hosts_[rank]].push_back(rank);
+  }
+  for (const auto& [host, ranks] : ranks_on) {
+    if (ranks.size() > 1 && std::ranges::none_of(ranks, [&](size_t rank) { return is_heard(farewells_[rank]); })) {
+      return death_message("every rank on " + host);
+    }
+  }
+  return "";
 }
 
 }  // namespace stagecoach
+
+/// Replaces the function with which Open MPI ends a rank whose TCP connection to another breaks, so that this is not
+/// taken for a death of its own. MPI cannot be called again. If the other rank died, the launcher soon ends this one.
+extern "C" [[noreturn]] void ompi_rte_abort(int /*code*/, char* /*format*/, ...) {
+  using namespace stagecoach;
+  dismiss_witness();
+  for (const Stopwatch watch; !terminated && watch.seconds() < (ending_status == 0 ? 5 : 0.2);)
+    std::this_thread::sleep_for(1ms);
+  if (!terminated && ending_status == 0) {
+    std::fprintf(stderr,
+                 "stagecoach: a rank on %s lost its connection to another, so the job ends. Check the network.\n",
+                 host_name().c_str());
+  }
+  _exit(std::max(ending_status.load(), 1));
+}

@@ -33,6 +33,7 @@ class Watchdog {
   void watch();
   void read_signals();
   [[noreturn]] void end_job(Signal mine);
+  /// Empty if a witness has said it.
   std::string termination_message() const;
 
   Transport& transport_;

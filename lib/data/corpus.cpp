@@ -94,7 +94,9 @@ Corpus::Corpus(const DataOptions& options, const Threads& threads)
 }
 
 const Tokenizer& Corpus::tokenizer() {
-  return tokenizer_ ? *tokenizer_ : tokenizer_.emplace(Tokenizer::load(options_->model_folder, options_->vocab_size));
+  return tokenizer_ ? *tokenizer_
+                    : tokenizer_.emplace(
+                          Tokenizer::load(options_->model_folder, options_->vocab_size, options_->listed_tokens));
 }
 
 std::optional<Token> Corpus::stop_token() {

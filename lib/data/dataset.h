@@ -23,6 +23,7 @@ struct DataOptions {
   std::string chat_template{};   ///< empty: the model's own
   bool keep_short_tail = false;  ///< plain text ends with a window shorter than `seq_len`, so that every token counts
   std::string flag = "--data";   ///< names the files in errors
+  bool listed_tokens = true;     ///< as `Tokenizer::load` takes it
 };
 
 inline constexpr Token kNoTarget = -1;

@@ -1,6 +1,7 @@
 #include "data/records.h"
 
 #include <algorithm>
+#include <array>
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
@@ -14,6 +15,8 @@ namespace {
 constexpr std::string_view kShapes =
     R"(Each line must be one object with "text", with "prompt" and "completion", or with "messages".)";
 
+constexpr std::array kUnwrittenKeys{"tools", "tool_calls", "reasoning_content"};
+
 /// Tables saved as JSON have every column in every row, with null where there is no value.
 bool has(const Json& object, const char* key) { return object.contains(key) && !object[key].is_null(); }
 
@@ -26,7 +29,7 @@ std::string take_string(Json& object, const char* key, std::string_view where) {
 
 /// The published templates would write these into the text. To leave them out would train on another chat.
 void refuse_unwritten_keys(const Json& object, std::string_view where) {
-  for (const char* key : {"tools", "tool_calls", "reasoning_content"}) {
+  for (const char* key : kUnwrittenKeys) {
     if (!has(object, key)) continue;
     const Json& value = object[key];
     if (value.is_string() ? value.get_ref<const std::string&>().empty() : value.empty()) continue;
@@ -57,8 +60,17 @@ Chat take_chat(Json& record, const std::string& where) {
 }
 
 Json parse_line(const Line& line, const std::string& where) {
+  bool in_messages = false;
+  const auto wanted = [&](size_t depth, std::string_view key) {
+    const bool unwritten = std::ranges::count(kUnwrittenKeys, key) > 0;
+    if (depth == 1) {
+      in_messages = key == "messages";
+      return in_messages || unwritten || key == "text" || key == "prompt" || key == "completion";
+    }
+    return in_messages && (depth == 2 || (depth == 3 && (unwritten || key == "role" || key == "content")));
+  };
   try {
-    return parse_json(line.text, where);
+    return parse_json_parts(line.text, where, wanted);
   } catch (const InputError& error) {
     throw InputError("{} {}", error.what(), kShapes);
   }

@@ -96,11 +96,15 @@ Tokenizer::Tokenizer(Tokenizer&&) noexcept = default;
 Tokenizer& Tokenizer::operator=(Tokenizer&&) noexcept = default;
 Tokenizer::~Tokenizer() = default;
 
-Tokenizer Tokenizer::load(const fs::path& model_folder, size_t vocab_size) {
+Tokenizer Tokenizer::load(const fs::path& model_folder, size_t vocab_size, bool listed_tokens) {
   const std::optional<fs::path> path = file_in(model_folder, "tokenizer.json");
   if (!path) require_byte_model(model_folder, vocab_size);
-  Tokenizer tokenizer(path ? std::make_unique<Stages>(read_tokenizer_spec(*path), path->string()) : nullptr,
-                      vocab_size);
+  Tokenizer tokenizer(nullptr, vocab_size);
+  if (path) {
+    TokenizerSpec spec = read_tokenizer_spec(*path);
+    if (listed_tokens) add_listed_tokens(model_folder, spec);
+    tokenizer.stages_ = std::make_unique<Stages>(spec, path->string());
+  }
 
   const std::optional<std::string> eos_text = read_eos_token(model_folder);
   for (const std::optional<Token> id :

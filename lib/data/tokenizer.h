@@ -15,7 +15,8 @@ namespace stagecoach {
 class Tokenizer {
  public:
   /// An empty path, or a folder with no tokenizer, gives the byte tokenizer if `vocab_size` is 256.
-  static Tokenizer load(const fs::path& model_folder, size_t vocab_size);
+  /// Without `listed_tokens`, it has only those of tokenizer.json, as in release 0.1.0.
+  static Tokenizer load(const fs::path& model_folder, size_t vocab_size, bool listed_tokens = true);
 
   Tokenizer(Tokenizer&&) noexcept;
   Tokenizer& operator=(Tokenizer&&) noexcept;

@@ -1,7 +1,9 @@
 #include "data/tokenizer_files.h"
 
 #include <array>
+#include <map>
 #include <nlohmann/json.hpp>
+#include <set>
 
 #include "base/error.h"
 #include "base/json.h"
@@ -28,6 +30,15 @@ bool flag_of(const Json& object, const char* key, bool absent = false) {
 
 bool is_id(const Json& value) { return value.is_number_unsigned() && value.get<size_t>() < kMostTokenizerIds; }
 
+AddedToken added_token(const Json& token, Token id) {
+  return {.text = token.at("content").get<std::string>(),
+          .id = id,
+          .lstrip = flag_of(token, "lstrip"),
+          .rstrip = flag_of(token, "rstrip"),
+          .single_word = flag_of(token, "single_word"),
+          .normalized = flag_of(token, "normalized", !flag_of(token, "special"))};
+}
+
 /// Fills a `TokenizerSpec` from one file.
 class SpecReader {
  public:
@@ -44,7 +55,9 @@ class SpecReader {
       if (!byte_level_) refuse("BPE with no ByteLevel pre-tokenizer (SentencePiece-style BPE)");
       read_normalizer(member(root, "normalizer"));
       read_post_processor(member(root, "post_processor"));
-      for (const Json& token : member(root, "added_tokens")) read_added_token(token);
+      for (const Json& token : member(root, "added_tokens")) {
+        spec_.added_tokens.push_back(added_token(token, id_of(token.at("id"))));
+      }
     } catch (const Json::exception& error) {
       parse_json(text, path_.string());  // says where, if the fault is one of syntax
       const std::string_view message = error.what();
@@ -180,15 +193,6 @@ class SpecReader {
     }
   }
 
-  void read_added_token(const Json& token) {
-    spec_.added_tokens.push_back({.text = token.at("content").get<std::string>(),
-                                  .id = id_of(token.at("id")),
-                                  .lstrip = flag_of(token, "lstrip"),
-                                  .rstrip = flag_of(token, "rstrip"),
-                                  .single_word = flag_of(token, "single_word"),
-                                  .normalized = flag_of(token, "normalized", !flag_of(token, "special"))});
-  }
-
   fs::path path_;
   TokenizerSpec spec_;
   std::array<std::string, 4> keys_;  // the latest key at each depth
@@ -204,7 +208,49 @@ std::optional<std::string> text_if_any(const Json& value) {
   return value.is_string() ? std::optional(value.get<std::string>()) : std::nullopt;
 }
 
+/// In the order of the ids that they are listed with.
+std::multimap<size_t, AddedToken> listed_tokens(const fs::path& model_folder) {
+  std::multimap<size_t, AddedToken> tokens;
+  const Json decoder = read_setting(model_folder, "tokenizer_config.json", "added_tokens_decoder");
+  const std::optional<fs::path> older = decoder.is_null() ? file_in(model_folder, "added_tokens.json") : std::nullopt;
+  const Json list = older ? read_json_object(*older) : decoder;
+  try {
+    for (const auto& item : list.items()) {
+      const Json id = older ? item.value() : Json::parse(item.key());
+      tokens.emplace(id.get<size_t>(), added_token(older ? Json{{"content", item.key()}} : item.value(), 0));
+    }
+  } catch (const Json::exception&) {
+    throw InputError("{} does not give each added token a text and an id.",
+                     older.value_or(model_folder / "tokenizer_config.json").string());
+  }
+  return tokens;
+}
+
 }  // namespace
+
+void add_listed_tokens(const fs::path& model_folder, TokenizerSpec& spec) {
+  std::set<std::string> known;
+  auto next_id = static_cast<Token>(spec.bpe.ids.size());
+  for (const AddedToken& token : spec.added_tokens) {
+    known.insert(token.text);
+    next_id = std::max(next_id, token.id + 1);
+  }
+  std::vector<AddedToken> fresh;
+  std::map<std::string, std::optional<Token>, std::less<>> ids;
+  for (auto& [listed_id, token] : listed_tokens(model_folder)) {
+    if (token.text.empty() || !known.insert(token.text).second) continue;
+    ids[token.text];
+    fresh.push_back(std::move(token));
+  }
+  for (size_t index = 0; index < spec.bpe.ids.size() && !fresh.empty(); ++index) {
+    if (const auto entry = ids.find(spec.bpe.texts[index]); entry != ids.end()) entry->second = spec.bpe.ids[index];
+  }
+  for (AddedToken& token : fresh) {
+    const std::optional<Token> in_vocabulary = ids[token.text];
+    token.id = in_vocabulary ? *in_vocabulary : next_id++;
+    spec.added_tokens.push_back(std::move(token));
+  }
+}
 
 TokenizerSpec read_tokenizer_spec(const fs::path& path) { return SpecReader(path).read(); }
 

@@ -26,6 +26,10 @@ struct TokenizerSpec {
 /// Any kind but byte-level BPE is an `InputError` that names it.
 TokenizerSpec read_tokenizer_spec(const fs::path& path);
 
+/// Adds the tokens that only tokenizer_config.json or added_tokens.json lists. As in `transformers`, one that the
+/// vocabulary lacks takes the next free id.
+void add_listed_tokens(const fs::path& model_folder, TokenizerSpec& spec);
+
 /// These give nothing if the folder, the file or the key is absent.
 std::optional<std::string> read_eos_token(const fs::path& model_folder);
 std::optional<Token> read_eos_token_id(const fs::path& model_folder);

@@ -28,6 +28,14 @@ void add_columns(AnyMatrix x, float* sums) {
   (x.dtype == Dtype::kF32 ? add_rows_to_one<float> : add_rows_to_one<Bf16>)(x, sums);
 }
 
+void add_combination(const float* factors, ConstMatrix b, float scale, float* y) {
+  for_vectors(b.cols, [&](auto v) HWY_ATTR {
+    Vec sum = splat(0);
+    for (size_t row = 0; row < b.rows; ++row) sum = hn::Add(sum, hn::Mul(splat(factors[row]), v.load(b.row(row))));
+    v.store(hn::Add(v.load(y), hn::Mul(sum, splat(scale))), y);
+  });
+}
+
 void drop_row(std::uint64_t seed, float rate, const float* x, const float* residual, float* y, size_t count) {
   for_vectors(count, [&](auto v) HWY_ATTR {
     v.store(hn::MulAdd(v.load(x), dropout_factors(seed, v.at, rate), residual ? v.load(residual) : splat(0)), y);
@@ -50,6 +58,7 @@ const float* row_or_null(ConstMatrix x, size_t row) { return x.empty() ? nullptr
 
 HWY_EXPORT(add_row);
 HWY_EXPORT(add_columns);
+HWY_EXPORT(add_combination);
 HWY_EXPORT(drop_row);
 
 void add_bias(const Threads& threads, ConstMatrix x, std::span<const float> bias, Matrix y) {
@@ -72,6 +81,13 @@ void add_to(const Threads& threads, ConstMatrix x, Matrix y) {
 void add_column_sums(const Threads& threads, AnyMatrix x, std::span<float> sums) {
   threads.for_ranges(x.cols, 2 * kCacheLineFloats, [&](Range cols) {
     HWY_DYNAMIC_DISPATCH(add_columns)(x.slice_cols(cols), &sums[cols.begin]);
+  });
+}
+
+void add_portable_product(const Threads& threads, ConstMatrix a, ConstMatrix b, float scale, Matrix y) {
+  threads.for_ranges(y.rows, kRowGrain, [&](Range rows) {
+    for (size_t row = rows.begin; row < rows.end; ++row)
+      HWY_DYNAMIC_DISPATCH(add_combination)(a.row(row), b, scale, y.row(row));
   });
 }
 

@@ -23,6 +23,9 @@ void add_to(const Threads& threads, ConstMatrix x, Matrix y);
 /// sums[col] += x's column, added from the top down. x is F32 or BF16.
 void add_column_sums(const Threads& threads, AnyMatrix x, std::span<float> sums);
 
+/// y += scale * a b, for few columns of a. No multiplication is fused, so every CPU gives the same bits.
+void add_portable_product(const Threads& threads, ConstMatrix a, ConstMatrix b, float scale, Matrix y);
+
 /// y = residual + dropout(x). `residual` may be empty, and y may be x.
 void apply_dropout(const Threads& threads, Dropout dropout, Sequences sequences, ConstMatrix x, ConstMatrix residual,
                    Matrix y);

@@ -42,24 +42,35 @@ Executor::Executor(World& world, const Model& model, Layout layout, Workspace wo
 
 double Executor::run(const Schedule& schedule, const Pass& pass) {
   spans_.clear();
+  busy_seconds_ = 0;
   if (pass.microbatches.size() == 0) return 0;
   double loss = 0;
   world_.guard([&] {
     prepare(schedule, pass);
     tied_table_.lend(part_of(pass.batch.tokens, sequences_of(pass.batch, pass.microbatches)), step_);
-    walk(schedule.actions.at(world_.rank() - first_rank_), pass);
+    const size_t each = schedule.microbatches();
+    for (size_t first = pass.microbatches.begin; first < pass.microbatches.end; first += each) {
+      const Range round = run_from(first, each, pass.microbatches.end);
+      const size_t earlier = spans_.size();
+      walk(schedule.actions.at(world_.rank() - first_rank_), {pass.batch, round, pass.training, pass.dropout});
+      for (Span& span : std::span(spans_).subspan(earlier)) {
+        busy_seconds_ += span.end - span.start;
+        span.action.microbatch += first - pass.microbatches.begin;
+      }
+      if (earlier >= kMostSpans) spans_.resize(earlier);
+      for (size_t id = 0; id < round.size() && is_last(stages_.back().index); ++id)
+        loss += stages_.back().manager.get(id).loss;
+    }
     tied_table_.give_back(step_);
     mailbox_.flush();
-    if (!is_last(stages_.back().index)) return;
-    for (size_t id = 0; id < pass.microbatches.size(); ++id) loss += stages_.back().manager.get(id).loss;
   });
   return loss;
 }
 
 void Executor::prepare(const Schedule& schedule, const Pass& pass) {
-  const size_t count = pass.microbatches.size();
-  if (count > schedule.microbatches()) {
-    throw Error("{} has {} microbatches, but the batch has {}", schedule.name, schedule.microbatches(), count);
+  const size_t count = std::min(pass.microbatches.size(), schedule.microbatches());
+  if (count == 0 || (count < pass.microbatches.size() && !pass.in_rounds)) {
+    throw Error("{} has {} microbatches, but the batch has {}", schedule.name, count, pass.microbatches.size());
   }
   step_.training = pass.training;
   step_.dropout = pass.dropout;

@@ -16,6 +16,8 @@ struct Pass {
   /// If not, the schedule must hold only forwards.
   bool training = true;
   Dropout dropout{};
+  /// Whether there may be more microbatches than the schedule has. It is then run for each round of them in turn.
+  bool in_rounds = false;
 };
 
 /// Walks this rank's list of actions. It knows no schedule by name.
@@ -23,6 +25,7 @@ class Executor {
  public:
   /// How many tensors from other ranks are received ahead of the action that is running.
   static constexpr size_t kLookAhead = 2;
+  static constexpr size_t kMostSpans = 40'000;
 
   /// The pipeline's ranks are consecutive, from `first_rank`. This rank's layers need their weights by `run`.
   Executor(World& world, const Model& model, Layout layout, Workspace workspace, size_t first_rank = 0);
@@ -31,8 +34,10 @@ class Executor {
   /// last stage's rank, and 0 elsewhere. `schedule` must be valid, with the layout's placement.
   double run(const Schedule& schedule, const Pass& pass);
 
-  /// The last pass's actions, without their waits, in `steady_seconds`.
+  /// The last pass's actions, without their waits, in `steady_seconds`. Rounds after `kMostSpans` are left out.
   std::span<const Span> spans() const { return spans_; }
+  /// The time of all its rounds' actions.
+  double busy_seconds() const { return busy_seconds_; }
   /// Microbatches from F to the end of B or W, each of the rank's v stages counting 1/v.
   double peak_in_flight() const { return ratio(peak_in_flight_, stages_.size()); }
   /// For each attention and MLP segment of this rank.
@@ -68,6 +73,7 @@ class Executor {
   StepContext step_;
   std::vector<LocalStage> stages_;
   std::vector<Span> spans_;
+  double busy_seconds_ = 0;
   size_t in_flight_ = 0;
   size_t peak_in_flight_ = 0;
 };

@@ -95,7 +95,8 @@ void Estimator::weigh_work(Plan& plan) const {
 void Estimator::weigh_time(Plan& plan) const {
   // Forwards alone overlap fully, but for filling the pipeline.
   if (!model_.options().training) return;
-  plan.operations = simulate(schedule_, stage_costs(plan.layout)).makespan + closing_operations(plan);
+  const double rounds = ratio(request_.shape.microbatches(), request_.round_microbatches());
+  plan.operations = rounds * simulate(schedule_, stage_costs(plan.layout)).makespan + closing_operations(plan);
 }
 
 Plan Estimator::weigh(Layout layout) const {

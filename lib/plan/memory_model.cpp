@@ -119,8 +119,10 @@ size_t MemoryModel::base_bytes(size_t rank) const {
       limits.threads * blas_buffer_bytes(std::max({shape.microbatch_tokens(), 4 * spec.width, spec.vocab_size}));
   // Tokens and labels, twice for sorting examples and once for validation; and the index of a tied table's rows.
   const size_t tokens = (6 * shape.batch_size * shape.seq_len + 2 * spec.vocab_size) * sizeof(Token);
-  const size_t records = shape.microbatches() * ceil_div(spec.layers(), request_.ranks.size()) * sizeof(SavedSegment);
-  return std::max(process, limits.least_base_bytes) + blas + tokens + records + model_.shared_bytes();
+  const size_t records =
+      request_.round_microbatches() * ceil_div(spec.layers(), request_.ranks.size()) * sizeof(SavedSegment);
+  const size_t offsets = 6 * shape.batch_size * sizeof(size_t);
+  return std::max(process, limits.least_base_bytes) + blas + tokens + offsets + records + model_.shared_bytes();
 }
 
 size_t MemoryModel::transfer_bytes(const Layout& layout, size_t rank) const {

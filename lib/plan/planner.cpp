@@ -65,7 +65,7 @@ std::vector<std::string> usable_names(const ModelSpec& spec, const PlanRequest& 
 }
 
 Schedule generate(std::string_view name, const PlanRequest& request) {
-  Schedule schedule = make_schedule(name, request.ranks.size(), request.shape.microbatches(), request.choices.chunks);
+  Schedule schedule = make_schedule(name, request.ranks.size(), request.round_microbatches(), request.choices.chunks);
   validate(schedule);
   return schedule;
 }
@@ -73,7 +73,7 @@ Schedule generate(std::string_view name, const PlanRequest& request) {
 /// Moves the plan's W actions to suit its stages' real costs, where that is quick and costs no fit.
 Plan retime(const Model& model, const PlanRequest& request, const Estimator& estimator, Plan plan) {
   constexpr size_t kMostToRetime = 20'000;
-  if (plan.layout.stages.size() * request.shape.microbatches() > kMostToRetime) return plan;
+  if (plan.layout.stages.size() * request.round_microbatches() > kMostToRetime) return plan;
   Schedule schedule = retimed(plan.schedule, estimator.stage_costs(plan.layout));
   validate(schedule);
   Plan other = Estimator(model, request, std::move(schedule)).weigh(plan.layout);
@@ -112,7 +112,7 @@ Plan plan_without_packing(const Model& model, const PlanRequest& request, Care c
     if (const auto reason = objection(model.spec(), request, "evaluating", placement.size())) {
       throw InputError("{}", *reason);
     }
-    return choose_layout(Estimator(model, request, forward_only(placement, request.shape.microbatches())), care);
+    return choose_layout(Estimator(model, request, forward_only(placement, request.round_microbatches())), care);
   }
   if (const std::optional<Schedule>& file = choices.schedule_file) {
     validate(*file, request.ranks.size(), request.shape.microbatches());
@@ -141,8 +141,13 @@ void pack_on(size_t rank, const Model& model, const PlanRequest& request, Plan& 
 Plan make_plan(const Model& model, const PlanRequest& request, Care care) {
   // Packed weights gain less than any other use of memory, so they get only what is left, with room to spare.
   constexpr double kMostUsageWithPacking = 0.8;
+  // From here on, a trained weight's copy saves under 1% of a step, for an eighth more of the state's memory.
+  constexpr size_t kTokensThatHidePacking = 512;
+  const bool needless =
+      model.count_parameters(Role::kTrained) > 0 && request.shape.microbatch_tokens() >= kTokensThatHidePacking;
   Plan plan = plan_without_packing(model, request, care);
   for (size_t rank = 0; rank < plan.memory.size() && plan.fits(); ++rank) {
+    if (needless && !request.ranks[rank].has_amx) continue;
     const size_t bytes = with_packed_weights(plan.memory[rank], model, plan.layout.layers_on(rank)).total();
     if (bytes == plan.memory[rank].total() || ratio(bytes, request.ranks[rank].budget_bytes) <= kMostUsageWithPacking) {
       pack_on(rank, model, request, plan);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -40,6 +41,8 @@ struct RankLimits {
   size_t threads = 1;
   /// What the process needs before it holds any tensor, where that is known to be more than usual.
   size_t least_base_bytes = 0;
+  /// Its products are so fast that packing a weight for each of them would show at any size.
+  bool has_amx = false;
 };
 
 /// What the user fixed. The planner chooses the rest.
@@ -60,6 +63,13 @@ struct PlanRequest {
   PlanChoices choices{};
   /// The time to send a byte, in one core's operations: a 10 Gbit/s network beside AVX2 cores.
   double operations_per_byte = 64;
+
+  /// The microbatches that the schedule lists. A step with more runs it again and again, in *rounds*, so that the
+  /// cost of planning has a bound. Emptying the pipeline after so many costs about 3% at most.
+  size_t round_microbatches() const {
+    return choices.schedule_file ? shape.microbatches()
+                                 : std::min(shape.microbatches(), std::max<size_t>(256, 32 * ranks.size()));
+  }
 };
 
 }  // namespace stagecoach

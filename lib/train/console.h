@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <cstdio>
+#include <vector>
 
 #include "model/hub/progress.h"
 
@@ -24,6 +25,9 @@ class Console {
     return [console = *this](std::string_view line) { console.note(line); };
   }
   void warn(std::string_view line) const { write(stderr, "stagecoach: warning: ", line); }
+  void warn_of(const std::vector<std::string>& lines) const {
+    for (const std::string& line : lines) warn(line);
+  }
 
  private:
   /// A closed pipe or a full log is no reason to lose a run, so failures are ignored.

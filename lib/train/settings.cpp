@@ -38,6 +38,7 @@ void check_combination(const Settings& settings) {
   needs(settings.eval_every.has_value(), "--eval-every", !settings.val_data.empty(), "--val-data");
   needs(settings.resume, "--resume", !settings.out.empty(), "--out, the folder of the run");
   needs(settings.resume, "--resume", settings.save_every != 0, "snapshots, which --save-every 0 turns off");
+  needs(settings.change_optimizer, "--change-optimizer", settings.resume, "--resume");
   needs(settings.save_every > 0, "--save-every", !settings.out.empty(), "--out, a folder to save in");
   if (settings.steps && settings.epochs) throw InputError("--steps and --epochs both set the run's length. Give one.");
   if (dynamic && settings.max_batch_size && settings.min_batch_size > settings.max_batch_size) {

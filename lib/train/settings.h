@@ -76,6 +76,11 @@ struct Settings {
 
   /// Absent for `auto`.
   std::optional<Precision> precision = Precision::kF32;
+  bool change_optimizer = false;
+
+  // What a resume takes from its snapshot, as `FolderRules` describes them.
+  bool lenient_reading = false;
+  std::string model_commit;
 
   bool snapshots() const { return !out.empty() && save_every != 0; }
 };

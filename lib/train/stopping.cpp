@@ -52,7 +52,8 @@ bool Timekeeper::snapshot_due() const {
 
 bool Timekeeper::out_of_time() const {
   constexpr double kLaunchAndExitSeconds = 1;
-  const double needed = 1.25 * (step_seconds_ + validation_seconds_) + 2 * save_seconds_ + kLaunchAndExitSeconds;
+  // The weights are tried on a batch before they are saved, which is up to half a step.
+  const double needed = 1.25 * (1.5 * step_seconds_ + validation_seconds_) + 2 * save_seconds_ + kLaunchAndExitSeconds;
   return limit_ && launch_.seconds() + needed > *limit_;
 }
 

@@ -26,27 +26,26 @@ std::optional<RunFolder> check_first(World& world, const Settings& settings) {
   return settings.out.empty() ? std::nullopt : std::optional<RunFolder>(settings);
 }
 
-Settings with_saved_sizes(World& world, Settings settings) {
-  const size_t saved = settings.resume ? saved_microbatch_size(world, settings.out) : 0;
-  if (saved > 0 && !settings.microbatch_size) settings.microbatch_size = saved;
-  return settings;
-}
-
 }  // namespace
 
 Trainer::Trainer(World& world, const Settings& settings, Stopwatch launch)
     : world_(world),
       console_(world.is_root()),
       folder_(check_first(world, settings)),
-      job_(world, console_, with_saved_sizes(world, settings), Job::Kind::kTraining),
+      job_(world, console_, with_saved_start(world, settings), Job::Kind::kTraining),
       course_(settings, learning_rate(settings, job_.source), job_.data.samples, job_.request.shape.batch_size),
       batching_(job_),
       description_(describe_export(job_)),
       clock_(launch, settings.time_limit_seconds),
       feed_(world, job_.data, settings.shuffle, settings.seed),
       trace_(world, !settings.trace.empty()),
+      keeper_(world.is_root() && settings.snapshots() ? settings.out : fs::path(), settings.keep),
       shape_(job_.request.shape) {
   if (folder_) folder_->claim();
+  if (folder_ && !folder_->locked()) {
+    console_.warn(fmt::format("the file system of {} has no locks, so nothing keeps a second job out of it.",
+                              settings.out.string()));
+  }
   if (settings.snapshots()) require_shared_folder(world, settings.out);
   if (world.is_root()) announce(console_, job_, course_);
   worker_ = std::make_unique<Worker>(world, job_);
@@ -79,7 +78,8 @@ void Trainer::begin() {
   const std::uint64_t weights_hash = settings.snapshots() ? worker_->weights_hash(false) : 0;
   if (world_.is_root() && settings.snapshots()) state_ = initial_state(job_, course_, weights_hash);
   const size_t planned_steps = course_.total_steps({}, shape_.batch_size);
-  if (settings.resume && resume_snapshot(world_, console_, settings.out, *worker_, state_, history_)) {
+  if (settings.resume && resume_snapshot(world_, console_, settings, *worker_, state_, history_)) {
+    keeper_.reach_snapshot();
     carry_on(planned_steps);
   } else if (job_.validation.samples > 0) {
     state_.initial_validation_loss = validate();
@@ -115,6 +115,8 @@ StepRecord Trainer::take_step() {
   const double waited = world_.waited_seconds();
   const size_t sent = world_.sent_bytes();
   Progress& progress = state_.progress;
+  last_position_ = progress.position;
+  tried_ = false;
   const Batch& batch = feed_.batch_at(progress.position, shape_);
   progress = {progress.step + 1, progress.position + batch.sequences()};
   const double rate = course_.learning_rate(progress);
@@ -122,6 +124,9 @@ StepRecord Trainer::take_step() {
   trace_.add_step(progress.step, worker_->executor().spans(), result.optimizer_seconds);
   require_finite(result.loss, "loss");
   require_finite(result.grad_norm, "gradient");
+  const Stopwatch pruning;
+  keeper_.approve();
+  const double pruning_seconds = pruning.seconds();
 
   // The pools keep their pages, so what is resident now is the step's peak.
   const Vitals mine{ratio(resident_bytes(), job_.sites.ranks[world_.rank()].budget_bytes),
@@ -132,8 +137,10 @@ StepRecord Trainer::take_step() {
   figures_.wait_seconds += world_.waited_seconds() - waited;
   figures_.sent_bytes += world_.sent_bytes() - sent;
 
-  StepRecord record{progress.step,          result.loss,         result.grad_norm, rate, batch.sequences(),
-                    shape_.microbatch_size, batch.tokens.size(), watch.seconds()};
+  StepRecord record{progress.step,       result.loss,
+                    result.grad_norm,    rate,
+                    batch.sequences(),   shape_.microbatch_size,
+                    batch.tokens.size(), watch.seconds() - pruning_seconds};
   for (const Vitals& vitals : vitals_) {
     record.memory_usage = std::max(record.memory_usage, vitals.memory_usage);
     record.performance += ratio(vitals.busy_seconds / record.seconds, vitals_.size());
@@ -141,13 +148,16 @@ StepRecord Trainer::take_step() {
   return record;
 }
 
-void Trainer::require_finite(double value, std::string_view what) const {
+void Trainer::try_weights() {
+  if (std::exchange(tried_, true)) return;
+  require_finite(worker_->evaluate(feed_.batch_at(last_position_, shape_)), "loss after the update");
+}
+
+void Trainer::require_finite(double value, std::string_view what) {
   if (std::isfinite(value) || !world_.is_root()) return;
   if (folder_) folder_->set_status(RunStatus::kFailed);
-  throw Error(
-      "the {} is {} at step {}, so the run stops, and these weights are not saved. Try a lower --lr or more "
-      "--warmup-steps.",
-      what, std::isnan(value) ? "NaN" : "infinite", state_.progress.step);
+  throw Error("the {} is {} at step {}, so the run stops. {}", what, std::isnan(value) ? "NaN" : "infinite",
+              state_.progress.step, keeper_.reject());
 }
 
 Trainer::Verdict Trainer::judge(const StepRecord& record) {
@@ -184,6 +194,7 @@ double Trainer::validate() {
   const double loss = evaluate(world_, *worker_, job_.validation, shape_).loss;
   clock_.record_validation(watch.seconds());
   require_finite(loss, "validation loss");
+  tried_ = true;
   return loss;
 }
 
@@ -195,8 +206,10 @@ void Trainer::resize(size_t size) {
 
 void Trainer::save() {
   const Stopwatch watch;
+  try_weights();
   state_.batching = batching_.manager().state();
   save_snapshot(world_, job_, *worker_, description_, state_, history_);
+  keeper_.reach_snapshot();
   clock_.record_save(watch.seconds());
   console_.say("saved a snapshot of step {} in {}", state_.progress.step, format_duration(watch.seconds()));
 }
@@ -204,6 +217,8 @@ void Trainer::save() {
 void Trainer::finish(StopCause stop) {
   const Settings& settings = job_.settings;
   const bool finished = course_.finished(state_.progress);
+  try_weights();
+  keeper_.approve();
   const bool exported = !settings.out.empty() && (finished || !settings.snapshots());
   if (exported) export_trained(world_, console_, job_, *worker_, description_);
   publish_report(finished);
@@ -232,6 +247,7 @@ void Trainer::publish_report(bool finished) {
   report.finished = finished;
   report.steps = std::move(history_);
   report.initial_validation_loss = state_.initial_validation_loss;
+  report.changes = state_.changes;
   report.adapted = batching_.adapted();
   report.batching = batching_.manager().generate_report();
   console_.say("{}", report_text(report));

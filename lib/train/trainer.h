@@ -5,6 +5,7 @@
 #include "train/report/report.h"
 #include "train/report/trace.h"
 #include "train/saving/run_folder.h"
+#include "train/saving/snapshot_keeper.h"
 #include "train/saving/snapshots.h"
 #include "train/stopping.h"
 
@@ -44,7 +45,9 @@ class Trainer {
   void finish(StopCause stop);
   /// Also ends the worker.
   void publish_report(bool finished);
-  void require_finite(double value, std::string_view what) const;
+  /// Ends the run unless the weights as they now are give a finite loss: an update may ruin them.
+  void try_weights();
+  void require_finite(double value, std::string_view what);
 
   World& world_;
   Console console_;
@@ -58,12 +61,16 @@ class Trainer {
   Feed feed_;
   std::unique_ptr<Worker> worker_;
   Trace trace_;
+  SnapshotKeeper keeper_;
 
   StepShape shape_;
   RunState state_;
   History history_;
   std::vector<Vitals> vitals_;
   RankFigures figures_;
+  /// Where the last batch began, and whether the weights have been tried since their last update.
+  size_t last_position_ = 0;
+  bool tried_ = false;
 };
 
 }  // namespace stagecoach

@@ -47,10 +47,10 @@ Worker::StepResult Worker::train(const Batch& batch, size_t step, double learnin
   const Settings& settings = job_.settings;
   const Dropout dropout{static_cast<float>(settings.dropout), RandomKey(settings.seed).with("dropout").with(step)};
   std::ranges::fill(sums_, 0);
-  sums_.back() = executor_.run(schedule_, {batch, my_microbatches(batch), true, dropout});
+  sums_.back() = executor_.run(schedule_, {batch, my_microbatches(batch), true, dropout, true});
 
   StepResult result;
-  for (const Span& span : executor_.spans()) result.compute_seconds += span.end - span.start;
+  result.compute_seconds = executor_.busy_seconds();
   const Stopwatch watch;
   const double waited = world_.waited_seconds();
   for (Layer* layer : layers_) {
@@ -72,7 +72,8 @@ Worker::StepResult Worker::train(const Batch& batch, size_t step, double learnin
 double Worker::evaluate(const Batch& batch) {
   const Range mine = my_microbatches(batch);
   std::ranges::fill(sums_, 0);
-  sums_.back() = executor_.run(forward_only(job_.plan.layout.placement, mine.size()), {batch, mine, false});
+  const Schedule forwards = forward_only(job_.plan.layout.placement, std::min(mine.size(), schedule_.microbatches()));
+  sums_.back() = executor_.run(forwards, {batch, mine, false, {}, true});
   combine_sums();
   return sums_.back();
 }

@@ -32,8 +32,11 @@ double total_loss(const Json& report) {
 }  // namespace
 
 TEST_CASE("plan and train make the same choices") {
-  for (const auto& [ranks, options] : std::vector<std::pair<size_t, std::string>>{
-           {2, "--schedule auto"}, {3, "--lora-rank 4"}, {2, "--partition 1,3 --checkpoint-activations full"}}) {
+  for (const auto& [ranks, options] :
+       std::vector<std::pair<size_t, std::string>>{{2, "--schedule auto"},
+                                                   {3, "--lora-rank 4"},
+                                                   {2, "--precision bf16"},
+                                                   {2, "--partition 1,3 --checkpoint-activations full"}}) {
     const Words given = flags(options) + budget(kGiB);
     const Json planned = plan(ranks, given);
     const Json report = train(training(ranks) + given);

@@ -35,13 +35,12 @@ TEST_CASE("a dead rank ends the job, and is named") {
   }
 }
 
-TEST_CASE("a dead rank ends the job over TCP, where Open MPI may end the others before they can speak") {
-  const SavedRun saved;
-  const Outcome outcome = strike(saved, 2, SIGKILL, over_tcp());
-  INFO(outcome.err);
-  CHECK(outcome.status != 0);
-  CHECK(outcome.errors().size() <= 1);
-  saved.check_resumes();
+TEST_CASE("a dead rank is named over TCP too, where the others lose MPI with it") {
+  for (const size_t rank : {0U, 2U}) {
+    const SavedRun saved;
+    check_failure(strike(saved, rank, SIGKILL, over_tcp()), 128 + SIGKILL, {"rank " + std::to_string(rank), "died"});
+    saved.check_resumes();
+  }
 }
 
 TEST_CASE("a frozen rank ends the job after --timeout, with who waited for what from whom") {

@@ -47,6 +47,14 @@ TEST_CASE("a cut link ends the job on both sides of it, and the run resumes") {
   saved.check_resumes(cluster.stagecoach(1));
 }
 
+TEST_CASE("a dead rank on another host is named") {
+  if (!can_make_hosts()) return;
+  const VirtualCluster cluster;
+  const SavedRun saved({}, cluster.disk() / "run");
+  check_failure(disturb(cluster, saved, [&] { kill(process_of_rank(cluster.processes_on(1), 1), SIGKILL); }),
+                128 + SIGKILL, {"rank 1 on node2 died"});
+}
+
 TEST_CASE("a frozen rank on another host ends the job, and the run resumes") {
   if (!can_make_hosts()) return;
   const VirtualCluster cluster;

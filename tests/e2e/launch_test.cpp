@@ -1,5 +1,9 @@
 #include <doctest/doctest.h>
 
+#include <fmt/core.h>
+#include <sched.h>
+
+#include "base/machine.h"
 #include "base/strings.h"
 #include "e2e/saved_run.h"
 
@@ -51,6 +55,7 @@ TEST_CASE("the Slurm script queues itself again while the run is stopped, and on
     CHECK(outcome.status == 0);
     return contains(outcome.out, "scontrol requeue 77");
   };
+  CHECK(contains(contents_of(script.front()), "export SRUN_CPUS_PER_TASK=1\n"));
   CHECK(requeued());
   File::create(saved.out() / "STOP");
   CHECK(!requeued());
@@ -58,6 +63,45 @@ TEST_CASE("the Slurm script queues itself again while the run is stopped, and on
   CHECK(!requeued());
   CHECK(saved.status() == "finished");
   CHECK(saved.saved_step() == 3);
+}
+
+TEST_CASE("a run saves on a file system without locks, and asks MPI for MPI_THREAD_MULTIPLE") {
+  const SavedRun saved;
+  const Outcome outcome = run(stagecoach_on(2, {"-x", "LD_PRELOAD=" STAGECOACH_ODD_CLUSTER}) + saved.arguments());
+  INFO(outcome.err);
+  CHECK(saved.status() == "finished");
+  CHECK(contains(outcome.err, "has no locks"));
+  CHECK(contains(outcome.err, "MPI thread level 3"));
+}
+
+TEST_CASE("OMP_PROC_BIND does not put unbound ranks on one core") {
+  cpu_set_t all;
+  REQUIRE(sched_getaffinity(0, sizeof all, &all) == 0);
+  const SavedRun saved;
+  Process job(stagecoach_on(2, {"-x", "OMP_PROC_BIND=true"}) + saved.arguments() + endless() +
+              Words{"--threads", "2", "--save-every", "2"});
+  job.await_output("saved a snapshot");
+  for (const fs::path& thread :
+       fs::directory_iterator(fmt::format("/proc/{}/task", process_of_rank(job.members(), 1)))) {
+    cpu_set_t allowed;
+    REQUIRE(sched_getaffinity(std::stoi(thread.filename()), sizeof allowed, &allowed) == 0);
+    CHECK(CPU_EQUAL(&allowed, &all));
+  }
+}
+
+TEST_CASE("a task that srun left on one of its job's cores is told of --cpus-per-task") {
+  const Words as_task{"env",
+                      "SLURM_STEP_ID=0",
+                      "SLURM_JOB_CPUS_PER_NODE=4096(x2)",
+                      "taskset",
+                      "-c",
+                      std::to_string(allowed_cores().front())};
+  const Outcome outcome =
+      run(as_task + stagecoach_on(0) +
+          Words{"train", "--model", oracle("llama/model"), "--data", oracle("text.txt"), "--steps", "1"});
+  INFO(outcome.err);
+  CHECK(outcome.status == 0);
+  if (available_cores() > 1) CHECK(contains(outcome.err, "--cpus-per-task"));
 }
 
 TEST_CASE("plan spreads a model that no node could hold over all the cores") {

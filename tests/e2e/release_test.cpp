@@ -57,9 +57,12 @@ Json check_stored_run(const std::string& name, const Words& options, const Words
     CHECK(relative_error(exported.at(tensor), values) <= (exporting.empty() ? 0 : 1e-6));
   }
 
-  const Json report = train(stagecoach_on(2) + Words{"train", "--out", scratch / "run"} + options +
-                            flags("--batch-size 7 --lr 1e-3 --threads 1 --seed 3 --dropout 0.1 --steps 4 --resume") +
-                            Words{"--val-data", oracle("text.txt"), "--checkpoint-activations", "full"});
+  const Words resuming = Words{"train", "--out", scratch / "run"} + options +
+                         flags("--batch-size 7 --lr 1e-3 --threads 1 --seed 3 --dropout 0.1 --steps 4 --resume") +
+                         Words{"--val-data", oracle("text.txt"), "--checkpoint-activations", "full"};
+  // The second launch is from a snapshot of today's format.
+  train(stagecoach_on(0) + resuming + flags("--steps 3"));
+  const Json report = train(stagecoach_on(2) + resuming);
   const std::string continued = contents_of(released(name + "/continued.jsonl"));
   REQUIRE(report["steps"].size() == 4);
   for (size_t index = 0; index < 4; ++index) {
@@ -95,6 +98,15 @@ TEST_CASE("the release's runs export and resume") {
   check_stored_run("lora", text + base + flags("--lora-rank 3"), base);
   check_stored_run("examples",
                    {"--model", oracle("llama/model"), "--data", oracle("examples/examples.jsonl"), "--seq-len", "64"});
+}
+
+TEST_CASE("a run that the release began on a folder that is now read otherwise goes on as it began") {
+  const Scratch model;
+  for (const std::string& part :
+       {oracle("qwen3/model/model.safetensors"), oracle("lora-qwen3/adapter"), released("odd-folder")}) {
+    fs::copy(part, model.path());
+  }
+  check_stored_run("odd-run", {"--model", model.path(), "--data", oracle("text.txt"), "--seq-len", "19"});
 }
 
 TEST_CASE("the release's run on chats resumes, and its report keeps every field") {

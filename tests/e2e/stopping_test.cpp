@@ -98,11 +98,11 @@ TEST_CASE("--time-limit stops a run that would pass it, and no other") {
   CHECK(SavedRun().launch({0, {"--time-limit", "1h"}})["finished"] == true);
 }
 
-TEST_CASE("a run that diverges has failed, and keeps its snapshots") {
+TEST_CASE("a run that diverges has failed, and saves no ruined weights") {
   const SavedRun saved({"--lr", "1e30", "--steps", "9"});
-  check_failure(run(saved.command({2, {"--save-every", "1"}})), 1, {"at step 2", "--lr"});
+  check_failure(run(saved.command({2, {"--save-every", "1"}})), 1, {"at step 1", "--lr"});
   CHECK(saved.status() == "failed");
-  CHECK(saved.saved_step() == 1);
+  CHECK(!fs::exists(saved.snapshot(1)));
 }
 
 TEST_CASE("a second job on one --out is refused, and a killed job leaves no lock") {

@@ -127,6 +127,16 @@ TEST_CASE_FIXTURE(MockHub, "offline mode asks nothing, and refuses a copy that l
   CHECK(hub.take_requests().empty());
 }
 
+TEST_CASE_FIXTURE(MockHub, "only the hub's own 404 marks a file as absent") {
+  hub_fault = [](const Request& request, Reply& reply) {
+    if (request.target.ends_with("chat_template.jinja")) reply = {.status = 404};
+  };
+  CHECK(!fs::exists(fetch() / "chat_template.jinja"));
+  CHECK(contains(lines.back(), "chat_template.jinja"));
+  hub_fault = {};
+  CHECK(files_in(fetch()) == files);
+}
+
 TEST_CASE_FIXTURE(MockHub, "of many callers at once, one downloads each file") {
   std::vector<std::future<Files>> ranks(5);
   for (auto& rank : ranks) {

@@ -90,6 +90,18 @@ TEST_CASE_FIXTURE(MockHub, "a busy hub is asked again") {
   CHECK(files_in(fetch()) == files);
 }
 
+TEST_CASE_FIXTURE(MockHub, "a limit on requests is waited out, for longer than a silent hub is") {
+  settings.contact_seconds = 0.9;
+  std::optional<Stopwatch> limited;
+  hub_fault = [&](const Request&, Reply& reply) {
+    if (!limited) limited.emplace();
+    if (limited->seconds() < 1)
+      reply = {.status = 429, .headers = {{"RateLimit", R"("api";r=7;t=9000, "resolvers";r=0;t=0)"}}};
+  };
+  CHECK(files_in(fetch()) == files);
+  CHECK(contains(lines.front(), "Waiting for the hub"));
+}
+
 TEST_CASE_FIXTURE(MockHub, "an outage is not blamed on the user") {
   Reply outage{.status = 503};
   size_t attempts = 5;

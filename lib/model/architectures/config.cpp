@@ -9,9 +9,19 @@ namespace stagecoach {
 Config::Config(std::string_view text, const std::string& origin)
     : json_(std::make_shared<Json>(parse_json(text, origin))), origin_(origin) {
   if (!json_->is_object()) throw InputError("{} must hold a JSON object.", origin_);
+  list_unread();
 }
 
+void Config::list_unread() const {
+  for (const auto& item : json_->items()) {
+    if (!item.value().is_null()) unread_->insert(prefix_ + item.key());
+  }
+}
+
+std::vector<std::string> Config::unread_keys() const { return {unread_->begin(), unread_->end()}; }
+
 const Json* Config::find(const std::string& key) const {
+  unread_->erase(prefix_ + key);
   const auto found = json_->find(key);
   return found == json_->end() || found->is_null() ? nullptr : &*found;
 }
@@ -79,7 +89,24 @@ Activation Config::activation(const std::string& key, std::string_view fallback)
 Config Config::object(const std::string& key) const {
   const Json* value = find(key);
   if (value && !value->is_object()) refuse(key, "it must be an object");
-  return {value ? dump_json(*value) : "{}", fmt::format("{}, in \"{}\"", origin_, key)};
+  Config inner(value ? dump_json(*value) : "{}", fmt::format("{}, in \"{}\"", origin_, key));
+  inner.prefix_ = prefix_ + key + ".";
+  inner.unread_ = unread_;
+  inner.list_unread();
+  return inner;
+}
+
+std::vector<std::string> Config::items(const std::string& key) const {
+  std::vector<std::string> items;
+  if (const Json* value = find(key)) {
+    for (const Json& item : *value) items.push_back(item.is_string() ? item.get<std::string>() : dump_json(item));
+  }
+  return items;
+}
+
+bool Config::is_text(const std::string& key) const {
+  const Json* value = find(key);
+  return value && value->is_string();
 }
 
 void Config::refuse(const std::string& key, std::string_view reason) const {

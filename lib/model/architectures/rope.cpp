@@ -33,6 +33,8 @@ std::vector<float> rope_frequencies(const Config& config, size_t head_dim, size_
   }
   const auto theta = static_cast<float>(positive(rope, "rope_theta", positive(config, "rope_theta", 10000)));
   const std::string type_key = rope.has("rope_type") ? "rope_type" : "type";
+  // `transformers` writes both spellings.
+  rope.pass_over("type");
   const std::string type = rope.text(type_key, "default");
   if (type != "default" && type != "linear" && type != "llama3") {
     rope.refuse(type_key, "only default, linear and llama3 RoPE are implemented");

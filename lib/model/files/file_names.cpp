@@ -1,12 +1,14 @@
 #include "model/files/file_names.h"
 
 #include <algorithm>
+#include <array>
 #include <climits>
 #include <nlohmann/json.hpp>
 #include <set>
 
 #include "base/error.h"
 #include "base/json.h"
+#include "base/strings.h"
 
 namespace stagecoach {
 
@@ -39,6 +41,35 @@ std::vector<std::string> shards_in(const fs::path& index) {
     shards.insert(name);
   }
   return {shards.begin(), shards.end()};
+}
+
+std::optional<fs::path> other_weights_in(const fs::path& folder, const std::vector<fs::path>& data) {
+  constexpr std::array kExtensions{".safetensors", ".pt",      ".pth",  ".ckpt",   ".gguf",
+                                   ".h5",          ".msgpack", ".onnx", ".distcp", ".nemo"};
+  std::set<fs::path> found;
+  for (fs::recursive_directory_iterator entry(folder, fs::directory_options::skip_permission_denied), end; entry != end;
+       ++entry) {
+    const fs::path& path = entry->path();
+    const std::string name = path.filename().string();
+    // A run may have this folder for its --out.
+    if (entry.depth() > 0 || name == "model" || name == "adapter" || name.starts_with('.'))
+      entry.disable_recursion_pending();
+    // Token files end in .bin too, and are often kept one folder down.
+    const bool weights = std::ranges::count(kExtensions, extension_of(path)) > 0 || name.starts_with("pytorch_model") ||
+                         (extension_of(path) == ".bin" && entry.depth() == 0);
+    const auto is_this = [&](const fs::path& file) { return resolved(file) == resolved(path); };
+    if (weights && std::ranges::none_of(data, is_this)) found.insert(path);
+  }
+  return found.empty() ? std::nullopt : std::optional(*found.begin());
+}
+
+std::string unwrapped_name(std::string_view name) {
+  constexpr std::array kWrappers{"_orig_mod", "module", "_fsdp_wrapped_module", "_checkpoint_wrapped_module"};
+  std::vector<std::string> parts;
+  for (const std::string_view part : split(name, '.')) {
+    if (std::ranges::count(kWrappers, part) == 0) parts.emplace_back(part);
+  }
+  return join(parts, ".");
 }
 
 }  // namespace stagecoach

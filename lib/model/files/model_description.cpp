@@ -40,7 +40,10 @@ void copy_synced(const fs::path& from, const fs::path& to) {
 }  // namespace
 
 ModelDescription::ModelDescription(const ModelSource& source)
-    : folder_(source.folder), config_text_(source.config_text), class_name_(source.spec.class_name) {
+    : folder_(source.folder),
+      config_text_(source.config_text),
+      class_name_(source.spec.class_name),
+      untied_(source.untied) {
   // A broken file is better found before training than after.
   generation_config(folder_);
 }
@@ -53,6 +56,7 @@ void ModelDescription::write(const fs::path& folder, Dtype dtype) const {
 
   Json config = parse_json(config_text_, "config.json");
   config["architectures"] = {class_name_};
+  if (untied_) config["tie_word_embeddings"] = false;
   config["dtype"] = config["torch_dtype"] = dtype == Dtype::kBf16  ? "bfloat16"
                                             : dtype == Dtype::kF16 ? "float16"
                                                                    : "float32";

@@ -22,6 +22,7 @@ class ModelDescription {
   fs::path folder_;
   std::string config_text_;
   std::string class_name_;
+  bool untied_;
   std::vector<Token> stop_tokens_;
   std::string chat_template_;
 };

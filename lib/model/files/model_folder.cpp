@@ -37,10 +37,12 @@ std::optional<size_t> write_weights(const fs::path& path, const Model& model, co
 std::string adapter_config(const Model& model, const std::string& base) {
   const ModelSpec& spec = model.spec();
   const LoraSettings& lora = model.options().lora.value();
+  const size_t at = !is_there(base) && is_hub_id(base) ? base.find('@') : std::string::npos;
   const Json config = {
       {"peft_type", "LORA"},
       {"task_type", "CAUSAL_LM"},
-      {"base_model_name_or_path", base},
+      {"base_model_name_or_path", base.substr(0, at)},
+      {"revision", at == std::string::npos ? Json() : Json(base.substr(at + 1))},
       {"r", lora.rank},
       {"lora_alpha", lora.alpha == std::floor(lora.alpha) ? Json(std::llround(lora.alpha)) : Json(lora.alpha)},
       {"lora_dropout", 0.0},
@@ -66,8 +68,8 @@ std::optional<std::string> write_model(const fs::path& folder, const Model& mode
 }
 
 void write_adapter(const fs::path& folder, const Model& model, const std::string& base, LayerWriter write_layer) {
-  write_weights(folder / "adapter_model.safetensors", model, {.adapter = true}, write_layer);
-  write_atomically(folder / "adapter_config.json", adapter_config(model, base));
+  write_weights(folder / kAdapterWeightsFile, model, {.adapter = true}, write_layer);
+  write_atomically(folder / kAdapterConfigFile, adapter_config(model, base));
 }
 
 }  // namespace stagecoach

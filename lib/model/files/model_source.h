@@ -1,15 +1,16 @@
 #pragma once
 
+#include "model/files/adapter_files.h"
 #include "model/files/weight_files.h"
 #include "model/hub/hub.h"
 
 namespace stagecoach {
 
-/// What `--model` names: a folder, a preset or a model on the hub.
+/// What `--model` names: a folder, a preset, a model on the hub, or an adapter over any of those.
 struct ModelSource {
   /// As the user gave it.
   std::string name;
-  /// Empty for a preset.
+  /// Where the tokenizer is. Empty for a preset.
   fs::path folder;
   std::string config_text;
   /// The config's name in messages.
@@ -19,15 +20,33 @@ struct ModelSource {
   std::optional<WeightFiles> weights;
   /// Without them a LoRA adapter starts afresh.
   std::optional<WeightFiles> adapter;
+  /// Where the config and the weights are: `folder`, unless that holds only an adapter and a tokenizer.
+  fs::path weights_folder;
+  /// If they come from the hub.
+  std::string commit;
+  /// The folders whose adapters are added to the weights, in order, and those adapters once the weights are open.
+  std::vector<fs::path> adapter_folders;
+  std::vector<MergedAdapter> merged;
+  /// Whether the config says tied, but `spec` does not, because a head of its own is stored.
+  bool untied = false;
+  /// What the files hold that is not used, or not as they say.
+  std::vector<std::string> warnings;
 
   /// Downloads what `files` asks for if `name` is on the hub. Weights are opened only for `HubFiles::kAll`.
   static ModelSource find(const std::string& name, HubFiles files, const HubProgress& progress);
+  static ModelSource find(const std::string& name, HubFiles files, const HubProgress& progress,
+                          const FolderRules& rules);
+  /// What `find` does last for `HubFiles::kAll`.
+  void open_weights(const FolderRules& rules);
 
   /// The longest sequence that the model can take.
   size_t most_positions() const { return std::min(spec.positions, spec.sliding_window.value_or(spec.positions)); }
   /// Throws an `InputError` that starts with `what` if a sequence of `length` is too long.
   void require_positions(size_t length, std::string_view what) const;
-  Dtype frozen_dtype() const { return weights ? weights->matrix_dtype() : spec.stored_dtype; }
+  /// Merged weights need all of float32's bits.
+  Dtype frozen_dtype() const {
+    return !merged.empty() ? Dtype::kF32 : weights ? weights->matrix_dtype() : spec.stored_dtype;
+  }
   /// Of the config's contents, however they are laid out.
   std::uint64_t config_fingerprint() const;
   /// Of the config and a sample of the weights.

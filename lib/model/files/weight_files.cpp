@@ -1,29 +1,21 @@
 #include "model/files/weight_files.h"
 
+#include <array>
 #include <set>
 
 #include "base/error.h"
 #include "base/hash.h"
-#include "base/text_reader.h"
-#include "model/architectures/config.h"
+#include "model/architectures/unused_keys.h"
+#include "model/files/adapter_files.h"
 #include "model/files/file_names.h"
 
 namespace stagecoach {
 namespace {
 
-/// Starting from random weights beside weights that we cannot read would surprise their owner.
-void refuse_other_weights(const fs::path& folder) {
-  for (const fs::directory_entry& entry : fs::directory_iterator(folder)) {
-    const std::string name = entry.path().filename().string();
-    const std::string extension = extension_of(name);
-    if (name.starts_with("pytorch_model") || extension == ".safetensors" || extension == ".gguf" ||
-        extension == ".h5" || extension == ".msgpack" || extension == ".pth") {
-      throw InputError(
-          "{} holds {}, but no model.safetensors or model.safetensors.index.json. Save the weights as safetensors, or "
-          "train from random weights with --from-scratch.",
-          folder.string(), name);
-    }
-  }
+/// Buffers that older releases of `transformers` saved, and that the config decides.
+bool is_harmless_tensor(std::string_view name) {
+  constexpr std::array kEndings{".attn.bias", ".attn.masked_bias", "rotary_emb.inv_freq", "position_ids"};
+  return std::ranges::any_of(kEndings, [&](const char* ending) { return name.ends_with(ending); });
 }
 
 /// Whether a run would load an adapter's tensor. Only the modules of blocks have a number in their names.
@@ -34,33 +26,58 @@ bool is_adapted(std::string_view tensor, const LoraSettings& lora) {
 
 }  // namespace
 
-std::optional<WeightFiles> WeightFiles::of_model(const fs::path& folder) {
-  if (const fs::path single = folder / kWeightsFile; is_there(single)) {
-    WeightFiles weights(single);
-    weights.files_.emplace_back(single);
-    return weights;
+WeightFiles::WeightFiles(fs::path origin, const std::vector<fs::path>& paths, std::string absence_hint)
+    : origin_(std::move(origin)), absence_hint_(std::move(absence_hint)) {
+  for (const fs::path& path : paths) {
+    for (const auto& [name, tensor] : files_.emplace_back(path).tensors()) {
+      const std::string plain = unwrapped_name(name);
+      const auto [entry, added] = index_.try_emplace(plain, files_.size() - 1, name);
+      if (!added && name == plain && entry->second.second != plain) entry->second = {files_.size() - 1, name};
+    }
   }
+}
+
+bool WeightFiles::are_in(const fs::path& folder) {
+  return is_there(folder / kWeightsFile) || is_there(folder / kIndexFile);
+}
+
+std::optional<WeightFiles> WeightFiles::of_model(const fs::path& folder, const FolderRules& rules) {
+  constexpr const char* kHint = "Do the weights belong to this config?";
+  if (const fs::path single = folder / kWeightsFile; is_there(single)) return WeightFiles(single, {single}, kHint);
   if (const fs::path index = folder / kIndexFile; is_there(index)) {
-    WeightFiles weights(index);
-    for (const std::string& shard : shards_in(index)) weights.files_.emplace_back(folder / shard);
-    return weights;
+    std::vector<fs::path> paths;
+    for (const std::string& shard : shards_in(index)) paths.push_back(folder / shard);
+    return WeightFiles(index, paths, kHint);
   }
-  refuse_other_weights(folder);
+  // Starting from random weights beside weights that we cannot read would surprise their owner.
+  if (const auto other = other_weights_in(folder, rules.data); other && !rules.lenient) {
+    throw InputError(
+        "{} holds {}, but no model.safetensors or model.safetensors.index.json. Load the weights in `transformers` and "
+        "call `save_pretrained`, which writes safetensors, or train from random weights with --from-scratch.",
+        folder.string(), other->lexically_relative(folder).string());
+  }
   return std::nullopt;
 }
 
-WeightFiles WeightFiles::of_adapter(const fs::path& folder, const LoraSettings& lora) {
-  const fs::path path = folder / "adapter_config.json";
-  const Config config(read_text(path, kMiB), path.string());
-  if (config.size("r", 8) != lora.rank) config.refuse("r", fmt::format("--lora-rank is {}", lora.rank));
-  if (config.number("lora_alpha", 8) != lora.alpha) {
-    config.refuse("lora_alpha", fmt::format("--lora-alpha is {}", lora.alpha));
+WeightFiles WeightFiles::of_adapter(const fs::path& folder, const LoraSettings& lora, const FolderRules& rules) {
+  const AdapterConfig adapter(folder);
+  const Config& config = adapter.config();
+  if (adapter.rank() != lora.rank) config.refuse("r", fmt::format("--lora-rank is {}", lora.rank));
+  if (adapter.alpha() != lora.alpha) config.refuse("lora_alpha", fmt::format("--lora-alpha is {}", lora.alpha));
+  if (config.has("use_rslora")) config.refuse("use_rslora", "only plain LoRA can be trained further");
+  if (!rules.lenient) adapter.require_plain();
+
+  std::string hint = "Give the adapter's own base model, and its targets in --lora-targets.";
+  for (const char* key : {"layers_to_transform", "exclude_modules"}) {
+    if (config.items(key).empty()) continue;
+    hint = fmt::format(
+        "Its \"{}\" leaves some blocks out, and --lora-init needs all. Give the adapter to --model instead, which "
+        "merges it.",
+        key);
   }
-  for (const char* key : {"use_rslora", "use_dora", "rank_pattern", "alpha_pattern", "modules_to_save", "lora_bias"}) {
-    if (config.has(key)) config.refuse(key, "only plain LoRA is implemented");
-  }
-  WeightFiles weights(folder / "adapter_model.safetensors");
-  for (const auto& [name, tensor] : weights.files_.emplace_back(weights.origin_).tensors()) {
+  WeightFiles weights(adapter.weights_path(), {adapter.weights_path()}, hint);
+  for (const auto& [name, place] : weights.index_) {
+    if (!rules.lenient && is_adapted(name, lora)) adapter.require_targeted(name);
     if (is_adapted(name, lora)) continue;
     throw InputError(
         "{} holds \"{}\", which this run would leave out. Give --lora-targets all of the adapter's modules; only the "
@@ -96,30 +113,95 @@ std::uint64_t WeightFiles::fingerprint() const {
   return hasher.value();
 }
 
+std::optional<WeightFiles::Found> WeightFiles::look_up(const ModelSpec& spec, const std::string& name) const {
+  auto entry = index_.find(name);
+  if (entry == index_.end() && name.starts_with(spec.body_prefix))
+    entry = index_.find(name.substr(spec.body_prefix.size()));
+  if (entry == index_.end()) return std::nullopt;
+  const auto& [file, stored_name] = entry->second;
+  return Found{&files_[file], &stored_name, &files_[file].tensors().at(stored_name)};
+}
+
+std::optional<WeightFiles::Found> WeightFiles::look_for(const ModelSpec& spec, const NamedTensor& tensor) const {
+  const auto found = look_up(spec, tensor.name);
+  const bool is_table = tensor.name == spec.body_prefix + spec.token_table + ".weight";
+  return !found && spec.tied && is_table ? look_up(spec, spec.head + ".weight") : found;
+}
+
 WeightFiles::Found WeightFiles::find(const ModelSpec& spec, const NamedTensor& tensor) const {
-  std::vector<std::string> names{tensor.name};
-  if (tensor.name.starts_with(spec.body_prefix)) names.push_back(tensor.name.substr(spec.body_prefix.size()));
-  if (spec.tied && names.back() == spec.token_table + ".weight") names.push_back(spec.head + ".weight");
-  for (const std::string& name : names) {
-    for (const SafetensorsFile& file : files_) {
-      const auto entry = file.tensors().find(name);
-      if (entry == file.tensors().end()) continue;
-      const StoredTensor& stored = entry->second;
-      if (!stored.dtype) {
-        throw InputError("{}: \"{}\" is {}. Weights must be F32, F16 or BF16.", file.path().string(), name,
-                         stored.dtype_name);
-      }
-      if (stored.shape != tensor.shape) {
-        throw InputError("{}: \"{}\" is {}, but config.json asks for {}.", file.path().string(), name,
-                         format_shape(stored.shape), format_shape(tensor.shape));
-      }
-      return {&file, &stored};
+  const auto found = look_for(spec, tensor);
+  if (!found) throw InputError("{} lacks the tensor \"{}\". {}", origin_.string(), tensor.name, absence_hint_);
+  const auto [file, name, stored] = *found;
+  if (!stored->dtype) {
+    throw InputError("{}: \"{}\" is {}. Weights must be F32, F16 or BF16.", file->path().string(), *name,
+                     stored->dtype_name);
+  }
+  if (stored->shape != tensor.shape) {
+    throw InputError("{}: \"{}\" is {}, but config.json asks for {}.", file->path().string(), *name,
+                     format_shape(stored->shape), format_shape(tensor.shape));
+  }
+  return *found;
+}
+
+bool WeightFiles::has_own_head(const ModelSpec& spec) const {
+  const auto table = look_up(spec, spec.body_prefix + spec.token_table + ".weight");
+  const auto head = look_up(spec, spec.head + ".weight");
+  if (!table || !head) return false;
+  if (head->tensor->shape != table->tensor->shape || !head->tensor->dtype || !table->tensor->dtype) return true;
+  constexpr size_t kRun = 16 * kKiB;
+  const auto run_of = [](const Found& found, size_t first) {
+    StoredTensor part = *found.tensor;
+    const size_t size = size_of(part.dtype.value_or(Dtype::kF32));
+    part.bytes = run_from(part.bytes.begin + first * size, kRun * size, part.bytes.end);
+    std::vector<std::byte> floats(part.bytes.size() / size * sizeof(float));
+    found.file->read(part, Dtype::kF32, floats);
+    return floats;
+  };
+  const size_t count = table->tensor->bytes.size() / size_of(*table->tensor->dtype);
+  for (size_t first = 0; first < count; first += kRun) {
+    if (run_of(*table, first) != run_of(*head, first)) return true;
+  }
+  return false;
+}
+
+std::vector<std::string> WeightFiles::unused(const Model& model) const {
+  const ModelSpec& spec = model.spec();
+  std::set<const StoredTensor*> used;
+  const auto use = [&](const std::optional<Found>& found) { used.insert(found ? found->tensor : nullptr); };
+  // `has_own_head` judges a tied model's copy.
+  use(look_up(spec, spec.head + ".weight"));
+  for (const auto& layer : model.layers()) {
+    for (const Parameter& parameter : layer->parameters()) {
+      for (const NamedTensor& tensor : parameter.tensors) use(look_for(spec, tensor));
     }
   }
-  throw InputError("{} lacks the tensor \"{}\". {}", origin_.string(), tensor.name,
-                   tensor.name.find(".lora_") == std::string::npos
-                       ? "Do the weights belong to this config?"
-                       : "Give the adapter's own base model, and its targets in --lora-targets.");
+  std::vector<std::string> tensors;
+  std::set<fs::path> read{kAdapterWeightsFile};
+  for (const SafetensorsFile& file : files_) {
+    read.insert(file.path().filename());
+    for (const auto& [name, tensor] : file.tensors()) {
+      if (!used.contains(&tensor) && !is_harmless_tensor(name)) tensors.push_back(name);
+    }
+  }
+  const fs::path folder = folder_of(origin_);
+  std::vector<std::string> files;
+  for (const fs::path& path : fs::directory_iterator(folder)) {
+    if (extension_of(path) == ".safetensors" && !read.contains(path.filename())) files.push_back(path.filename());
+  }
+  std::ranges::sort(files);
+
+  std::vector<std::string> warnings;
+  if (!tensors.empty()) {
+    warnings.push_back(
+        fmt::format("{} holds tensors that its config.json has no use for, so they are left out: {}. Do the weights "
+                    "belong to this config?",
+                    folder.string(), quote_some(tensors)));
+  }
+  if (!files.empty()) {
+    warnings.push_back(fmt::format("{} also holds {}, but the weights are those of {}.", folder.string(),
+                                   quote_some(files), origin_.filename().string()));
+  }
+  return warnings;
 }
 
 void WeightFiles::check(const ModelSpec& spec, const Parameter& parameter) const {
@@ -128,7 +210,7 @@ void WeightFiles::check(const ModelSpec& spec, const Parameter& parameter) const
 
 void WeightFiles::load(const ModelSpec& spec, Parameter& parameter) const {
   for (const NamedTensor& tensor : parameter.tensors) {
-    const auto [file, stored] = find(spec, tensor);
+    const auto [file, name, stored] = find(spec, tensor);
     file->read(*stored, parameter.shape.dtype, bytes_of(parameter.value, tensor));
   }
 }

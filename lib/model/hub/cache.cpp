@@ -61,8 +61,8 @@ void Cache::link(std::string_view commit, std::string_view name, std::string_vie
   fs::remove(entry, error);
   fs::create_symlink(fs::path("../../blobs") / etag, entry, error);
   // On a file system without links the snapshot holds the file itself.
-  if (error) fs::rename(blob(etag), entry, error);
-  if (error) throw Error("cannot write {}: {}.", entry.string(), error.message());
+  if (error && error != std::errc::file_exists) fs::rename(blob(etag), entry, error);
+  if (error && error != std::errc::file_exists) throw Error("cannot write {}: {}.", entry.string(), error.message());
   sync_folder(entry.parent_path());
 }
 

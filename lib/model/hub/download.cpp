@@ -1,9 +1,12 @@
 #include "model/hub/download.h"
 
+#include <unistd.h>
+
 #include <chrono>
 #include <thread>
 
 #include "base/durable.h"
+#include "base/machine.h"
 #include "base/units.h"
 #include "model/hub/backoff.h"
 
@@ -112,8 +115,15 @@ void download(const RemoteFile& file, Remote& remote, Cache& cache, const HubSet
   if (has_size(cache.snapshot(file.commit) / file.name, file.size)) return;
   const fs::path blob = cache.blob(file.etag);
   if (!has_size(blob, file.size)) {
-    File draft = File::open_to_append(blob.string() + ".incomplete");
-    complete(draft, file, remote, Backoff(settings.retry_seconds), progress);
+    // Without locks, each process needs a draft of its own, which no later one could resume.
+    const std::string owner = lock.locked() ? "" : fmt::format(".{}-{}", host_name(), getpid());
+    File draft = File::open_to_append(blob.string() + owner + ".incomplete");
+    try {
+      complete(draft, file, remote, Backoff(settings.retry_seconds, progress), progress);
+    } catch (const std::exception&) {
+      if (std::error_code ignored; !lock.locked()) fs::remove(draft.path(), ignored);
+      throw;
+    }
     draft.sync();
     fs::rename(draft.path(), blob);
     sync_folder(blob.parent_path());

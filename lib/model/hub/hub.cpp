@@ -31,10 +31,10 @@ class Fetch {
       return make_do_with(*cached, "offline mode is on");
     }
 
-    Remote remote(id_, settings_);
+    Remote remote(id_, settings_, progress_);
     std::string commit;
     try {
-      commit = remote.resolve(cached && !settings_.refresh ? *cached : id_.revision);
+      commit = remote.resolve(cached && !settings_.refresh ? *cached : id_.revision, !usable || settings_.refresh);
       cache_.prepare_to_write();
     } catch (const UnreachableError& error) {
       // On a node with no route out, the remedy is the user's: another name, or a download beforehand.
@@ -49,6 +49,11 @@ class Fetch {
       return make_do_with(*cached, "the hub refuses access or the cache is read-only");
     }
     download_commit(remote, commit);
+    if (!unconfirmed_.empty()) {
+      progress_.announce(
+          fmt::format("Going on without {} of {}: the 404 was not the hub's own, so the next run asks again",
+                      join(unconfirmed_, ", "), id_.text()));
+    }
     // Last, so that the revision's older copy stays in use until this one is whole.
     cache_.set_commit(commit);
     return cache_.snapshot(commit);
@@ -103,13 +108,17 @@ class Fetch {
   bool obtain(Remote& remote, const std::string& commit, std::string_view name) {
     if (!settings_.refresh && cache_.has(commit, name)) return true;
     if (!settings_.refresh && cache_.known_absent(commit, name)) return false;
-    const std::optional<RemoteFile> file = remote.find(commit, name);
-    if (file) {
+    const auto answer = remote.find(commit, name);
+    if (const auto* file = std::get_if<RemoteFile>(&answer)) {
       download(*file, remote, cache_, settings_, progress_);
-    } else {
-      cache_.mark_absent(commit, name);
+      return true;
     }
-    return file.has_value();
+    if (std::get<Remote::Absence>(answer) == Remote::Absence::kCertain) {
+      cache_.mark_absent(commit, name);
+    } else {
+      unconfirmed_.emplace_back(name);
+    }
+    return false;
   }
 
   void require(Remote& remote, const std::string& commit, std::string_view name) {
@@ -130,6 +139,7 @@ class Fetch {
   const HubSettings& settings_;
   Cache cache_;
   ProgressLog progress_;
+  std::vector<std::string> unconfirmed_;
 };
 
 }  // namespace

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "base/strings.h"
 #include "base/units.h"
 #include "model/files/file_names.h"
 #include "model/hub/backoff.h"
@@ -34,6 +35,24 @@ bool says_no_such_file(const Response& response) {
   return response.status == 404 && (code.empty() || code == "EntryNotFound");
 }
 
+/// Every answer of the hub's has a header such as `RateLimit: "resolvers";r=0;t=55`: the requests left, and the
+/// seconds until there are more.
+double asked_seconds(const Response& response) {
+  constexpr double kDay = 24 * 3600;
+  double seconds = parse_number(response.header("retry-after")).value_or(0);
+  for (const std::string_view limit : split(response.header("ratelimit"), ',')) {
+    std::map<std::string_view, double> fields;
+    for (const std::string_view field : split(limit, ';')) {
+      const auto sides = split(field, '=');
+      if (sides.size() == 2) fields[trim(sides[0])] = parse_number(trim(sides[1])).value_or(0);
+    }
+    // The seconds are rounded down.
+    if (response.status == 429 && fields.contains("t") && fields["r"] == 0)
+      seconds = std::max(seconds, fields["t"] + 1);
+  }
+  return std::clamp(seconds, 0.0, kDay);
+}
+
 /// Where a response's body starts in the file. Checked before a byte is kept, so that a proxy's error
 /// page never becomes the start of a file that a later attempt completes.
 size_t body_start(const Response& response, size_t offset, size_t size) {
@@ -49,20 +68,25 @@ size_t body_start(const Response& response, size_t offset, size_t size) {
 
 }  // namespace
 
-Remote::Remote(ModelId id, const HubSettings& settings)
-    : id_(std::move(id)), settings_(settings), origin_(origin_of(settings.endpoint)), http_(settings) {}
+Remote::Remote(ModelId id, const HubSettings& settings, ProgressLog& progress)
+    : id_(std::move(id)),
+      settings_(settings),
+      origin_(origin_of(settings.endpoint)),
+      http_(settings),
+      progress_(progress) {}
 
-std::string Remote::resolve(const std::string& revision) {
-  const Response response = inquire(url_of(revision, kConfigFile), settings_.contact_seconds);
+std::string Remote::resolve(const std::string& revision, bool patient) {
+  const Response response = inquire(url_of(revision, kConfigFile), settings_.contact_seconds, patient);
   if (response.status == 404) fail(response);
   std::string commit = commit_in(response);
   if (is_commit(revision) && commit != revision) fail_as_no_hub("another commit than was asked for");
   return commit;
 }
 
-std::optional<RemoteFile> Remote::find(const std::string& commit, std::string_view name) {
-  const Response response = inquire(url_of(commit, name), std::numeric_limits<double>::infinity());
-  if (response.status == 404) return std::nullopt;
+std::variant<RemoteFile, Remote::Absence> Remote::find(const std::string& commit, std::string_view name) {
+  const Response response = inquire(url_of(commit, name), std::numeric_limits<double>::infinity(), true);
+  if (response.status == 404)
+    return response.header("x-error-code").empty() ? Absence::kUnconfirmed : Absence::kCertain;
   if (commit_in(response) != commit) fail_as_no_hub("another commit than was asked for");
   const std::string_view etag = unquote_etag(linked_or(response, "x-linked-etag", "etag"));
   // With a dot, it could name another blob's unfinished download.
@@ -97,17 +121,22 @@ std::string Remote::url_of(std::string_view revision, std::string_view name) con
                      escape_segment(name));
 }
 
-Response Remote::inquire(const std::string& url, double seconds) {
-  const Stopwatch clock;
+Response Remote::inquire(const std::string& url, double seconds, bool patient) {
+  Stopwatch clock;
   bool answered = false;
-  for (Backoff backoff(settings_.retry_seconds);;) {
+  for (Backoff backoff(settings_.retry_seconds, progress_);;) {
     try {
       Response response = head(url, std::min(settings_.stall_seconds, seconds - clock.seconds()));
       answered = true;
       if (!response.ok() && !says_no_such_file(response)) fail(response);
       return response;
     } catch (const TransientError& error) {
-      if (backoff.pause(error, seconds - clock.seconds())) continue;
+      // A hub that asks for a wait is there, so that wait does not count against it.
+      const bool asked = patient && error.retry_after_seconds > 0;
+      if (backoff.pause(error, asked ? kLongestAskedSeconds : seconds - clock.seconds())) {
+        if (asked) clock = {};
+        continue;
+      }
       if (answered) {
         throw NetworkError("{} does not serve {} now ({}). Try again later.", origin_, id_.text(), error.what());
       }
@@ -155,8 +184,10 @@ std::string Remote::commit_in(const Response& response) const {
 
 void Remote::fail(const Response& response) const {
   if (response.status >= 500 || response.status == 408 || response.status == 429) {
-    throw TransientError(fmt::format("HTTP status {}", response.status),
-                         parse_number(response.header("retry-after")).value_or(0));
+    const double wait = asked_seconds(response);
+    throw TransientError(fmt::format("HTTP status {}{}", response.status,
+                                     wait > 0 ? ", and it asks for a wait of " + format_duration(wait) : ""),
+                         wait);
   }
   if (const auto refusal = explain_refusal(response, id_, settings_)) throw InputError("{}", *refusal);
   fail_as_no_hub(fmt::format("HTTP status {}", response.status));

@@ -1,12 +1,13 @@
 #pragma once
 
-#include <optional>
 #include <string>
 #include <string_view>
+#include <variant>
 
 #include "base/function_ref.h"
 #include "model/hub/http.h"
 #include "model/hub/model_id.h"
+#include "model/hub/progress.h"
 
 namespace stagecoach::hub {
 
@@ -21,13 +22,15 @@ struct RemoteFile {
 /// One model's repository on the hub. A refusal is an `InputError` that gives the remedy.
 class Remote {
  public:
-  Remote(ModelId id, const HubSettings& settings);
+  Remote(ModelId id, const HubSettings& settings, ProgressLog& progress);
 
-  /// The commit that `revision` stands for. As the first request, it gives up within `contact_seconds`.
-  std::string resolve(const std::string& revision);
+  /// The commit that `revision` stands for. As the first request, it gives up within `contact_seconds`,
+  /// but if `patient` it first waits for as long as the hub asks.
+  std::string resolve(const std::string& revision, bool patient);
 
-  /// Nothing if the commit has no such file.
-  std::optional<RemoteFile> find(const std::string& commit, std::string_view name);
+  /// A proxy may answer 404 for a file that is there, so only the hub's own word is certain.
+  enum class Absence { kCertain, kUnconfirmed };
+  std::variant<RemoteFile, Absence> find(const std::string& commit, std::string_view name);
 
   /// One attempt at the bytes from `offset` on. `sink` is told where in the file each piece belongs:
   /// the first is at `offset`, or at 0 if the server cannot resume.
@@ -39,7 +42,7 @@ class Remote {
  private:
   std::string url_of(std::string_view revision, std::string_view name) const;
   /// Retries for up to `seconds`. Returns a success, or the 404 of a file that may merely be absent.
-  Response inquire(const std::string& url, double seconds);
+  Response inquire(const std::string& url, double seconds, bool patient);
   Response head(std::string url, double timeout_seconds);
   Response get(std::string url, size_t offset, const BodySink& sink);
   std::string commit_in(const Response& response) const;
@@ -51,6 +54,7 @@ class Remote {
   HubSettings settings_;
   std::string origin_;
   HttpClient http_;
+  ProgressLog& progress_;
 };
 
 }  // namespace stagecoach::hub

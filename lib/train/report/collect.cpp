@@ -25,6 +25,7 @@ Report describe(const Job& job) {
   Report report;
   report.version = version();
   report.model = settings.model;
+  report.model_commit = job.source.commit;
   report.parameters = model.own_parameters();
   report.trained_parameters = model.trained_parameters();
   report.schedule = job.plan.schedule.name;

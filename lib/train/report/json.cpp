@@ -82,6 +82,11 @@ void write_json_report(const Report& report, File& file) {
                {"gflops", report.gflops()},           {"validation", Json::array()},
                {"batching", batching_json(report)},   {"checkpointing", checkpoint_json(report.checkpointing)}};
   json["precision"] = report.precision;
+  json["model_commit"] = report.model_commit.empty() ? Json() : Json(report.model_commit);
+  json["changes"] = Json::array();
+  for (const auto& [step, option, from, to] : report.changes) {
+    json["changes"].push_back({{"step", step}, {"option", option}, {"from", from}, {"to", to}});
+  }
   for (const RankReport& rank : report.ranks) json["per_rank"].push_back(rank_json(rank));
   for (const auto& [step, loss] : report.validation_losses()) {
     json["validation"].push_back({{"step", step}, {"loss", loss}});

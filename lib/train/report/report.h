@@ -91,6 +91,9 @@ struct Report {
   CheckpointReport checkpointing;
   std::vector<RankReport> ranks;
   std::string precision = "f32";
+  /// Empty unless the model came from the hub.
+  std::string model_commit;
+  std::vector<SettingChange> changes;
 
   /// The median over the steps after the first.
   double tokens_per_second() const;

@@ -1,9 +1,11 @@
 #include "train/report/start_text.h"
 
 #include "base/machine.h"
+#include "base/strings.h"
 #include "base/units.h"
 #include "data/preview.h"
 #include "kernels/cpu.h"
+#include "model/architectures/unused_keys.h"
 #include "train/report/plan_text.h"
 
 namespace stagecoach {
@@ -24,6 +26,13 @@ std::string describe_saving(const Settings& settings, const Model& model) {
       "{} ({}) at the end, {}", (settings.out / "model").string(),
       format_bytes(model.own_parameters() * size_of(settings.save_dtype)),
       settings.snapshots() ? fmt::format("with a snapshot ({}) every {}", snapshot, interval) : "without snapshots");
+}
+
+std::string replaced_dropout(const Job& job) {
+  std::vector<std::string> rates = dropout_rates(Config(job.source.config_text, job.source.config_origin));
+  if (job.source.adapter)
+    std::ranges::move(dropout_rates(AdapterConfig(job.settings.lora_init).config()), std::back_inserter(rates));
+  return join(rates, ", ");
 }
 
 std::string describe_precision(const Job& job) {
@@ -81,6 +90,9 @@ void announce(const Console& console, const Job& job, const Course& course) {
   }
   console.say("Training     {} from {} weights; learning rate {}", plural(steps, "step"),
               job.source.weights ? "the model's" : "random", describe_rate(course.rate()));
+  if (const std::string rates = replaced_dropout(job); !rates.empty() && !settings.given.contains("dropout")) {
+    console.say("Dropout      none, in place of the files' {}; --dropout sets a rate", rates);
+  }
   console.say("Precision    {}", describe_precision(job));
   console.say("Output       {}", describe_saving(settings, *job.model));
   if (data.summary().examples && settings.preview > 0) {
@@ -89,7 +101,12 @@ void announce(const Console& console, const Job& job, const Course& course) {
     trim_heap();
   }
   warn_of_idle_options(console, job, steps);
-  for (const std::string& warning : job.sites.warnings) console.warn(warning);
+  if (settings.lora_rank && !job.source.weights) {
+    console.warn(fmt::format(
+        "LoRA is adapting random weights, which stay frozen: {}. Name a model with weights, or leave out --lora-rank.",
+        settings.from_scratch ? "--from-scratch was given" : settings.model + " has no weights"));
+  }
+  console.warn_of(job.sites.warnings);
   if (job.sites.precision_warning) console.warn(*job.sites.precision_warning);
   if (const auto warning = imbalance_warning(job.request, job.plan)) console.warn(*warning);
   if (!job.request.shape.feeds_all_replicas()) {

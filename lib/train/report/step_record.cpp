@@ -1,5 +1,6 @@
 #include "train/report/step_record.h"
 
+#include <algorithm>
 #include <nlohmann/json.hpp>
 
 #include "base/json.h"
@@ -23,9 +24,10 @@ std::string to_json_line(const StepRecord& record) {
   return json.dump();
 }
 
-void write_history(File& file, const History& history) {
+void write_history(File& file, const History& history, Range steps) {
   TextWriter writer(file);
-  for (const StepRecord& record : history) writer.write(to_json_line(record) + "\n");
+  auto record = std::ranges::lower_bound(history, steps.begin, {}, &StepRecord::step);
+  for (; record != history.end() && record->step < steps.end; ++record) writer.write(to_json_line(*record) + "\n");
   writer.flush();
 }
 

@@ -26,13 +26,22 @@ struct StepRecord {
   double tokens_per_second() const { return ratio(tokens, seconds); }
 };
 
+/// A setting that a resume changed, with `--change-optimizer`.
+struct SettingChange {
+  /// The last step before it.
+  size_t step = 0;
+  std::string option;
+  std::string from;
+  std::string to;
+};
+
 using History = std::deque<StepRecord>;
 
 /// A JSON object on one line, whose numbers read back exactly.
 std::string to_json_line(const StepRecord& record);
 
-/// A line for each step.
-void write_history(File& file, const History& history);
+/// A line for each step whose number is in `steps`.
+void write_history(File& file, const History& history, Range steps = {0, SIZE_MAX});
 History read_history(const fs::path& path);
 
 }  // namespace stagecoach

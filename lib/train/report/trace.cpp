@@ -41,7 +41,7 @@ void Trace::add_step(size_t step, std::span<const Span> actions, double optimize
   latest_step_ = step;
   last_step_.clear();
   for (const Span& span : actions) last_step_.push_back({span.action, span.start + offset_, span.end + offset_});
-  recording_ = recording_ && (events_.empty() || events_.size() + actions.size() < kMostTraceBytes / sizeof(Event));
+  recording_ = recording_ && events_.size() + actions.size() < kMostTraceBytes / sizeof(Event);
   if (!recording_) return;
   for (const Span& span : last_step_) events_.push_back({step, span, false});
   const double now = steady_seconds() + offset_;
@@ -66,7 +66,7 @@ void Trace::write(const Console& console, const fs::path& path, const std::vecto
       if (rank > 0) pass_bytes(world_, rank, 0, std::as_writable_bytes(std::span(events_)), kPurpose);
       writer.write((rank == 0 ? "\n" : ",\n") + track_json(ranks[rank]));
       for (const Event& event : events_) writer.write(",\n" + event.json(rank));
-      if (!events_.empty()) last_whole_step = std::min(last_whole_step, events_.back().step);
+      last_whole_step = std::min(last_whole_step, events_.empty() ? 0 : events_.back().step);
     }
     writer.write("\n]}\n");
     writer.flush();

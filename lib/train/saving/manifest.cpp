@@ -5,6 +5,7 @@
 #include "base/durable.h"
 #include "base/hash.h"
 #include "base/json.h"
+#include "train/saving/snapshot_history.h"
 
 template <typename Value>
 struct nlohmann::adl_serializer<std::optional<Value>> {
@@ -23,20 +24,16 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(DynamicBatchingState::Trial, size, steps, spe
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(DynamicBatchingState, history, steps, memory_sum, performance_sum, ceiling, trials,
                                    settled)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LoraSettings, rank, alpha, targets)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(SettingChange, step, option, from, to)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RunState, progress, recipe, microbatch_size, planned_steps, batching,
-                                   initial_validation_loss, lora, base_model, from_scratch, seed)
+                                   initial_validation_loss, lora, base_model, from_scratch, seed, hub_model, hub_commit,
+                                   lenient_reading, changes)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Manifest::Entry, file, checksum)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Manifest, state, tensors, files)
 
 namespace {
 
 constexpr std::string_view kName = "manifest.json";
-
-std::string checksum_of(const fs::path& path) {
-  Hasher hasher;
-  for_each_piece_of(path, [&](std::span<const std::byte> piece) { hasher.add(piece); });
-  return to_hex(hasher.value());
-}
 
 /// The checksum covers the file's bytes from the line after its own, so that it does not depend on
 /// how a JSON library prints numbers.
@@ -56,7 +53,8 @@ Json read_checked(const fs::path& path) {
 void Manifest::write(const fs::path& snapshot) {
   for (const fs::directory_entry& entry : fs::recursive_directory_iterator(snapshot)) {
     if (!entry.is_regular_file() || entry.path().extension() == ".safetensors") continue;
-    files[entry.path().lexically_relative(snapshot).string()] = checksum_of(entry.path());
+    if (entry.path().parent_path().filename() == kEarlierSteps) continue;
+    files[entry.path().lexically_relative(snapshot).string()] = file_checksum(entry.path());
   }
   Json json = *this;
   json["format_version"] = kFormatVersion;
@@ -68,10 +66,15 @@ Manifest Manifest::read(const fs::path& snapshot) {
   Json json;
   try {
     json = read_checked(snapshot / kName);
+    if (json.at("format_version") == 1) {
+      json.at("state").update(
+          {{"hub_model", ""}, {"hub_commit", ""}, {"lenient_reading", true}, {"changes", Json::array()}});
+      json["format_version"] = 2;
+    }
     if (json.at("format_version") == kFormatVersion) {
       auto manifest = json.get<Manifest>();
       for (const auto& [name, checksum] : manifest.files) {
-        if (checksum_of(snapshot / name) != checksum) {
+        if (file_checksum(snapshot / name) != checksum) {
           throw InputError("{} fails its checksum", (snapshot / name).string());
         }
       }

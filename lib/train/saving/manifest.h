@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "memory/dynamic_batching.h"
 #include "train/course.h"
+#include "train/report/step_record.h"
 
 namespace stagecoach {
 
@@ -35,11 +36,18 @@ struct RunState {
   std::string base_model;
   bool from_scratch = false;
   std::uint64_t seed = 0;
+
+  /// `--model` and its commit, if its weights came from the hub.
+  std::string hub_model;
+  std::string hub_commit;
+  /// The run began under format version 1, so its files are read as they were then.
+  bool lenient_reading = false;
+  std::vector<SettingChange> changes;
 };
 
 /// A snapshot's manifest.json. docs/snapshots.md describes the format.
 struct Manifest {
-  static constexpr int kFormatVersion = 1;
+  static constexpr int kFormatVersion = 2;
 
   struct Entry {
     std::string file;
@@ -51,7 +59,7 @@ struct Manifest {
   /// The checksums of the other files, by their paths in the snapshot.
   std::map<std::string, std::string> files;
 
-  /// Lists every file in `snapshot` but the tensors' parts, then writes and syncs the manifest.
+  /// Lists every file in `snapshot` but the tensors' parts and the earlier steps, then writes and syncs the manifest.
   void write(const fs::path& snapshot);
   /// Throws `DamagedSnapshot` if it or a listed file fails its checksum, and an `InputError` for a later format.
   static Manifest read(const fs::path& snapshot);

@@ -1,5 +1,7 @@
 #include "train/saving/recipe.h"
 
+#include <array>
+
 #include "base/hash.h"
 #include "base/strings.h"
 
@@ -24,6 +26,9 @@ RunState initial_state(const Job& job, const Course& course, std::uint64_t weigh
   state.lora = job.model->options().lora;
   state.from_scratch = settings.from_scratch;
   state.seed = settings.seed;
+  state.hub_model = job.source.commit.empty() ? "" : settings.model;
+  state.hub_commit = job.source.commit;
+  state.lenient_reading = settings.lenient_reading;
   state.recipe = {{kConfigKey, recipe_hash(job.source.config_fingerprint())},
                   // Random weights are fixed by the seed, and matter again only if they stay frozen.
                   {kWeightsKey, job.source.weights || state.lora ? recipe_hash(weights_hash) : "random"},
@@ -51,17 +56,29 @@ RunState initial_state(const Job& job, const Course& course, std::uint64_t weigh
   return state;
 }
 
-void require_same_recipe(const fs::path& snapshot, const RunState& saved, const RunState& now) {
-  std::vector<std::string> changes;
+std::vector<SettingChange> require_same_recipe(const fs::path& snapshot, const RunState& saved, const RunState& now,
+                                               bool change_optimizer) {
+  constexpr std::array kOptimizerKeys{"--lr",   "--lr-schedule", "--warmup-steps", "--min-lr",
+                                      "--clip", "--betas",       "--weight-decay"};
+  std::vector<SettingChange> accepted;
+  std::vector<std::string> refused;
+  bool only_optimizer = true;
   for (const auto& [key, then] : saved.recipe) {
     const auto found = now.recipe.find(key);
     if (found == now.recipe.end() || found->second == then) continue;
+    const bool of_optimizer = std::ranges::count(kOptimizerKeys, key) > 0;
+    if (of_optimizer && change_optimizer) {
+      accepted.push_back({saved.progress.step, key, then, found->second});
+      continue;
+    }
+    only_optimizer = only_optimizer && of_optimizer;
     const bool hashed = then.starts_with(kHashed) || found->second.starts_with(kHashed);
-    changes.push_back(hashed ? key + " changed" : fmt::format("{} was {} and is now {}", key, then, found->second));
+    refused.push_back(hashed ? key + " changed" : fmt::format("{} was {} and is now {}", key, then, found->second));
   }
-  if (changes.empty()) return;
-  throw InputError("--resume: {} is of another run: {}. Put that back, or start a new run with another --out.",
-                   snapshot.string(), join(changes, "; "));
+  if (refused.empty()) return accepted;
+  throw InputError("--resume: {} is of another run: {}. Put that back, {}or start a new run with another --out.",
+                   snapshot.string(), join(refused, "; "),
+                   only_optimizer ? "add --change-optimizer to go on with the change, " : "");
 }
 
 }  // namespace stagecoach

@@ -16,7 +16,9 @@ std::string recipe_hash(std::uint64_t hash);
 /// Only for rank 0. `weights_hash` is of the model's own weights, as loaded.
 RunState initial_state(const Job& job, const Course& course, std::uint64_t weights_hash);
 
-/// Throws an `InputError` that names each difference between a snapshot's recipe and this launch's.
-void require_same_recipe(const fs::path& snapshot, const RunState& saved, const RunState& now);
+/// Throws an `InputError` that names each difference between a snapshot's recipe and this launch's. With
+/// `change_optimizer`, it returns the differences in the optimizer's settings instead.
+std::vector<SettingChange> require_same_recipe(const fs::path& snapshot, const RunState& saved, const RunState& now,
+                                               bool change_optimizer = false);
 
 }  // namespace stagecoach

@@ -36,7 +36,8 @@ bool eventually(double seconds, FunctionRef<bool()> attempt) {
 
 RunFolder::RunFolder(const Settings& settings) : folder_(settings.out), resume_(settings.resume) {
   require_writable_folder(folder_, "--out");
-  for (const auto& [input, output] : {std::pair(fs::path(settings.model), "model"), {settings.lora_init, "adapter"}}) {
+  for (const auto& [input, output] :
+       {std::pair(fs::path(settings.model), "model"), {settings.model, "adapter"}, {settings.lora_init, "adapter"}}) {
     if (input.empty() || !is_there(input) || !is_within(input, folder_ / output)) continue;
     throw InputError("--out {} would replace {}, which the run starts from. Choose another folder.", folder_.string(),
                      input.string());

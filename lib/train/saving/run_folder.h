@@ -28,6 +28,8 @@ class RunFolder {
   void add_metrics(const StepRecord& record);
   void set_status(RunStatus status) const;
 
+  /// False on a file system without locks.
+  bool locked() const { return lock_ && lock_->locked(); }
   bool has_stop_file() const;
   /// So that the next launch carries on.
   void remove_stop_file() const;

@@ -22,7 +22,9 @@ void export_one(const Console& console, const ExportRequest& request, const fs::
     throw InputError("{} is not the model that this adapter was trained on. Name that one with --model.", base);
   };
   if (state.lora) {
-    source = ModelSource::find(base, state.from_scratch ? HubFiles::kConfig : HubFiles::kAll, console.notes());
+    source = ModelSource::find(base, state.from_scratch ? HubFiles::kConfig : HubFiles::kAll, console.notes(),
+                               {state.lenient_reading, request.base_model.empty() ? state.hub_commit : "", {}});
+    console.warn_of(source.warnings);
     require_base(kConfigKey, source.config_fingerprint());
   }
   const Model model(source.spec, {.lora = state.lora, .frozen_dtype = source.frozen_dtype()});

@@ -16,6 +16,11 @@ constexpr std::string_view kUnfinished = ".unfinished-";
 
 fs::path snapshots_of(const fs::path& run) { return run / "snapshots"; }
 
+fs::path unused_name(const fs::path& run) {
+  return snapshots_of(run) /
+         fmt::format("{}{}", kUnfinished, std::chrono::system_clock::now().time_since_epoch().count());
+}
+
 }  // namespace
 
 std::vector<fs::path> list_snapshots(const fs::path& run) {
@@ -33,20 +38,22 @@ std::vector<fs::path> list_snapshots(const fs::path& run) {
 }
 
 fs::path start_snapshot(const fs::path& run) {
-  const auto now = std::chrono::system_clock::now().time_since_epoch().count();
-  fs::path draft = snapshots_of(run) / fmt::format("{}{}", kUnfinished, now);
+  fs::path draft = unused_name(run);
   make_folder(draft);
   sync_folder(run);
   return draft;
 }
 
-void commit_snapshot(const fs::path& draft, size_t step, size_t keep) {
+void commit_snapshot(const fs::path& draft, size_t step) {
   const fs::path folder = draft.parent_path();
   sync_folder(draft);
   fs::rename(draft, folder / fmt::format("{}{:08}", kPrefix, step));
   sync_folder(folder);
-  for (std::vector<fs::path> all = list_snapshots(folder.parent_path()); all.size() > keep; all.pop_back()) {
-    const fs::path discarded = fmt::format("{}-{}", draft.string(), all.size());
+}
+
+void prune_snapshots(const fs::path& run, size_t keep) {
+  for (std::vector<fs::path> all = list_snapshots(run); all.size() > keep; all.pop_back()) {
+    const fs::path discarded = fmt::format("{}-{}", unused_name(run).string(), all.size());
     fs::rename(all.back(), discarded);
     // NFS cannot remove a folder while `export` reads from it, which is no reason to end the run.
     std::error_code ignored;
@@ -61,12 +68,13 @@ void remove_unfinished_snapshots(const fs::path& run) {
   }
 }
 
-void set_aside(const fs::path& snapshot) {
+fs::path set_aside(const fs::path& snapshot) {
   fs::path name = snapshot;
   do {
     name += ".damaged";
   } while (fs::exists(name));
   fs::rename(snapshot, name);
+  return name;
 }
 
 }  // namespace stagecoach

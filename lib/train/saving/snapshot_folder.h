@@ -14,12 +14,14 @@ std::vector<fs::path> list_snapshots(const fs::path& run);
 /// Makes a folder to put a snapshot together in. Its name is never used twice: an NFS client remembers a name
 /// after a rename, and would write into the snapshot before.
 fs::path start_snapshot(const fs::path& run);
-/// Gives that folder its name, then removes all but the newest `keep`.
-void commit_snapshot(const fs::path& draft, size_t step, size_t keep);
+/// Gives that folder its name.
+void commit_snapshot(const fs::path& draft, size_t step);
+/// Removes all but the newest `keep`.
+void prune_snapshots(const fs::path& run, size_t keep);
 /// Removes the snapshots that an earlier launch was writing or removing when it ended.
 void remove_unfinished_snapshots(const fs::path& run);
 
-/// Renames a damaged snapshot, so that it is neither tried again nor counted as one to keep.
-void set_aside(const fs::path& snapshot);
+/// Renames a damaged snapshot, so that it is neither tried again nor counted as one to keep. Returns its new name.
+fs::path set_aside(const fs::path& snapshot);
 
 }  // namespace stagecoach

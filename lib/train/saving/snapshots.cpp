@@ -1,16 +1,14 @@
 #include "train/saving/snapshots.h"
 
-#include "base/durable.h"
 #include "base/strings.h"
 #include "comm/collectives.h"
 #include "train/saving/recipe.h"
 #include "train/saving/snapshot_folder.h"
+#include "train/saving/snapshot_history.h"
 #include "train/saving/snapshot_tensors.h"
 
 namespace stagecoach {
 namespace {
-
-constexpr std::string_view kHistoryName = "steps.jsonl";
 
 std::string part_name(size_t rank) { return fmt::format("part-{:05}.safetensors", rank); }
 
@@ -39,15 +37,17 @@ void write_parts(World& world, const fs::path& folder, const Job& job, const Wor
       if (words.size() == 2) manifest.tensors[std::string(words[0])] = {part_name(rank), std::string(words[1])};
     }
   }
-  write_atomically(folder / kHistoryName, [&](File& file) { write_history(file, history); });
+  const std::vector<fs::path> earlier = list_snapshots(job.settings.out);
+  write_snapshot_history(folder, earlier.empty() ? fs::path() : earlier.front(), history, state.progress.step);
   make_folder(folder / "model");
   description.write(folder / "model", Dtype::kF32);
   manifest.write(folder);
-  commit_snapshot(folder, state.progress.step, job.settings.keep);
+  commit_snapshot(folder, state.progress.step);
 }
 
 /// What some rank found wrong with the snapshot, or nothing once it is loaded.
-std::string try_to_load(World& world, const fs::path& snapshot, Worker& worker, RunState& state) {
+std::string try_to_load(World& world, const fs::path& snapshot, bool change_optimizer, Worker& worker,
+                        RunState& state) {
   constexpr Purpose kPurpose{"the loading of a snapshot"};
   const auto first_problem = [&](FunctionRef<void()> attempt) {
     std::string problem;
@@ -63,9 +63,10 @@ std::string try_to_load(World& world, const fs::path& snapshot, Worker& worker, 
   };
 
   Manifest manifest;
+  std::vector<SettingChange> changes;
   std::string problem = first_problem([&] {
     manifest = Manifest::read(snapshot);
-    if (world.is_root()) require_same_recipe(snapshot, manifest.state, state);
+    if (world.is_root()) changes = require_same_recipe(snapshot, manifest.state, state, change_optimizer);
   });
   if (!problem.empty()) return problem;
   problem = first_problem([&] {
@@ -80,6 +81,8 @@ std::string try_to_load(World& world, const fs::path& snapshot, Worker& worker, 
   state.planned_steps = manifest.state.planned_steps;
   state.batching = manifest.state.batching;
   state.initial_validation_loss = manifest.state.initial_validation_loss;
+  state.changes = manifest.state.changes;
+  std::ranges::move(changes, std::back_inserter(state.changes));
   return {};
 }
 
@@ -101,8 +104,9 @@ void save_snapshot(World& world, const Job& job, const Worker& worker, const Mod
   barrier(world, {"the end of a snapshot"});
 }
 
-bool resume_snapshot(World& world, const Console& console, const fs::path& run, Worker& worker, RunState& state,
+bool resume_snapshot(World& world, const Console& console, const Settings& settings, Worker& worker, RunState& state,
                      History& history) {
+  const fs::path& run = settings.out;
   std::string names;
   for (const fs::path& path : world.is_root() ? list_snapshots(run) : std::vector<fs::path>()) {
     names += path.string() + '\0';
@@ -112,16 +116,25 @@ bool resume_snapshot(World& world, const Console& console, const fs::path& run, 
   std::vector<fs::path> damaged;
   for (const fs::path snapshot : split(names, '\0')) {
     if (snapshot.empty()) break;
-    if (const std::string problem = try_to_load(world, snapshot, worker, state); !problem.empty()) {
+    if (const std::string problem = try_to_load(world, snapshot, settings.change_optimizer, worker, state);
+        !problem.empty()) {
       console.warn(damage_warning(snapshot, problem));
       damaged.push_back(snapshot);
       continue;
     }
     if (world.is_root()) {
-      history = read_history(snapshot / kHistoryName);
+      history = read_snapshot_history(snapshot);
+      if (history.size() < state.progress.step) {
+        console.warn(
+            fmt::format("the records of {} are damaged in {}, so the reports lack them. The weights are whole.",
+                        plural(state.progress.step - history.size(), "step"), snapshot.string()));
+      }
       std::ranges::for_each(damaged, set_aside);
     }
     console.say("Resuming after step {}, from {}", state.progress.step, snapshot.string());
+    for (const SettingChange& change : state.changes) {
+      console.say("{} changes from {} to {} after step {}", change.option, change.from, change.to, change.step);
+    }
     return true;
   }
   if (damaged.empty()) {
@@ -133,18 +146,25 @@ bool resume_snapshot(World& world, const Console& console, const fs::path& run, 
       run.string());
 }
 
-size_t saved_microbatch_size(World& world, const fs::path& run) {
-  size_t size = 0;
-  for (const fs::path& snapshot : world.is_root() ? list_snapshots(run) : std::vector<fs::path>()) {
+Settings with_saved_start(World& world, Settings settings) {
+  constexpr Purpose kPurpose{"how the run began"};
+  if (!settings.resume) return settings;
+  RunState saved;
+  for (const fs::path& snapshot : world.is_root() ? list_snapshots(settings.out) : std::vector<fs::path>()) {
     try {
-      size = Manifest::read(snapshot).state.microbatch_size;
+      saved = Manifest::read(snapshot).state;
       break;
     } catch (const DamagedSnapshot&) {
       continue;  // It is named when the run resumes.
     }
   }
-  broadcast(world, size, {"the snapshot's sizes"});
-  return size;
+  if (saved.hub_model == settings.model) settings.model_commit = saved.hub_commit;
+  settings.lenient_reading = saved.lenient_reading;
+  broadcast(world, saved.microbatch_size, kPurpose);
+  broadcast(world, settings.lenient_reading, kPurpose);
+  broadcast_list(world, settings.model_commit, kPurpose);
+  if (saved.microbatch_size > 0 && !settings.microbatch_size) settings.microbatch_size = saved.microbatch_size;
+  return settings;
 }
 
 }  // namespace stagecoach

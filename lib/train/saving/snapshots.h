@@ -9,16 +9,17 @@
 
 namespace stagecoach {
 
-/// Returns once the snapshot is whole and synced.
+/// Returns once the snapshot is whole and synced. It removes no older one.
 void save_snapshot(World& world, const Job& job, const Worker& worker, const ModelDescription& description,
                    const RunState& state, const History& history);
 
 /// Loads the newest whole snapshot into the worker, `state` and `history`, naming any that are damaged.
 /// False if the run has no snapshot. Throws an `InputError` if none is whole, or if its recipe is not `state`'s.
-bool resume_snapshot(World& world, const Console& console, const fs::path& run, Worker& worker, RunState& state,
+bool resume_snapshot(World& world, const Console& console, const Settings& settings, Worker& worker, RunState& state,
                      History& history);
 
-/// The microbatch size that the run began with, or 0 if it has no snapshot that says.
-size_t saved_microbatch_size(World& world, const fs::path& run);
+/// `settings`, with what a resume keeps of the run's start: its microbatch size unless one is given, its model's
+/// commit, and how its files were read.
+Settings with_saved_start(World& world, Settings settings);
 
 }  // namespace stagecoach

@@ -32,6 +32,12 @@ DataShape DataShape::of(const DataSummary& summary, size_t seq_len) {
   return {summary.longest_sample, ceil_div(summary.tokens, summary.samples), ratio(summary.targets, summary.tokens)};
 }
 
+FolderRules folder_rules(const Settings& settings) {
+  FolderRules rules{settings.lenient_reading, settings.model_commit, settings.data};
+  rules.data.insert(rules.data.end(), settings.val_data.begin(), settings.val_data.end());
+  return rules;
+}
+
 size_t sequence_length(const Settings& settings, const ModelSource& source, bool examples) {
   const size_t length = settings.seq_len.value_or(
       std::min(examples ? kDefaultExampleLength : kDefaultTextLength, source.most_positions()));
@@ -78,7 +84,10 @@ LearningRate learning_rate(const Settings& settings, const ModelSource& source) 
 }
 
 DataOptions data_options(const Settings& settings, const ModelSource& source, size_t seq_len) {
-  return {settings.data, source.folder, source.spec.vocab_size, seq_len, settings.token_dtype, settings.chat_template};
+  DataOptions options{settings.data, source.folder,        source.spec.vocab_size,
+                      seq_len,       settings.token_dtype, settings.chat_template};
+  options.listed_tokens = !settings.lenient_reading;
+  return options;
 }
 
 std::optional<Schedule> read_schedule_file(const std::string& name) {

@@ -18,6 +18,8 @@ struct DataShape {
   static DataShape of(const DataSummary& summary, size_t seq_len);
 };
 
+FolderRules folder_rules(const Settings& settings);
+
 /// `--seq-len` or its default. Throws an `InputError` if the model cannot take it.
 size_t sequence_length(const Settings& settings, const ModelSource& source, bool examples);
 

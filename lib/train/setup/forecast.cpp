@@ -11,10 +11,11 @@ Forecast::Forecast(const Console& console, Settings settings) : settings_(std::m
   const bool examples =
       !settings_.data.empty() && std::ranges::all_of(settings_.data, is_there) && holds_examples(settings_.data);
   source_ = ModelSource::find(settings_.model, examples ? HubFiles::kTokenizer : HubFiles::kConfig, console.notes());
-  // Frozen weights keep their file's type, which the config may misstate.
-  if (settings_.lora_rank && !settings_.from_scratch && !source_.folder.empty()) {
-    source_.weights = WeightFiles::of_model(source_.folder);
+  // The files decide the frozen weights' type, and whether the head is tied. The config may misstate both.
+  if (!settings_.from_scratch && !source_.weights_folder.empty() && WeightFiles::are_in(source_.weights_folder)) {
+    source_.open_weights(folder_rules(settings_));
   }
+  console.warn_of(source_.warnings);
   const size_t seq_len = sequence_length(settings_, source_, examples);
   data_ = examples ? DataShape::of(
                          open_dataset(data_options(settings_, source_, seq_len), Threads(available_cores()))->summary(),

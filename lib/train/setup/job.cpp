@@ -18,12 +18,14 @@ ModelSource find_model(World& world, const Console& console, const Settings& set
   // Rank 0 goes first, so that it does the downloading and shows the progress.
   constexpr Purpose kPurpose{"the model's files"};
   if (!world.is_root()) barrier(world, kPurpose);
-  ModelSource source =
-      ModelSource::find(settings.model, settings.from_scratch ? HubFiles::kTokenizer : HubFiles::kAll, console.notes());
+  ModelSource source = ModelSource::find(settings.model, settings.from_scratch ? HubFiles::kTokenizer : HubFiles::kAll,
+                                         console.notes(), folder_rules(settings));
   if (world.is_root()) barrier(world, kPurpose);
   if (const auto lora = model_options(settings, source, 1, true).lora; lora && !settings.lora_init.empty()) {
-    source.adapter = WeightFiles::of_adapter(settings.lora_init, *lora);
+    source.adapter = WeightFiles::of_adapter(settings.lora_init, *lora, folder_rules(settings));
+    if (const auto warning = AdapterConfig(settings.lora_init).warning()) source.warnings.push_back(*warning);
   }
+  console.warn_of(source.warnings);
   require_same(world, "the model " + settings.model, std::to_string(source.fingerprint()));
   return source;
 }
@@ -77,13 +79,15 @@ std::vector<RankLimits> pipeline_limits(const std::vector<Site>& sites, size_t r
   std::vector<RankLimits> limits(sites.size() / replicas, {SIZE_MAX, SIZE_MAX});
   for (size_t rank = 0; rank < sites.size(); ++rank) {
     RankLimits& least = limits[rank % limits.size()];
-    least = {std::min(least.budget_bytes, sites[rank].budget_bytes), std::min(least.threads, sites[rank].threads)};
+    least = {std::min(least.budget_bytes, sites[rank].budget_bytes), std::min(least.threads, sites[rank].threads), 0,
+             least.has_amx || sites[rank].engine == Engine::kOneDnn};
   }
   return limits;
 }
 
 Job::Job(World& world, const Console& console, Settings given, Kind kind)
     : settings(std::move(given)), sites(survey_hosts(world, settings)) {
+  if (sites.ranks[world.rank()].unbind) unbind_threads(sites.ranks[world.rank()].threads);
   request.ranks = pipeline_limits(sites.ranks, settings.replicas);
   request.choices = plan_choices(settings);
   source = find_model(world, console, settings);

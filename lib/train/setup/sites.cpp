@@ -20,6 +20,7 @@ template <typename Archive>
 void serialize(Archive& archive, Surroundings& rank, unsigned /*version*/) {
   archive& rank.host& rank.cores& rank.unbound_cores& rank.core_quota& rank.host_bytes;
   archive& rank.threads& rank.budget_bytes& rank.blas_kernel& rank.better_blas_kernel& rank.bf16_engine;
+  archive& rank.by_srun& rank.bound_threads;
 }
 
 namespace {
@@ -48,10 +49,11 @@ std::vector<std::string> warnings_for(const std::vector<Surroundings>& ranks, co
     const size_t threads = sites[rank].threads;
     const size_t cores = std::min(host.sharers.size(), found.core_quota);
     if (threads > found.cores.size()) {
-      warnings.try_emplace(0,
-                           fmt::format("rank {} has {} threads but is bound to {}. Give mpirun --bind-to none or "
-                                       "--map-by slot:pe={}, or use --threads {}.",
-                                       rank, threads, plural(found.cores.size(), "core"), threads, found.cores.size()));
+      const std::string remedy = found.by_srun ? fmt::format("srun --cpus-per-task {}", threads)
+                                               : fmt::format("mpirun --bind-to none or --map-by slot:pe={}", threads);
+      warnings.try_emplace(
+          0, fmt::format("rank {} has {} threads but is bound to {}. Give {}, or use --threads {}.", rank, threads,
+                         plural(found.cores.size(), "core"), remedy, found.cores.size()));
     }
     if (host.threads > cores && (host.ranks > 1 || threads <= found.cores.size())) {
       warnings.try_emplace(
@@ -72,8 +74,15 @@ std::vector<std::string> warnings_for(const std::vector<Surroundings>& ranks, co
     if (const size_t unbound = std::min(found.unbound_cores, found.core_quota);
         found.threads == 0 && 2 * cores <= unbound) {
       warnings.try_emplace(
-          4, fmt::format("mpirun bound the job to {} of the {} cores of {}. To use them all, give it --bind-to none.",
-                         cores, unbound, found.host));
+          4, fmt::format("{} bound the job to {} of the {} cores of {}. To use them all, give it {}.",
+                         found.by_srun ? "srun" : "mpirun", cores, unbound, found.host,
+                         found.by_srun ? fmt::format("--cpus-per-task {}", unbound / host.ranks) : "--bind-to none"));
+    }
+    if (sites[rank].unbind) {
+      warnings.try_emplace(
+          5, fmt::format("OMP_PROC_BIND or OMP_PLACES would put the ranks of {} on the same cores, so their threads "
+                         "are left unbound. To bind them, have the launcher give each rank its own cores.",
+                         found.host));
     }
   }
   std::vector<std::string> lines;
@@ -85,16 +94,22 @@ std::vector<std::string> warnings_for(const std::vector<Surroundings>& ranks, co
 }  // namespace
 
 Surroundings Surroundings::here(const Settings& settings) {
+  const bool by_mpirun = environment("OMPI_COMM_WORLD_RANK").has_value();
+  const bool by_srun = !by_mpirun && environment("SLURM_STEP_ID");
   return {host_name(),
           allowed_cores(),
-          environment("OMPI_COMM_WORLD_RANK") ? parent_cores() : 0,
+          by_mpirun ? parent_cores()
+          : by_srun ? slurm_cores()
+                    : 0,
           stagecoach::core_quota(),
           host_memory_bytes(),
           settings.threads.value_or(0),
           settings.memory_budget.value_or(0),
           blas_kernel_name(),
           stagecoach::better_blas_kernel().value_or(""),
-          engine_for(Precision::kBf16)};
+          engine_for(Precision::kBf16),
+          by_srun,
+          threads_are_bound()};
 }
 
 Sites share_hosts(const std::vector<Surroundings>& ranks, std::optional<Precision> precision) {
@@ -119,6 +134,8 @@ Sites share_hosts(const std::vector<Surroundings>& ranks, std::optional<Precisio
     sites.ranks.push_back({rank.host, rank.threads > 0 ? rank.threads : default_threads(rank, host),
                            rank.budget_bytes > 0 ? rank.budget_bytes : usable_bytes(rank.host_bytes) / host.ranks,
                            bf16 ? rank.bf16_engine : Engine::kFloats});
+    const auto is_shared = [&](size_t core) { return host.sharers[core] > 1; };
+    sites.ranks.back().unbind = rank.bound_threads && std::ranges::any_of(rank.cores, is_shared);
     host.threads += sites.ranks.back().threads;
     host.budget_bytes += sites.ranks.back().budget_bytes;
   }

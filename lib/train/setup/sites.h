@@ -8,7 +8,7 @@ namespace stagecoach {
 struct Surroundings {
   std::string host;
   std::vector<size_t> cores;
-  /// Those that `mpirun` could have given it; 0 if something else started it.
+  /// Those that `mpirun` or `srun` could have given it; 0 if something else started it.
   size_t unbound_cores = 0;
   size_t core_quota = 0;
   size_t host_bytes = 0;
@@ -20,6 +20,9 @@ struct Surroundings {
   std::string better_blas_kernel;
   /// What would run its bfloat16 products.
   Engine bf16_engine = Engine::kRounded;
+  bool by_srun = false;
+  /// OpenMP binds its threads, from its first core on.
+  bool bound_threads = false;
 
   static Surroundings here(const Settings& settings);
 };
@@ -30,6 +33,8 @@ struct Site {
   size_t threads = 1;
   size_t budget_bytes = 0;
   Engine engine = Engine::kFloats;
+  /// OpenMP's binding would put its threads on the same cores as another rank's.
+  bool unbind = false;
 };
 
 struct Sites {

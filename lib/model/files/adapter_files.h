@@ -1,0 +1,60 @@
+#pragma once
+
+#include "model/architectures/config.h"
+#include "model/files/safetensors.h"
+#include "model/model.h"
+
+// Folders that `peft` saved.
+
+namespace stagecoach {
+
+/// A folder's adapter_config.json.
+class AdapterConfig {
+ public:
+  explicit AdapterConfig(const fs::path& folder);
+
+  const Config& config() const { return config_; }
+  size_t rank() const { return config_.size("r", 8); }
+  double alpha() const { return config_.number("lora_alpha", 8); }
+  /// As `--model` would name it. Empty if it is not given.
+  std::string base() const;
+  /// Throws an `InputError` if the weights are there only as a pickle.
+  fs::path weights_path() const;
+
+  /// Throws an `InputError` that names any setting that changes LoRA's mathematics, or needs an altered base.
+  void require_plain() const;
+  /// Throws an `InputError` if `peft` would leave this tensor's module unadapted.
+  void require_targeted(const std::string& tensor) const;
+  /// Names the settings that are on, and unknown.
+  std::optional<std::string> warning() const;
+
+ private:
+  fs::path folder_;
+  Config config_;
+};
+
+/// An adapter that is added to a model's weights as they are read.
+class MergedAdapter {
+ public:
+  /// Throws an `InputError` unless it is plain LoRA, and each of its tensors fits a weight of `model`.
+  MergedAdapter(const AdapterConfig& config, const Model& model);
+
+  /// To a parameter that is F32. The sums have the same bits on any CPU, since a resume compares them.
+  void add_to(Parameter& parameter, const Threads& threads) const;
+  std::uint64_t fingerprint() const;
+
+ private:
+  /// The stored names of a: [rank, inputs], and of b: [outputs, rank].
+  struct Pair {
+    std::string a;
+    std::string b;
+  };
+
+  SafetensorsFile file_;
+  float scale_;
+  bool transposed_;
+  /// By the name of the weight.
+  std::map<std::string, Pair> pairs_;
+};
+
+}  // namespace stagecoach
