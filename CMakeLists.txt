@@ -32,8 +32,8 @@ include(GNUInstallDirs)
 include(lib/dependencies.cmake)
 include(lib/layer.cmake)
 
-foreach(folder schedules lib/base lib/tensor lib/kernels lib/comm lib/model lib/data lib/memory lib/pipeline
-        lib/plan lib/train apps)
+foreach(folder schedules lib/base lib/tensor lib/kernels lib/comm lib/hub lib/model lib/text lib/data
+        lib/memory lib/pipeline lib/plan lib/report lib/train apps)
   add_subdirectory(${folder})
 endforeach()
 

@@ -1,7 +1,7 @@
 #include "cli/command.h"
 #include "cli/output.h"
-#include "model/hub/hub.h"
-#include "train/console.h"
+#include "hub/hub.h"
+#include "report/console.h"
 
 namespace stagecoach {
 

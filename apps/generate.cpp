@@ -5,9 +5,9 @@
 #include "base/machine.h"
 #include "cli/job_options.h"
 #include "cli/output.h"
+#include "report/console.h"
 #include "train/completion.h"
-#include "train/console.h"
-#include "train/setup/sites.h"
+#include "train/setup/hosts.h"
 
 namespace stagecoach {
 namespace {
@@ -56,9 +56,9 @@ void run(GenerateOptions& options) {
   if (!source.weights) console.warn(settings.model + " has no weights, so random ones write the text.");
   const auto chat = chatting ? std::optional(ChatTemplate::load(source.folder, settings.chat_template)) : std::nullopt;
   options.completion.threads = settings.threads.value_or(available_cores());
-  const Sites sites = share_hosts({Surroundings::here(settings)}, settings.precision);
-  if (sites.precision_warning) console.warn(*sites.precision_warning);
-  options.completion.precision = sites.precision;
+  const HostSurvey survey = share_hosts({RankEnvironment::here(settings)}, settings.precision);
+  if (survey.precision_warning) console.warn(*survey.precision_warning);
+  options.completion.precision = survey.precision;
   Completer completer(source, options.completion);
   if (chat) return converse(console, options, *chat, completer);
   finish_line(console,

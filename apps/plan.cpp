@@ -6,10 +6,10 @@
 #include "cli/launch_script.h"
 #include "cli/output.h"
 #include "plan/advice.h"
-#include "train/report/plan_text.h"
-#include "train/report/table.h"
+#include "report/plan_text.h"
+#include "report/table.h"
 #include "train/setup/forecast.h"
-#include "train/setup/sites.h"
+#include "train/setup/hosts.h"
 
 namespace stagecoach {
 namespace {

@@ -5,7 +5,7 @@
 #include "cli/output.h"
 #include "data/preview.h"
 #include "data/token_stream.h"
-#include "train/report/start_text.h"
+#include "train/reporting/start_text.h"
 
 namespace stagecoach {
 namespace {

@@ -20,7 +20,7 @@ add_dependencies(test_support odd_cluster)
 target_compile_definitions(test_support PUBLIC STAGECOACH_ODD_CLUSTER="$<TARGET_FILE:odd_cluster>")
 
 # One executable for each folder, named after the layer that it tests.
-foreach(layer schedules base tensor kernels model data memory pipeline plan train)
+foreach(layer schedules base tensor kernels model data memory pipeline plan report train)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${layer}/*.cpp)
   add_executable(${layer}_tests ${sources})
   target_link_libraries(${layer}_tests PRIVATE test_support stagecoach_${layer})
@@ -29,6 +29,7 @@ endforeach()
 
 include(library/test.cmake)
 
+add_subdirectory(comm)
 add_subdirectory(hub)
 add_subdirectory(e2e)
 add_subdirectory(bench)

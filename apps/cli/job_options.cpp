@@ -3,9 +3,9 @@
 #include <algorithm>
 
 #include "base/strings.h"
-#include "data/chat_template.h"
 #include "model/architectures/presets.h"
 #include "schedules/generators.h"
+#include "text/chat_template.h"
 
 namespace stagecoach {
 namespace {

@@ -108,6 +108,13 @@ Tensor Mailbox::take(Address address) {
   return close(incoming_, parcel);
 }
 
+std::optional<Address> Mailbox::arrived() {
+  for (Parcel& parcel : incoming_) {
+    if (world_.finished(parcel.header_request) && world_.finished(parcel.body_request)) return parcel.address;
+  }
+  return std::nullopt;
+}
+
 void Mailbox::tidy() {
   for (auto next = outgoing_.begin(); next != outgoing_.end();) {
     const auto parcel = next++;

@@ -34,6 +34,9 @@ class Mailbox {
   /// Waits for a tensor that was expected, or that this rank sent to itself.
   Tensor take(Address address);
 
+  /// Of an expected tensor that is all here, if there is one: `take` would not wait for it.
+  std::optional<Address> arrived();
+
   /// Frees the tensors that have gone.
   void tidy();
   /// Waits until no more than `count` are still on their way out.

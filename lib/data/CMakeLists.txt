@@ -1,1 +1,1 @@
-stagecoach_layer(data PUBLIC stagecoach_base PRIVATE stagecoach_dependency::pcre2-8 stagecoach_dependency::utf8proc)
+stagecoach_layer(data PUBLIC stagecoach_text)

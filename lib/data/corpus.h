@@ -4,11 +4,11 @@
 #include <span>
 #include <vector>
 
-#include "data/chat_template.h"
 #include "data/dataset.h"
 #include "data/records.h"
 #include "data/token_file.h"
-#include "data/tokenizer.h"
+#include "text/chat_template.h"
+#include "text/tokenizer.h"
 
 namespace stagecoach {
 

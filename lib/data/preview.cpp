@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "base/units.h"
-#include "data/unicode.h"
+#include "text/unicode.h"
 
 namespace stagecoach {
 namespace {

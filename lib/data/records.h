@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "base/text_reader.h"
-#include "data/chat_template.h"
+#include "text/chat_template.h"
 
 // JSON Lines files.
 

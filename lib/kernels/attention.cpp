@@ -102,11 +102,11 @@ struct Backward {
 }  // namespace
 
 void attention_forward(const Workspace& workspace, const AttentionShape& shape, Sequences sequences, Dropout dropout,
-                       ConstMatrix qkv, Matrix attended, Matrix log_sums, ConstMatrix history) {
+                       ConstMatrix qkv, Matrix attended, Matrix log_sums, std::span<const ConstMatrix> histories) {
   // For so few queries, packing the history would cost more than it saves.
   constexpr size_t kFewQueries = 4;
-  const auto attend = !history.empty() && qkv.rows <= kFewQueries ? head_forward_in_place : head_forward;
-  const size_t longest = std::max(sequences.longest(), history.rows);
+  size_t longest = sequences.longest();
+  for (const ConstMatrix& history : histories) longest = std::max(longest, history.rows);
   Tensor scratch = workspace.floats(workspace.threads.count(), head_forward_floats(longest, shape.head_dim));
   const size_t heads = sequences.count() * shape.heads;
   const size_t chunks = ceil_div(sequences.longest(), kAttentionChunk);
@@ -115,6 +115,8 @@ void attention_forward(const Workspace& workspace, const AttentionShape& shape, 
     // The last chunks see the most keys, so they start first.
     const size_t chunk = chunks - 1 - task / heads;
     if (chunk * kAttentionChunk >= place.rows.size()) return;
+    const ConstMatrix history = histories.empty() ? ConstMatrix{} : histories[place.sequence - sequences.first];
+    const auto attend = !history.empty() && place.rows.size() <= kFewQueries ? head_forward_in_place : head_forward;
     attend(place.inputs(qkv, history, dropout), chunk_of(chunk, place.rows.size()), place.in(attended, place.head),
            log_sums.row(place.head) + place.rows.begin, scratch.matrix().row(thread));
   });

@@ -28,10 +28,10 @@ struct AttentionShape {
   size_t qkv_width() const { return query_width() + 2 * kv_width(); }
 };
 
-/// `history`, if given, is the keys and values, [positions, 2 kv_heads * head_dim], of the only sequence
-/// from its very start. The queries are then its last rows.
+/// `histories`, if given, has for each sequence the keys and values that it may see, [positions, 2 kv_heads *
+/// head_dim]. Its queries are then those of the last rows.
 void attention_forward(const Workspace& workspace, const AttentionShape& shape, Sequences sequences, Dropout dropout,
-                       ConstMatrix qkv, Matrix attended, Matrix log_sums, ConstMatrix history = {});
+                       ConstMatrix qkv, Matrix attended, Matrix log_sums, std::span<const ConstMatrix> histories = {});
 
 /// Replaces `qkv` by its gradient.
 void attention_backward(const Workspace& workspace, const AttentionShape& shape, Sequences sequences, Dropout dropout,

@@ -17,7 +17,7 @@ float cross_entropy_row(float* logits, size_t count, Token label, float scale) {
   const Vec factor = splat(scale / sum);
   for_vectors(count, [&](auto v) HWY_ATTR { v.store(hn::Mul(v.load(logits), factor), logits); });
   logits[label] -= scale;
-  return std::log(sum) + (maximum - chosen);
+  return (chosen - maximum) - std::log(sum);
 }
 
 }  // namespace stagecoach::HWY_NAMESPACE
@@ -28,11 +28,11 @@ namespace stagecoach {
 
 HWY_EXPORT(cross_entropy_row);
 
-void cross_entropy(const Threads& threads, Matrix logits, std::span<const Token> labels, float scale,
-                   std::span<float> losses) {
+void cross_entropy(const Threads& threads, Matrix logits, std::span<const Token> labels, std::span<const float> weights,
+                   std::span<float> log_probs) {
   threads.for_ranges(logits.rows, 1, [&](Range rows) {
     for (size_t row = rows.begin; row < rows.end; ++row) {
-      losses[row] = HWY_DYNAMIC_DISPATCH(cross_entropy_row)(logits.row(row), logits.cols, labels[row], scale);
+      log_probs[row] = HWY_DYNAMIC_DISPATCH(cross_entropy_row)(logits.row(row), logits.cols, labels[row], weights[row]);
     }
   });
 }

@@ -7,9 +7,9 @@
 
 namespace stagecoach {
 
-/// Writes each row's cross-entropy to `losses`, and replaces `logits`, [tokens, vocabulary], by the gradient
-/// of `scale` times their sum.
-void cross_entropy(const Threads& threads, Matrix logits, std::span<const Token> labels, float scale,
-                   std::span<float> losses);
+/// Writes the log-probability of each row's label, and replaces `logits`, [tokens, vocabulary], by the gradient of the
+/// rows' cross-entropies, each times its weight.
+void cross_entropy(const Threads& threads, Matrix logits, std::span<const Token> labels, std::span<const float> weights,
+                   std::span<float> log_probs);
 
 }  // namespace stagecoach

@@ -16,6 +16,10 @@ void add_row(const float* a, const float* b, float* y, size_t count) {
   for_vectors(count, [&](auto v) HWY_ATTR { v.store(hn::Add(a ? v.load(a) : splat(0), b ? v.load(b) : splat(0)), y); });
 }
 
+void multiply_row(const float* x, float factor, float* y, size_t count) {
+  for_vectors(count, [&](auto v) HWY_ATTR { v.store(hn::Mul(v.load(x), splat(factor)), y); });
+}
+
 template <typename Element>
 void add_rows_to_one(AnyMatrix x, float* sums) {
   for (size_t row = 0; row < x.rows; ++row) {
@@ -57,6 +61,7 @@ const float* row_or_null(ConstMatrix x, size_t row) { return x.empty() ? nullptr
 }  // namespace
 
 HWY_EXPORT(add_row);
+HWY_EXPORT(multiply_row);
 HWY_EXPORT(add_columns);
 HWY_EXPORT(add_combination);
 HWY_EXPORT(drop_row);
@@ -65,6 +70,14 @@ void add_bias(const Threads& threads, ConstMatrix x, std::span<const float> bias
   threads.for_ranges(y.rows, kRowGrain, [&](Range rows) {
     for (size_t row = rows.begin; row < rows.end; ++row) {
       HWY_DYNAMIC_DISPATCH(add_row)(row_or_null(x, row), bias.data(), y.row(row), y.cols);
+    }
+  });
+}
+
+void scale_to(const Threads& threads, ConstMatrix x, float factor, Matrix y) {
+  threads.for_ranges(y.rows, kRowGrain, [&](Range rows) {
+    for (size_t row = rows.begin; row < rows.end; ++row) {
+      HWY_DYNAMIC_DISPATCH(multiply_row)(x.row(row), factor, y.row(row), y.cols);
     }
   });
 }

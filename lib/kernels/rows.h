@@ -17,6 +17,9 @@ void add_bias(const Threads& threads, ConstMatrix x, std::span<const float> bias
 /// y = x
 inline void copy_to(const Threads& threads, ConstMatrix x, Matrix y) { add_bias(threads, x, {}, y); }
 
+/// y = factor * x. y may be x.
+void scale_to(const Threads& threads, ConstMatrix x, float factor, Matrix y);
+
 /// y += x
 void add_to(const Threads& threads, ConstMatrix x, Matrix y);
 

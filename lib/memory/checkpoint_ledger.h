@@ -12,7 +12,7 @@ struct CheckpointLedger {
     size_t full = 0;
 
     static Bytes of(const GradientCheckpoint& checkpoint) {
-      return {checkpoint.activations.memory_bytes(), checkpoint.activations.full_memory_bytes()};
+      return {static_cast<size_t>(checkpoint.memory_usage_mb * kMiB), checkpoint.activations.full_memory_bytes()};
     }
   };
 
@@ -22,6 +22,10 @@ struct CheckpointLedger {
   Bytes peak{};
   size_t recomputations = 0;
   double recompute_seconds = 0;
+  /// From each checkpoint's making to its recomputation, added up.
+  double held_seconds = 0;
+
+  double mean_held_seconds() const { return ratio(held_seconds, recomputations); }
 
   void hold(Bytes bytes) {
     held = {held.kept + bytes.kept, held.full + bytes.full};

@@ -7,13 +7,7 @@
 namespace stagecoach {
 
 Generator::Generator(const Model& model, Workspace workspace)
-    : model_(model),
-      step_{.workspace = workspace, .training = false, .token_rows = &token_rows_},
-      histories_(model.layers().size()) {
-  for (const auto& layer : model.layers()) {
-    histories_[layer->index()] = workspace.floats(model.options().positions, layer->history_width());
-  }
-}
+    : model_(model), step_{.workspace = workspace, .training = false, .token_rows = &token_rows_} {}
 
 Tensor Generator::feed(std::span<const Token> tokens) {
   if (tokens.empty() || position_ + tokens.size() > model_.options().positions) {
@@ -36,13 +30,12 @@ Tensor Generator::run_layers(std::span<const Token> tokens) {
     model_.head().table().gather(workspace, token_rows_.ids(), token_rows_.values.matrix());
   }
   const std::array<size_t, 2> offsets{0, tokens.size()};
-  const LayerContext context{&step_, {.offsets = offsets, .first_position = position_}};
+  const std::array caches{&cache_};
+  const LayerContext context{&step_, {.offsets = offsets, .first_position = position_}, {}, caches};
   Tensor hidden = token_tensor(tokens, workspace.pool);
-  for (const auto& layer : model_.layers({0, histories_.size() - 1})) {
+  for (const auto& layer : model_.layers().first(model_.layers().size() - 1)) {
     Tape tape;
-    std::swap(tape.history, histories_[layer->index()]);
     hidden = layer->forward(std::move(hidden), tape, context);
-    std::swap(tape.history, histories_[layer->index()]);
   }
   position_ += tokens.size();
   return hidden;

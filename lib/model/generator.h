@@ -4,7 +4,7 @@
 
 namespace stagecoach {
 
-/// Continues one sequence on a model whose layers are all here, keeping each attention's keys and values.
+/// Continues one sequence on a model whose layers are all here, which keep in a cache what they need of earlier tokens.
 class Generator {
  public:
   /// The sequence may grow to the model options' positions.
@@ -19,7 +19,7 @@ class Generator {
   const Model& model_;
   TokenRows token_rows_;
   StepContext step_;
-  std::vector<Tensor> histories_;
+  Slots cache_;
   size_t position_ = 0;
 };
 

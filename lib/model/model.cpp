@@ -3,10 +3,8 @@
 #include "base/error.h"
 #include "base/hash.h"
 #include "base/strings.h"
-#include "kernels/rope.h"
-#include "model/layers/attention.h"
 #include "model/layers/embedding.h"
-#include "model/layers/mlp.h"
+#include "model/layers/half_block.h"
 
 namespace stagecoach {
 namespace {
@@ -24,13 +22,12 @@ void require_known_targets(const ModelSpec& spec, const LoraSettings& lora) {
 
 }  // namespace
 
-Model::Model(ModelSpec spec, ModelOptions options) : spec_(std::move(spec)), options_(std::move(options)) {
+Model::Model(ModelSpec spec, ModelOptions options)
+    : spec_(std::move(spec)), options_(std::move(options)), rope_(options_.positions) {
   if (options_.lora) require_known_targets(spec_, *options_.lora);
-  if (!spec_.rope_frequencies.empty()) rope_ = rope_table(spec_.rope_frequencies, options_.positions);
   layers_.push_back(std::make_unique<Embedding>(spec_, options_));
-  for (size_t block = 0; block < spec_.blocks; ++block) {
-    layers_.push_back(std::make_unique<Attention>(spec_, options_, layers_.size(), rope_.matrix()));
-    layers_.push_back(std::make_unique<Mlp>(spec_, options_, layers_.size()));
+  while (is_in_block(layers_.size(), spec_.layers())) {
+    layers_.push_back(std::make_unique<HalfBlock>(spec_, options_, layers_.size(), rope_));
   }
   layers_.push_back(std::make_unique<Head>(spec_, options_));
 }

@@ -4,6 +4,7 @@
 #include <span>
 
 #include "model/layers/head.h"
+#include "model/rope_tables.h"
 
 namespace stagecoach {
 
@@ -35,7 +36,7 @@ class Model {
  private:
   ModelSpec spec_;
   ModelOptions options_;
-  Tensor rope_;
+  RopeTables rope_;
   std::vector<std::unique_ptr<Layer>> layers_;
 };
 

@@ -1,5 +1,9 @@
 #pragma once
 
+#include <algorithm>
+#include <functional>
+#include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -19,16 +23,50 @@ struct LinearSpec {
   bool bias = false;
 };
 
-/// Half a block: x + project(mix(expand(norm(x)))). Names are relative to the block.
+class Sublayer;
+struct SublayerPlace;
+
+/// Makes the middle of a branch. Sizes that only that kind of sublayer has go in the closure.
+using SublayerMaker = std::function<std::unique_ptr<Sublayer>(const SublayerPlace&)>;
+
+/// What a branch adds to the residual stream x: scale * norm_after(sublayer(norm(x))). Most sublayers are
+/// project(mix(expand(.))). Names are relative to the block, and a norm without one is left out.
 struct BranchSpec {
   std::string norm;
   LinearSpec expand;
   LinearSpec project;
+  std::string norm_after{};
+  float scale = 1;
+  /// Without it, a block's first branch is attention, and its second an MLP.
+  SublayerMaker sublayer{};
 };
 
-/// A decoder-only transformer, and the names that `transformers` gives its tensors. An architecture
-/// is a function from a config to this.
-struct ModelSpec {
+/// A branch that mixes tokens, then one that works on each alone.
+struct BlockSpec {
+  BranchSpec attention;
+  AttentionShape attention_shape;
+  std::optional<size_t> sliding_window;
+  /// Block b's scores are also divided by b + 1.
+  bool scale_by_depth = false;
+  /// Empty without RoPE.
+  std::vector<float> rope_frequencies;
+  /// Norms on each head's queries and keys. Empty for none.
+  std::string query_norm;
+  std::string key_norm;
+
+  /// Gated if `expand` is twice as wide as `mlp_width`: the gate, then the values.
+  BranchSpec mlp;
+  /// 0 for the outputs of `mlp.expand`'s first module.
+  size_t mlp_width = 0;
+  Activation activation = Activation::kGeluTanh;
+
+  /// Both branches read the block's input.
+  bool parallel = false;
+};
+
+/// A decoder-only transformer, and the names that `transformers` gives its tensors. An architecture is a function
+/// from a config to this. What it has of a `BlockSpec` describes every block that `vary` was not called for.
+struct ModelSpec : BlockSpec {
   std::string architecture;
   /// The class that `transformers` loads it as.
   std::string class_name;
@@ -36,7 +74,6 @@ struct ModelSpec {
   size_t width = 0;
   size_t blocks = 0;
   size_t positions = 0;
-  std::optional<size_t> sliding_window;
 
   /// What the names of all tensors but the head's start with. Some files leave it out.
   std::string body_prefix;
@@ -50,19 +87,6 @@ struct ModelSpec {
   bool tied = false;
   /// Looking this token up gives its row no gradient.
   std::optional<Token> padding_token;
-
-  BranchSpec attention;
-  AttentionShape attention_shape;
-  /// Block b's scores are also divided by b + 1.
-  bool scale_by_depth = false;
-  std::vector<float> rope_frequencies;
-  /// Norms on each head's queries and keys. Empty for none.
-  std::string query_norm;
-  std::string key_norm;
-
-  /// Gated if `expand` has two modules: the gate, then the values.
-  BranchSpec mlp;
-  Activation activation = Activation::kGeluTanh;
 
   /// LayerNorm, or else RMSNorm.
   bool layer_norm = false;
@@ -78,14 +102,27 @@ struct ModelSpec {
   /// What the config says that its weights are stored as.
   Dtype stored_dtype = Dtype::kF32;
 
-  /// The embedding, each block's attention and MLP, and the head.
+  /// By index.
+  std::map<size_t, BlockSpec> varied_blocks;
+
+  const BlockSpec& block(size_t index) const { return varied_blocks.contains(index) ? varied_blocks.at(index) : *this; }
+  /// That block's own description, which starts as a copy of the usual one.
+  BlockSpec& vary(size_t index) { return varied_blocks.try_emplace(index, block(index)).first->second; }
+
+  /// The embedding, each block's two halves, and the head.
   size_t layers() const { return 2 * blocks + 2; }
 
-  /// The names of one block's linear modules.
+  /// The names of the linear modules that any block has.
   std::vector<std::string> linear_modules() const {
     std::vector<std::string> names;
-    for (const LinearSpec* linear : {&attention.expand, &attention.project, &mlp.expand, &mlp.project}) {
-      for (const LinearSpec::Module& module : linear->modules) names.push_back(module.name);
+    for (size_t index = 0; index < blocks; ++index) {
+      const BlockSpec& one = block(index);
+      for (const LinearSpec* linear :
+           {&one.attention.expand, &one.attention.project, &one.mlp.expand, &one.mlp.project}) {
+        for (const LinearSpec::Module& module : linear->modules) {
+          if (std::ranges::count(names, module.name) == 0) names.push_back(module.name);
+        }
+      }
     }
     return names;
   }

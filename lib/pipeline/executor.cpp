@@ -34,9 +34,8 @@ Executor::Executor(World& world, const Model& model, Layout layout, Workspace wo
   for (size_t index = 0; index < layout_.stages.size(); ++index) {
     if (rank_of(index) != world.rank()) continue;
     PipelineStage stage(model.layers(layout_.stages[index]), step_, layout_.recomputed);
-    std::vector<CheckpointLedger> ledgers;
-    for (const auto& [layers, checkpointed] : stage.segments()) ledgers.push_back({layers, checkpointed});
-    stages_.push_back({index, std::move(stage), MicrobatchManager(0, false), std::move(ledgers)});
+    Checkpointer checkpointer = stage.make_checkpointer();
+    stages_.push_back({index, std::move(stage), MicrobatchManager(0, false), std::move(checkpointer)});
   }
 }
 
@@ -74,11 +73,9 @@ void Executor::prepare(const Schedule& schedule, const Pass& pass) {
   }
   step_.training = pass.training;
   step_.dropout = pass.dropout;
-  step_.targets = pass.batch.targets();
-  for (LocalStage& local : stages_) {
-    if (local.manager.size() >= count) continue;
-    local.manager = MicrobatchManager(count, std::ranges::any_of(local.ledgers, &CheckpointLedger::checkpointed));
-  }
+  step_.objective = pass.objective;
+  step_.targets = pass.objective->terms(pass.batch.sequences(), pass.batch.targets());
+  for (LocalStage& local : stages_) local.manager.grow(count);
 }
 
 void Executor::walk(std::span<const Action> actions, const Pass& pass) {
@@ -95,30 +92,27 @@ void Executor::walk(std::span<const Action> actions, const Pass& pass) {
   };
 
   look_ahead();
+  // The first stage's inputs are the batch's tokens, which are all here.
+  for (size_t id = 0; id < pass.microbatches.size() && stages_.front().index == 0; ++id) {
+    stages_.front().manager.enqueue_forward(id);
+  }
   for (const Action& action : actions) {
     if (skipped(action)) continue;
-    LocalStage& local = *std::ranges::find(stages_, action.stage, &LocalStage::index);
-    if (action.kind == ActionKind::kForward) local.manager.enqueue_forward(action.microbatch);
-    if (action.kind == ActionKind::kBackward || action.kind == ActionKind::kInput) {
-      local.manager.enqueue_backward(action.microbatch);
-    }
-
-    std::optional<Tensor> received;
-    if (const std::optional<Need> need = need_of(action)) {
-      received = mailbox_.take(need->address);
-      if (need->from != world_.rank()) --expected;
-      look_ahead();
-    }
+    LocalStage& local = local_stage(action.stage);
+    dequeue(local, action);
+    if (const std::optional<Need> need = need_of(action); need && need->from != world_.rank()) --expected;
+    look_ahead();
     mailbox_.tidy();
 
     const double start = steady_seconds();
+    Microbatch& microbatch = local.manager.get(action.microbatch);
     if (action.kind == ActionKind::kForward) {
-      forward(local, std::move(received), pass);
+      forward(local, microbatch, pass);
     } else if (action.kind == ActionKind::kWeight) {
-      local.stage.backward_weight(local.manager.get(action.microbatch));
+      local.stage.backward_weight(microbatch);
     } else {
       backward(
-          local, std::move(received),
+          local, microbatch,
           action.kind == ActionKind::kInput ? PipelineStage::Backward::kInputOnly : PipelineStage::Backward::kWhole);
     }
     spans_.push_back({action, start, steady_seconds()});
@@ -138,46 +132,70 @@ std::optional<Executor::Need> Executor::need_of(const Action& action) const {
   return Need{{Cargo::kGradients, action.stage, action.microbatch}, rank_of(action.stage + 1)};
 }
 
-void Executor::forward(LocalStage& local, std::optional<Tensor> input, const Pass& pass) {
-  const size_t id = local.manager.dequeue_forward().value();
-  Microbatch& microbatch = local.manager.get(id);
+void Executor::admit(Address address) {
+  MicrobatchManager& manager = local_stage(address.stage).manager;
+  Microbatch& microbatch = manager.get(address.microbatch);
+  if (address.cargo == Cargo::kActivations) {
+    microbatch.input = mailbox_.take(address);
+    manager.enqueue_forward(microbatch.id);
+  } else {
+    microbatch.grad_output = mailbox_.take(address);
+    manager.enqueue_backward(microbatch.id);
+  }
+}
+
+void Executor::dequeue(LocalStage& local, const Action& action) {
+  while (const std::optional<Address> address = mailbox_.arrived()) admit(*address);
+  if (action.kind == ActionKind::kWeight) return;
+  const size_t id = action.microbatch;
+  while (
+      !(action.kind == ActionKind::kForward ? local.manager.dequeue_forward(id) : local.manager.dequeue_backward(id))) {
+    const std::optional<Need> need = need_of(action);
+    if (!need) throw Error("stage {} has no microbatch {} for {}", action.stage, id, to_string(action));
+    admit(need->address);
+  }
+}
+
+void Executor::forward(LocalStage& local, Microbatch& microbatch, const Pass& pass) {
+  const size_t id = microbatch.id;
   BufferPool* pool = step_.workspace.pool;
   microbatch.sequences = sequences_of(pass, id);
-  microbatch.input = input ? std::move(input) : token_tensor(part_of(pass.batch.tokens, microbatch.sequences), pool);
+  if (local.index == 0) microbatch.input = token_tensor(part_of(pass.batch.tokens, microbatch.sequences), pool);
   if (is_last(local.index)) microbatch.labels = token_tensor(part_of(pass.batch.labels, microbatch.sequences), pool);
   if (pass.training) peak_in_flight_ = std::max(peak_in_flight_, ++in_flight_);
 
-  local.stage.forward(microbatch, [&] {
-    local.manager.maybe_clear_activation(id);
-    local.ledgers[microbatch.depth - 1].hold(microbatch.saved[microbatch.depth - 1].bytes());
-  });
+  local.stage.forward(microbatch, local.checkpointer);
+  // The last stage's backward starts from the loss, so it waits for no gradient.
+  if (pass.training && is_last(local.index)) local.manager.enqueue_backward(id);
   if (auto output = std::exchange(microbatch.output, std::nullopt)) {
     mailbox_.send({Cargo::kActivations, local.index + 1, id}, std::move(*output), rank_of(local.index + 1));
   }
 }
 
-void Executor::backward(LocalStage& local, std::optional<Tensor> grad_output, PipelineStage::Backward extent) {
-  const size_t id = local.manager.dequeue_backward().value();
-  Microbatch& microbatch = local.manager.get(id);
-  microbatch.grad_output = std::move(grad_output);
-  local.stage.backward(microbatch, extent, [&] {
-    CheckpointLedger& ledger = local.ledgers[microbatch.depth - 1];
-    ledger.release(microbatch.saved[microbatch.depth - 1].bytes());
-    if (!ledger.checkpointed) return;
-    const Stopwatch watch;
-    local.manager.maybe_recompute_activation(id, local.stage);
-    ledger.recompute_seconds += watch.seconds();
-    ++ledger.recomputations;
-  });
+void Executor::backward(LocalStage& local, Microbatch& microbatch, PipelineStage::Backward extent) {
+  local.stage.backward(microbatch, extent, local.checkpointer);
   if (auto grad_input = std::exchange(microbatch.grad_input, std::nullopt)) {
-    mailbox_.send({Cargo::kGradients, local.index - 1, id}, std::move(*grad_input), rank_of(local.index - 1));
+    mailbox_.send({Cargo::kGradients, local.index - 1, microbatch.id}, std::move(*grad_input),
+                  rank_of(local.index - 1));
   }
+}
+
+QueueFigures Executor::forward_queues() const {
+  QueueFigures all;
+  for (const LocalStage& local : stages_) all.add(local.manager.forward_figures());
+  return all;
+}
+
+QueueFigures Executor::backward_queues() const {
+  QueueFigures all;
+  for (const LocalStage& local : stages_) all.add(local.manager.backward_figures());
+  return all;
 }
 
 std::vector<CheckpointLedger> Executor::ledgers() const {
   std::vector<CheckpointLedger> all;
   for (const LocalStage& local : stages_) {
-    std::ranges::copy_if(local.ledgers, std::back_inserter(all), [&](const CheckpointLedger& ledger) {
+    std::ranges::copy_if(local.checkpointer.ledgers(), std::back_inserter(all), [&](const CheckpointLedger& ledger) {
       return is_in_block(ledger.layers.begin, model_.layers().size());
     });
   }

@@ -18,9 +18,11 @@ struct Pass {
   Dropout dropout{};
   /// Whether there may be more microbatches than the schedule has. It is then run for each round of them in turn.
   bool in_rounds = false;
+  const Objective* objective = &next_token_objective();
 };
 
-/// Walks this rank's list of actions. It knows no schedule by name.
+/// Walks this rank's list of actions. What arrives joins a stage's queues, and each action takes its microbatch from
+/// there. It knows no schedule by name.
 class Executor {
  public:
   /// How many tensors from other ranks are received ahead of the action that is running.
@@ -42,13 +44,16 @@ class Executor {
   double peak_in_flight() const { return ratio(peak_in_flight_, stages_.size()); }
   /// For each attention and MLP segment of this rank.
   std::vector<CheckpointLedger> ledgers() const;
+  /// Over its stages' queues, in all passes so far.
+  QueueFigures forward_queues() const;
+  QueueFigures backward_queues() const;
 
  private:
   struct LocalStage {
     size_t index;
     PipelineStage stage;
     MicrobatchManager manager;
-    std::vector<CheckpointLedger> ledgers;
+    Checkpointer checkpointer;
   };
   /// A tensor that an action needs, and the rank that makes it.
   struct Need {
@@ -59,8 +64,14 @@ class Executor {
   void prepare(const Schedule& schedule, const Pass& pass);
   void walk(std::span<const Action> actions, const Pass& pass);
   std::optional<Need> need_of(const Action& action) const;
-  void forward(LocalStage& local, std::optional<Tensor> input, const Pass& pass);
-  void backward(LocalStage& local, std::optional<Tensor> grad_output, PipelineStage::Backward extent);
+  /// Puts a tensor in its microbatch, and that in its stage's queue.
+  void admit(Address address);
+  /// Takes the action's microbatch from its queue, waiting for it to arrive if need be.
+  void dequeue(LocalStage& local, const Action& action);
+  void forward(LocalStage& local, Microbatch& microbatch, const Pass& pass);
+  void backward(LocalStage& local, Microbatch& microbatch, PipelineStage::Backward extent);
+
+  LocalStage& local_stage(size_t stage) { return *std::ranges::find(stages_, stage, &LocalStage::index); }
   size_t rank_of(size_t stage) const { return first_rank_ + layout_.placement[stage]; }
   bool is_last(size_t stage) const { return stage + 1 == layout_.stages.size(); }
 

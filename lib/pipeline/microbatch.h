@@ -1,26 +1,11 @@
 #pragma once
 
-#include <array>
 #include <optional>
 #include <vector>
 
-#include "memory/checkpoint_ledger.h"
+#include "memory/saved_segment.h"
 
 namespace stagecoach {
-
-/// What one segment of a stage holds for a microbatch: its layers' tapes, or a checkpoint in their place.
-struct SavedSegment {
-  CheckpointSegment segment;
-  bool may_clear = false;
-  std::array<Tape, 2> tapes;
-  std::optional<GradientCheckpoint> checkpoint;
-
-  CheckpointLedger::Bytes bytes() const {
-    if (checkpoint) return CheckpointLedger::Bytes::of(*checkpoint);
-    const size_t kept = tapes[0].memory_bytes() + tapes[1].memory_bytes();
-    return {kept, kept};
-  }
-};
 
 /// One microbatch at one stage. A copy has its own tensors.
 struct Microbatch {

@@ -4,8 +4,13 @@ namespace stagecoach {
 
 MicrobatchManager::MicrobatchManager(size_t num_microbatches, bool checkpoint_activations)
     : checkpoint_activations_(checkpoint_activations) {
+  grow(num_microbatches);
+}
+
+void MicrobatchManager::grow(size_t num_microbatches) {
   microbatches_.reserve(num_microbatches);
-  for (size_t id = 0; id < num_microbatches; ++id) microbatches_.emplace_back(id);
+  while (size() < num_microbatches) microbatches_.emplace_back(size());
+  for (MicrobatchQueue* queue : {&forward_queue_, &backward_queue_}) queue->reserve(num_microbatches);
 }
 
 size_t MicrobatchManager::checked(size_t id) const {
@@ -13,20 +18,11 @@ size_t MicrobatchManager::checked(size_t id) const {
   return id;
 }
 
-std::optional<size_t> MicrobatchManager::dequeue(std::vector<size_t>& queue) {
-  if (queue.empty()) return std::nullopt;
-  const size_t id = queue.front();
-  queue.erase(queue.begin());
-  return id;
-}
-
 void MicrobatchManager::maybe_clear_activation(size_t id) {
   Microbatch& microbatch = get(id);
   if (!checkpoint_activations_) return;
   for (SavedSegment& saved : std::span(microbatch.saved).first(microbatch.depth)) {
-    if (!saved.may_clear || saved.checkpoint) continue;
-    saved.checkpoint.emplace(saved.segment, std::move(saved.tapes[0].input));
-    saved.tapes = {};
+    if (saved.may_clear) saved.clear();
   }
 }
 

@@ -39,59 +39,106 @@ LayerContext PipelineStage::context_of(const Microbatch& microbatch) const {
   return {step_, microbatch.sequences, microbatch.labels ? microbatch.labels->tokens() : std::span<const Token>()};
 }
 
-void PipelineStage::forward(Microbatch& microbatch, Hook after_segment) const {
-  Tensor values = take(microbatch.input);
-  require_shape(values, "input", microbatch, layers_.front()->input_width());
-  if (is_head(*layers_.back())) require_shape(microbatch.labels.value_or(Tensor()), "labels", microbatch, 1);
-  const LayerContext context = context_of(microbatch);
-  microbatch.saved.resize(segments_.size());
-  microbatch.depth = 0;
+Checkpointer PipelineStage::make_checkpointer() const {
+  std::vector<CheckpointLedger> ledgers;
+  ledgers.reserve(segments_.size());
+  for (const auto& [layers, checkpointed] : segments_) ledgers.push_back({layers, checkpointed});
+  return Checkpointer(std::move(ledgers));
+}
+
+void PipelineStage::forward(Microbatch& microbatch, Checkpointer& checkpointer) const {
+  Tensor values = take_input(microbatch);
   for (size_t index = 0; index < segments_.size(); ++index) {
-    const auto [range, checkpointed] = segments_[index];
-    SavedSegment& saved = microbatch.saved[index];
-    saved = {{layers_.subspan(range.begin - layers_.front()->index(), range.size()), {step_, context.sequences}},
-             checkpointed,
-             {},
-             {}};
-    for (size_t layer = 0; layer < range.size(); ++layer) {
-      values = saved.segment.layers[layer]->forward(std::move(values), saved.tapes[layer], context);
-    }
-    microbatch.loss = saved.tapes[0].loss;
-    if (step_->training) {
-      ++microbatch.depth;
-      after_segment();
-    } else {
-      saved.tapes = {};
-    }
+    values = forward_segment(microbatch, index, std::move(values));
+    if (step_->training) checkpointer.after_forward(index, microbatch.saved[index]);
   }
   microbatch.output = unless_empty(std::move(values));
-  if (!step_->training) microbatch.labels.reset();
+}
+
+void PipelineStage::backward(Microbatch& microbatch, Backward extent, Checkpointer& checkpointer) const {
+  Tensor grad = take_gradient(microbatch);
+  for (size_t index = segments_.size(); index-- > 0;) {
+    const bool with_weights = extent == Backward::kWhole || microbatch.saved[index].checkpoint;
+    checkpointer.before_backward(index, microbatch.saved[index]);
+    grad = backward_segment(microbatch, std::move(grad), with_weights);
+  }
+  microbatch.grad_input = unless_empty(std::move(grad));
+}
+
+void PipelineStage::forward(Microbatch& microbatch, Hook after_segment) const {
+  Tensor values = take_input(microbatch);
+  for (size_t index = 0; index < segments_.size(); ++index) {
+    values = forward_segment(microbatch, index, std::move(values));
+    microbatch.saved[index].may_clear = segments_[index].checkpointed;
+    if (step_->training) after_segment();
+  }
+  microbatch.output = unless_empty(std::move(values));
 }
 
 void PipelineStage::backward(Microbatch& microbatch, Backward extent, Hook before_segment) const {
+  Tensor grad = take_gradient(microbatch);
+  while (microbatch.depth > 0) {
+    const bool with_weights = extent == Backward::kWhole || microbatch.saved[microbatch.depth - 1].checkpoint;
+    before_segment();
+    grad = backward_segment(microbatch, std::move(grad), with_weights);
+  }
+  microbatch.grad_input = unless_empty(std::move(grad));
+}
+
+Tensor PipelineStage::take_input(Microbatch& microbatch) const {
+  Tensor values = take(microbatch.input);
+  require_shape(values, "input", microbatch, layers_.front()->input_width());
+  if (is_head(*layers_.back())) require_shape(microbatch.labels.value_or(Tensor()), "labels", microbatch, 1);
+  microbatch.saved.resize(segments_.size());
+  microbatch.depth = 0;
+  return values;
+}
+
+Tensor PipelineStage::take_gradient(Microbatch& microbatch) const {
   if (microbatch.depth != segments_.size()) {
     throw Error("microbatch {} has had no forward on this stage", microbatch.id);
   }
   Tensor grad = take(microbatch.grad_output);
   if (!is_head(*layers_.back())) require_shape(grad, "grad_output", microbatch, layers_.back()->spec().width);
+  return grad;
+}
+
+Tensor PipelineStage::forward_segment(Microbatch& microbatch, size_t index, Tensor values) const {
+  const Range range = segments_[index].layers;
   const LayerContext context = context_of(microbatch);
-  for (; microbatch.depth > 0; --microbatch.depth) {
-    SavedSegment& saved = microbatch.saved[microbatch.depth - 1];
-    const bool weights_now = extent == Backward::kWhole || saved.checkpoint;
-    before_segment();
-    if (saved.checkpoint) {
-      throw CheckpointError("layer {} of microbatch {} was cleared and not recomputed", saved.checkpoint->layer_index,
-                            microbatch.id);
-    }
-    for (size_t index = saved.segment.layers.size(); index-- > 0;) {
-      Layer& layer = *saved.segment.layers[index];
-      grad = layer.backward_input(std::move(grad), saved.tapes[index], context);
-      if (is_head(layer)) microbatch.loss = saved.tapes[index].loss;
-      if (weights_now) layer.backward_weight(saved.tapes[index], context);
-    }
+  SavedSegment& saved = microbatch.saved[index];
+  saved.segment = {layers_.subspan(range.begin - layers_.front()->index(), range.size()), {step_, context.sequences}};
+  saved.checkpoint.reset();
+  for (size_t layer = 0; layer < range.size(); ++layer) {
+    Tape& tape = saved.tapes[layer];
+    tape.clear();
+    values = saved.segment.layers[layer]->forward(std::move(values), tape, context);
+    microbatch.loss = std::exchange(tape.loss, 0);
+    if (!step_->training) tape.clear();
   }
-  microbatch.grad_input = unless_empty(std::move(grad));
-  microbatch.labels.reset();
+  if (step_->training) {
+    ++microbatch.depth;
+  } else if (index + 1 == segments_.size()) {
+    microbatch.labels.reset();
+  }
+  return values;
+}
+
+Tensor PipelineStage::backward_segment(Microbatch& microbatch, Tensor grad, bool with_weights) const {
+  SavedSegment& saved = microbatch.saved[microbatch.depth - 1];
+  if (saved.checkpoint) {
+    throw CheckpointError("layer {} of microbatch {} was cleared and not recomputed", saved.checkpoint->layer_index,
+                          microbatch.id);
+  }
+  const LayerContext context = context_of(microbatch);
+  for (size_t index = saved.segment.layers.size(); index-- > 0;) {
+    Layer& layer = *saved.segment.layers[index];
+    grad = layer.backward_input(std::move(grad), saved.tapes[index], context);
+    microbatch.loss += std::exchange(saved.tapes[index].loss, 0);
+    if (with_weights) layer.backward_weight(saved.tapes[index], context);
+  }
+  if (--microbatch.depth == 0) microbatch.labels.reset();
+  return grad;
 }
 
 void PipelineStage::backward_weight(Microbatch& microbatch) const {
@@ -108,8 +155,7 @@ void PipelineStage::recompute(SavedSegment& saved) const {
   if (layer < layers_.front()->index() || layer > layers_.back()->index()) {
     throw CheckpointError("layer {} is not on the stage that was asked to recompute it", layer);
   }
-  std::move(saved.checkpoint->activations).recompute_into(saved.tapes);
-  saved.checkpoint.reset();
+  saved.recompute();
 }
 
 }  // namespace stagecoach

@@ -16,9 +16,9 @@ std::optional<size_t> fewest_ranks(const Model& model, PlanRequest request) {
   choices.partition.clear();
   const RankLimits limits = std::ranges::min(request.ranks, {}, &RankLimits::budget_bytes);
   // What fits after a rough search fits after a full one, which only goes on from there.
-  const auto fits = [&](size_t ranks, Care care = Care::kRough) {
+  const auto fits = [&](size_t ranks, SearchEffort effort = SearchEffort::kRough) {
     request.ranks.assign(ranks, limits);
-    return make_plan(model, request, care).fits();
+    return make_plan(model, request, effort).fits();
   };
   // No count can do with less than the weights and their state, or hold half a layer.
   const LayerNeeds needs(model, request);
@@ -42,7 +42,7 @@ std::optional<size_t> fewest_ranks(const Model& model, PlanRequest request) {
     const size_t middle = (too_few + enough) / 2;
     (fits(middle) ? enough : too_few) = middle;
   }
-  return enough > 1 && fits(enough - 1, Care::kFull) ? enough - 1 : enough;
+  return enough > 1 && fits(enough - 1, SearchEffort::kFull) ? enough - 1 : enough;
 }
 
 std::string explain_misfit(const Model& model, const PlanRequest& request, const Plan& plan) {

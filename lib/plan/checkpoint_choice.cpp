@@ -13,8 +13,8 @@ std::vector<size_t> by_bargain(const Estimator& estimator, const Layout& layout,
   for (size_t stage = 0; stage < layout.stages.size(); ++stage) {
     if (layout.placement[stage] != rank) continue;
     for (size_t layer = layout.stages[stage].begin; layer < layout.stages[stage].end; ++layer) {
-      if (!is_in_block(layer, needs.costs.size())) continue;
       const LayerCost& cost = needs.costs[layer];
+      if (!is_in_block(layer, needs.costs.size()) || cost.kept_bytes <= needs.stream_bytes) continue;
       const size_t freed = estimator.memory_model().in_flight(stage) * (cost.kept_bytes - needs.stream_bytes);
       prices.emplace_back(ratio(cost.recompute, freed), layer);
     }

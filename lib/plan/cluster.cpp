@@ -70,7 +70,7 @@ std::optional<Deployment> recommend(const Model& model, const Cluster& cluster, 
   for (Deployment& candidate : sketches) {
     if (best && (planned >= kMostPlans || candidate.plan.operations > best->plan.operations)) break;
     try {
-      candidate.plan = make_plan(model, candidate.request, Care::kRough);
+      candidate.plan = make_plan(model, candidate.request, SearchEffort::kRough);
     } catch (const std::exception& error) {
       // A schedule or partition that the user fixed needs another number of ranks.
       if (is_bad_input(error)) continue;

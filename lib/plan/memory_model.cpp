@@ -15,6 +15,17 @@ constexpr size_t kProgramBytes = 16 * kMiB;
 constexpr size_t kMpiBytes = 10 * kMiB;
 /// Gaps between the pool's buffers, as a share of those in use.
 constexpr size_t kGapDivisor = 50;
+/// The pool of the weights and that of the activations each end in a huge page.
+constexpr size_t kPoolEndBytes = 2 * BufferPool::kHugePage;
+/// An MLP's usual width over the model's.
+constexpr size_t kMlpWidening = 4;
+/// As read, as dealt to microbatches, and for validation.
+constexpr size_t kBatchCopies = 3;
+/// A `SavedSegment` and the slots of its tapes, without their tensors.
+constexpr size_t kSegmentRecordBytes = sizeof(SavedSegment) + kKiB;
+/// A piece as it is stored, as floats, and as it is written.
+constexpr size_t kExportBytes = 3 * WeightStream::kPieceBytes;
+constexpr size_t kAdamMoments = 2;
 
 }  // namespace
 
@@ -39,7 +50,7 @@ RankMemory with_packed_weights(RankMemory memory, const Model& model, const std:
   for (const size_t layer : layers) {
     for (const Parameter& parameter : model.layers()[layer]->parameters()) {
       memory.packed += parameter.packed_bytes();
-      memory.activations = std::max(memory.activations, parameter.packing_scratch_bytes() + 2 * BufferPool::kHugePage);
+      memory.activations = std::max(memory.activations, parameter.packing_scratch_bytes() + kPoolEndBytes);
     }
   }
   return memory;
@@ -61,15 +72,15 @@ MemoryModel::MemoryModel(const Model& model, const PlanRequest& request, const L
 void MemoryModel::find_moments(size_t rank, const std::vector<Action>& actions) {
   const std::vector<size_t>& stages = stages_of_rank_[rank];
   std::vector<Moment>& moments = moments_[rank];
-  std::vector<size_t> counts(2 * stages.size());
+  std::vector<Held> counts(stages.size());
   const auto covers = [](const Moment& a, const Moment& b) {
     return a.local_stage == b.local_stage && a.kind == b.kind &&
-           std::ranges::equal(a.others, b.others, std::greater_equal());
+           std::ranges::equal(a.others, b.others,
+                              [](Held x, Held y) { return x.kept >= y.kept && x.deferred >= y.deferred; });
   };
   for (const Action& action : actions) {
     const auto local = static_cast<size_t>(std::ranges::find(stages, action.stage) - stages.begin());
-    size_t& kept = counts[2 * local];
-    size_t& deferred = counts[2 * local + 1];
+    auto& [kept, deferred] = counts[local];
     if (action.kind == ActionKind::kWeight) {
       --deferred;
       continue;
@@ -115,28 +126,32 @@ size_t MemoryModel::base_bytes(size_t rank) const {
   const RankLimits& limits = request_.ranks[rank];
   const ModelSpec& spec = model_.spec();
   const size_t process = kProgramBytes + (request_.ranks.size() * shape.replicas > 1 ? kMpiBytes : 0);
-  const size_t blas =
-      limits.threads * blas_buffer_bytes(std::max({shape.microbatch_tokens(), 4 * spec.width, spec.vocab_size}));
-  // Tokens and labels, twice for sorting examples and once for validation; and the index of a tied table's rows.
-  const size_t tokens = (6 * shape.batch_size * shape.seq_len + 2 * spec.vocab_size) * sizeof(Token);
-  const size_t records =
-      request_.round_microbatches() * ceil_div(spec.layers(), request_.ranks.size()) * sizeof(SavedSegment);
-  const size_t offsets = 6 * shape.batch_size * sizeof(size_t);
-  return std::max(process, limits.least_base_bytes) + blas + tokens + offsets + records + model_.shared_bytes();
+  const size_t longest_side = std::max({shape.microbatch_tokens(), kMlpWidening * spec.width, spec.vocab_size});
+  const size_t blas = limits.threads * blas_buffer_bytes(longest_side);
+  const size_t tokens_and_labels = 2 * shape.batch_size * shape.seq_len * sizeof(Token);
+  const size_t sequence_and_microbatch_starts = 2 * shape.batch_size * sizeof(size_t);
+  const size_t batches = kBatchCopies * (tokens_and_labels + sequence_and_microbatch_starts);
+  const size_t token_rows_index = 2 * spec.vocab_size * sizeof(Token);
+  const size_t segments = request_.round_microbatches() * ceil_div(spec.layers(), request_.ranks.size());
+  return std::max(process, limits.least_base_bytes) + blas + batches + token_rows_index +
+         segments * kSegmentRecordBytes + model_.shared_bytes();
 }
 
 size_t MemoryModel::transfer_bytes(const Layout& layout, size_t rank) const {
-  // Tensors received ahead, and for each neighbouring stage one that it has not yet taken.
-  size_t tensors = request_.ranks.size() > 1 ? Executor::kLookAhead : 0;
+  const size_t received_ahead = request_.ranks.size() > 1 ? Executor::kLookAhead : 0;
+  // One for each neighbouring stage.
+  size_t not_yet_taken = 0;
   for (const size_t stage : stages_of_rank_[rank]) {
-    tensors += (stage > 0 ? 1 : 0) + (stage + 1 < layout.stages.size() ? 1 : 0);
+    not_yet_taken += (stage > 0 ? 1 : 0) + (stage + 1 < layout.stages.size() ? 1 : 0);
   }
-  size_t tables = 0;
-  if (model_.spec().tied && layout.placement.back() == rank) tables = 1;
-  if (model_.spec().tied && layout.placement.front() == rank) tables = model_.head().table().trainable() ? 2 : 1;
+  const bool borrows_rows = model_.spec().tied && layout.placement.front() == rank;
+  const bool lends_rows = model_.spec().tied && layout.placement.back() == rank;
+  const size_t row_values = borrows_rows || lends_rows ? 1 : 0;
+  const size_t row_gradients = borrows_rows && model_.head().table().trainable() ? 1 : 0;
   const size_t rows =
       std::min(model_.spec().vocab_size, request_.shape.microbatches() * request_.shape.microbatch_tokens());
-  return tensors * needs_.stream_bytes + tables * float_bytes(rows, model_.spec().width);
+  return (received_ahead + not_yet_taken) * needs_.stream_bytes +
+         (row_values + row_gradients) * float_bytes(rows, model_.spec().width);
 }
 
 RankMemory MemoryModel::of_rank(const Layout& layout, size_t rank) const {
@@ -150,22 +165,21 @@ RankMemory MemoryModel::of_rank(const Layout& layout, size_t rank) const {
       memory.gradients += needs_.trained_bytes[layer];
     }
   }
-  memory.optimizer = 2 * memory.gradients;
+  memory.optimizer = kAdamMoments * memory.gradients;
 
   // Summing the replicas and exporting happen while no microbatch is in flight.
-  size_t peak = std::max(request_.shape.replicas > 1 ? ReplicaGroup::kScratchBytes : 0, 3 * WeightStream::kPieceBytes);
+  size_t peak = std::max(request_.shape.replicas > 1 ? ReplicaGroup::kScratchBytes : 0, kExportBytes);
   for (const Moment& moment : moments_[rank]) {
     const StageBytes& own = stages[moment.local_stage];
     size_t held = moment.kind == ActionKind::kForward ? own.forward
                   : moment.kind == ActionKind::kInput ? own.input
                                                       : own.whole_backward;
     for (size_t local = 0; local < stages.size(); ++local) {
-      held += moment.others[2 * local] * stages[local].kept + moment.others[2 * local + 1] * stages[local].deferred;
+      held += moment.others[local].kept * stages[local].kept + moment.others[local].deferred * stages[local].deferred;
     }
     peak = std::max(peak, held);
   }
-  // Each of the two pools ends in a huge page.
-  memory.activations = peak + peak / kGapDivisor + 2 * BufferPool::kHugePage;
+  memory.activations = peak + peak / kGapDivisor + kPoolEndBytes;
   return memory;
 }
 

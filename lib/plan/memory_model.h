@@ -54,12 +54,16 @@ class MemoryModel {
   size_t in_flight(size_t stage) const { return in_flight_[stage]; }
 
  private:
-  /// An action that may be a rank's fullest. For each of its stages, `others` counts the other microbatches
-  /// that are between F and I, then those between I and W.
+  /// A stage's microbatches that are between F and I, and between I and W.
+  struct Held {
+    size_t kept = 0;
+    size_t deferred = 0;
+  };
+  /// An action that may be a rank's fullest, with the other microbatches that each of its stages then holds.
   struct Moment {
     size_t local_stage;
     ActionKind kind;
-    std::vector<size_t> others;
+    std::vector<Held> others;
   };
 
   /// One microbatch on one stage.

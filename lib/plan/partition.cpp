@@ -86,8 +86,8 @@ double soft_maximum(const std::vector<double>& values) {
 /// Moves layers between stages for as long as that helps.
 class Search {
  public:
-  Search(const Estimator& estimator, Aim aim, Care care)
-      : estimator_(estimator), aim_(aim), most_effort_(care == Care::kFull ? kSearchEffort : kRoughEffort) {
+  Search(const Estimator& estimator, Aim aim, SearchEffort effort)
+      : estimator_(estimator), aim_(aim), most_effort_(effort == SearchEffort::kFull ? kSearchEffort : kRoughEffort) {
     for (const auto& actions : estimator.schedule().actions) actions_ += actions.size();
     best_.layout.placement = estimator.schedule().placement();
   }
@@ -164,11 +164,12 @@ class Search {
 
 }  // namespace
 
-Plan choose_layout(const Estimator& estimator, Care care) {
-  Plan fastest = estimator.weigh(Search(estimator, Aim::kFastest, care).from_first_cut());
+Plan choose_layout(const Estimator& estimator, SearchEffort effort) {
+  Plan fastest = estimator.weigh(Search(estimator, Aim::kFastest, effort).from_first_cut());
   if (fastest.fits()) return fastest;
-  Plan leanest = estimator.weigh(Search(estimator, Aim::kLeanest, care).from_first_cut());
-  return leanest.fits() ? estimator.weigh(Search(estimator, Aim::kFastest, care).from(leanest.layout.stages)) : leanest;
+  Plan leanest = estimator.weigh(Search(estimator, Aim::kLeanest, effort).from_first_cut());
+  return leanest.fits() ? estimator.weigh(Search(estimator, Aim::kFastest, effort).from(leanest.layout.stages))
+                        : leanest;
 }
 
 }  // namespace stagecoach

@@ -103,7 +103,7 @@ Plan choose(std::vector<Plan> plans) {
   return std::move(chosen);
 }
 
-Plan plan_without_packing(const Model& model, const PlanRequest& request, Care care) {
+Plan plan_without_packing(const Model& model, const PlanRequest& request, SearchEffort effort) {
   const PlanChoices& choices = request.choices;
   check_partition(model.spec(), choices.partition);
   if (!model.options().training) {
@@ -112,20 +112,21 @@ Plan plan_without_packing(const Model& model, const PlanRequest& request, Care c
     if (const auto reason = objection(model.spec(), request, "evaluating", placement.size())) {
       throw InputError("{}", *reason);
     }
-    return choose_layout(Estimator(model, request, forward_only(placement, request.round_microbatches())), care);
+    return choose_layout(Estimator(model, request, forward_only(placement, request.round_microbatches())), effort);
   }
   if (const std::optional<Schedule>& file = choices.schedule_file) {
     validate(*file, request.ranks.size(), request.shape.microbatches());
     if (const auto reason = objection(model.spec(), request, file->name, file->stages())) {
       throw InputError("{}", *reason);
     }
-    return choose_layout(Estimator(model, request, *file), care);
+    return choose_layout(Estimator(model, request, *file), effort);
   }
   std::vector<Plan> plans;
   for (const std::string& name : usable_names(model.spec(), request)) {
     const Estimator estimator(model, request, generate(name, request));
-    Plan plan = choose_layout(estimator, care);
-    plans.push_back(care == Care::kFull ? retime(model, request, estimator, std::move(plan)) : std::move(plan));
+    Plan plan = choose_layout(estimator, effort);
+    plans.push_back(effort == SearchEffort::kFull ? retime(model, request, estimator, std::move(plan))
+                                                  : std::move(plan));
   }
   return choices.schedule == "auto" ? choose(std::move(plans)) : std::move(plans.front());
 }
@@ -138,14 +139,14 @@ void pack_on(size_t rank, const Model& model, const PlanRequest& request, Plan& 
 
 }  // namespace
 
-Plan make_plan(const Model& model, const PlanRequest& request, Care care) {
+Plan make_plan(const Model& model, const PlanRequest& request, SearchEffort effort) {
   // Packed weights gain less than any other use of memory, so they get only what is left, with room to spare.
   constexpr double kMostUsageWithPacking = 0.8;
   // From here on, a trained weight's copy saves under 1% of a step, for an eighth more of the state's memory.
   constexpr size_t kTokensThatHidePacking = 512;
   const bool needless =
       model.count_parameters(Role::kTrained) > 0 && request.shape.microbatch_tokens() >= kTokensThatHidePacking;
-  Plan plan = plan_without_packing(model, request, care);
+  Plan plan = plan_without_packing(model, request, effort);
   for (size_t rank = 0; rank < plan.memory.size() && plan.fits(); ++rank) {
     if (needless && !request.ranks[rank].has_amx) continue;
     const size_t bytes = with_packed_weights(plan.memory[rank], model, plan.layout.layers_on(rank)).total();

@@ -7,7 +7,7 @@ namespace stagecoach {
 /// Makes every choice that the request leaves open. Of the schedules within 2% of the fastest that fits, the
 /// one with the least memory wins. If none fits, the result is the plan that comes nearest.
 /// Choices that contradict each other or the model are an `InputError`, or a `ScheduleError` for a schedule's counts.
-Plan make_plan(const Model& model, const PlanRequest& request, Care care = Care::kFull);
+Plan make_plan(const Model& model, const PlanRequest& request, SearchEffort effort = SearchEffort::kFull);
 
 /// `plan`'s layout and kind of schedule, for other batch or microbatch sizes.
 Plan resize_plan(const Model& model, PlanRequest request, const Plan& plan, StepShape shape);

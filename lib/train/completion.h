@@ -1,9 +1,9 @@
 #pragma once
 
-#include "data/chat_template.h"
-#include "data/tokenizer.h"
 #include "model/files/model_source.h"
 #include "model/sampling.h"
+#include "text/chat_template.h"
+#include "text/tokenizer.h"
 
 namespace stagecoach {
 

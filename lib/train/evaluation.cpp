@@ -1,17 +1,18 @@
 #include "train/evaluation.h"
 
-#include "train/feed.h"
-#include "train/report/start_text.h"
+#include "train/batch_loader.h"
+#include "train/reporting/start_text.h"
 #include "train/setup/agreement.h"
+#include "train/setup/job.h"
 
 namespace stagecoach {
 
 Evaluation evaluate(World& world, Worker& worker, const SharedData& data, const StepShape& shape) {
-  Feed feed(world, data, false, 0);
+  BatchLoader loader(world, data, false, 0);
   double sum = 0;
   size_t targets = 0;
   for (size_t position = 0; position < data.samples;) {
-    const Batch& batch = feed.batch_at(position, shape);
+    const Batch& batch = loader.batch_at(position, shape);
     sum += worker.evaluate(batch);
     targets += batch.targets();
     position += batch.sequences();
@@ -24,13 +25,13 @@ Evaluation evaluate_model(World& world, const Settings& settings) {
   world.set_timeout(settings.timeout_seconds);
   require_same_options(world, settings);
   const Job job(world, console, settings, Job::Kind::kEvaluation);
-  if (!job.source.weights) console.warn(settings.model + " has no weights, so random ones are evaluated.");
-  if (job.sites.precision_warning) console.warn(*job.sites.precision_warning);
-  if (job.data.dataset && job.data.dataset->summary().examples) {
-    console.note(describe_data(job.data.dataset->summary(), job.seq_len));
+  if (!job.source().weights) console.warn(settings.model + " has no weights, so random ones are evaluated.");
+  if (job.survey().precision_warning) console.warn(*job.survey().precision_warning);
+  if (job.data().dataset && job.data().dataset->summary().examples) {
+    console.note(describe_data(job.data().dataset->summary(), job.seq_len()));
   }
-  Worker worker(world, job);
-  return evaluate(world, worker, job.data, job.request.shape);
+  Worker worker(world, job.source(), job.model(), job.plan(), job.survey().ranks[world.rank()], settings);
+  return evaluate(world, worker, job.data(), job.request().shape);
 }
 
 }  // namespace stagecoach

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "train/setup/shared_data.h"
 #include "train/worker.h"
 
 namespace stagecoach {

@@ -4,11 +4,11 @@
 
 #include "base/machine.h"
 #include "comm/collectives.h"
+#include "report/step_lines.h"
 #include "train/evaluation.h"
-#include "train/report/collect.h"
-#include "train/report/report_files.h"
-#include "train/report/start_text.h"
-#include "train/report/step_lines.h"
+#include "train/reporting/collect.h"
+#include "train/reporting/report_files.h"
+#include "train/reporting/start_text.h"
 #include "train/saving/export.h"
 #include "train/saving/recipe.h"
 #include "train/setup/agreement.h"
@@ -33,22 +33,23 @@ Trainer::Trainer(World& world, const Settings& settings, Stopwatch launch)
       console_(world.is_root()),
       folder_(check_first(world, settings)),
       job_(world, console_, with_saved_start(world, settings), Job::Kind::kTraining),
-      course_(settings, learning_rate(settings, job_.source), job_.data.samples, job_.request.shape.batch_size),
-      batching_(job_),
-      description_(describe_export(job_)),
+      length_(settings, learning_rate(settings, job_.source()), job_.data().samples, job_.request().shape.batch_size),
+      sizer_(job_.settings(), job_.model(), job_.request(), job_.plan()),
+      description_(describe_export(job_.source(), job_.data().dataset.get(), settings.chat_template)),
       clock_(launch, settings.time_limit_seconds),
-      feed_(world, job_.data, settings.shuffle, settings.seed),
+      loader_(world, job_.data(), settings.shuffle, settings.seed),
       trace_(world, !settings.trace.empty()),
       keeper_(world.is_root() && settings.snapshots() ? settings.out : fs::path(), settings.keep),
-      shape_(job_.request.shape) {
+      shape_(job_.request().shape) {
   if (folder_) folder_->claim();
   if (folder_ && !folder_->locked()) {
     console_.warn(fmt::format("the file system of {} has no locks, so nothing keeps a second job out of it.",
                               settings.out.string()));
   }
   if (settings.snapshots()) require_shared_folder(world, settings.out);
-  if (world.is_root()) announce(console_, job_, course_);
-  worker_ = std::make_unique<Worker>(world, job_);
+  if (world.is_root()) announce(console_, job_, length_);
+  worker_ = std::make_unique<Worker>(world, job_.source(), job_.model(), job_.plan(), job_.survey().ranks[world.rank()],
+                                     job_.settings());
 }
 
 void Trainer::run() {
@@ -56,13 +57,13 @@ void Trainer::run() {
     begin();
     StepLines lines(console_);
     Verdict verdict;
-    while (!course_.finished(state_.progress) && verdict.stop == StopCause::kNone) {
+    while (!length_.finished(state_.progress) && verdict.stop == StopCause::kNone) {
       StepRecord record = take_step();
       record.validation_loss = validate_if_due();
       if (world_.is_root()) {
         history_.push_back(record);
         if (folder_) folder_->add_metrics(record);
-        lines.add(record, course_.total_steps(state_.progress, shape_.batch_size));
+        lines.add(record, length_.total_steps(state_.progress, shape_.batch_size));
         verdict = judge(record);
       }
       broadcast(world_, verdict, {"the next step's sizes"});
@@ -74,40 +75,40 @@ void Trainer::run() {
 }
 
 void Trainer::begin() {
-  const Settings& settings = job_.settings;
+  const Settings& settings = job_.settings();
   const std::uint64_t weights_hash = settings.snapshots() ? worker_->weights_hash(false) : 0;
-  if (world_.is_root() && settings.snapshots()) state_ = initial_state(job_, course_, weights_hash);
-  const size_t planned_steps = course_.total_steps({}, shape_.batch_size);
+  if (world_.is_root() && settings.snapshots()) state_ = initial_state(job_, length_, weights_hash);
+  const size_t planned_steps = length_.total_steps({}, shape_.batch_size);
   if (settings.resume && resume_snapshot(world_, console_, settings, *worker_, state_, history_)) {
     keeper_.reach_snapshot();
     carry_on(planned_steps);
-  } else if (job_.validation.samples > 0) {
+  } else if (job_.validation().samples > 0) {
     state_.initial_validation_loss = validate();
     console_.say("validation loss {:.4f} before training", *state_.initial_validation_loss);
   }
   state_.planned_steps = planned_steps;
   if (folder_) folder_->begin(history_);
   size_t state_bytes = 0;
-  for (const RankMemory& memory : job_.plan.memory) state_bytes += memory.weights + memory.optimizer;
+  for (const RankMemory& memory : job_.plan().memory) state_bytes += memory.weights + memory.optimizer;
   clock_.expect_save_of(folder_ ? state_bytes : 0);
 }
 
 void Trainer::carry_on(size_t planned_steps) {
-  const Settings& settings = job_.settings;
-  const std::string_view length = settings.steps ? "--steps" : "--epochs";
-  if (course_.overrun(state_.progress)) {
+  const Settings& settings = job_.settings();
+  const std::string_view flag = settings.steps ? "--steps" : "--epochs";
+  if (length_.overrun(state_.progress)) {
     throw InputError("--resume: the run has already taken {}, which is past its end. Raise {}.",
-                     plural(state_.progress.step, "step"), length);
+                     plural(state_.progress.step, "step"), flag);
   }
-  if (course_.finished(state_.progress)) {
-    console_.say("The run has already finished. To train further, raise {}.", length);
+  if (length_.finished(state_.progress)) {
+    console_.say("The run has already finished. To train further, raise {}.", flag);
   }
   if (settings.decay != Decay::kConstant && planned_steps != state_.planned_steps) {
     console_.warn(fmt::format("the run was to take {} and now takes {}, so the learning rate follows a new curve.",
                               plural(state_.planned_steps, "step"), planned_steps));
   }
-  batching_.manager().restore(state_.batching);
-  resize(batching_.manager().get_current_batch_size());
+  sizer_.manager().restore(state_.batching);
+  resize(sizer_.manager().get_current_batch_size());
 }
 
 StepRecord Trainer::take_step() {
@@ -117,9 +118,9 @@ StepRecord Trainer::take_step() {
   Progress& progress = state_.progress;
   last_position_ = progress.position;
   tried_ = false;
-  const Batch& batch = feed_.batch_at(progress.position, shape_);
+  const Batch& batch = loader_.batch_at(progress.position, shape_);
   progress = {progress.step + 1, progress.position + batch.sequences()};
-  const double rate = course_.learning_rate(progress);
+  const double rate = length_.learning_rate(progress);
   const Worker::StepResult result = worker_->train(batch, progress.step, rate);
   trace_.add_step(progress.step, worker_->executor().spans(), result.optimizer_seconds);
   require_finite(result.loss, "loss");
@@ -129,7 +130,7 @@ StepRecord Trainer::take_step() {
   const double pruning_seconds = pruning.seconds();
 
   // The pools keep their pages, so what is resident now is the step's peak.
-  const Vitals mine{ratio(resident_bytes(), job_.sites.ranks[world_.rank()].budget_bytes),
+  const Vitals mine{ratio(resident_bytes(), job_.survey().ranks[world_.rank()].budget_bytes),
                     result.compute_seconds + result.optimizer_seconds, stop_signalled()};
   gather(world_, mine, vitals_, {"the step's statistics"});
   figures_.compute_seconds += result.compute_seconds;
@@ -150,7 +151,7 @@ StepRecord Trainer::take_step() {
 
 void Trainer::try_weights() {
   if (std::exchange(tried_, true)) return;
-  require_finite(worker_->evaluate(feed_.batch_at(last_position_, shape_)), "loss after the update");
+  require_finite(worker_->evaluate(loader_.batch_at(last_position_, shape_)), "loss after the update");
 }
 
 void Trainer::require_finite(double value, std::string_view what) {
@@ -161,37 +162,37 @@ void Trainer::require_finite(double value, std::string_view what) {
 }
 
 Trainer::Verdict Trainer::judge(const StepRecord& record) {
-  const Settings& settings = job_.settings;
-  DynamicBatchingManager& manager = batching_.manager();
+  const Settings& settings = job_.settings();
+  DynamicBatchingManager& manager = sizer_.manager();
   const bool typical = record.batch_size == shape_.batch_size;
   manager.update_step(record.memory_usage, record.performance, typical ? record.tokens_per_second() : 0);
   clock_.record_step(record.seconds);
 
   Verdict verdict{manager.get_current_batch_size()};
-  if (verdict.size != batching_.size_in(shape_)) {
-    console_.say("{} {} -> {}: {}", batching_.adapted(), batching_.size_in(shape_), verdict.size,
+  if (verdict.size != sizer_.size_in(shape_)) {
+    console_.say("{} {} -> {}: {}", sizer_.adapted(), sizer_.size_in(shape_), verdict.size,
                  manager.state().history.back().reason);
   }
   if (clock_.out_of_time()) verdict.stop = StopCause::kTimeLimit;
   if (std::ranges::any_of(vitals_, &Vitals::signalled)) verdict.stop = StopCause::kSignal;
   if (folder_ && folder_->has_stop_file()) verdict.stop = StopCause::kStopFile;
   verdict.save =
-      settings.snapshots() && (verdict.stop != StopCause::kNone || course_.finished(state_.progress) ||
+      settings.snapshots() && (verdict.stop != StopCause::kNone || length_.finished(state_.progress) ||
                                (settings.save_every ? record.step % *settings.save_every == 0 : clock_.snapshot_due()));
   return verdict;
 }
 
 std::optional<double> Trainer::validate_if_due() {
   const Progress& progress = state_.progress;
-  const std::optional<size_t>& every = job_.settings.eval_every;
+  const std::optional<size_t>& every = job_.settings().eval_every;
   const bool due =
-      course_.finished(progress) || (every ? progress.step % *every : progress.position % job_.data.samples) == 0;
-  return due && job_.validation.samples > 0 ? std::optional(validate()) : std::nullopt;
+      length_.finished(progress) || (every ? progress.step % *every : progress.position % job_.data().samples) == 0;
+  return due && job_.validation().samples > 0 ? std::optional(validate()) : std::nullopt;
 }
 
 double Trainer::validate() {
   const Stopwatch watch;
-  const double loss = evaluate(world_, *worker_, job_.validation, shape_).loss;
+  const double loss = evaluate(world_, *worker_, job_.validation(), shape_).loss;
   clock_.record_validation(watch.seconds());
   require_finite(loss, "validation loss");
   tried_ = true;
@@ -199,28 +200,28 @@ double Trainer::validate() {
 }
 
 void Trainer::resize(size_t size) {
-  if (size == batching_.size_in(shape_)) return;
-  shape_ = batching_.shape_for(size);
-  worker_->reschedule(batching_.plan_for(size).schedule);
+  if (size == sizer_.size_in(shape_)) return;
+  shape_ = sizer_.shape_for(size);
+  worker_->reschedule(sizer_.plan_for(size).schedule);
 }
 
 void Trainer::save() {
   const Stopwatch watch;
   try_weights();
-  state_.batching = batching_.manager().state();
-  save_snapshot(world_, job_, *worker_, description_, state_, history_);
+  state_.batching = sizer_.manager().state();
+  save_snapshot(world_, job_.settings().out, *worker_, description_, state_, history_);
   keeper_.reach_snapshot();
   clock_.record_save(watch.seconds());
   console_.say("saved a snapshot of step {} in {}", state_.progress.step, format_duration(watch.seconds()));
 }
 
 void Trainer::finish(StopCause stop) {
-  const Settings& settings = job_.settings;
-  const bool finished = course_.finished(state_.progress);
+  const Settings& settings = job_.settings();
+  const bool finished = length_.finished(state_.progress);
   try_weights();
   keeper_.approve();
   const bool exported = !settings.out.empty() && (finished || !settings.snapshots());
-  if (exported) export_trained(world_, console_, job_, *worker_, description_);
+  if (exported) export_trained(world_, console_, settings, *worker_, description_);
   publish_report(finished);
 
   if (exported) console_.say("The model is in {}", (settings.out / "model").string());
@@ -237,9 +238,9 @@ void Trainer::finish(StopCause stop) {
 }
 
 void Trainer::publish_report(bool finished) {
-  const Settings& settings = job_.settings;
-  Report report = collect_report(world_, job_, batching_.plan_for(batching_.size_in(shape_)), *worker_, figures_,
-                                 trace_.last_step());
+  const Settings& settings = job_.settings();
+  Report report =
+      collect_report(world_, job_, sizer_.plan_for(sizer_.size_in(shape_)), *worker_, figures_, trace_.last_step());
   // Writing the reports then cannot raise the peak that they give.
   worker_.reset();
   if (!settings.trace.empty()) trace_.write(console_, settings.trace, report.ranks);
@@ -248,8 +249,9 @@ void Trainer::publish_report(bool finished) {
   report.steps = std::move(history_);
   report.initial_validation_loss = state_.initial_validation_loss;
   report.changes = state_.changes;
-  report.adapted = batching_.adapted();
-  report.batching = batching_.manager().generate_report();
+  report.adapted = sizer_.adapted();
+  report.largest_microbatch = sizer_.largest_microbatch(shape_);
+  report.batching = sizer_.manager().generate_report();
   console_.say("{}", report_text(report));
   write_report_files(settings, report);
 }

@@ -1,12 +1,13 @@
 #pragma once
 
-#include "train/batching.h"
-#include "train/feed.h"
-#include "train/report/report.h"
-#include "train/report/trace.h"
+#include "report/report.h"
+#include "report/trace.h"
+#include "train/batch_loader.h"
+#include "train/batch_sizer.h"
 #include "train/saving/run_folder.h"
 #include "train/saving/snapshot_keeper.h"
 #include "train/saving/snapshots.h"
+#include "train/setup/job.h"
 #include "train/stopping.h"
 
 namespace stagecoach {
@@ -54,11 +55,11 @@ class Trainer {
   /// Only on rank 0, and only with `--out`.
   std::optional<RunFolder> folder_;
   Job job_;
-  Course course_;
-  Batching batching_;
+  TrainingLength length_;
+  BatchSizer sizer_;
   ModelDescription description_;
   Timekeeper clock_;
-  Feed feed_;
+  BatchLoader loader_;
   std::unique_ptr<Worker> worker_;
   Trace trace_;
   SnapshotKeeper keeper_;

@@ -9,24 +9,28 @@
 
 namespace stagecoach {
 
-Worker::Worker(World& world, const Job& job)
+Worker::Worker(World& world, const ModelSource& source, const Model& model, const Plan& plan,
+               const RankResources& resources, const Settings& settings)
     : world_(world),
-      job_(job),
-      workspace_{Threads(job.sites.ranks[world.rank()].threads), &activations_},
-      executor_(world, *job.model, job.plan.layout, workspace_, replica() * job.pipeline_ranks()),
-      replicas_(world, job.settings.replicas),
-      schedule_(job.plan.schedule),
-      sums_(job.model->layers().size() + 1),
+      model_(model),
+      layout_(plan.layout),
+      schedule_(plan.schedule),
+      optimizer_(settings.optimizer),
+      dropout_{static_cast<float>(settings.dropout), RandomKey(settings.seed).with("dropout")},
+      workspace_{Threads(resources.threads), &activations_},
+      executor_(world, model, layout_, workspace_, replica() * schedule_.ranks()),
+      replicas_(world, replicas()),
+      sums_(model.layers().size() + 1),
       scratch_(sums_.size()) {
-  const size_t rank = world.rank() % job.pipeline_ranks();
-  const RankMemory& planned = job.plan.memory[rank];
-  activations_.set_resident_limit(job.sites.ranks[world.rank()].budget_bytes - planned.base - planned.state() -
-                                  planned.packed - BufferPool::kHugePage);
+  const size_t rank = world.rank() % schedule_.ranks();
+  const RankMemory& planned = plan.memory[rank];
+  activations_.set_resident_limit(resources.budget_bytes - planned.base - planned.state() - planned.packed -
+                                  BufferPool::kHugePage);
   // The model outlives this worker's pools, so a failure must not leave it holding their tensors.
   try {
-    for (const size_t index : job.plan.layout.layers_on(rank)) {
-      layers_.push_back(job.model->layers()[index].get());
-      job.source.load(*layers_.back(), {workspace_.threads, &state_}, job.settings.seed);
+    for (const size_t index : layout_.layers_on(rank)) {
+      layers_.push_back(model.layers()[index].get());
+      source.load(*layers_.back(), {workspace_.threads, &state_}, settings.seed);
       if (planned.packs) layers_.back()->pack(workspace_, &state_);
     }
     state_.trim();
@@ -44,10 +48,8 @@ Worker::~Worker() {
 void Worker::combine_sums() { sum_over_ranks(world_, sums_, scratch_, {"the loss and the gradient's norm"}); }
 
 Worker::StepResult Worker::train(const Batch& batch, size_t step, double learning_rate) {
-  const Settings& settings = job_.settings;
-  const Dropout dropout{static_cast<float>(settings.dropout), RandomKey(settings.seed).with("dropout").with(step)};
   std::ranges::fill(sums_, 0);
-  sums_.back() = executor_.run(schedule_, {batch, my_microbatches(batch), true, dropout, true});
+  sums_.back() = executor_.run(schedule_, {batch, my_microbatches(batch), true, dropout_.with(step), true});
 
   StepResult result;
   result.compute_seconds = executor_.busy_seconds();
@@ -63,7 +65,7 @@ Worker::StepResult Worker::train(const Batch& batch, size_t step, double learnin
   if (!std::isfinite(result.grad_norm)) return result;
 
   for (Layer* layer : layers_) {
-    settings.optimizer.update(workspace_.threads, *layer, step, learning_rate, result.grad_norm);
+    optimizer_.update(workspace_.threads, *layer, step, learning_rate, result.grad_norm);
   }
   result.optimizer_seconds = watch.seconds() - (world_.waited_seconds() - waited);
   return result;
@@ -72,7 +74,7 @@ Worker::StepResult Worker::train(const Batch& batch, size_t step, double learnin
 double Worker::evaluate(const Batch& batch) {
   const Range mine = my_microbatches(batch);
   std::ranges::fill(sums_, 0);
-  const Schedule forwards = forward_only(job_.plan.layout.placement, std::min(mine.size(), schedule_.microbatches()));
+  const Schedule forwards = forward_only(layout_.placement, std::min(mine.size(), schedule_.microbatches()));
   sums_.back() = executor_.run(forwards, {batch, mine, false, {}, true});
   combine_sums();
   return sums_.back();
@@ -84,7 +86,7 @@ void Worker::reschedule(Schedule schedule) {
 }
 
 std::uint64_t Worker::weights_hash(bool adapters) {
-  std::vector<std::uint64_t> hashes(job_.model->layers().size());
+  std::vector<std::uint64_t> hashes(model_.layers().size());
   if (replica() == 0) {
     workspace_.threads.for_each(layers_.size(), [&](size_t index, size_t) {
       hashes[layers_[index]->index()] = hash_weights(*layers_[index], adapters);
@@ -92,7 +94,7 @@ std::uint64_t Worker::weights_hash(bool adapters) {
   }
   const auto all = gather_lists(world_, hashes, {"the weights' hashes"});
   for (size_t layer = 0; layer < hashes.size() && world_.is_root(); ++layer) {
-    hashes[layer] = all[job_.plan.layout.rank_of_layer(layer)][layer];
+    hashes[layer] = all[layout_.rank_of_layer(layer)][layer];
   }
   std::uint64_t hash = combine_hashes(hashes);
   broadcast(world_, hash, {"the weights' hash"});

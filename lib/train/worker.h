@@ -1,8 +1,10 @@
 #pragma once
 
 #include "comm/replica_group.h"
+#include "model/files/model_source.h"
 #include "pipeline/executor.h"
-#include "train/setup/job.h"
+#include "plan/estimator.h"
+#include "train/setup/hosts.h"
 
 namespace stagecoach {
 
@@ -18,8 +20,9 @@ class Worker {
     double optimizer_seconds = 0;
   };
 
-  /// Allocates this rank's layers, and reads or draws their weights.
-  Worker(World& world, const Job& job);
+  /// Allocates this rank's layers, and reads or draws their weights. `model` must outlive it.
+  Worker(World& world, const ModelSource& source, const Model& model, const Plan& plan, const RankResources& resources,
+         const Settings& settings);
   ~Worker();
 
   /// `step` counts from 1. The weights stay as they are if the gradient is not finite.
@@ -33,26 +36,30 @@ class Worker {
   std::uint64_t weights_hash(bool adapters);
 
   std::span<Layer* const> layers() const { return layers_; }
-  size_t replica() const { return world_.rank() / job_.pipeline_ranks(); }
+  const Model& model() const { return model_; }
+  const Layout& layout() const { return layout_; }
+  size_t replicas() const { return world_.size() / schedule_.ranks(); }
+  size_t replica() const { return world_.rank() / schedule_.ranks(); }
   const Workspace& workspace() const { return workspace_; }
   const Executor& executor() const { return executor_; }
   size_t peak_activation_bytes() const { return activations_.peak_bytes_in_use(); }
 
  private:
-  Range my_microbatches(const Batch& batch) const {
-    return share(batch.microbatches(), job_.settings.replicas, replica());
-  }
+  Range my_microbatches(const Batch& batch) const { return share(batch.microbatches(), replicas(), replica()); }
   void combine_sums();
 
   World& world_;
-  const Job& job_;
+  const Model& model_;
+  Layout layout_;
+  Schedule schedule_;
+  Optimizer optimizer_;
+  Dropout dropout_;
   BufferPool state_;
   BufferPool activations_;
   Workspace workspace_;
   std::vector<Layer*> layers_;
   Executor executor_;
   ReplicaGroup replicas_;
-  Schedule schedule_;
   /// A number for each layer of the model, then one more. A layer's is 0 on all ranks but one, so
   /// adding them up over the ranks is exact.
   std::vector<double> sums_;

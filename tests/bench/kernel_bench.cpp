@@ -218,10 +218,12 @@ void time_loss(const Bench& bench, size_t tokens, size_t vocabulary) {
   const Tensor first = bench.random(tokens, vocabulary);
   Tensor logits = first;
   const std::vector<Token> labels(tokens);
-  std::vector<float> losses(tokens);
+  const std::vector<float> weights(tokens, 1);
+  std::vector<float> log_probs(tokens);
   bench.pass(
       fmt::format("cross-entropy: {} x {}", tokens, vocabulary), 2 * logits.memory_bytes(),
-      [&] { cross_entropy(bench.threads(), logits.matrix(), labels, 1, losses); }, [&] { copy(first, logits); });
+      [&] { cross_entropy(bench.threads(), logits.matrix(), labels, weights, log_probs); },
+      [&] { copy(first, logits); });
 }
 
 void time_optimizer(const Bench& bench, size_t count) {

@@ -5,8 +5,8 @@
 #include <nlohmann/json.hpp>
 
 #include "base/json.h"
-#include "data/tokenizer.h"
 #include "helpers.h"
+#include "text/tokenizer.h"
 
 namespace stagecoach::test {
 namespace {

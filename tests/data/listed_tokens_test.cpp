@@ -2,7 +2,7 @@
 
 #include "base/error.h"
 #include "data/helpers.h"
-#include "data/tokenizer.h"
+#include "text/tokenizer.h"
 
 namespace stagecoach::test {
 

@@ -1,8 +1,8 @@
 #include <doctest/doctest.h>
 
 #include "data/records.h"
-#include "data/tokenizer.h"
 #include "helpers.h"
+#include "text/tokenizer.h"
 
 namespace stagecoach::test {
 namespace {

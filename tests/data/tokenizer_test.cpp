@@ -1,12 +1,12 @@
-#include "data/tokenizer.h"
+#include "text/tokenizer.h"
 
 #include <doctest/doctest.h>
 
 #include <algorithm>
 
-#include "data/bpe.h"
-#include "data/unicode.h"
 #include "helpers.h"
+#include "text/bpe.h"
+#include "text/unicode.h"
 
 namespace stagecoach::test {
 namespace {

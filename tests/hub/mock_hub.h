@@ -6,8 +6,8 @@
 
 #include "base/error.h"
 #include "hub/clean_environment.h"
+#include "hub/hub.h"
 #include "hub/loopback.h"
-#include "model/hub/hub.h"
 #include "support/scratch.h"
 
 namespace stagecoach::test {

@@ -1,9 +1,9 @@
 #include <doctest/doctest.h>
 
 #include "hub/clean_environment.h"
-#include "model/files/file_names.h"
-#include "model/hub/hub.h"
-#include "model/hub/url.h"
+#include "hub/file_names.h"
+#include "hub/hub.h"
+#include "hub/url.h"
 #include "support/scratch.h"
 
 namespace stagecoach::test {

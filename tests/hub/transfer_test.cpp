@@ -2,8 +2,8 @@
 
 #include <utility>
 
+#include "hub/http.h"
 #include "hub/mock_hub.h"
-#include "model/hub/http.h"
 
 namespace stagecoach::test {
 

@@ -135,14 +135,14 @@ TEST_CASE("cross-entropy matches the softmax, however large the logits") {
     CAPTURE(vocabulary);
     const Tensor logits = random_tensor(kTokens, vocabulary, 1, sizes.second);
     std::vector<Token> labels;
-    Doubles losses(1, kTokens);
+    Doubles log_probs(1, kTokens);
     Doubles grad(logits);
     for (size_t row = 0; row < kTokens; ++row) {
       const size_t label = row * (vocabulary - 1) / (kTokens - 1);
       labels.push_back(static_cast<Token>(label));
       double sum = 0;
       for (size_t col = 0; col < vocabulary; ++col) sum += std::exp(grad[row][col]);
-      losses[0][row] = std::log(sum) - grad[row][label];
+      log_probs[0][row] = grad[row][label] - std::log(sum);
       for (size_t col = 0; col < vocabulary; ++col) {
         grad[row][col] = kScale * (std::exp(grad[row][col]) / sum - (col == label ? 1 : 0));
       }
@@ -150,8 +150,8 @@ TEST_CASE("cross-entropy matches the softmax, however large the logits") {
     for_each_workspace([&](const Workspace& workspace) {
       Tensor scores = logits;
       Tensor found = unwritten(1, kTokens);
-      cross_entropy(workspace.threads, scores.matrix(), labels, kScale, found.floats());
-      CHECK(error_of(found, losses) < kRounding);
+      cross_entropy(workspace.threads, scores.matrix(), labels, std::vector<float>(kTokens, kScale), found.floats());
+      CHECK(error_of(found, log_probs) < kRounding);
       CHECK(error_of(scores, grad) < kRounding);
     });
   }
@@ -162,7 +162,7 @@ TEST_CASE("a NaN among the logits makes the loss NaN") {
     Tensor logits = random_tensor(1, 37, 1);
     logits.floats()[20] = std::numeric_limits<float>::quiet_NaN();
     float loss = 0;
-    cross_entropy(workspace.threads, logits.matrix(), std::vector<Token>{0}, 1, {&loss, 1});
+    cross_entropy(workspace.threads, logits.matrix(), std::vector<Token>{0}, std::vector<float>{1}, {&loss, 1});
     CHECK(std::isnan(loss));
   });
 }

@@ -38,8 +38,11 @@ TEST_CASE_FIXTURE(OneBlock, "a checkpoint stores only its input, and recomputes 
   std::array<Tape, 2> again;
   std::move(checkpoint).recompute_into(again);
   CHECK(pool.bytes_in_use() - before == full);
-  CHECK(same_bits(again[0].mixed, tapes[0].mixed));
-  CHECK(same_bits(again[1].expanded, tapes[1].expanded));
+  const auto gradient = [&](std::array<Tape, 2>& kept) {
+    const Tensor grad = segment.layers[1]->backward_input(output, kept[1], segment.context);
+    return segment.layers[0]->backward_input(grad, kept[0], segment.context);
+  };
+  CHECK(same_bits(gradient(again), gradient(tapes)));
 }
 
 TEST_CASE_FIXTURE(OneBlock, "a checkpoint refuses an empty segment, a wrong shape and an exceeded budget") {

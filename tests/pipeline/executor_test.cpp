@@ -63,6 +63,11 @@ TEST_CASE("the executor accounts for what is in flight, kept and recomputed") {
   }
   CHECK(one_at_a_time.executor.peak_in_flight() == 1);
   CHECK(all_at_once.executor.peak_in_flight() == kMicrobatches);
+  // GPipe's backwards are all ready before the first runs.
+  CHECK(all_at_once.executor.backward_queues().peak_depth == kMicrobatches);
+  CHECK(one_at_a_time.executor.backward_queues().peak_depth == 1);
+  CHECK(one_at_a_time.executor.forward_queues().served == kMicrobatches);
+  CHECK(all_at_once.executor.backward_queues().waited_seconds > 0);
   CHECK(2 * checkpointed.pool.peak_bytes_in_use() < all_at_once.pool.peak_bytes_in_use());
 
   const std::vector<CheckpointLedger> halves = all_at_once.executor.ledgers();
@@ -74,8 +79,38 @@ TEST_CASE("the executor accounts for what is in flight, kept and recomputed") {
     CHECK(blocks[block].peak.full == halves[2 * block].peak.kept + halves[2 * block + 1].peak.kept);
     CHECK(blocks[block].held.full == 0);
     CHECK(blocks[block].recomputations == kMicrobatches);
+    CHECK(blocks[block].held_seconds > 0);
     CHECK(halves[2 * block].recomputations == 0);
   }
+}
+
+/// Next-token prediction with each term doubled, which the head is not told.
+struct Doubled final : Objective {
+  size_t terms(size_t /*sequences*/, size_t targets) const override { return targets; }
+  double loss(const Targets& targets, std::span<const float> log_probs) const override {
+    return 2 * next_token_objective().loss(targets, log_probs);
+  }
+  void weigh(const Targets& targets, std::span<const float> log_probs, double scale,
+             std::span<float> weights) const override {
+    CHECK(log_probs.size() == targets.rows.size());
+    CHECK(std::ranges::max(log_probs) < 0);
+    std::ranges::fill(weights, static_cast<float>(2 * scale));
+  }
+  bool weighs_by_log_probs() const override { return true; }
+};
+
+TEST_CASE("the head takes its loss and each target's weight from the objective that it is handed") {
+  const LoadedModel model(oracle_source("llama"), {.positions = kSeqLen});
+  const Batch batch = text_batch(2);
+  Rig rig(model, {}, batch.microbatches());
+  Pass pass{batch, {0, batch.microbatches()}};
+  const double loss = rig.executor.run(rig.schedule, pass);
+  std::vector<float> gradients = take_gradients(model);
+  for (float& gradient : gradients) gradient *= 2;
+  const Doubled doubled;
+  pass.objective = &doubled;
+  CHECK(rig.executor.run(rig.schedule, pass) == 2 * loss);
+  CHECK(std::ranges::equal(take_gradients(model), gradients));
 }
 
 TEST_CASE("passes over the parts of a batch, as replicas make, add up to the whole") {

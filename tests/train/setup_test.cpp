@@ -2,15 +2,16 @@
 
 #include "base/error.h"
 #include "support/models.h"
-#include "train/batching.h"
+#include "train/batch_sizer.h"
+#include "train/setup/job.h"
 
 namespace stagecoach::test {
 namespace {
 
 using Sizes = std::vector<size_t>;
 
-Surroundings rank_on(const std::string& host, Range cores) {
-  Surroundings rank;
+RankEnvironment rank_on(const std::string& host, Range cores) {
+  RankEnvironment rank;
   rank.host = host;
   for (size_t core = cores.begin; core < cores.end; ++core) rank.cores.push_back(core);
   rank.core_quota = 1000;
@@ -18,39 +19,39 @@ Surroundings rank_on(const std::string& host, Range cores) {
   return rank;
 }
 
-Sizes threads_of(const std::vector<Surroundings>& ranks) {
-  const Sites sites = share_hosts(ranks);
-  CHECK(sites.warnings.empty());
+Sizes threads_of(const std::vector<RankEnvironment>& ranks) {
+  const HostSurvey survey = share_hosts(ranks);
+  CHECK(survey.warnings.empty());
   Sizes threads;
-  for (const Site& site : sites.ranks) threads.push_back(site.threads);
+  for (const RankResources& resources : survey.ranks) threads.push_back(resources.threads);
   return threads;
 }
 
 TEST_CASE("ranks share their host's cores and memory") {
-  const Surroundings unbound = rank_on("a", {0, 9});
+  const RankEnvironment unbound = rank_on("a", {0, 9});
   CHECK(threads_of({unbound}) == Sizes{9});
   CHECK(threads_of({unbound, rank_on("b", {0, 4}), unbound, unbound}) == Sizes{3, 4, 3, 3});
   CHECK(threads_of({rank_on("a", {0, 4}), rank_on("a", {4, 8}), rank_on("a", {0, 4})}) == Sizes{2, 4, 2});
-  Surroundings rationed = unbound;
+  RankEnvironment rationed = unbound;
   rationed.core_quota = 4;
   rationed.unbound_cores = 64;
   CHECK(threads_of({rationed, rationed}) == Sizes{2, 2});
 
-  Surroundings told = rank_on("b", {0, 4});
+  RankEnvironment told = rank_on("b", {0, 4});
   told.budget_bytes = 7 * kMiB;
-  const Sites sites = share_hosts({unbound, unbound, told, rank_on("c", {0, 1})});
-  CHECK(sites.ranks[0].budget_bytes == 450 * kMiB);
-  CHECK(sites.ranks[2].budget_bytes == 7 * kMiB);
-  CHECK(sites.ranks[3].budget_bytes == 900 * kMiB);
+  const HostSurvey survey = share_hosts({unbound, unbound, told, rank_on("c", {0, 1})});
+  CHECK(survey.ranks[0].budget_bytes == 450 * kMiB);
+  CHECK(survey.ranks[2].budget_bytes == 7 * kMiB);
+  CHECK(survey.ranks[3].budget_bytes == 900 * kMiB);
 
-  const std::vector<RankLimits> limits = pipeline_limits(sites.ranks, 2);
+  const std::vector<RankLimits> limits = pipeline_limits(survey.ranks, 2);
   CHECK(limits.at(0).budget_bytes == 7 * kMiB);
   CHECK(limits.at(1).threads == 1);
-  CHECK_THROWS_AS(pipeline_limits(sites.ranks, 3), InputError);
+  CHECK_THROWS_AS(pipeline_limits(survey.ranks, 3), InputError);
 }
 
 TEST_CASE("each waste of a host gets one warning, with its remedy") {
-  std::vector<Surroundings> ranks{rank_on("a", {0, 2}), rank_on("b", {0, 2})};
+  std::vector<RankEnvironment> ranks{rank_on("a", {0, 2}), rank_on("b", {0, 2})};
   std::string remedy;
   SUBCASE("threads bound to fewer cores") { ranks[0].threads = ranks[1].threads = 4, remedy = "--bind-to none"; }
   SUBCASE("more ranks than cores") { ranks.assign(3, rank_on("a", {0, 2})), remedy = "a runs 3 threads on 2 cores"; }
@@ -113,15 +114,17 @@ struct Planned {
   Settings settings;
 };
 
+BatchSizer sizer_of(const Job& job) { return {job.settings(), job.model(), job.request(), job.plan()}; }
+
 /// Ranks that idle, are faster at larger sizes, and use just the planned memory. Returns the last size.
 size_t adapt(const Job& job) {
-  Batching batching(job);
-  DynamicBatchingManager& manager = batching.manager();
+  BatchSizer sizer = sizer_of(job);
+  DynamicBatchingManager& manager = sizer.manager();
   for (size_t step = 0; step < 60; ++step) {
     const size_t size = manager.get_current_batch_size();
-    const Plan plan = batching.plan_for(size);
+    const Plan plan = sizer.plan_for(size);
     CHECK(plan.fits());
-    CHECK(plan.schedule.microbatches() == batching.shape_for(size).microbatches());
+    CHECK(plan.schedule.microbatches() == sizer.shape_for(size).microbatches());
     manager.update_step(plan.memory_usage, 0.5, static_cast<double>(size));
   }
   return manager.get_current_batch_size();
@@ -141,12 +144,25 @@ TEST_CASE_FIXTURE(Planned, "dynamic batching adapts the size that it is asked to
 TEST_CASE_FIXTURE(Planned, "the batch grows only as far as the memory model allows") {
   settings.dynamic_batching = DynamicBatching::kGlobal;
   settings.choices.schedule = "gpipe";
-  settings.memory_budget = 2 * job().plan.fullest_bytes();
+  settings.memory_budget = 2 * job().plan().fullest_bytes();
   settings.max_batch_size = 10'000;
   const Job limited = job();
   const size_t size = adapt(limited);
-  CHECK(Batching(limited).plan_for(size).memory_usage <= 0.85);
-  CHECK(Batching(limited).plan_for(size + 1).memory_usage > 0.85);
+  CHECK(sizer_of(limited).plan_for(size).memory_usage <= 0.85);
+  CHECK(sizer_of(limited).plan_for(size + 1).memory_usage > 0.85);
+}
+
+TEST_CASE_FIXTURE(Planned, "the largest microbatch that is said to fit does, and the next does not") {
+  settings.batch_size = 64;
+  settings.choices = {.schedule = "1f1b", .checkpointing = Checkpointing::kOff};
+  settings.memory_budget = 2 * job().plan().fullest_bytes();
+  settings.dynamic_batching = DynamicBatching::kMicro;
+  const Job limited = job();
+  const BatchSizer sizer = sizer_of(limited);
+  const size_t size = sizer.largest_microbatch(limited.request().shape);
+  CHECK(size > 2);
+  CHECK(sizer.plan_for(size).fits());
+  CHECK(!sizer.plan_for(size + 1).fits());
 }
 
 TEST_CASE_FIXTURE(Planned, "a schedule from a file is never asked for more microbatches than it lists") {

@@ -8,9 +8,9 @@
 #include "base/hash.h"
 #include "base/strings.h"
 #include "base/text_reader.h"
+#include "hub/file_names.h"
 #include "kernels/rows.h"
 #include "model/architectures/unused_keys.h"
-#include "model/files/file_names.h"
 
 namespace stagecoach {
 namespace {

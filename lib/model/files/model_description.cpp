@@ -4,7 +4,7 @@
 
 #include "base/durable.h"
 #include "base/json.h"
-#include "model/files/file_names.h"
+#include "hub/file_names.h"
 
 namespace stagecoach {
 namespace {

@@ -1,8 +1,8 @@
 #pragma once
 
+#include "hub/hub.h"
 #include "model/files/adapter_files.h"
 #include "model/files/weight_files.h"
-#include "model/hub/hub.h"
 
 namespace stagecoach {
 

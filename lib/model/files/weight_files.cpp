@@ -5,9 +5,9 @@
 
 #include "base/error.h"
 #include "base/hash.h"
+#include "hub/file_names.h"
 #include "model/architectures/unused_keys.h"
 #include "model/files/adapter_files.h"
-#include "model/files/file_names.h"
 
 namespace stagecoach {
 namespace {

@@ -4,6 +4,14 @@
 
 namespace stagecoach {
 
+/// LoRA's narrow values between its two matrices, [tokens, adapted modules * rank], and their gradient.
+struct AdapterTape {
+  Tensor narrow;
+  Tensor grad_narrow;
+
+  size_t memory_bytes() const { return bytes_in(narrow, grad_narrow); }
+};
+
 /// LoRA on some modules of one linear: y += scale * (x a^T) b^T. Their `a`s are multiplied as one.
 class Adapter {
  public:

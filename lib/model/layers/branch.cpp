@@ -1,114 +1,107 @@
 #include "model/layers/branch.h"
 
-#include <utility>
-
-#include "kernels/rows.h"
-
 namespace stagecoach {
+namespace {
 
-Branch::Branch(const ModelSpec& spec, const ModelOptions& options, size_t index, const BranchSpec& branch,
-               size_t mixed_width, bool keeps_mixed, Dtype inner)
-    : Layer(spec, options, index),
-      norm_(*this, prefix() + branch.norm, spec.width),
-      expand_(*this, prefix(), branch.expand, spec.width, spec.initial_deviation),
-      project_(*this, prefix(), branch.project, mixed_width, spec.initial_project_deviation),
-      keeps_mixed_(keeps_mixed),
-      inner_(inner) {}
-
-std::string Branch::prefix() const { return spec().body_prefix + spec().block_prefix + std::to_string(block()) + "."; }
-
-Dropout Branch::residual_dropout(const LayerContext& context) const {
-  return spec().residual_dropout ? dropout(context, 0) : Dropout{};
+std::optional<Norm> norm_named(const SublayerPlace& place, const std::string& name) {
+  if (name.empty()) return std::nullopt;
+  return Norm(place.owner, place.prefix + name, place.owner.spec().width);
 }
 
-void Branch::expand(Tensor input, Tape& tape, const LayerContext& context) {
+}  // namespace
+
+Branch::Branch(const SublayerPlace& place, const SublayerMaker& usual)
+    : owner_(place.owner),
+      before_(norm_named(place, place.branch.norm)),
+      sublayer_((place.branch.sublayer ? place.branch.sublayer : usual)(place)),
+      after_(norm_named(place, place.branch.norm_after)),
+      scale_(place.branch.scale) {}
+
+Dropout Branch::dropout(const LayerContext& context) const {
+  return owner_.spec().residual_dropout ? owner_.dropout(context, 0) : Dropout{};
+}
+
+Tensor Branch::normed(ConstMatrix x, Saved& own, const Workspace& workspace) const {
+  if (before_) own.statistics = workspace.floats(x.rows, kNormStatistics);
+  Tensor y = workspace.floats(x.rows, x.cols);
+  before_ ? before_->forward(workspace.threads, x, own.statistics.matrix(), y.matrix())
+          : copy_to(workspace.threads, x, y.matrix());
+  return y;
+}
+
+Tensor Branch::forward(ConstMatrix x, ConstMatrix residual, Slots& saved, const LayerContext& context) {
   const Workspace& workspace = context.workspace();
-  tape.input = std::move(input);
-  tape.statistics = workspace.floats(tape.input.rows(), kNormStatistics);
-  Tensor normed(tape.input.shape(), workspace.pool);
-  norm_.forward(workspace.threads, tape.input.matrix(), tape.statistics.matrix(), normed.matrix());
-  tape.expanded = expand_.forward(workspace, normed.matrix(), {}, tape.expand, inner_);
-}
+  auto& own = saved.get<Saved>(this);
+  const bool direct = adds_directly(context);
+  Tensor y = sublayer_->forward(normed(x, own, workspace), direct ? residual : ConstMatrix{}, saved, context);
+  if (direct) return y;
 
-Tensor Branch::forward(Tensor input, Tape& tape, const LayerContext& context) {
-  expand(std::move(input), tape, context);
-  mix(tape, context);
-  const Dropout mask = residual_dropout(context);
-  const ConstMatrix residual = tape.input.matrix();
-  Tensor output = project_.forward(context.workspace(), tape.mixed.any_matrix(),
-                                   mask.active() ? ConstMatrix{} : residual, tape.project);
-  if (mask.active()) {
-    apply_dropout(context.threads(), mask, context.sequences, output.matrix(), residual, output.matrix());
+  if (after_) {
+    own.result = std::exchange(y, workspace.floats(x.rows, x.cols));
+    own.result_statistics = workspace.floats(x.rows, kNormStatistics);
+    after_->forward(workspace.threads, own.result.matrix(), own.result_statistics.matrix(), y.matrix());
   }
-  if (!keeps_mixed_) tape.mixed = {};
-  return output;
-}
-
-void Branch::record(Tensor input, Tape& tape, const LayerContext& context) {
-  expand(std::move(input), tape, context);
-  if (keeps_mixed_ || project_.adapter().width() > 0) mix(tape, context);
-  project_.adapter().record(context.workspace(), tape.mixed.any_matrix(), tape.project);
-  if (!keeps_mixed_) tape.mixed = {};
-}
-
-Tensor Branch::backward_input(Tensor grad_output, Tape& tape, const LayerContext& context) {
-  const Workspace& workspace = context.workspace();
-  const ConstMatrix grad_residual = grad_output.matrix();
-  if (const Dropout mask = residual_dropout(context); mask.active()) {
-    tape.grad_output = Tensor(grad_output.shape(), workspace.pool);
-    apply_dropout(workspace.threads, mask, context.sequences, grad_residual, {}, tape.grad_output.matrix());
+  if (scale_ != 1) scale_to(workspace.threads, y.matrix(), scale_, y.matrix());
+  if (const Dropout mask = dropout(context); mask.active()) {
+    apply_dropout(workspace.threads, mask, context.sequences, y.matrix(), residual, y.matrix());
   } else {
-    tape.grad_output = std::move(grad_output);
+    add_to(workspace.threads, residual, y.matrix());
   }
-  unmix(project_.backward_input(workspace, tape.grad_output.matrix(), tape.project, inner_), tape, context);
-  Tensor grad = expand_.backward_input(workspace, tape.expanded.any_matrix(), tape.expand);
-  norm_.backward(workspace.threads, tape.input.matrix(), tape.statistics.matrix(), grad_residual, grad.matrix());
-  // Adapters' gradients are too little work to hold the tape for.
-  if (expand_.frozen()) backward_weight(tape, context);
-  return grad;
+  return y;
 }
 
-void Branch::backward_weight(Tape& tape, const LayerContext& context) {
-  if (tape.grad_output.empty()) return;
-  const Workspace& workspace = context.workspace();
-  project_.backward_weight(workspace, tape.mixed.any_matrix(), tape.grad_output.matrix(), tape.project);
-  norm_.forward(workspace.threads, tape.input.matrix(), tape.statistics.matrix(), tape.input.matrix());
-  expand_.backward_weight(workspace, tape.input.matrix(), tape.expanded.any_matrix(), tape.expand);
-  tape = {};
+void Branch::record(ConstMatrix x, Slots& saved, const LayerContext& context) {
+  if (after_) {
+    forward(x, x, saved, context);
+  } else {
+    sublayer_->record(normed(x, saved.get<Saved>(this), context.workspace()), saved, context);
+  }
+}
+
+Tensor Branch::backward_input(ConstMatrix x, ConstMatrix grad_y, ConstMatrix residual, Slots& saved,
+                              const LayerContext& context) {
+  const Threads& threads = context.threads();
+  auto& own = saved.get<Saved>(this);
+  if (!adds_directly(context)) {
+    Tensor grad = context.workspace().floats(x.rows, x.cols);
+    scale_to(threads, grad_y, scale_, grad.matrix());
+    if (const Dropout mask = dropout(context); mask.active()) {
+      apply_dropout(threads, mask, context.sequences, grad.matrix(), {}, grad.matrix());
+    }
+    if (after_) after_->backward(threads, own.result.matrix(), own.result_statistics.matrix(), {}, grad.matrix());
+    own.result = std::move(grad);
+    own.result_statistics = {};
+    grad_y = own.result.matrix();
+  }
+  Tensor grad_x = sublayer_->backward_input(grad_y, saved, context);
+  before_ ? before_->backward(threads, x, own.statistics.matrix(), residual, grad_x.matrix())
+          : add_to(threads, residual, grad_x.matrix());
+  return grad_x;
+}
+
+void Branch::backward_weight(Matrix x, ConstMatrix grad_y, Slots& saved, const LayerContext& context) {
+  auto& own = saved.get<Saved>(this);
+  if (before_) before_->forward(context.threads(), x, own.statistics.matrix(), x);
+  sublayer_->backward_weight(x, adds_directly(context) ? grad_y : own.result.matrix(), saved, context);
 }
 
 LayerCost Branch::cost(const Workload& workload) const {
-  const size_t tokens = workload.tokens;
-  const LayerCost first = expand_.cost(tokens);
-  const LayerCost second = project_.cost(tokens);
-  const LayerCost mixing = mix_cost(workload);
-  const double stream_pass = kPassOperations * static_cast<double>(tokens * spec().width);
-  const double expanded_pass = kPassOperations * static_cast<double>(tokens * expand_.outputs());
+  const size_t width = owner_.spec().width;
+  const double pass = kPassOperations * static_cast<double>(workload.tokens * width);
+  const size_t stream = float_bytes(workload.tokens, width);
+  const size_t statistics = before_ ? float_bytes(workload.tokens, kNormStatistics) : 0;
+  const size_t result = after_ ? stream + float_bytes(workload.tokens, kNormStatistics) : 0;
+  const size_t own_gradient = plain() ? 0 : stream;
 
-  LayerCost cost;
-  cost.recompute = stream_pass + expanded_pass + first.forward + (keeps_mixed_ ? mixing.forward : 0);
-  cost.forward = 2 * stream_pass + expanded_pass + first.forward + mixing.forward + second.forward;
-  cost.input = 3 * stream_pass + first.input + mixing.input + second.input;
-  cost.weight = stream_pass + first.weight + second.weight;
-  cost.useful_flops = first.useful_flops + mixing.useful_flops + second.useful_flops;
-
-  const size_t stream = float_bytes(tokens, spec().width);
-  const size_t expanded = tokens * expand_.outputs() * size_of(inner_);
-  const size_t mixed = tokens * project_.inputs() * size_of(inner_);
-  const size_t narrow = float_bytes(tokens, expand_.adapter().width() + project_.adapter().width());
-  const size_t panels = std::max(expand_.scratch_bytes(workload), project_.scratch_bytes(workload));
-  const size_t common = stream + float_bytes(tokens, kNormStatistics) + expanded + narrow + mixing.kept_bytes;
-  cost.kept_bytes = common + (keeps_mixed_ ? mixed : 0);
-  cost.deferred_bytes = common + mixed + stream;
-  cost.forward_bytes = common + mixed + std::max(mixing.forward_bytes, stream + panels);
-  const size_t grad_mixed = keeps_mixed_ ? mixed : 0;
-  // Dropout would take a second copy of the output's gradient.
-  cost.backward_bytes = cost.deferred_bytes + narrow + (spec().residual_dropout ? stream : 0) +
-                        std::max(grad_mixed + mixing.backward_bytes, std::max(grad_mixed, stream) + panels);
-  if (expand_.frozen()) {
-    cost.input += std::exchange(cost.weight, 0);
-    cost.deferred_bytes = 0;
-  }
+  LayerCost cost = sublayer_->cost(workload);
+  cost.forward += (plain() ? 2 : 4) * pass;
+  cost.recompute = after_ ? cost.forward : cost.recompute + pass;
+  cost.input += (plain() ? 3 : 6) * pass;
+  cost.weight += pass;
+  cost.kept_bytes += statistics + result;
+  cost.deferred_bytes += statistics + own_gradient;
+  cost.forward_bytes += statistics + result;
+  cost.backward_bytes += statistics + (owner_.spec().residual_dropout ? stream : own_gradient);
   return cost;
 }
 

@@ -1,47 +1,50 @@
 #pragma once
 
-#include "model/layers/linear.h"
 #include "model/layers/norm.h"
+#include "model/sublayers/sublayer.h"
 
 namespace stagecoach {
 
-/// Half a block: x + project(mix(expand(norm(x)))). Attention and the MLP differ only in `mix`.
-///
-/// The norm's output is never kept: W makes it again from x, in one cheap pass.
-class Branch : public Layer {
+/// A sublayer with the norms, the scale and the dropout that its `BranchSpec` puts around it.
+class Branch {
  public:
-  Tensor forward(Tensor input, Tape& tape, const LayerContext& context) override;
-  void record(Tensor input, Tape& tape, const LayerContext& context) override;
-  Tensor backward_input(Tensor grad_output, Tape& tape, const LayerContext& context) override;
-  void backward_weight(Tape& tape, const LayerContext& context) override;
-  LayerCost cost(const Workload& workload) const override;
+  /// `usual` makes the sublayer, unless the branch's description has a maker.
+  Branch(const SublayerPlace& place, const SublayerMaker& usual);
 
- protected:
-  /// `keeps_mixed` is whether `unmix` needs `Tape::mixed`, or makes it again. `inner` is the type of
-  /// `expanded`, of `mixed` and of their gradients.
-  Branch(const ModelSpec& spec, const ModelOptions& options, size_t index, const BranchSpec& branch, size_t mixed_width,
-         bool keeps_mixed, Dtype inner = Dtype::kF32);
+  /// Returns residual + branch(x).
+  Tensor forward(ConstMatrix x, ConstMatrix residual, Slots& saved, const LayerContext& context);
+  void record(ConstMatrix x, Slots& saved, const LayerContext& context);
+  /// Returns x's gradient through the branch, plus `residual`.
+  Tensor backward_input(ConstMatrix x, ConstMatrix grad_y, ConstMatrix residual, Slots& saved,
+                        const LayerContext& context);
+  /// It norms `x` again, in place: one cheap pass, for which nothing need be kept.
+  void backward_weight(Matrix x, ConstMatrix grad_y, Slots& saved, const LayerContext& context);
 
-  /// Sets `tape.mixed` from `tape.expanded`.
-  virtual void mix(Tape& tape, const LayerContext& context) = 0;
-  /// Leaves `tape.mixed` set, and `tape.expanded` replaced by its gradient.
-  virtual void unmix(Tensor grad_mixed, Tape& tape, const LayerContext& context) = 0;
-  /// Their time, and their memory beyond `expanded`, `mixed` and its gradient.
-  virtual LayerCost mix_cost(const Workload& workload) const = 0;
-
-  size_t block() const { return block_of(index()); }
-  /// What the names of this block's tensors start with.
-  std::string prefix() const;
+  /// Whether the sublayer's result is added as it is. If not, W has a gradient of its own, and reads no `grad_y`.
+  bool adds_directly(const LayerContext& context) const { return plain() && !dropout(context).active(); }
+  /// Without x and `grad_y`.
+  LayerCost cost(const Workload& workload) const;
+  /// Whether it has no scale and no norm after.
+  bool plain() const { return !after_ && scale_ == 1; }
 
  private:
-  void expand(Tensor input, Tape& tape, const LayerContext& context);
-  Dropout residual_dropout(const LayerContext& context) const;
+  struct Saved {
+    Tensor statistics;
+    /// The sublayer's, for the norm after it. From I on, its gradient.
+    Tensor result;
+    Tensor result_statistics;
 
-  Norm norm_;
-  Linear expand_;
-  Linear project_;
-  bool keeps_mixed_;
-  Dtype inner_;
+    size_t memory_bytes() const { return bytes_in(statistics, result, result_statistics); }
+  };
+
+  Tensor normed(ConstMatrix x, Saved& own, const Workspace& workspace) const;
+  Dropout dropout(const LayerContext& context) const;
+
+  const Layer& owner_;
+  std::optional<Norm> before_;
+  std::unique_ptr<Sublayer> sublayer_;
+  std::optional<Norm> after_;
+  float scale_;
 };
 
 }  // namespace stagecoach

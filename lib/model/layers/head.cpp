@@ -2,7 +2,6 @@
 
 #include <array>
 #include <cmath>
-#include <numeric>
 
 #include "kernels/loss.h"
 #include "kernels/rows.h"
@@ -48,17 +47,32 @@ double Head::loss(ConstMatrix input, const LayerContext& context, Matrix grad_in
   for (size_t row = 0; row < input.rows; ++row) {
     if (context.labels[row] >= 0) rows.tokens()[count++] = static_cast<Token>(row);
   }
-  double sum = 0;
-  const size_t tiles = ceil_div(count, kTile);
-  for (size_t tile = 0; tile < tiles; ++tile) {
-    const Range some = share(count, tiles, tile);
-    sum += tile_loss(input, rows.tokens().subspan(some.begin, some.size()), context, grad_input);
+  const Objective& objective = *context.step->objective;
+  const Targets targets{context.sequences, rows.tokens().first(count)};
+  Tensor numbers = context.workspace().floats(2, count);
+  const std::span<float> weights = numbers.floats().first(count);
+  const std::span<float> log_probs = numbers.floats().last(count);
+  const auto score_all = [&](Matrix grad) {
+    const size_t tiles = ceil_div(count, kTile);
+    for (size_t tile = 0; tile < tiles; ++tile) {
+      const Range some = share(count, tiles, tile);
+      const auto part = [&](auto all) { return all.subspan(some.begin, some.size()); };
+      score(input, {part(targets.rows), part(weights), part(log_probs)}, context, grad);
+    }
+  };
+
+  const bool scores_first = grad_input.empty() || objective.weighs_by_log_probs();
+  std::ranges::fill(weights, 0.0F);
+  if (scores_first) score_all({});
+  if (!grad_input.empty()) {
+    objective.weigh(targets, log_probs.first(scores_first ? count : 0), ratio(1, context.step->targets), weights);
+    score_all(grad_input);
   }
-  return sum;
+  return objective.loss(targets, log_probs);
 }
 
-double Head::tile_loss(ConstMatrix input, std::span<const Token> targets, const LayerContext& context,
-                       Matrix grad_input) {
+void Head::score(ConstMatrix input, const Tile& tile, const LayerContext& context, Matrix grad_input) {
+  const std::span<const Token> targets = tile.rows;
   const Workspace& workspace = context.workspace();
   const size_t count = targets.size();
   Tensor scores = workspace.floats(count, spec().vocab_size);
@@ -70,10 +84,8 @@ double Head::tile_loss(ConstMatrix input, std::span<const Token> targets, const 
   multiply(workspace, engine(), as_is(normed.matrix()), table_.factor(), scores.matrix());
 
   std::array<Token, kTile> labels{};
-  std::array<float, kTile> losses{};
   for (size_t row = 0; row < count; ++row) labels[row] = context.labels[static_cast<size_t>(targets[row])];
-  cross_entropy(workspace.threads, scores.matrix(), labels, static_cast<float>(ratio(1, context.step->targets)),
-                losses);
+  cross_entropy(workspace.threads, scores.matrix(), labels, tile.weights, tile.log_probs);
 
   if (!grad_input.empty()) {
     if (table_.trainable()) {
@@ -84,7 +96,6 @@ double Head::tile_loss(ConstMatrix input, std::span<const Token> targets, const 
     norm_.backward(workspace.threads, picked.matrix(), statistics.matrix(), {}, grad);
     scatter_add_rows(workspace.threads, grad, targets, grad_input);
   }
-  return std::accumulate(losses.begin(), losses.end(), 0.0);
 }
 
 Tensor Head::logits(const Workspace& workspace, ConstMatrix input) const {
@@ -107,11 +118,13 @@ LayerCost Head::cost(const Workload& workload) const {
   const double products = table_.trainable() ? 3 : 2;
 
   const size_t stream = float_bytes(workload.tokens, width);
-  const size_t scratch =
-      float_bytes(std::min(workload.tokens, kTile), spec().vocab_size + 2 * width + kNormStatistics) +
-      2 * workload.tokens * sizeof(Token) +
-      linear_scratch_bytes(options().precision, std::min(workload.tokens, kTile), std::max(width, spec().vocab_size),
-                           table_.trainable() ? spec().vocab_size : 0, workload.threads);
+  const size_t most = std::min(workload.tokens, kTile);
+  const size_t tile_values = float_bytes(most, spec().vocab_size + 2 * width + kNormStatistics);
+  // Each position's label, row, weight and log-probability.
+  const size_t lists = float_bytes(workload.tokens, 4);
+  const size_t panels = linear_scratch_bytes(options().precision, most, std::max(width, spec().vocab_size),
+                                             table_.trainable() ? spec().vocab_size : 0, workload.threads);
+  const size_t scratch = tile_values + lists + panels;
   return {.forward = options().training ? 0 : product + passes,
           .input = products * product + passes,
           .useful_flops = products * 2 * static_cast<double>(targets * table_.shape.elements()),

@@ -4,8 +4,8 @@
 
 namespace stagecoach {
 
-/// The final norm, the logits and the loss. In training F only keeps its input; I computes the loss and
-/// both gradients for a tile of target tokens at a time, so the whole logits never exist.
+/// The final norm and the logits, whose log-probabilities go to the step's `Objective`. In training F only keeps its
+/// input; I computes the logits and both gradients for a tile of targets at a time, so the whole logits never exist.
 class Head final : public Layer {
  public:
   Head(const ModelSpec& spec, const ModelOptions& options);
@@ -23,9 +23,16 @@ class Head final : public Layer {
   Parameter& table() { return table_; }
 
  private:
-  /// The loss of the rows `targets` of `input`. Writes their gradient to `grad_input`, unless that is empty.
-  double tile_loss(ConstMatrix input, std::span<const Token> targets, const LayerContext& context, Matrix grad_input);
+  /// Some targets: their rows of the input, their weights in the gradient, and the place for their log-probabilities.
+  struct Tile {
+    std::span<const Token> rows;
+    std::span<const float> weights;
+    std::span<float> log_probs;
+  };
+
+  /// Both write the targets' rows of `grad_input`, unless that is empty.
   double loss(ConstMatrix input, const LayerContext& context, Matrix grad_input);
+  void score(ConstMatrix input, const Tile& tile, const LayerContext& context, Matrix grad_input);
 
   Norm norm_;
   Parameter& table_;

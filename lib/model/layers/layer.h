@@ -7,6 +7,7 @@
 #include "model/layer_index.h"
 #include "model/layers/cost.h"
 #include "model/layers/tape.h"
+#include "model/objectives/objective.h"
 #include "model/options.h"
 #include "model/parameter.h"
 #include "model/spec.h"
@@ -21,10 +22,12 @@ struct StepContext {
   /// If not, no backward will follow.
   bool training = true;
   Dropout dropout{};
-  /// The loss is the mean over this many tokens, on all ranks together.
+  /// The loss is the mean of this many terms, on all ranks together.
   size_t targets = 1;
   /// For the embedding of a model with a tied table.
   TokenRows* token_rows = nullptr;
+  /// For the head.
+  const Objective* objective = &next_token_objective();
 };
 
 struct LayerContext {
@@ -32,12 +35,14 @@ struct LayerContext {
   Sequences sequences;
   /// For the head. A negative label is not a target.
   std::span<const Token> labels{};
+  /// Only while generating: what the layers remember of each sequence's earlier tokens.
+  std::span<Slots* const> caches{};
 
   const Workspace& workspace() const { return step->workspace; }
   const Threads& threads() const { return step->workspace.threads; }
 };
 
-/// The embedding, a block's attention, its MLP, or the head. Activations are [tokens, width].
+/// The embedding, half a block, or the head. Activations are [tokens, width].
 class Layer {
  public:
   virtual ~Layer() = default;
@@ -52,9 +57,6 @@ class Layer {
   virtual Tensor backward_input(Tensor grad_output, Tape& tape, const LayerContext& context) = 0;
   /// W. Adds to the parameters' gradients, and empties `tape`.
   virtual void backward_weight(Tape& /*tape*/, const LayerContext& /*context*/) {}
-  /// The columns of the `Tape::history` that it needs for generating.
-  virtual size_t history_width() const { return 0; }
-
   virtual LayerCost cost(const Workload& workload) const = 0;
 
   /// In the model, as layer_index.h numbers them.
@@ -64,13 +66,15 @@ class Layer {
   const ModelSpec& spec() const { return spec_; }
   const ModelOptions& options() const { return options_; }
   Engine engine() const { return engine_; }
+  /// Whether the model's own weights are.
+  bool frozen() const { return !options_.training || options_.lora; }
 
   std::deque<Parameter>& parameters() { return parameters_; }
   const std::deque<Parameter>& parameters() const { return parameters_; }
   /// Adds one of the model's own parameters, which is trained or frozen as the options say.
   Parameter& add_parameter(std::vector<NamedTensor> tensors, Initializer initializer) {
-    const Role role = options_.training && !options_.lora ? Role::kTrained : Role::kFrozen;
-    return parameters_.emplace_back(std::move(tensors), initializer, role, options_.frozen_dtype);
+    return parameters_.emplace_back(std::move(tensors), initializer, frozen() ? Role::kFrozen : Role::kTrained,
+                                    options_.frozen_dtype);
   }
   /// The same for a matrix that it multiplies by. `looked_up` is whether the embedding reads its rows too.
   Parameter& add_weight(std::vector<NamedTensor> tensors, float deviation, bool inputs_in_rows, bool looked_up = false);
@@ -84,15 +88,15 @@ class Layer {
     for (Parameter& parameter : parameters_) parameter.release();
   }
 
- protected:
-  /// `spec` and `options` must outlive the layer.
-  Layer(const ModelSpec& spec, const ModelOptions& options, size_t index)
-      : spec_(spec), options_(options), index_(index), engine_(engine_for(options.precision)) {}
-
   /// The mask for the `site`th use of dropout in this layer.
   Dropout dropout(const LayerContext& context, size_t site) const {
     return context.step->dropout.with(index_).with(site);
   }
+
+ protected:
+  /// `spec` and `options` must outlive the layer.
+  Layer(const ModelSpec& spec, const ModelOptions& options, size_t index)
+      : spec_(spec), options_(options), index_(index), engine_(engine_for(options.precision)) {}
 
  private:
   const ModelSpec& spec_;

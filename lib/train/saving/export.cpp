@@ -2,27 +2,26 @@
 
 #include "base/durable.h"
 #include "comm/collectives.h"
-#include "data/chat_template.h"
 #include "model/files/model_folder.h"
+#include "text/chat_template.h"
 
 namespace stagecoach {
 
-ModelDescription describe_export(const Job& job) {
-  ModelDescription description(job.source);
-  if (!job.data.dataset) return description;
-  const DataSummary& summary = job.data.dataset->summary();
+ModelDescription describe_export(const ModelSource& source, const Dataset* data, const std::string& chat_template) {
+  ModelDescription description(source);
+  if (!data) return description;
+  const DataSummary& summary = data->summary();
   if (summary.stop_token) description.stop_at(*summary.stop_token);
-  if (!summary.chat_template.empty() && !job.settings.chat_template.empty()) {
-    description.set_chat_template(ChatTemplate::load(job.source.folder, job.settings.chat_template).jinja());
+  if (!summary.chat_template.empty() && !chat_template.empty()) {
+    description.set_chat_template(ChatTemplate::load(source.folder, chat_template).jinja());
   }
   return description;
 }
 
-void export_trained(World& world, const Console& console, const Job& job, const Worker& worker,
+void export_trained(World& world, const Console& console, const Settings& settings, const Worker& worker,
                     const ModelDescription& description) {
   constexpr Purpose kPurpose{"the weights to export"};
-  const Model& model = *job.model;
-  const Settings& settings = job.settings;
+  const Model& model = worker.model();
   const bool lora = model.options().lora.has_value();
   if (!world.is_root()) {
     const auto send = [&](const WeightStream& stream) {
@@ -38,7 +37,7 @@ void export_trained(World& world, const Console& console, const Job& job, const 
   }
 
   const auto write_layer = [&](Layer& layer, const WeightStream& stream, ByteSink sink) {
-    const size_t owner = job.plan.layout.rank_of_layer(layer.index());
+    const size_t owner = worker.layout().rank_of_layer(layer.index());
     if (owner == 0) return stream.write(layer, worker.workspace(), sink);
     for (const size_t size : stream.piece_sizes(layer)) {
       Tensor buffer = worker.workspace().floats(1, ceil_div(size, sizeof(float)));

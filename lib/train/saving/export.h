@@ -1,16 +1,17 @@
 #pragma once
 
 #include "model/files/model_description.h"
+#include "report/console.h"
 #include "train/worker.h"
 
 namespace stagecoach {
 
-/// The job's model files, set to stop and chat as the job's data teaches. Whole only on rank 0.
-ModelDescription describe_export(const Job& job);
+/// The model's files, set to stop and chat as `data` teaches. That is null on all ranks but 0.
+ModelDescription describe_export(const ModelSource& source, const Dataset* data, const std::string& chat_template);
 
 /// Writes `--out`/model, and `--out`/adapter for LoRA, each replacing the old one in one step. Every rank takes
 /// part: the weights stream to rank 0 a piece at a time, so no file system need be shared.
-void export_trained(World& world, const Console& console, const Job& job, const Worker& worker,
+void export_trained(World& world, const Console& console, const Settings& settings, const Worker& worker,
                     const ModelDescription& description);
 
 }  // namespace stagecoach

@@ -2,8 +2,8 @@
 
 #include "base/error.h"
 #include "memory/dynamic_batching.h"
-#include "train/course.h"
-#include "train/report/step_record.h"
+#include "report/step_record.h"
+#include "train/training_length.h"
 
 namespace stagecoach {
 

@@ -15,26 +15,26 @@ constexpr std::string_view kHashed = "xxh3:";
 
 std::string recipe_hash(std::uint64_t hash) { return std::string(kHashed) + to_hex(hash); }
 
-RunState initial_state(const Job& job, const Course& course, std::uint64_t weights_hash) {
-  const Settings& settings = job.settings;
+RunState initial_state(const Job& job, const TrainingLength& length, std::uint64_t weights_hash) {
+  const Settings& settings = job.settings();
   const Optimizer& optimizer = settings.optimizer;
-  const LearningRate& rate = course.rate();
+  const LearningRate& rate = length.rate();
   const auto text = [](auto value) { return fmt::format("{}", value); };
 
   RunState state;
-  state.microbatch_size = job.request.shape.microbatch_size;
-  state.lora = job.model->options().lora;
+  state.microbatch_size = job.request().shape.microbatch_size;
+  state.lora = job.model().options().lora;
   state.from_scratch = settings.from_scratch;
   state.seed = settings.seed;
-  state.hub_model = job.source.commit.empty() ? "" : settings.model;
-  state.hub_commit = job.source.commit;
+  state.hub_model = job.source().commit.empty() ? "" : settings.model;
+  state.hub_commit = job.source().commit;
   state.lenient_reading = settings.lenient_reading;
-  state.recipe = {{kConfigKey, recipe_hash(job.source.config_fingerprint())},
+  state.recipe = {{kConfigKey, recipe_hash(job.source().config_fingerprint())},
                   // Random weights are fixed by the seed, and matter again only if they stay frozen.
-                  {kWeightsKey, job.source.weights || state.lora ? recipe_hash(weights_hash) : "random"},
-                  {"--data", recipe_hash(job.data.dataset->fingerprint())},
-                  {"--batch-size", text(job.request.shape.batch_size)},
-                  {"--seq-len", text(job.seq_len)},
+                  {kWeightsKey, job.source().weights || state.lora ? recipe_hash(weights_hash) : "random"},
+                  {"--data", recipe_hash(job.data().dataset->fingerprint())},
+                  {"--batch-size", text(job.request().shape.batch_size)},
+                  {"--seq-len", text(job.seq_len())},
                   {"--lr", text(rate.peak)},
                   {"--lr-schedule", text(to_string(rate.decay))},
                   {"--warmup-steps", text(rate.warmup_steps)},
@@ -50,8 +50,8 @@ RunState initial_state(const Job& job, const Course& course, std::uint64_t weigh
   if (state.lora) {
     state.base_model = fs::is_directory(settings.model) ? fs::absolute(settings.model).string() : settings.model;
     state.recipe["--lora-alpha"] = text(state.lora->alpha);
-    state.recipe["--lora-targets"] = join(job.model->adapted_modules(), ",");
-    state.recipe["--lora-init"] = recipe_hash(job.source.adapter ? job.source.adapter->fingerprint() : 0);
+    state.recipe["--lora-targets"] = join(job.model().adapted_modules(), ",");
+    state.recipe["--lora-init"] = recipe_hash(job.source().adapter ? job.source().adapter->fingerprint() : 0);
   }
   return state;
 }

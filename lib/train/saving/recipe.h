@@ -14,7 +14,7 @@ std::string recipe_hash(std::uint64_t hash);
 
 /// The state of a job before its first step. Its recipe holds everything that alters the mathematics.
 /// Only for rank 0. `weights_hash` is of the model's own weights, as loaded.
-RunState initial_state(const Job& job, const Course& course, std::uint64_t weights_hash);
+RunState initial_state(const Job& job, const TrainingLength& length, std::uint64_t weights_hash);
 
 /// Throws an `InputError` that names each difference between a snapshot's recipe and this launch's. With
 /// `change_optimizer`, it returns the differences in the optimizer's settings instead.

@@ -2,7 +2,7 @@
 
 #include <array>
 
-#include "train/report/step_record.h"
+#include "report/step_record.h"
 #include "train/settings.h"
 
 namespace stagecoach {

@@ -1,8 +1,8 @@
 #pragma once
 
 #include "base/file.h"
+#include "report/console.h"
 #include "tensor/dtype.h"
-#include "train/console.h"
 
 namespace stagecoach {
 

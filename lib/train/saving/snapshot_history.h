@@ -1,6 +1,6 @@
 #pragma once
 
-#include "train/report/step_record.h"
+#include "report/step_record.h"
 
 // The steps' records in a snapshot. The latest are in steps.jsonl. The rest are in pieces whose lengths are the
 // powers of two in their count, so a snapshot shares nearly all of them, by hard links, with the one before.

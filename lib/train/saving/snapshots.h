@@ -1,7 +1,8 @@
 #pragma once
 
 #include "model/files/model_description.h"
-#include "train/report/step_record.h"
+#include "report/console.h"
+#include "report/step_record.h"
 #include "train/saving/manifest.h"
 #include "train/worker.h"
 
@@ -10,7 +11,7 @@
 namespace stagecoach {
 
 /// Returns once the snapshot is whole and synced. It removes no older one.
-void save_snapshot(World& world, const Job& job, const Worker& worker, const ModelDescription& description,
+void save_snapshot(World& world, const fs::path& run, const Worker& worker, const ModelDescription& description,
                    const RunState& state, const History& history);
 
 /// Loads the newest whole snapshot into the worker, `state` and `history`, naming any that are damaged.

@@ -1,7 +1,7 @@
 #include "train/setup/forecast.h"
 
 #include "base/machine.h"
-#include "train/setup/job.h"
+#include "train/setup/hosts.h"
 
 namespace stagecoach {
 
@@ -21,13 +21,13 @@ Forecast::Forecast(const Console& console, Settings settings) : settings_(std::m
                          open_dataset(data_options(settings_, source_, seq_len), Threads(available_cores()))->summary(),
                          seq_len)
                    : DataShape::of_text(seq_len);
-  const Precision precision = share_hosts({Surroundings::here(settings_)}, settings_.precision).precision;
+  const Precision precision = share_hosts({RankEnvironment::here(settings_)}, settings_.precision).precision;
   model_ = std::make_unique<Model>(source_.spec, model_options(settings_, source_, seq_len, true, precision));
 }
 
 PlanRequest Forecast::request_for(size_t ranks) const {
-  const Sites sites = share_hosts(std::vector(ranks, Surroundings::here(settings_)));
-  std::vector<RankLimits> limits = pipeline_limits(sites.ranks, settings_.replicas);
+  const HostSurvey survey = share_hosts(std::vector(ranks, RankEnvironment::here(settings_)));
+  std::vector<RankLimits> limits = pipeline_limits(survey.ranks, settings_.replicas);
   if (const size_t bytes = engine_bytes(model_->head().engine()); bytes > 0) {
     for (RankLimits& rank : limits) rank.least_base_bytes = resident_bytes() + bytes;
   }

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "plan/cluster.h"
-#include "train/console.h"
+#include "report/console.h"
 #include "train/setup/defaults.h"
 
 namespace stagecoach {

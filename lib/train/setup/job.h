@@ -1,42 +1,43 @@
 #pragma once
 
 #include "plan/estimator.h"
-#include "train/console.h"
-#include "train/setup/defaults.h"
-#include "train/setup/sites.h"
+#include "report/console.h"
+#include "train/setup/hosts.h"
+#include "train/setup/shared_data.h"
 
 namespace stagecoach {
 
-/// Data that rank 0 reads for all.
-struct SharedData {
-  /// Null on the other ranks.
-  std::unique_ptr<Dataset> dataset;
-  // These are known everywhere. There are no samples if no files were given.
-  size_t samples = 0;
-  DataShape shape;
-};
-
-/// Everything that is decided before any weight is allocated, alike on every rank.
+/// Decides everything that is decided before any weight is allocated, alike on every rank.
 /// Whatever is wrong with the settings, the model or the data is an `InputError` here.
-struct Job {
+class Job {
+ public:
   enum class Kind { kTraining, kEvaluation };
 
   Job(World& world, const Console& console, Settings settings, Kind kind);
 
-  Settings settings;
-  Sites sites;
-  ModelSource source;
-  size_t seq_len = 0;
-  SharedData data;
-  SharedData validation;
-  std::unique_ptr<Model> model;
-  PlanRequest request;
-  Plan plan;
+  const Settings& settings() const { return settings_; }
+  const HostSurvey& survey() const { return survey_; }
+  const ModelSource& source() const { return source_; }
+  const Model& model() const { return *model_; }
+  size_t seq_len() const { return seq_len_; }
+  const SharedData& data() const { return data_; }
+  const SharedData& validation() const { return validation_; }
+  const PlanRequest& request() const { return request_; }
+  const Plan& plan() const { return plan_; }
 
-  size_t pipeline_ranks() const { return request.ranks.size(); }
+ private:
+  /// Tells the planner of ranks that already hold more than it assumes, or will as their records grow.
+  void add_measured_base(World& world);
+
+  Settings settings_;
+  HostSurvey survey_;
+  ModelSource source_;
+  size_t seq_len_ = 0;
+  SharedData data_;
+  SharedData validation_;
+  std::unique_ptr<Model> model_;
+  PlanRequest request_;
+  Plan plan_;
 };
-
-/// The pipeline's share of `sites`: each of its ranks has the least that any replica has there.
-std::vector<RankLimits> pipeline_limits(const std::vector<Site>& sites, size_t replicas);
 
 }  // namespace stagecoach

@@ -1,0 +1,1 @@
+stagecoach_layer(hub PUBLIC stagecoach_base PRIVATE CURL::libcurl)

@@ -1,0 +1,156 @@
+#include "hub/hub.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/strings.h"
+#include "hub/download.h"
+#include "hub/file_names.h"
+#include "hub/refusal.h"
+
+namespace stagecoach {
+namespace hub {
+namespace {
+
+/// One call of `fetch_model`.
+class Fetch {
+ public:
+  Fetch(ModelId id, HubFiles files, const HubSettings& settings, const HubProgress& progress)
+      : id_(std::move(id)),
+        files_(files),
+        settings_(settings),
+        cache_(settings.cache, id_),
+        progress_(progress, settings.progress_seconds) {}
+
+  fs::path run() {
+    const std::optional<std::string> cached = cache_.commit();
+    const bool usable = cached && has_essentials(*cached);
+    if (usable && !settings_.refresh && unsettled_companions(*cached).empty()) return cache_.snapshot(*cached);
+    if (settings_.offline) {
+      if (!usable) fail_offline();
+      return make_do_with(*cached, "offline mode is on");
+    }
+
+    Remote remote(id_, settings_, progress_);
+    std::string commit;
+    try {
+      commit = remote.resolve(cached && !settings_.refresh ? *cached : id_.revision, !usable || settings_.refresh);
+      cache_.prepare_to_write();
+    } catch (const UnreachableError& error) {
+      // On a node with no route out, the remedy is the user's: another name, or a download beforehand.
+      if (!usable) throw InputError("{}", error.what());
+      return make_do_with(*cached, "the hub cannot be reached");
+    } catch (const NetworkError&) {
+      if (!usable) throw;
+      return make_do_with(*cached, "the hub gives no usable answer");
+    } catch (const InputError&) {
+      // Such as a gated model on a node without the token, or a group's read-only cache.
+      if (settings_.refresh || !usable) throw;
+      return make_do_with(*cached, "the hub refuses access or the cache is read-only");
+    }
+    download_commit(remote, commit);
+    if (!unconfirmed_.empty()) {
+      progress_.announce(
+          fmt::format("Going on without {} of {}: the 404 was not the hub's own, so the next run asks again",
+                      join(unconfirmed_, ", "), id_.text()));
+    }
+    // Last, so that the revision's older copy stays in use until this one is whole.
+    cache_.set_commit(commit);
+    return cache_.snapshot(commit);
+  }
+
+ private:
+  std::span<const std::string_view> companions() const {
+    return files_ == HubFiles::kConfig ? std::span<const std::string_view>() : companion_files();
+  }
+
+  /// A model trains on token files without a tokenizer, so `kAll` does not insist on one.
+  bool has_essentials(const std::string& commit) const {
+    const auto has = [&](std::string_view name) { return cache_.has(commit, name); };
+    if (!has(kConfigFile)) return false;
+    if (files_ == HubFiles::kTokenizer) return has(kTokenizerFile) || cache_.known_absent(commit, kTokenizerFile);
+    if (files_ == HubFiles::kConfig || has(kWeightsFile)) return true;
+    return has(kIndexFile) && std::ranges::all_of(shards_in(cache_.snapshot(commit) / kIndexFile), has);
+  }
+
+  /// Those that are neither cached nor known to be absent.
+  std::vector<std::string> unsettled_companions(const std::string& commit) const {
+    std::vector<std::string> names;
+    for (const std::string_view name : companions()) {
+      if (!cache_.has(commit, name) && !cache_.known_absent(commit, name)) names.emplace_back(name);
+    }
+    return names;
+  }
+
+  fs::path make_do_with(const std::string& commit, std::string_view reason) {
+    const std::vector<std::string> lacking = unsettled_companions(commit);
+    progress_.announce(fmt::format("Using the cached copy of {}, because {}{}", id_.text(), reason,
+                                   lacking.empty() ? "" : "; not checked for " + join(lacking, ", ")));
+    return cache_.snapshot(commit);
+  }
+
+  /// The weights come last, so that a copy that has them is not short of a tokenizer.
+  void download_commit(Remote& remote, const std::string& commit) {
+    require(remote, commit, kConfigFile);
+    for (const std::string_view name : companions()) obtain(remote, commit, name);
+    if (files_ != HubFiles::kAll || obtain(remote, commit, kWeightsFile)) return;
+    if (!obtain(remote, commit, kIndexFile)) {
+      throw InputError(
+          "{} has no safetensors weights ({} or {}) at commit {}, and pickle files such as pytorch_model.bin are not "
+          "read. Name a revision that has them, as {}@REVISION, or save the model to a folder with `save_pretrained` "
+          "of `transformers`.",
+          id_.text(), kWeightsFile, kIndexFile, commit, id_.repository());
+    }
+    for (const std::string& shard : shards_in(cache_.snapshot(commit) / kIndexFile)) require(remote, commit, shard);
+  }
+
+  /// False if the commit has no such file.
+  bool obtain(Remote& remote, const std::string& commit, std::string_view name) {
+    if (!settings_.refresh && cache_.has(commit, name)) return true;
+    if (!settings_.refresh && cache_.known_absent(commit, name)) return false;
+    const auto answer = remote.find(commit, name);
+    if (const auto* file = std::get_if<RemoteFile>(&answer)) {
+      download(*file, remote, cache_, settings_, progress_);
+      return true;
+    }
+    if (std::get<Remote::Absence>(answer) == Remote::Absence::kCertain) {
+      cache_.mark_absent(commit, name);
+    } else {
+      unconfirmed_.emplace_back(name);
+    }
+    return false;
+  }
+
+  void require(Remote& remote, const std::string& commit, std::string_view name) {
+    if (obtain(remote, commit, name)) return;
+    throw InputError("{} is incomplete on the hub: commit {} lacks {}. Name another revision, as {}@REVISION.",
+                     id_.text(), commit, name, id_.repository());
+  }
+
+  [[noreturn]] void fail_offline() const {
+    throw InputError(
+        "{0} is not in {1}, or not all of it, and HF_HUB_OFFLINE is set. Unset that, or run `stagecoach download "
+        "--model {0}` on a host that is online and shares that folder. {2}",
+        id_.text(), settings_.cache.string(), folder_hint(id_));
+  }
+
+  ModelId id_;
+  HubFiles files_;
+  const HubSettings& settings_;
+  Cache cache_;
+  ProgressLog progress_;
+  std::vector<std::string> unconfirmed_;
+};
+
+}  // namespace
+}  // namespace hub
+
+bool is_hub_id(std::string_view text) { return hub::ModelId::parse(text).has_value(); }
+
+fs::path fetch_model(std::string_view id, HubFiles files, const HubSettings& settings, const HubProgress& progress) {
+  auto parsed = hub::ModelId::parse(id);
+  if (!parsed) throw InputError("{} is not a model on the hub. Write OWNER/NAME or OWNER/NAME@REVISION.", id);
+  return hub::Fetch(std::move(*parsed), files, settings, progress).run();
+}
+
+}  // namespace stagecoach

@@ -1,0 +1,85 @@
+#include "model/layers/half_block.h"
+
+#include <utility>
+
+namespace stagecoach {
+
+HalfBlock::HalfBlock(const ModelSpec& spec, const ModelOptions& options, size_t index, RopeTables& rope)
+    : Layer(spec, options, index) {
+  const BlockSpec& block = spec.block(block_of(index));
+  const std::string prefix = spec.body_prefix + spec.block_prefix + std::to_string(block_of(index)) + ".";
+  const bool first = is_attention(index, spec.layers());
+  if (first) branches_.emplace_back(SublayerPlace{*this, block, block.attention, prefix, rope}, make_attention);
+  if (first == block.parallel) branches_.emplace_back(SublayerPlace{*this, block, block.mlp, prefix, rope}, make_mlp);
+}
+
+Tensor HalfBlock::forward(Tensor input, Tape& tape, const LayerContext& context) {
+  if (branches_.empty()) return input;
+  tape.input = std::move(input);
+  Tensor sum;
+  for (Branch& branch : branches_) {
+    sum = branch.forward(tape.input.matrix(), (sum.empty() ? tape.input : sum).matrix(), tape.saved, context);
+  }
+  return sum;
+}
+
+void HalfBlock::record(Tensor input, Tape& tape, const LayerContext& context) {
+  if (branches_.empty()) return;
+  tape.input = std::move(input);
+  for (Branch& branch : branches_) branch.record(tape.input.matrix(), tape.saved, context);
+}
+
+Tensor HalfBlock::backward_input(Tensor grad_output, Tape& tape, const LayerContext& context) {
+  if (branches_.empty()) return grad_output;
+  Tensor sum;
+  for (Branch& branch : branches_) {
+    sum = branch.backward_input(tape.input.matrix(), grad_output.matrix(), (sum.empty() ? grad_output : sum).matrix(),
+                                tape.saved, context);
+  }
+  const bool needed = std::ranges::any_of(branches_, [&](const Branch& one) { return one.adds_directly(context); });
+  tape.saved.get<Deferred>(this) = {true, needed ? std::move(grad_output) : Tensor()};
+  // Adapters' gradients are too little work to hold the tape for.
+  if (frozen()) backward_weight(tape, context);
+  return sum;
+}
+
+void HalfBlock::backward_weight(Tape& tape, const LayerContext& context) {
+  const auto& deferred = tape.saved.get<Deferred>(this);
+  if (!deferred.due) return;
+  for (Branch& branch : branches_) {
+    Tensor x = &branch == &branches_.back() ? std::move(tape.input) : tape.input;
+    branch.backward_weight(x.matrix(), deferred.grad_output.matrix(), tape.saved, context);
+  }
+  tape.clear();
+}
+
+LayerCost HalfBlock::cost(const Workload& workload) const {
+  const size_t stream = float_bytes(workload.tokens, spec().width);
+  if (branches_.empty()) return {.forward_bytes = stream, .backward_bytes = stream};
+
+  LayerCost sum{.kept_bytes = stream, .deferred_bytes = stream};
+  for (const Branch& branch : branches_) {
+    const LayerCost own = branch.cost(workload);
+    // The sum of the branches before it.
+    const size_t carried = &branch == &branches_.front() ? 0 : stream;
+    const size_t grad_output = stream;
+    sum.forward_bytes = std::max(sum.forward_bytes, sum.kept_bytes + carried + own.forward_bytes);
+    sum.backward_bytes = std::max(sum.backward_bytes + own.kept_bytes,
+                                  sum.deferred_bytes + grad_output + 2 * carried + own.backward_bytes);
+    sum.forward += own.forward;
+    sum.input += own.input;
+    sum.weight += own.weight;
+    sum.recompute += own.recompute;
+    sum.useful_flops += own.useful_flops;
+    sum.kept_bytes += own.kept_bytes;
+    sum.deferred_bytes += own.deferred_bytes;
+  }
+  if (std::ranges::any_of(branches_, &Branch::plain)) sum.deferred_bytes += stream;
+  if (frozen()) {
+    sum.input += std::exchange(sum.weight, 0);
+    sum.deferred_bytes = 0;
+  }
+  return sum;
+}
+
+}  // namespace stagecoach

@@ -1,0 +1,41 @@
+#pragma once
+
+#include "model/layers/layer.h"
+#include "model/rope_tables.h"
+
+namespace stagecoach {
+
+/// Where in a model a sublayer is made.
+struct SublayerPlace {
+  /// It holds the sublayer's parameters.
+  Layer& owner;
+  const BlockSpec& block;
+  const BranchSpec& branch;
+  /// What the names of the block's tensors start with.
+  std::string prefix;
+  RopeTables& rope;
+};
+
+/// The middle of a branch: a function f from [tokens, width] to the same. It keeps what it needs in `saved`, under its
+/// own address, but never its input x, which is cheaper to make again.
+class Sublayer {
+ public:
+  virtual ~Sublayer() = default;
+
+  /// Returns residual + f(x). `residual` may be empty.
+  virtual Tensor forward(Tensor x, ConstMatrix residual, Slots& saved, const LayerContext& context) = 0;
+  /// Fills `saved` as `forward` does, without making the result.
+  virtual void record(Tensor x, Slots& saved, const LayerContext& context) = 0;
+  /// Returns x's gradient.
+  virtual Tensor backward_input(ConstMatrix grad_y, Slots& saved, const LayerContext& context) = 0;
+  /// Adds to the parameters' gradients.
+  virtual void backward_weight(ConstMatrix x, ConstMatrix grad_y, Slots& saved, const LayerContext& context) = 0;
+  /// Its bytes count x and each call's result, but not `residual` or `grad_y`.
+  virtual LayerCost cost(const Workload& workload) const = 0;
+};
+
+/// The two that a block has unless its description names others.
+std::unique_ptr<Sublayer> make_attention(const SublayerPlace& place);
+std::unique_ptr<Sublayer> make_mlp(const SublayerPlace& place);
+
+}  // namespace stagecoach

@@ -1,0 +1,1 @@
+stagecoach_layer(report PUBLIC stagecoach_plan)

@@ -1,0 +1,118 @@
+#include <fmt/core.h>
+
+#include "base/units.h"
+#include "report/html/chart.h"
+#include "report/html/rank_cards.h"
+
+namespace stagecoach {
+namespace {
+
+size_t last_step(const Report& report) { return report.steps.empty() ? 0 : report.steps.back().step; }
+
+std::string heading(const Report& report) {
+  const std::string trained = report.trained_parameters == report.parameters
+                                  ? ""
+                                  : fmt::format(" ({} trained)", format_count(report.trained_parameters));
+  const std::string summary =
+      fmt::format("{} after {} · {} parameters{} · {} on {}{} · sequences of {} tokens",
+                  report.finished ? "Finished" : "Stopped", plural(last_step(report), "step"),
+                  format_count(report.parameters), trained, report.schedule, plural(report.ranks.size(), "rank"),
+                  report.replicas > 1 ? " in " + plural(report.replicas, "replica") : "", format_count(report.seq_len));
+  return fmt::format("<header>{}{}{}</header>\n", element("small", "Stagecoach training report"),
+                     element("h1", report.model), element("p", summary));
+}
+
+std::string headlines(const Report& report) {
+  std::string html;
+  if (!report.steps.empty()) {
+    html += tile("Loss", fmt::format("{:.4f}", report.steps.back().loss),
+                 fmt::format("from {:.4f} at step 1", report.steps.front().loss));
+  }
+  if (const auto losses = report.validation_losses(); !losses.empty()) {
+    const auto best = std::ranges::min(losses, {}, [](const auto& point) { return point.second; });
+    html += tile("Validation loss", fmt::format("{:.4f}", losses.back().second),
+                 fmt::format("best {:.4f}, at step {}", best.second, format_count(best.first)));
+  }
+  html += tile("Tokens a second", format_count(static_cast<size_t>(report.tokens_per_second())),
+               fmt::format("{:.1f} GFLOP/s", report.gflops()));
+  size_t tokens = 0;
+  double seconds = 0;
+  for (const StepRecord& record : report.steps) {
+    tokens += record.tokens;
+    seconds += record.seconds;
+  }
+  html += tile("Training time", format_duration(seconds), "for " + plural(tokens, "token"));
+  if (!report.ranks.empty()) {
+    const RankReport& fullest = *std::ranges::max_element(report.ranks, {}, [](const RankReport& rank) {
+      return ratio(rank.measured.peak_rss_bytes, rank.budget_bytes);
+    });
+    html += tile("Fullest rank", format_bytes(fullest.measured.peak_rss_bytes),
+                 fmt::format("of {}, on rank {}", format_bytes(fullest.budget_bytes), fullest.rank));
+  }
+  return fmt::format("<div class=\"tiles\">\n{}</div>\n", html);
+}
+
+std::string charts(const Report& report) {
+  const size_t last = last_step(report);
+  const auto curve_of = [&](const auto& value) {
+    Curve curve(last);
+    for (const StepRecord& record : report.steps) {
+      curve.add(record.step, static_cast<double>(std::invoke(value, record)));
+    }
+    return curve;
+  };
+  const auto simple_chart = [&](std::string_view title, std::string_view colour, const auto& value) {
+    return draw_chart({title, last, {{title, colour, curve_of(value)}}});
+  };
+  Curve validation(last);
+  for (const auto& [step, loss] : report.validation_losses()) validation.add(step, loss);
+
+  const Chart loss{"Loss",
+                   last,
+                   {{"training", kBlue, curve_of(&StepRecord::loss)}, {"validation", kOrange, validation}},
+                   Chart::Axis::kFitted,
+                   true};
+  const Chart batching{"Batch size against memory",
+                       last,
+                       {{"batch", kBlue, curve_of(&StepRecord::batch_size)},
+                        {"microbatch", kGreen, curve_of(&StepRecord::microbatch_size)},
+                        {"budget used", kOrange, curve_of(&StepRecord::memory_usage), true}},
+                       Chart::Axis::kCounts};
+  return draw_chart(loss) + simple_chart("Learning rate", kPurple, &StepRecord::learning_rate) +
+         simple_chart("Gradient norm, before the clip", kRed, &StepRecord::grad_norm) +
+         simple_chart("Speed, in tokens a second", kGreen, &StepRecord::tokens_per_second) + draw_chart(batching);
+}
+
+std::string batching_card(const Report& report) {
+  constexpr size_t kMostChanges = 50;
+  const DynamicBatchingReport& batching = report.batching;
+  if (batching.batch_size_changes == 0) return "";
+  const auto shown = std::span(batching.history).last(std::min(batching.history.size(), kMostChanges));
+  std::string rows;
+  for (const auto& [step, size, reason] : shown) rows += row({format_count(step), format_count(size), reason});
+  const std::string summary =
+      fmt::format("With --dynamic-batching {}, the {} ended at {} after {}.{}", report.dynamic_batching, report.adapted,
+                  batching.current_batch_size, plural(batching.batch_size_changes, "change"),
+                  shown.size() < batching.history.size() ? fmt::format(" These are the last {}.", shown.size()) : "");
+  return card("Dynamic batching", "", element("p", summary) + table({"after step", report.adapted, "reason"}, rows));
+}
+
+std::string command_card(const Report& report) {
+  return card("Repeat this run", "",
+              element("pre", report.command) +
+                  element("p", fmt::format("Weights hash {} · Stagecoach {} · {} · OpenBLAS kernel {}",
+                                           report.weights_hash, report.version, report.cpu, report.blas_kernel)));
+}
+
+}  // namespace
+
+void write_html_report(const Report& report, File& file) {
+  file.append(page_start(report.model + " · Stagecoach"));
+  for (const auto part :
+       {heading, headlines, charts, batching_card, memory_card, checkpoint_card, time_cards, command_card}) {
+    file.append(part(report));
+  }
+  file.append(kPageEnd);
+}
+
+}  // namespace stagecoach

@@ -1,0 +1,83 @@
+#include "report/plan_text.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <numeric>
+
+#include "base/strings.h"
+#include "base/units.h"
+#include "report/table.h"
+
+namespace stagecoach {
+namespace {
+
+std::string describe_model(const ModelSource& source, const Model& model) {
+  const ModelSpec& spec = source.spec;
+
+  std::string text = fmt::format("Model        {}: {}, {} of width {}, {} parameters{}\n", source.name,
+                                 spec.architecture, plural(spec.blocks, "block"), spec.width,
+                                 format_count(model.own_parameters()), spec.tied ? ", tied embeddings" : "");
+  if (const std::optional<LoraSettings>& lora = model.options().lora) {
+    text +=
+        fmt::format("LoRA         rank {}, alpha {}, on {}: {} trained parameters; the rest frozen in {}\n", lora->rank,
+                    lora->alpha, lora->targets.empty() ? "every linear layer of the blocks" : join(lora->targets, ", "),
+                    format_count(model.trained_parameters()), to_string(model.options().frozen_dtype));
+  }
+  return text;
+}
+
+std::string describe_ranks(const ModelSpec& spec, const PlanRequest& request, const Plan& plan) {
+  Table table({"rank", "threads", "busy", "weights", "optimizer", "activations", "peak memory", "budget", "holds"});
+  for (size_t rank = 0; rank < plan.memory.size(); ++rank) {
+    const RankMemory& memory = plan.memory[rank];
+    table.add({std::to_string(rank), std::to_string(request.ranks[rank].threads),
+               fmt::format("{:.0f}%", 100 * plan.busy[rank] / plan.operations),
+               format_bytes(memory.weights + memory.packed), format_bytes(memory.gradients + memory.optimizer),
+               format_bytes(memory.activations + memory.transfers), format_bytes(memory.total()),
+               format_bytes(request.ranks[rank].budget_bytes), describe_holdings(spec, plan.layout, rank)});
+  }
+  return table.text();
+}
+
+}  // namespace
+
+std::string describe_holdings(const ModelSpec& spec, const Layout& layout, size_t rank) {
+  const std::vector<size_t> layers = layout.layers_on(rank);
+  std::vector<std::string> runs;
+  for (size_t first = 0, last = 0; first < layers.size(); first = ++last) {
+    while (last + 1 < layers.size() && layers[last + 1] == layers[last] + 1) ++last;
+    runs.push_back(layer_name(spec, layers[first]) + (last > first ? " to " + layer_name(spec, layers[last]) : ""));
+  }
+  return join(runs, "; ");
+}
+
+std::string describe_plan(const ModelSource& source, const Model& model, const PlanRequest& request, const Plan& plan) {
+  const StepShape& shape = request.shape;
+  const auto recomputed = static_cast<size_t>(std::ranges::count(plan.layout.recomputed, true));
+  std::string text = describe_model(source, model);
+  text += fmt::format("Batch        {} of up to {} tokens, in microbatches of {}\n",
+                      plural(shape.batch_size, "sequence"), shape.seq_len, shape.microbatch_size);
+  text +=
+      fmt::format("Schedule     {}{}\n", plan.schedule.name, plan.reason.empty() ? "" : " (auto: " + plan.reason + ")");
+  text += fmt::format("Checkpoints  {}: {} of {} attention and MLP layers recomputed\n",
+                      to_string(request.choices.checkpointing), recomputed, 2 * source.spec.blocks);
+  text += fmt::format("Partition    {} on {}{}, as planned:\n", plural(plan.layout.stages.size(), "stage"),
+                      plural(request.ranks.size(), "rank"),
+                      shape.replicas > 1 ? fmt::format(", in each of {} replicas", shape.replicas) : "");
+  return text + describe_ranks(source.spec, request, plan);
+}
+
+std::optional<std::string> imbalance_warning(const PlanRequest& request, const Plan& plan) {
+  constexpr double kBadlyBalanced = 1.25;
+  const auto busiest = std::ranges::max_element(plan.busy);
+  const double excess = *busiest / ratio(std::accumulate(plan.busy.begin(), plan.busy.end(), 0.0), plan.busy.size());
+  if (excess < kBadlyBalanced) return std::nullopt;
+  return fmt::format(
+      "the partition is badly balanced: rank {} has {:.1f} times the mean work, and the others wait for it. {}",
+      busiest - plan.busy.begin(), excess,
+      request.choices.partition.empty() ? "Use fewer ranks to a pipeline, with more --threads or --replicas."
+                                        : "Use --partition auto.");
+}
+
+}  // namespace stagecoach

@@ -1,0 +1,52 @@
+#include "report/report.h"
+
+#include <algorithm>
+
+namespace stagecoach {
+
+void CheckpointReport::add(SegmentReport segment) {
+  memory_bytes += segment.ledger.peak.kept;
+  full_memory_bytes += segment.ledger.peak.full;
+  recomputations += segment.ledger.recomputations;
+  recompute_seconds += segment.ledger.recompute_seconds;
+  segments.push_back(std::move(segment));
+}
+
+double Report::tokens_per_second() const {
+  std::vector<double> speeds;
+  for (size_t index = steps.size() > 1 ? 1 : 0; index < steps.size(); ++index) {
+    speeds.push_back(steps[index].tokens_per_second());
+  }
+  if (speeds.empty()) return 0;
+  std::ranges::sort(speeds);
+  return (speeds[(speeds.size() - 1) / 2] + speeds[speeds.size() / 2]) / 2;
+}
+
+size_t Report::memory_left_bytes() const {
+  size_t least = ranks.empty() ? 0 : SIZE_MAX;
+  for (const RankReport& rank : ranks) {
+    least = std::min(least, rank.budget_bytes - std::min(rank.budget_bytes, rank.measured.peak_rss_bytes));
+  }
+  return least;
+}
+
+double Report::padding_avoided() const {
+  size_t real = 0;
+  size_t padded = 0;
+  for (const StepRecord& record : steps) {
+    real += record.tokens;
+    padded += std::max(record.tokens, record.batch_size * longest_sequence);
+  }
+  return ratio(padded - real, real);
+}
+
+std::vector<std::pair<size_t, double>> Report::validation_losses() const {
+  std::vector<std::pair<size_t, double>> losses;
+  if (initial_validation_loss) losses.emplace_back(0, *initial_validation_loss);
+  for (const StepRecord& record : steps) {
+    if (record.validation_loss) losses.emplace_back(record.step, *record.validation_loss);
+  }
+  return losses;
+}
+
+}  // namespace stagecoach

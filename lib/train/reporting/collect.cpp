@@ -1,0 +1,81 @@
+#include "train/reporting/collect.h"
+
+#include "base/hash.h"
+#include "base/machine.h"
+#include "comm/collectives.h"
+#include "kernels/cpu.h"
+#include "report/plan_text.h"
+
+namespace stagecoach {
+namespace {
+
+double flops_per_token(const Job& job) {
+  const DataShape& data = job.data().shape;
+  double flops = 0;
+  for (const auto& layer : job.model().layers()) {
+    flops += layer->cost({data.typical, data.typical, 1, data.target_share}).useful_flops;
+  }
+  return ratio(flops, data.typical);
+}
+
+Report describe(const Job& job) {
+  const Settings& settings = job.settings();
+  const Model& model = job.model();
+  const size_t ranks = job.survey().ranks.size();
+  Report report;
+  report.version = version();
+  report.model = settings.model;
+  report.model_commit = job.source().commit;
+  report.parameters = model.own_parameters();
+  report.trained_parameters = model.trained_parameters();
+  report.schedule = job.plan().schedule.name;
+  report.replicas = settings.replicas;
+  report.seq_len = job.seq_len();
+  report.longest_sequence = job.data().shape.longest;
+  report.command = fmt::format("{}stagecoach train {}", ranks > 1 ? fmt::format("mpirun -n {} ", ranks) : "",
+                               shell_words(settings.given));
+  report.cpu = cpu_name();
+  report.blas_kernel = blas_kernel_name();
+  report.precision = to_string(job.survey().precision);
+  report.flops_per_token = flops_per_token(job);
+  report.dynamic_batching = to_string(settings.dynamic_batching);
+  report.checkpointing.policy = to_string(settings.choices.checkpointing);
+  return report;
+}
+
+}  // namespace
+
+Report collect_report(World& world, const Job& job, const Plan& plan, Worker& worker, RankFigures mine,
+                      const std::vector<Span>& last_step) {
+  constexpr Purpose kPurpose{"the report's figures"};
+  const ModelSpec& spec = job.model().spec();
+  Report report = describe(job);
+  report.weights_hash = to_hex(worker.weights_hash(job.model().options().lora.has_value()));
+  const auto ledgers = gather_lists(world, worker.executor().ledgers(), kPurpose);
+  auto spans = gather_lists(world, last_step, kPurpose);
+  mine.peak_activation_bytes = worker.peak_activation_bytes();
+  mine.peak_in_flight = worker.executor().peak_in_flight();
+  mine.forward_queues = worker.executor().forward_queues();
+  mine.backward_queues = worker.executor().backward_queues();
+  mine.peak_rss_bytes = peak_resident_bytes();
+  std::vector<RankFigures> figures;
+  gather(world, mine, figures, kPurpose);
+
+  for (size_t rank = 0; rank < figures.size(); ++rank) {
+    const RankResources& resources = job.survey().ranks[rank];
+    const size_t place = rank % job.request().ranks.size();
+    report.ranks.push_back({rank, rank / job.request().ranks.size(), resources.host, resources.threads,
+                            plan.layout.blocks_on(place), describe_holdings(spec, plan.layout, place),
+                            resources.budget_bytes, plan.memory[place], figures[rank], std::move(spans[rank]),
+                            std::string(to_string(resources.engine))});
+    for (const CheckpointLedger& ledger : ledgers[rank]) {
+      const size_t first = ledger.layers.begin;
+      report.checkpointing.add(
+          {rank, ledger.layers.size() > 1 ? fmt::format("block {}", block_of(first)) : layer_name(spec, first),
+           ledger});
+    }
+  }
+  return report;
+}
+
+}  // namespace stagecoach

@@ -1,0 +1,119 @@
+#include "train/reporting/start_text.h"
+
+#include "base/machine.h"
+#include "base/strings.h"
+#include "base/units.h"
+#include "data/preview.h"
+#include "kernels/cpu.h"
+#include "model/architectures/unused_keys.h"
+#include "report/plan_text.h"
+
+namespace stagecoach {
+namespace {
+
+std::string describe_rate(const LearningRate& rate) {
+  const std::string warmup = rate.warmup_steps > 0 ? ", after " + plural(rate.warmup_steps, "warm-up step") : "";
+  if (rate.decay == Decay::kConstant) return fmt::format("{:g}, constant{}", rate.peak, warmup);
+  return fmt::format("{:g}, {} down to {:g}{}", rate.peak, to_string(rate.decay), rate.least, warmup);
+}
+
+std::string describe_saving(const Settings& settings, const Model& model) {
+  if (settings.out.empty()) return "nothing is saved: give --out DIR to keep the model";
+  const std::string interval = settings.save_every ? plural(*settings.save_every, "step") : "15 minutes or so";
+  // A weight and AdamW's two moments.
+  const std::string snapshot = format_bytes(float_bytes(3, model.trained_parameters()));
+  return fmt::format(
+      "{} ({}) at the end, {}", (settings.out / "model").string(),
+      format_bytes(model.own_parameters() * size_of(settings.save_dtype)),
+      settings.snapshots() ? fmt::format("with a snapshot ({}) every {}", snapshot, interval) : "without snapshots");
+}
+
+std::string replaced_dropout(const Job& job) {
+  std::vector<std::string> rates = dropout_rates(Config(job.source().config_text, job.source().config_origin));
+  if (job.source().adapter)
+    std::ranges::move(dropout_rates(AdapterConfig(job.settings().lora_init).config()), std::back_inserter(rates));
+  return join(rates, ", ");
+}
+
+std::string describe_precision(const Job& job) {
+  if (job.survey().precision == Precision::kBf16) {
+    return fmt::format("bf16 products ({}), with float32 weights and sums",
+                       to_string(job.survey().ranks.front().engine));
+  }
+  const bool hint = job.survey().fast_bf16 && !job.settings().given.contains("precision");
+  return hint ? "f32. This CPU has bfloat16 instructions, so --precision auto would be faster" : "f32";
+}
+
+/// A script may well give these to every run, so they are not refused.
+void warn_of_idle_options(const Console& console, const Job& job, size_t steps) {
+  const Settings& settings = job.settings();
+  const auto needs = [&](const std::string& name, bool present, std::string_view other) {
+    if (!present && settings.given.contains(name)) {
+      console.warn(fmt::format("--{} does nothing without {}.", name, other));
+    }
+  };
+  const bool dynamic = settings.dynamic_batching != DynamicBatching::kOff;
+  const std::string& schedule = settings.choices.schedule;
+  needs("min-lr", settings.decay != Decay::kConstant, "--lr-schedule cosine or linear");
+  needs("min-batch-size", dynamic, "--dynamic-batching micro or global");
+  needs("max-batch-size", dynamic, "--dynamic-batching micro or global");
+  needs("chunks", schedule == "auto" || schedule == "interleaved", "--schedule interleaved");
+  needs("save-dtype", !settings.out.empty(), "--out");
+  needs("keep", settings.snapshots(), "snapshots");
+  if (settings.warmup_steps > steps) {
+    console.warn(fmt::format("--warmup-steps {} is more than the run's {}, so the rate never reaches --lr.",
+                             settings.warmup_steps, plural(steps, "step")));
+  }
+}
+
+}  // namespace
+
+std::string describe_data(const DataSummary& summary, size_t seq_len) {
+  if (!summary.examples) {
+    return fmt::format("{} tokens in {}", format_count(summary.tokens), plural(summary.samples, "sequence"));
+  }
+  return fmt::format("{}{}, {} tokens, {} targets; {} cut to --seq-len {}; {} left out with no target",
+                     plural(summary.samples, "example"),
+                     summary.chat_template.empty() ? "" : " in the " + summary.chat_template + " chat template",
+                     format_count(summary.tokens), format_count(summary.targets), format_count(summary.cut_examples),
+                     seq_len, format_count(summary.examples_without_target));
+}
+
+void announce(const Console& console, const Job& job, const TrainingLength& length) {
+  const Settings& settings = job.settings();
+  const Dataset& data = *job.data().dataset;
+  const size_t steps = length.total_steps({}, job.request().shape.batch_size);
+  console.say("Stagecoach {} on {} (OpenBLAS {}, {})", version(), cpu_name(), blas_kernel_name(), simd_name());
+  console.say("{}", describe_plan(job.source(), job.model(), job.request(), job.plan()));
+  console.say("Data         {}", describe_data(data.summary(), job.seq_len()));
+  if (job.validation().dataset) {
+    console.say("Validation   {}", describe_data(job.validation().dataset->summary(), job.seq_len()));
+  }
+  console.say("Training     {} from {} weights; learning rate {}", plural(steps, "step"),
+              job.source().weights ? "the model's" : "random", describe_rate(length.rate()));
+  if (const std::string rates = replaced_dropout(job); !rates.empty() && !settings.given.contains("dropout")) {
+    console.say("Dropout      none, in place of the files' {}; --dropout sets a rate", rates);
+  }
+  console.say("Precision    {}", describe_precision(job));
+  console.say("Output       {}", describe_saving(settings, job.model()));
+  if (data.summary().examples && settings.preview > 0) {
+    console.say("\n{}",
+                preview(data, Tokenizer::load(job.source().folder, job.source().spec.vocab_size), settings.preview));
+    trim_heap();
+  }
+  warn_of_idle_options(console, job, steps);
+  if (settings.lora_rank && !job.source().weights) {
+    console.warn(fmt::format(
+        "LoRA is adapting random weights, which stay frozen: {}. Name a model with weights, or leave out --lora-rank.",
+        settings.from_scratch ? "--from-scratch was given" : settings.model + " has no weights"));
+  }
+  console.warn_of(job.survey().warnings);
+  if (job.survey().precision_warning) console.warn(*job.survey().precision_warning);
+  if (const auto warning = imbalance_warning(job.request(), job.plan())) console.warn(*warning);
+  if (!job.request().shape.feeds_all_replicas()) {
+    console.warn("there are fewer microbatches than replicas, so some replicas idle. Lower --microbatch-size.");
+  }
+  console.say("");
+}
+
+}  // namespace stagecoach

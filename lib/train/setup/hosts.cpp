@@ -1,0 +1,187 @@
+#include "train/setup/hosts.h"
+
+#include <fmt/core.h>
+
+#include <boost/archive/binary_iarchive.hpp>
+#include <boost/archive/binary_oarchive.hpp>
+#include <boost/serialization/string.hpp>
+#include <boost/serialization/vector.hpp>
+#include <sstream>
+
+#include "base/error.h"
+#include "base/machine.h"
+#include "base/strings.h"
+#include "base/units.h"
+#include "comm/collectives.h"
+#include "kernels/cpu.h"
+
+namespace stagecoach {
+
+template <typename Archive>
+void serialize(Archive& archive, RankEnvironment& rank, unsigned /*version*/) {
+  archive& rank.host& rank.cores& rank.unbound_cores& rank.core_quota& rank.host_bytes;
+  archive& rank.threads& rank.budget_bytes& rank.blas_kernel& rank.better_blas_kernel& rank.bf16_engine;
+  archive& rank.by_srun& rank.bound_threads;
+}
+
+namespace {
+
+struct Host {
+  size_t ranks = 0;
+  size_t threads = 0;
+  size_t budget_bytes = 0;
+  /// How many ranks may run on each core.
+  std::map<size_t, size_t> sharers;
+};
+
+size_t default_threads(const RankEnvironment& rank, const Host& host) {
+  // Three thirds must make a whole core.
+  constexpr double kRounding = 1e-6;
+  double share_of_cores = kRounding;
+  for (const size_t core : rank.cores) share_of_cores += ratio(1, host.sharers.at(core));
+  const size_t share_of_quota = rank.core_quota / host.ranks;
+  return std::max<size_t>(1, std::min(static_cast<size_t>(share_of_cores), share_of_quota));
+}
+
+enum class Trouble { kTooFewCores, kCrowdedHost, kSlowBlas, kBudgetBeyondHost, kIdleCores, kUnbound };
+
+/// One warning of each kind is enough.
+std::vector<std::string> warnings_for(const std::vector<RankEnvironment>& ranks,
+                                      const std::vector<RankResources>& given,
+                                      const std::map<std::string, Host>& hosts) {
+  std::map<Trouble, std::string> warnings;
+  for (size_t rank = 0; rank < ranks.size(); ++rank) {
+    const RankEnvironment& found = ranks[rank];
+    const Host& host = hosts.at(found.host);
+    const size_t threads = given[rank].threads;
+    const size_t cores = std::min(host.sharers.size(), found.core_quota);
+    if (threads > found.cores.size()) {
+      const std::string remedy = found.by_srun ? fmt::format("srun --cpus-per-task {}", threads)
+                                               : fmt::format("mpirun --bind-to none or --map-by slot:pe={}", threads);
+      warnings.try_emplace(Trouble::kTooFewCores,
+                           fmt::format("rank {} has {} threads but is bound to {}. Give {}, or use --threads {}.", rank,
+                                       threads, plural(found.cores.size(), "core"), remedy, found.cores.size()));
+    }
+    if (host.threads > cores && (host.ranks > 1 || threads <= found.cores.size())) {
+      warnings.try_emplace(
+          Trouble::kCrowdedHost,
+          fmt::format("{} runs {} threads on {}, so they take turns. Use fewer ranks or --threads there.", found.host,
+                      host.threads, plural(cores, "core")));
+    }
+    if (!found.better_blas_kernel.empty()) {
+      warnings.try_emplace(Trouble::kSlowBlas,
+                           fmt::format("OpenBLAS on {} uses its {} kernel, which is slower than the CPU allows. "
+                                       "Unset OPENBLAS_CORETYPE, or set OPENBLAS_CORETYPE={}.",
+                                       found.host, found.blas_kernel, found.better_blas_kernel));
+    }
+    if (found.budget_bytes > 0 && host.budget_bytes > found.host_bytes) {
+      warnings.try_emplace(
+          Trouble::kBudgetBeyondHost,
+          fmt::format(
+              "--memory-budget, over all its ranks, is more than the {} that {} has. Lower it, or leave it out.",
+              format_bytes(found.host_bytes), found.host));
+    }
+    if (const size_t unbound = std::min(found.unbound_cores, found.core_quota);
+        found.threads == 0 && 2 * cores <= unbound) {
+      warnings.try_emplace(
+          Trouble::kIdleCores,
+          fmt::format("{} bound the job to {} of the {} cores of {}. To use them all, give it {}.",
+                      found.by_srun ? "srun" : "mpirun", cores, unbound, found.host,
+                      found.by_srun ? fmt::format("--cpus-per-task {}", unbound / host.ranks) : "--bind-to none"));
+    }
+    if (given[rank].unbind) {
+      warnings.try_emplace(
+          Trouble::kUnbound,
+          fmt::format("OMP_PROC_BIND or OMP_PLACES would put the ranks of {} on the same cores, so their threads "
+                      "are left unbound. To bind them, have the launcher give each rank its own cores.",
+                      found.host));
+    }
+  }
+  std::vector<std::string> lines;
+  lines.reserve(warnings.size());
+  for (auto& [kind, line] : warnings) lines.push_back(std::move(line));
+  return lines;
+}
+
+}  // namespace
+
+RankEnvironment RankEnvironment::here(const Settings& settings) {
+  const bool by_mpirun = environment("OMPI_COMM_WORLD_RANK").has_value();
+  const bool by_srun = !by_mpirun && environment("SLURM_STEP_ID");
+  return {host_name(),
+          allowed_cores(),
+          by_mpirun ? parent_cores()
+          : by_srun ? slurm_cores()
+                    : 0,
+          stagecoach::core_quota(),
+          host_memory_bytes(),
+          settings.threads.value_or(0),
+          settings.memory_budget.value_or(0),
+          blas_kernel_name(),
+          stagecoach::better_blas_kernel().value_or(""),
+          engine_for(Precision::kBf16),
+          by_srun,
+          threads_are_bound()};
+}
+
+HostSurvey share_hosts(const std::vector<RankEnvironment>& ranks, std::optional<Precision> precision) {
+  std::map<std::string, Host> hosts;
+  for (const RankEnvironment& rank : ranks) {
+    ++hosts[rank.host].ranks;
+    for (const size_t core : rank.cores) ++hosts[rank.host].sharers[core];
+  }
+  HostSurvey survey;
+  const auto slow = std::ranges::find(ranks, Engine::kRounded, &RankEnvironment::bf16_engine);
+  survey.fast_bf16 = slow == ranks.end();
+  survey.precision = precision.value_or(survey.fast_bf16 ? Precision::kBf16 : Precision::kF32);
+  const bool bf16 = survey.precision == Precision::kBf16;
+  if (bf16 && !survey.fast_bf16) {
+    survey.precision_warning = fmt::format(
+        "{} has no bfloat16 instructions, so it rounds the factors and multiplies in float32, which is slower than "
+        "f32. Use --precision auto.",
+        slow->host);
+  }
+  for (const RankEnvironment& rank : ranks) {
+    Host& host = hosts[rank.host];
+    survey.ranks.push_back({rank.host, rank.threads > 0 ? rank.threads : default_threads(rank, host),
+                            rank.budget_bytes > 0 ? rank.budget_bytes : usable_bytes(rank.host_bytes) / host.ranks,
+                            bf16 ? rank.bf16_engine : Engine::kFloats});
+    const auto is_shared = [&](size_t core) { return host.sharers[core] > 1; };
+    survey.ranks.back().unbind = rank.bound_threads && std::ranges::any_of(rank.cores, is_shared);
+    host.threads += survey.ranks.back().threads;
+    host.budget_bytes += survey.ranks.back().budget_bytes;
+  }
+  survey.warnings = warnings_for(ranks, survey.ranks, hosts);
+  return survey;
+}
+
+std::vector<RankLimits> pipeline_limits(const std::vector<RankResources>& ranks, size_t replicas) {
+  if (ranks.size() % replicas != 0) {
+    throw InputError("--replicas {} does not divide the {}. Start a multiple of {} (mpirun -n).", replicas,
+                     plural(ranks.size(), "rank"), replicas);
+  }
+  std::vector<RankLimits> limits(ranks.size() / replicas, {SIZE_MAX, SIZE_MAX});
+  for (size_t rank = 0; rank < ranks.size(); ++rank) {
+    RankLimits& least = limits[rank % limits.size()];
+    least = {std::min(least.budget_bytes, ranks[rank].budget_bytes), std::min(least.threads, ranks[rank].threads), 0,
+             least.has_amx || ranks[rank].engine == Engine::kOneDnn};
+  }
+  return limits;
+}
+
+HostSurvey survey_hosts(World& world, const Settings& settings) {
+  std::ostringstream mine;
+  const RankEnvironment here = RankEnvironment::here(settings);
+  boost::archive::binary_oarchive(mine, boost::archive::no_header) << here;
+  std::vector<RankEnvironment> ranks;
+  std::vector<std::string> hosts;
+  for (const std::string& bytes : exchange_lists(world, mine.str(), {"a description of the host"})) {
+    std::istringstream theirs(bytes);
+    boost::archive::binary_iarchive(theirs, boost::archive::no_header) >> ranks.emplace_back();
+    hosts.push_back(ranks.back().host);
+  }
+  world.set_hosts(std::move(hosts));
+  return share_hosts(ranks, settings.precision);
+}
+
+}  // namespace stagecoach

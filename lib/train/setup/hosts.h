@@ -1,0 +1,64 @@
+#pragma once
+
+#include "train/settings.h"
+
+namespace stagecoach {
+
+/// What one process finds where it runs, and what it was told to use.
+struct RankEnvironment {
+  std::string host;
+  std::vector<size_t> cores;
+  /// Those that `mpirun` or `srun` could have given it; 0 if something else started it.
+  size_t unbound_cores = 0;
+  size_t core_quota = 0;
+  size_t host_bytes = 0;
+  /// 0 where the user did not say.
+  size_t threads = 0;
+  size_t budget_bytes = 0;
+  std::string blas_kernel;
+  /// Empty unless OpenBLAS runs a slower kernel than the CPU allows.
+  std::string better_blas_kernel;
+  /// What would run its bfloat16 products.
+  Engine bf16_engine = Engine::kRounded;
+  bool by_srun = false;
+  /// OpenMP binds its threads, from its first core on.
+  bool bound_threads = false;
+
+  static RankEnvironment here(const Settings& settings);
+};
+
+/// A rank's share of its host.
+struct RankResources {
+  std::string host;
+  size_t threads = 1;
+  size_t budget_bytes = 0;
+  Engine engine = Engine::kFloats;
+  /// OpenMP's binding would put its threads on the same cores as another rank's.
+  bool unbind = false;
+};
+
+struct HostSurvey {
+  std::vector<RankResources> ranks;
+  /// Each with its remedy.
+  std::vector<std::string> warnings;
+  Precision precision = Precision::kF32;
+  /// Whether every rank's CPU has bfloat16 instructions.
+  bool fast_bf16 = false;
+  /// If a rank computes in bf16 without them.
+  std::optional<std::string> precision_warning{};
+};
+
+/// What a job may take of a host's memory. The rest is for the system.
+constexpr size_t usable_bytes(size_t host_bytes) { return host_bytes / 10 * 9; }
+
+/// Ranks on one host split its memory evenly, and each core evenly among the ranks that may run on it.
+/// Without a `precision`, it is bf16 if that is fast on every rank.
+HostSurvey share_hosts(const std::vector<RankEnvironment>& ranks, std::optional<Precision> precision = Precision::kF32);
+
+/// One pipeline's share of `ranks`: each of its ranks has the least that any replica has there.
+std::vector<RankLimits> pipeline_limits(const std::vector<RankResources>& ranks, size_t replicas);
+
+/// The same answer on every rank.
+HostSurvey survey_hosts(World& world, const Settings& settings);
+
+}  // namespace stagecoach

@@ -1,0 +1,38 @@
+#pragma once
+
+#include "train/settings.h"
+
+namespace stagecoach {
+
+/// How far a run has come.
+struct Progress {
+  size_t step = 0;
+  /// Samples used, across epochs.
+  size_t position = 0;
+};
+
+/// A run's length, and its learning rate along the way.
+class TrainingLength {
+ public:
+  TrainingLength(const Settings& settings, LearningRate rate, size_t samples, size_t initial_batch_size);
+
+  bool finished(Progress progress) const;
+  /// Whether `progress` is beyond the end, as when a resume asks for fewer steps than were taken.
+  bool overrun(Progress progress) const;
+  /// The whole run's steps, if the batch size stays as it is.
+  size_t total_steps(Progress progress, size_t batch_size) const;
+  /// For the step that ends at `after`.
+  double learning_rate(Progress after) const;
+  const LearningRate& rate() const { return rate_; }
+
+ private:
+  std::optional<size_t> steps_;
+  size_t epochs_;
+  size_t samples_;
+  LearningRate rate_;
+  size_t initial_batch_size_;
+  /// With a changing batch size the steps in an epoch are not known ahead, so the rate follows the samples.
+  bool by_samples_;
+};
+
+}  // namespace stagecoach
