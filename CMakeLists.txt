@@ -18,13 +18,19 @@ set(CMAKE_UNITY_BUILD_BATCH_SIZE 16)
 
 option(BUILD_TESTING "Build the tests and benchmarks" ON)
 option(STAGECOACH_WERROR "Treat warnings as errors" OFF)
+option(STAGECOACH_PARQUET "Read Parquet, which needs Arrow" OFF)
 option(STAGECOACH_SANITIZE "Build with AddressSanitizer and UBSan" OFF)
+option(STAGECOACH_FUZZ "Build the libFuzzer targets, which needs Clang" OFF)
 
 # Contraction is off so that only the multiply-adds written out in the kernels are fused.
 add_compile_options(-Wall -Wextra -Wconversion -ffp-contract=off $<$<BOOL:${STAGECOACH_WERROR}>:-Werror>)
 if(STAGECOACH_SANITIZE)
   add_compile_options(-O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer)
   add_link_options(-fsanitize=address,undefined)
+endif()
+
+if(STAGECOACH_FUZZ)
+  add_compile_options(-fsanitize=fuzzer-no-link)
 endif()
 
 set(CMAKE_INSTALL_DOCDIR share/doc/stagecoach CACHE STRING "Where the docs and examples are installed")

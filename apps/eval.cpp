@@ -28,16 +28,15 @@ void run(EvalOptions& options, const Invocation& invocation) {
 
 Command eval_command() {
   const auto options = std::make_shared<EvalOptions>();
-  OptionGroup group =
-      pick_options("Options", options->settings,
-                   {"model", "precision", "data", "token-dtype", "chat-template", "batch-size", "microbatch-size",
-                    "seq-len", "partition", "replicas", "threads", "timeout", "memory-budget"});
+  OptionGroup group = pick_options("Options", options->settings,
+                                   {"model", "precision", "data", "batch-size", "microbatch-size", "seq-len",
+                                    "partition", "replicas", "threads", "timeout", "memory-budget"});
   group.options.push_back(
       {"json", "", "Print JSON: loss, perplexity and tokens.", [options](Arg) { options->json = true; }});
   return {.name = "eval",
           .summary = "Measure a model's loss on every target token of some data. Pipelined under mpirun.",
           .examples = {"stagecoach eval --model run/model --data held-out.txt"},
-          .groups = {group},
+          .groups = {group, reading_options(options->settings)},
           .run = [options](const Invocation& invocation) { run(*options, invocation); },
           .on_every_rank = true};
 }

@@ -16,17 +16,20 @@ struct TokenizeOptions {
   size_t preview = 0;
 };
 
-void print_ids(const DataOptions& data, const Threads& threads) {
+void print_ids(const DataOptions& data, const Threads& threads, DataWarnings& warnings) {
   std::string text;
   bool first = true;
-  for_each_token(data, threads, [&](std::span<const Token> tokens) {
-    for (const Token token : tokens) {
-      if (!std::exchange(first, false)) text += ' ';
-      text += fmt::format_int(token).c_str();
-    }
-    print(text);
-    text.clear();
-  });
+  for_each_token(
+      data, threads,
+      [&](std::span<const Token> tokens) {
+        for (const Token token : tokens) {
+          if (!std::exchange(first, false)) text += ' ';
+          text += fmt::format_int(token).c_str();
+        }
+        print(text);
+        text.clear();
+      },
+      &warnings);
   print("\n");
 }
 
@@ -36,27 +39,30 @@ void run(const TokenizeOptions& options) {
   if (!options.out.empty()) require_writable(options.out, "--out");
   const ModelSource source = ModelSource::find(settings.model, HubFiles::kTokenizer, console.notes());
   const Threads threads(settings.threads.value_or(available_cores()));
-  DataOptions data = data_options(settings, source, sequence_length(settings, source, holds_examples(settings.data)));
+  DataOptions data = data_options(settings, source,
+                                  sequence_length(settings, source, holds_examples(settings.data, settings.reading)));
+  DataWarnings warnings;
   if (options.preview > 0) {
     data.keep_short_tail = true;
     const auto dataset = open_dataset(data, threads);
+    for (const std::string& line : dataset->summary().warnings) warnings.add(line);
     print(describe_data(dataset->summary(), data.seq_len) + "\n\n" +
           preview(*dataset, Tokenizer::load(source.folder, source.spec.vocab_size), options.preview));
   }
   if (!options.out.empty()) {
-    console.note(fmt::format("Wrote {} to {}", plural(write_token_file(data, threads, options.out), "token"),
+    console.note(fmt::format("Wrote {} to {}", plural(write_token_file(data, threads, options.out, &warnings), "token"),
                              options.out.string()));
   } else if (options.preview == 0) {
-    print_ids(data, threads);
+    print_ids(data, threads, warnings);
   }
+  console.warn_of(warnings.lines());
 }
 
 }  // namespace
 
 Command tokenize_command() {
   const auto options = std::make_shared<TokenizeOptions>();
-  OptionGroup group = pick_options("Options", options->settings,
-                                   {"model", "data", "token-dtype", "chat-template", "seq-len", "threads"});
+  OptionGroup group = pick_options("Options", options->settings, {"model", "data", "seq-len", "threads"});
   group.options.push_back({"out", "FILE.bin", "Write an llm.c token file instead of printing the ids.",
                            [options](Arg a) { options->out = a.text(); }});
   group.options.push_back({"preview", "N",
@@ -65,7 +71,7 @@ Command tokenize_command() {
   return {.name = "tokenize",
           .summary = "Turn text into a model's token ids.",
           .examples = {"stagecoach tokenize --model distilbert/distilgpt2 --data notes.txt --out notes.bin"},
-          .groups = {group},
+          .groups = {group, reading_options(options->settings)},
           .run = [options](const Invocation&) { run(*options); }};
 }
 

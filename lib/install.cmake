@@ -15,8 +15,9 @@ include(CMakePackageConfigHelpers)
 write_basic_package_version_file(StagecoachConfigVersion.cmake COMPATIBILITY AnyNewerVersion)
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/Stagecoach)
 install(EXPORT Stagecoach NAMESPACE Stagecoach:: FILE targets.cmake DESTINATION ${package_folder})
-install(FILES lib/StagecoachConfig.cmake lib/dependencies.cmake ${PROJECT_BINARY_DIR}/StagecoachConfigVersion.cmake
-        DESTINATION ${package_folder})
+configure_file(lib/StagecoachConfig.cmake StagecoachConfig.cmake @ONLY)
+install(FILES ${PROJECT_BINARY_DIR}/StagecoachConfig.cmake ${PROJECT_BINARY_DIR}/StagecoachConfigVersion.cmake
+        lib/dependencies.cmake DESTINATION ${package_folder})
 
 # Headers that an earlier release installed in another folder keep their old paths too.
 function(stagecoach_forward from to)

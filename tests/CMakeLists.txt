@@ -27,9 +27,15 @@ foreach(layer schedules base tensor kernels model data memory pipeline plan repo
   add_test(NAME ${layer} COMMAND ${layer}_tests)
 endforeach()
 
+target_link_libraries(data_tests PRIVATE ZLIB::ZLIB stagecoach_dependency::zstd)
+if(STAGECOACH_PARQUET)
+  target_compile_definitions(data_tests PRIVATE STAGECOACH_PARQUET)
+endif()
+
 include(library/test.cmake)
 
 add_subdirectory(comm)
 add_subdirectory(hub)
 add_subdirectory(e2e)
 add_subdirectory(bench)
+add_subdirectory(fuzz)

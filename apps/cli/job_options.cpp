@@ -3,9 +3,10 @@
 #include <algorithm>
 
 #include "base/strings.h"
+#include "base/text_reader.h"
 #include "model/architectures/presets.h"
 #include "schedules/generators.h"
-#include "text/chat_template.h"
+#include "text/builtin_templates.h"
 
 namespace stagecoach {
 namespace {
@@ -43,22 +44,31 @@ OptionGroup model_group(Settings& s) {
           }};
 }
 
+void take_columns(Arg argument, std::map<std::string, std::string>& columns) {
+  for (Arg item : argument.items()) {
+    const size_t equals = item.word().find('=');
+    const std::string role = lower_case(trim(item.word().substr(0, equals)));
+    const bool known = std::ranges::count(std::array{"text", "prompt", "completion", "system", "messages"}, role) > 0;
+    if (!known || equals == std::string::npos || trim(item.word().substr(equals + 1)).empty() ||
+        !columns.emplace(role, item.word().substr(equals + 1)).second) {
+      argument.refuse("ROLE=NAME for some of the roles text, prompt, completion, system and messages, each once");
+    }
+  }
+  const size_t pairs = columns.contains("prompt") || columns.contains("completion") ? 1 : 0;
+  if (pairs + columns.count("text") + columns.count("messages") > 1) {
+    argument.refuse("only one of these: text; prompt and completion; messages");
+  }
+}
+
 OptionGroup data_group(Settings& s, bool required) {
   return {"Data",
           {
-              {"data", "FILE...", "Text, JSON Lines (.jsonl) of texts, examples or chats, or token files (.bin).",
+              {"data", "FILE...", "Text; JSON Lines, JSON, CSV or Parquet of texts, examples or chats; or token files.",
                [&](Arg a) { s.data = a.paths(); }, required},
               {"val-data", "FILE...", "Held-out data, whose loss is measured before, during and after training.",
                [&](Arg a) { s.val_data = a.paths(); }},
               {"eval-every", "N", "Steps between validations. Default: an epoch.",
                [&](Arg a) { s.eval_every = a.count(); }},
-              {"token-dtype", "uint16|uint32", "The width of the ids in a token file with no header.",
-               [&](Arg a) {
-                 s.token_dtype = std::array{TokenDtype::kUint16, TokenDtype::kUint32}[a.choice()];
-               }},
-              {"chat-template", join(chat_template_names(), "|"),
-               "How chats are written as text. Default: the model's own template.",
-               [&](Arg a) { s.chat_template = chat_template_names()[a.choice()]; }},
               {"shuffle", "on|off", "Take samples in a new random order each epoch, or in file order. Default: on.",
                [&](Arg a) { s.shuffle = a.choice() == 0; }},
               {"seed", "N", "Fixes random weights, shuffling and dropout. Default: 0.",
@@ -207,13 +217,45 @@ OptionGroup output_group(Settings& s) {
 
 }  // namespace
 
+OptionGroup reading_options(Settings& s) {
+  return {
+      "Reading the data",
+      {
+          {"data-format", "auto|text|jsonl|json|csv|parquet|tokens",
+           "Default: auto, by the extension before any .gz or .zst. csv takes commas, semicolons or tabs.",
+           [&](Arg a) { s.reading.format = static_cast<DataFormat>(a.choice()); }},
+          {"encoding", "NAME",
+           "Of files with no byte-order mark: any that iconv knows, such as windows-1252. Default: UTF-8.",
+           [&](Arg a) {
+             if (!is_encoding(a.text())) a.refuse("an encoding that `iconv --list` names, such as windows-1252");
+             s.reading.encoding = a.text();
+           }},
+          {"line-ends", "keep|lf", "lf reads a file as if it were saved with plain newlines. Default: keep.",
+           [&](Arg a) { s.reading.plain_newlines = a.choice() == 1; }},
+          {"columns", "ROLE=NAME,...", "Which column or key is the text, prompt, completion, system or messages.",
+           [&](Arg a) { take_columns(a, s.reading.columns); }},
+          {"prompt-format", "TEXT", "Make the prompt of columns, as in 'Ticket: {subject}: {body}'.",
+           [&](Arg a) { s.reading.prompt_format = a.text(); }},
+          {"as-chat", "", "Make each prompt and completion a user's and an assistant's turn.",
+           [&](Arg) { s.reading.as_chat = true; }},
+          {"system", "TEXT", "A system turn for chats that have none.", [&](Arg a) { s.reading.system = a.text(); }},
+          {"chat-template", join(chat_template_names(), "|") + "|FILE.jinja",
+           "How chats are written as text. Default: the model's own template.",
+           [&](Arg a) { s.chat_template = a.text(); }},
+          {"token-dtype", "uint16|uint32|uint64", "The width of the ids in a token file with no header.",
+           [&](Arg a) {
+             s.token_dtype = std::array{TokenDtype::kUint16, TokenDtype::kUint32, TokenDtype::kUint64}[a.choice()];
+           }},
+      }};
+}
+
 std::string schedule_form() { return join(schedule_names(), "|") + "|auto|FILE.csv"; }
 
 std::vector<OptionGroup> training_options(Settings& settings, bool data_required) {
-  return {model_group(settings),    data_group(settings, data_required),
-          size_group(settings),     optimizer_group(settings),
-          parallel_group(settings), memory_group(settings),
-          output_group(settings)};
+  return {model_group(settings),     data_group(settings, data_required),
+          reading_options(settings), size_group(settings),
+          optimizer_group(settings), parallel_group(settings),
+          memory_group(settings),    output_group(settings)};
 }
 
 OptionGroup pick_options(std::string title, Settings& settings, const std::vector<std::string>& names) {

@@ -15,4 +15,7 @@ std::vector<OptionGroup> training_options(Settings& settings, bool data_required
 /// Some of them, under one title.
 OptionGroup pick_options(std::string title, Settings& settings, const std::vector<std::string>& names);
 
+/// The group of those that says how data files are read.
+OptionGroup reading_options(Settings& settings);
+
 }  // namespace stagecoach

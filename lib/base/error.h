@@ -22,6 +22,16 @@ class InputError : public Error {
   using Error::Error;
 };
 
+/// Runs `work`, and puts `place` before the message of any `InputError`.
+template <typename Work>
+auto at_place(std::string_view place, const Work& work) {
+  try {
+    return work();
+  } catch (const InputError& error) {
+    throw InputError("{}: {}", place, error.what());
+  }
+}
+
 /// The schedule library does not know `InputError`, and reports bad input as `std::invalid_argument`.
 inline bool is_bad_input(const std::exception& error) {
   return dynamic_cast<const InputError*>(&error) || dynamic_cast<const std::invalid_argument*>(&error);

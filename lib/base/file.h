@@ -38,6 +38,8 @@ class File {
   ~File();
 
   const fs::path& path() const { return path_; }
+  /// For a library that reads it. It stays this object's.
+  int descriptor() const { return descriptor_; }
   bool locked() const { return locked_; }
   size_t size() const;
 

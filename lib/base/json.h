@@ -18,13 +18,8 @@ inline constexpr size_t kMostJsonFileBytes = 256 * kMiB;
 /// Broken or too deeply nested text is an `InputError` that starts with `where`, such as "data.jsonl, line 3".
 Json parse_json(std::string_view text, std::string_view where);
 
-/// Whether to build the value under `key` of an object, or with an empty key an item of a list. `depth` is 1 for those
-/// directly inside the whole.
-using JsonFilter = FunctionRef<bool(size_t depth, std::string_view key)>;
-
-/// The same, but what is not `wanted` takes no memory: a member becomes null, or beyond the first few goes, and a list
-/// keeps one null for all such items.
-Json parse_json_parts(std::string_view text, std::string_view where, JsonFilter wanted);
+/// Runs a parser of one's own over `text`, with the same limit and messages.
+void parse_json_with(std::string_view text, std::string_view where, FunctionRef<void()> parse);
 
 /// A file that holds one JSON object, in any encoding that `TextReader` reads.
 Json read_json_object(const fs::path& path);

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <cstring>
 
 namespace stagecoach {
 
@@ -33,6 +34,22 @@ std::vector<std::string_view> split(std::string_view text, char separator) {
 
 std::string join(const std::vector<std::string>& pieces, std::string_view separator) {
   return fmt::format("{}", fmt::join(pieces, separator));
+}
+
+size_t find_text(std::string_view text, std::string_view part, size_t from) {
+  if (from + part.size() > text.size()) return std::string_view::npos;
+  if (part.empty()) return from;
+  const auto* found =
+      static_cast<const char*>(memmem(text.data() + from, text.size() - from, part.data(), part.size()));
+  return found ? static_cast<size_t>(found - text.data()) : std::string_view::npos;
+}
+
+std::string replace_all(std::string_view text, std::string_view from, std::string_view to) {
+  std::string result;
+  for (size_t at = 0; (at = find_text(text, from)) != std::string_view::npos; text.remove_prefix(at + from.size())) {
+    result.append(text.substr(0, at)).append(to);
+  }
+  return result.append(text);
 }
 
 std::string shell_quote(std::string_view word) {

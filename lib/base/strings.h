@@ -14,6 +14,11 @@ std::string_view trim(std::string_view text);
 std::vector<std::string_view> split(std::string_view text, char separator);
 std::string join(const std::vector<std::string>& pieces, std::string_view separator);
 
+/// As `text.find`, in linear time.
+size_t find_text(std::string_view text, std::string_view part, size_t from = 0);
+/// `from` must not be empty.
+std::string replace_all(std::string_view text, std::string_view from, std::string_view to);
+
 /// `word` as a POSIX shell must be given it to read it as one plain word.
 std::string shell_quote(std::string_view word);
 

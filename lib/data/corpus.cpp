@@ -1,10 +1,12 @@
 #include "data/corpus.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/error.h"
-#include "base/text_reader.h"
+#include "base/strings.h"
 #include "base/units.h"
+#include "data/containers/data_text.h"
 
 namespace stagecoach {
 namespace {
@@ -15,126 +17,136 @@ size_t round_bytes(const Threads& threads) { return 8 * kTaskBytes * threads.cou
 
 constexpr std::string_view kNoMixing = "Examples and plain text cannot be mixed: give one kind.";
 
-bool is_json_lines(const fs::path& path) { return extension_of(path) == ".jsonl"; }
-
-bool starts_with_example(const fs::path& path) {
-  if (!is_json_lines(path)) return false;
-  Line line;
-  if (!LineReader(path).read(line)) throw InputError("{} is empty. Give it one JSON record a line.", path.string());
-  return !std::holds_alternative<Document>(parse_record(path, line));
+bool holds_records(const fs::path& path, const Reading& reading) {
+  const DataFormat format = format_of(path, reading);
+  return format != DataFormat::kText && format != DataFormat::kTokens;
 }
 
-void add(Example& example, std::span<const Token> ids, size_t first_target) {
-  const size_t start = example.ids.size();
-  example.ids.insert(example.ids.end(), ids.begin(), ids.end());
-  if (first_target < ids.size()) example.targets.push_back({start + first_target, example.ids.size()});
+bool starts_with_example(const fs::path& path, const Reading& reading) {
+  if (!holds_records(path, reading)) return false;
+  DataWarnings said_later;
+  const std::optional<Shaped> first = ShapeReader(path, reading, said_later).read();
+  if (!first) throw InputError("{} is empty: it has no records.", path.string());
+  return first->is_example();
 }
 
-Example encode_completion(const Completion& record, const Tokenizer& tokenizer) {
-  Example example{tokenizer.encode(record.prompt), {}};
-  std::vector<Token> answer = tokenizer.encode(record.completion);
-  if (const std::optional<Token> end = tokenizer.end_of_text()) answer.push_back(*end);
-  add(example, answer, 0);
-  return example;
-}
-
-/// A reply is encoded together with its context, as `apply_chat_template` does it: one that starts with
-/// white space may share a token with its header, and that token is then a target.
-Example encode_chat(const std::vector<Exchange>& exchanges, const Tokenizer& tokenizer) {
-  Example example;
-  for (const auto& [context, reply] : exchanges) {
-    const std::vector<Token> given = tokenizer.encode(context);
-    const std::vector<Token> ids = tokenizer.encode(context + reply);
-    const auto shared_end = std::mismatch(ids.begin(), ids.end(), given.begin(), given.end()).first;
-    add(example, ids, static_cast<size_t>(shared_end - ids.begin()));
+void warn_of_text(const fs::path& path, std::string_view start, const Reading& reading, DataWarnings& warnings) {
+  if (reading.format != DataFormat::kAuto) return;
+  const std::string_view first = trim(start.substr(0, kKiB));
+  if (first.starts_with("{\"") || (first.starts_with('[') && trim(first.substr(1)).starts_with('{'))) {
+    warnings.add(fmt::format("{} looks like JSON, but is learnt as plain text. --data-format json reads its records.",
+                             path.string()));
   }
-  return example;
-}
-
-Example encode_record(const Record& record, const Tokenizer& tokenizer, const std::optional<ChatTemplate>& chats) {
-  if (const auto* completion = std::get_if<Completion>(&record)) return encode_completion(*completion, tokenizer);
-  if (const auto* chat = std::get_if<Chat>(&record); chat && chats) {
-    return encode_chat(chats->exchanges(*chat), tokenizer);
-  }
-  return {tokenizer.encode(std::get<Document>(record).text), {}};
-}
-
-/// The next lines, up to about `bytes` of them. Empty at the end of the file.
-std::vector<Line> read_lines(LineReader& reader, size_t bytes) {
-  std::vector<Line> lines;
-  size_t total = 0;
-  for (Line line; total < bytes && reader.read(line);) {
-    total += line.text.size();
-    lines.push_back(line);
-  }
-  return lines;
 }
 
 }  // namespace
 
-bool is_token_file(const fs::path& path) { return extension_of(path) == ".bin"; }
-
-bool holds_examples(const std::vector<fs::path>& files) { return !files.empty() && starts_with_example(files[0]); }
+bool holds_examples(const std::vector<fs::path>& files, const Reading& reading) {
+  return !files.empty() && starts_with_example(files[0], reading);
+}
 
 Corpus::Corpus(const DataOptions& options, const Threads& threads)
-    : options_(&options), threads_(&threads), examples_(stagecoach::holds_examples(options.files)) {
+    : options_(&options), threads_(&threads), examples_(stagecoach::holds_examples(options.files, options.reading)) {
   if (options.files.empty()) throw InputError("{} needs at least one file.", options.flag);
-  if (!options.chat_template.empty()) ChatTemplate::load(options.model_folder, options.chat_template);
   for (const fs::path& path : options.files) {
     if (File::open(path).size() == 0) throw InputError("{} {} is empty.", options.flag, path.string());
     if (extension_of(path) == ".idx" && fs::exists(fs::path(path).replace_extension(".bin"))) {
       throw InputError("{} {} is the index of a token file. Name only the .bin file.", options.flag, path.string());
     }
-    if (starts_with_example(path) != examples_) {
+    if (starts_with_example(path, options.reading) != examples_) {
       throw InputError("{}: {} holds examples, but {} holds plain text. {}", options.flag,
                        (examples_ ? options.files[0] : path).string(), (examples_ ? path : options.files[0]).string(),
                        kNoMixing);
     }
   }
+  check_options();
 }
 
-const Tokenizer& Corpus::tokenizer() {
-  return tokenizer_ ? *tokenizer_
-                    : tokenizer_.emplace(
-                          Tokenizer::load(options_->model_folder, options_->vocab_size, options_->listed_tokens));
+/// The same options serve `--data` and `--val-data`, which may be of different kinds, so idle ones are only named.
+void Corpus::check_options() {
+  const Reading& reading = options_->reading;
+  if (!options_->chat_template.empty()) ChatTemplate::load(options_->model_folder, options_->chat_template);
+  const auto any_is = [&](auto test) {
+    return std::ranges::any_of(options_->files, [&](const fs::path& path) { return test(format_of(path, reading)); });
+  };
+  const bool records =
+      any_is([](DataFormat format) { return format != DataFormat::kText && format != DataFormat::kTokens; });
+  const bool decoded =
+      any_is([](DataFormat format) { return format != DataFormat::kParquet && format != DataFormat::kTokens; });
+  if (!records && (!reading.columns.empty() || !reading.prompt_format.empty())) {
+    throw InputError("{} needs records, but {} is read as plain text or tokens. Name its kind with --data-format.",
+                     reading.columns.empty() ? "--prompt-format" : "--columns", options_->files[0].string());
+  }
+  if (!examples_ && (reading.as_chat || reading.system)) {
+    throw InputError("{} needs examples, but {} holds plain text. Name a prompt and a completion with --columns.",
+                     reading.as_chat ? "--as-chat" : "--system", options_->files[0].string());
+  }
+  const auto idle = [&](bool given, std::string_view option) {
+    if (given) warnings_.add(fmt::format("{} does nothing for the files of {}.", option, options_->flag));
+  };
+  idle(!examples_ && !options_->chat_template.empty(), "--chat-template");
+  idle(!decoded && !reading.encoding.empty(), "--encoding");
+  idle(!decoded && reading.plain_newlines, "--line-ends");
+  idle(options_->token_dtype != TokenDtype::kAuto &&
+           !any_is([](DataFormat format) { return format == DataFormat::kTokens; }),
+       "--token-dtype");
+}
+
+ExampleEncoder& Corpus::encoder() { return encoder_ ? *encoder_ : encoder_.emplace(*options_); }
+
+const ChatTemplate* Corpus::chat_template() const {
+  if (!encoder_) return nullptr;
+  const std::optional<ChatTemplate>& chats = encoder_->chat_template();
+  return chats ? &*chats : nullptr;
 }
 
 std::optional<Token> Corpus::stop_token() {
-  return chat_template_ ? tokenizer().find(chat_template_->end_of_turn()) : tokenizer().end_of_text();
+  const Tokenizer& tokenizer = encoder().tokenizer();
+  return chat_template() ? tokenizer.find(chat_template()->end_of_turn()) : tokenizer.end_of_text();
 }
 
 void Corpus::for_each_plain(FunctionRef<void(File, const TokenLayout&)> token_file,
                             FunctionRef<void(std::span<const Token>)> visit) {
-  bool after_document = false;
+  const Reading& reading = options_->reading;
+  // The last id of the document before, or -1 if that was empty.
+  std::optional<Token> last;
   std::vector<Token> ids;
   const auto start_document = [&] {
-    if (const std::optional<Token> end = tokenizer().end_of_text(); end && after_document) ids.push_back(*end);
-    after_document = true;
+    const std::optional<Token> end = encoder().tokenizer().end_of_text();
+    if (end && last && (last != end || reading.as_first_release)) ids.push_back(*end);
+    last = -1;
   };
   const auto flush = [&] {
     if (!ids.empty()) visit(ids);
     ids.clear();
   };
-
   for (const fs::path& path : options_->files) {
-    if (is_token_file(path)) {
-      File file = File::open(path);
-      const TokenLayout layout = read_token_layout(file, options_->vocab_size, options_->token_dtype);
-      if (layout.count == 0) throw InputError("{} {} is empty.", options_->flag, path.string());
-      token_file(std::move(file), layout);
-      after_document = false;
-    } else if (is_json_lines(path)) {
+    if (holds_records(path, reading)) {
       encode_records(path, [&](std::span<const Example> documents) {
         for (const Example& document : documents) {
           start_document();
           ids.insert(ids.end(), document.ids.begin(), document.ids.end());
+          if (!document.ids.empty()) last = document.ids.back();
         }
         flush();
       });
-    } else {
+    } else if (format_of(path, reading) == DataFormat::kText) {
       start_document();
       flush();
-      encode_text(path, visit);
+      encode_text(path, [&](std::span<const Token> piece) {
+        last = piece.back();
+        visit(piece);
+      });
+    } else {
+      File file = File::open(path);
+      const TokenLayout layout = read_token_layout(file, options_->vocab_size, options_->token_dtype);
+      if (layout.count == 0) throw InputError("{} {} is empty.", options_->flag, path.string());
+      if (const auto doubt = reading.as_first_release ? std::nullopt : doubt_of_width(file, layout)) {
+        if (options_->token_dtype == TokenDtype::kAuto) throw InputError("{}", *doubt);
+        warnings_.add(*doubt);
+      }
+      token_file(std::move(file), layout);
+      last.reset();
     }
   }
 }
@@ -148,8 +160,10 @@ void Corpus::for_each_example(FunctionRef<void(const Example&)> visit) {
 }
 
 void Corpus::encode_text(const fs::path& path, FunctionRef<void(std::span<const Token>)> visit) {
-  const Tokenizer& encoder = tokenizer();
-  TextReader reader(path);
+  const ExampleEncoder& starter = encoder();
+  const Tokenizer& tokenizer = starter.tokenizer();
+  DataText reader(path, options_->reading);
+  bool at_start = true;
   std::string text;     // read, but not yet encoded
   size_t searched = 0;  // it has no cut before this
   for (bool more = true; more;) {
@@ -157,8 +171,14 @@ void Corpus::encode_text(const fs::path& path, FunctionRef<void(std::span<const 
       more = reader.read(text);
     }
 
+    if (at_start) warn_of_text(path, text, options_->reading, warnings_);
+    if (find_text(text, "\r\n", searched) != std::string::npos) {
+      warnings_.add(fmt::format(
+          "{} has Windows line ends, whose carriage returns would be learnt. --line-ends lf leaves them out.",
+          path.string()));
+    }
     std::vector<size_t> cuts{0};
-    while (const std::optional<size_t> cut = encoder.next_cut(text, std::max(searched, cuts.back() + kTaskBytes))) {
+    while (const std::optional<size_t> cut = tokenizer.next_cut(text, std::max(searched, cuts.back() + kTaskBytes))) {
       cuts.push_back(*cut);
     }
     if (text.size() - cuts.back() > kMostUncutTextBytes) {
@@ -168,48 +188,49 @@ void Corpus::encode_text(const fs::path& path, FunctionRef<void(std::span<const 
     if (!more) cuts.push_back(text.size());
 
     std::vector<std::vector<Token>> pieces(cuts.size() - 1);
-    try {
+    at_place(path.string(), [&] {
       threads_->for_each(pieces.size(), [&](size_t task, size_t) {
-        pieces[task] = encoder.encode(std::string_view(text).substr(cuts[task], cuts[task + 1] - cuts[task]));
+        const std::string_view piece = std::string_view(text).substr(cuts[task], cuts[task + 1] - cuts[task]);
+        pieces[task] = at_start && task == 0 ? starter.encode_start(piece) : tokenizer.encode_continuation(piece);
       });
-    } catch (const InputError& error) {
-      throw InputError("{}: {}", path.string(), error.what());
-    }
+    });
+    at_start = at_start && pieces.empty();
     for (const std::vector<Token>& piece : pieces) {
       if (!piece.empty()) visit(piece);
     }
     text.erase(0, cuts.back());
-    searched = text.size() - std::min(text.size(), encoder.cut_margin());
+    searched = text.size() - std::min(text.size(), tokenizer.cut_margin());
   }
 }
 
 void Corpus::encode_records(const fs::path& path, FunctionRef<void(std::span<const Example>)> visit) {
-  const Tokenizer& encoder = tokenizer();
-  LineReader reader(path);
-  for (std::vector<Line> lines; !(lines = read_lines(reader, round_bytes(*threads_))).empty();) {
-    std::vector<Record> records(lines.size());
-    threads_->for_each(lines.size(), [&](size_t i, size_t) {
-      records[i] = parse_record(path, lines[i]);
-      if (std::holds_alternative<Document>(records[i]) != examples_) return;
-      throw InputError("{}: {}. {}", place_of(path, lines[i]),
-                       examples_ ? "a \"text\" record among examples" : "an example among \"text\" records", kNoMixing);
-    });
-
-    const auto is_chat = [](const Record& record) { return std::holds_alternative<Chat>(record); };
-    if (!chat_template_ && std::ranges::any_of(records, is_chat)) {
-      chat_template_ = ChatTemplate::load(options_->model_folder, options_->chat_template);
-    }
-
-    std::vector<Example> examples(lines.size());
-    threads_->for_each(lines.size(), [&](size_t i, size_t) {
-      try {
-        examples[i] = encode_record(records[i], encoder, chat_template_);
-      } catch (const InputError& error) {
-        throw InputError("{}: {}", place_of(path, lines[i]), error.what());
+  ExampleEncoder& shapes = encoder();
+  ShapeReader reader(path, options_->reading, warnings_);
+  for (bool more = true; more;) {
+    std::vector<Shaped> records;
+    for (size_t bytes = 0; bytes < round_bytes(*threads_); bytes += records.back().bytes + sizeof(Shaped)) {
+      std::optional<Shaped> record = reader.read();
+      more = record.has_value();
+      if (!record) break;
+      if (record->is_example() != examples_) {
+        throw InputError("{}: {}. {}", record->place,
+                         examples_ ? "a \"text\" record among examples" : "an example among \"text\" records",
+                         kNoMixing);
       }
+      shapes.prepare_for(records.emplace_back(std::move(*record)), warnings_);
+    }
+    std::vector<Example> examples(records.size());
+    threads_->for_each(records.size(), [&](size_t i, size_t) {
+      examples[i] = at_place(records[i].place, [&] { return shapes.encode(records[i]); });
     });
+    for (const Example& example : examples) {
+      for (const std::string& what : example.altered) {
+        warnings_.add(fmt::format("{}: the chat template leaves out or rewrites {}.", path.string(), what));
+      }
+    }
     visit(examples);
   }
+  reader.warn_of_unused(chat_template() ? chat_template()->jinja() : "");
 }
 
 }  // namespace stagecoach

@@ -4,24 +4,17 @@
 #include <span>
 #include <vector>
 
+#include "base/file.h"
+#include "base/function_ref.h"
+#include "base/threads.h"
 #include "data/dataset.h"
-#include "data/records.h"
+#include "data/example_encoder.h"
 #include "data/token_file.h"
-#include "text/chat_template.h"
-#include "text/tokenizer.h"
 
 namespace stagecoach {
 
 /// The most text that is held back in search of a place to cut it.
 inline constexpr size_t kMostUncutTextBytes = 256 * kMiB;
-
-/// A whole example or chat, before it is cut to the sequence length.
-struct Example {
-  std::vector<Token> ids;
-  std::vector<Range> targets;  ///< of `ids`
-};
-
-bool is_token_file(const fs::path& path);
 
 /// The files of one `DataOptions`, turned into ids in bounded memory. The tokenizer and the chat template
 /// are loaded when a file first needs them.
@@ -39,21 +32,23 @@ class Corpus {
                       FunctionRef<void(std::span<const Token>)> visit);
   void for_each_example(FunctionRef<void(const Example&)> visit);
 
-  /// Both describe the examples visited so far. With chats among them, the stop token is the end of a turn.
+  /// These describe what has been visited. With chats among it, the stop token is the end of a turn.
   std::optional<Token> stop_token();
-  const std::optional<ChatTemplate>& chat_template() const { return chat_template_; }
+  const ChatTemplate* chat_template() const;
+  const std::vector<std::string>& warnings() const { return warnings_.lines(); }
 
  private:
-  const Tokenizer& tokenizer();
+  ExampleEncoder& encoder();
+  void check_options();
   void encode_text(const fs::path& path, FunctionRef<void(std::span<const Token>)> visit);
-  /// Visits the records of a JSON Lines file, some megabytes at a time. A document is an example with no targets.
+  /// Visits a file's records, some megabytes at a time.
   void encode_records(const fs::path& path, FunctionRef<void(std::span<const Example>)> visit);
 
   const DataOptions* options_;
   const Threads* threads_;
   bool examples_ = false;
-  std::optional<Tokenizer> tokenizer_;
-  std::optional<ChatTemplate> chat_template_;
+  std::optional<ExampleEncoder> encoder_;
+  DataWarnings warnings_;
 };
 
 }  // namespace stagecoach

@@ -8,11 +8,12 @@
 
 #include "base/file.h"
 #include "base/threads.h"
+#include "data/reading.h"
 
 namespace stagecoach {
 
 /// The width of the ids in a token file that has no header.
-enum class TokenDtype { kAuto, kUint16, kUint32 };
+enum class TokenDtype { kAuto, kUint16, kUint32, kUint64 };
 
 struct DataOptions {
   std::vector<fs::path> files;
@@ -24,6 +25,7 @@ struct DataOptions {
   bool keep_short_tail = false;  ///< plain text ends with a window shorter than `seq_len`, so that every token counts
   std::string flag = "--data";   ///< names the files in errors
   bool listed_tokens = true;     ///< as `Tokenizer::load` takes it
+  Reading reading{};
 };
 
 inline constexpr Token kNoTarget = -1;
@@ -44,6 +46,8 @@ struct DataSummary {
   size_t examples_without_target = 0;  ///< these are not samples
   std::optional<Token> stop_token;     ///< what examples or chats are trained to end with, if that is one token
   std::string chat_template;           ///< the name of the one that chats were written with; empty if there are none
+  std::string replacing_template{};    ///< its Jinja, unless it is the model's own
+  std::vector<std::string> warnings{};
 };
 
 /// Samples on disk, read as they are needed.
@@ -63,6 +67,6 @@ class Dataset {
 std::unique_ptr<Dataset> open_dataset(const DataOptions& options, const Threads& threads);
 
 /// Whether the first file starts with an example or a chat. Reads one record.
-bool holds_examples(const std::vector<fs::path>& files);
+bool holds_examples(const std::vector<fs::path>& files, const Reading& reading = {});
 
 }  // namespace stagecoach

@@ -73,7 +73,11 @@ ExampleDataset::ExampleDataset(Corpus& corpus) {
   if (summary_.samples == 0) refuse_no_targets(options, summary_);
   summary_.examples = true;
   summary_.stop_token = corpus.stop_token();
-  if (const std::optional<ChatTemplate>& chats = corpus.chat_template()) summary_.chat_template = chats->name();
+  if (const ChatTemplate* chats = corpus.chat_template()) {
+    summary_.chat_template = chats->name();
+    if (!options.chat_template.empty()) summary_.replacing_template = chats->jinja();
+  }
+  summary_.warnings = corpus.warnings();
   fingerprint_ = hasher.value();
 }
 

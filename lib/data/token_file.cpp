@@ -4,9 +4,12 @@
 #include <array>
 #include <bit>
 #include <cstring>
+#include <utility>
 
 #include "base/error.h"
+#include "base/strings.h"
 #include "base/units.h"
+#include "text/value.h"
 
 namespace stagecoach {
 namespace {
@@ -93,14 +96,57 @@ TokenLayout megatron_layout(const File& file, const File& index) {
   return layout;
 }
 
-/// Small uint32 ids read as uint16 are all valid, with a zero after each, so nothing else would notice.
-bool looks_like_uint32(const File& file) {
-  constexpr size_t kEnoughToTell = 32;
-  if (file.size() % 4 != 0 || file.size() < 4 * kEnoughToTell) return false;
-  std::vector<std::uint32_t> start(std::min(kPiece, file.size() / 4));
-  file.read(0, std::as_writable_bytes(std::span(start)));
-  const std::uint32_t highest = *std::ranges::max_element(start);
-  return highest > 0 && id_width(size_t{highest} + 1) == 2;
+/// The header is a Python dict, such as {'descr': '<u2', 'fortran_order': False, 'shape': (8, 3), }.
+std::optional<TokenLayout> numpy_layout(const File& file) {
+  constexpr std::array<char, 6> kMagic{'\x93', 'N', 'U', 'M', 'P', 'Y'};
+  const std::string name = file.path().string();
+  if (file.size() < 12 || read_value<std::array<char, 6>>(file, 0) != kMagic) {
+    if (extension_of(file.path()) == ".npy") throw InputError("{} is not a NumPy file. Save it with numpy.save.", name);
+    return std::nullopt;
+  }
+  const bool first_version = read_value<std::uint8_t>(file, 6) == 1;
+  const size_t start = first_version ? 10 : 12;
+  const size_t length = first_version ? read_value<std::uint16_t>(file, 8) : read_value<std::uint32_t>(file, 8);
+  if (length > std::min(kPiece, file.size() - start)) throw InputError("{} is cut or damaged in its header.", name);
+  std::string header(length, ' ');
+  file.read(start, std::as_writable_bytes(std::span(header)));
+  std::erase(header, ' ');
+  const auto field = [&](std::string_view before, char after) {
+    const std::string_view rest = std::string_view(header).substr(std::min(header.find(before), header.size()));
+    return rest.empty() ? rest : rest.substr(before.size(), rest.find(after, before.size()) - before.size());
+  };
+  const std::string_view type = field("'descr':'", '\'');
+  if (std::ranges::count(std::array{"<u2", "<i2", "<u4", "<i4", "<u8", "<i8"}, type) == 0) {
+    throw InputError("{} holds numbers of the type {:.20}. Save little-endian integers of 16, 32 or 64 bits.", name,
+                     to_repr(type));
+  }
+  TokenLayout layout{start + length, 1, static_cast<size_t>(type[2] - '0'), type[1] == 'i'};
+  size_t long_axes = 0;
+  for (const std::string_view axis : split(field("'shape':(", ')'), ',')) {
+    const size_t size = axis.empty() ? 1 : parse_count(axis).value_or(SIZE_MAX);
+    if (__builtin_mul_overflow(layout.count, size, &layout.count)) layout.count = SIZE_MAX;
+    long_axes += size > 1 ? 1 : 0;
+  }
+  if (long_axes > 1 && field("'fortran_order':", ',') != "False") {
+    throw InputError("{} is stored by columns. Save numpy.ascontiguousarray of it.", name);
+  }
+  if (layout.count > file.size() || layout.offset + layout.count * layout.width != file.size()) {
+    throw InputError("{} is cut or damaged: its header's shape does not fit the {} bytes that follow.", name,
+                     file.size() - layout.offset);
+  }
+  return layout;
+}
+
+template <typename Id>
+void read_converted(const File& file, size_t offset, std::span<Token> into) {
+  std::array<Id, 4 * kKiB> stored;
+  for (size_t done = 0; done < into.size(); done += stored.size()) {
+    const auto piece = std::span(stored).first(std::min(stored.size(), into.size() - done));
+    file.read(offset + done * sizeof(Id), std::as_writable_bytes(piece));
+    // One that is too large must not wrap round into the vocabulary.
+    std::ranges::transform(piece, into.subspan(done).begin(),
+                           [](Id id) { return std::in_range<Token>(id) ? static_cast<Token>(id) : -1; });
+  }
 }
 
 TokenLayout bare_layout(const File& file, size_t vocab_size, TokenDtype dtype) {
@@ -111,22 +157,22 @@ TokenLayout bare_layout(const File& file, size_t vocab_size, TokenDtype dtype) {
         "--token-dtype uint16 or --token-dtype uint32.",
         name, vocab_size);
   }
-  if (dtype == TokenDtype::kAuto && looks_like_uint32(file)) {
-    throw InputError("every second id in {} is 0 when it is read as uint16. Pass --token-dtype uint32 or uint16.",
-                     name);
-  }
-  const size_t width = dtype == TokenDtype::kUint32 ? 4 : 2;
+  const size_t width = dtype == TokenDtype::kUint64 ? 8 : dtype == TokenDtype::kUint32 ? 4 : 2;
   if (file.size() % width != 0) {
     throw InputError("{} has {} bytes, which is not a whole number of uint{} ids. It is cut, or not a token file.",
                      name, file.size(), 8 * width);
   }
-  return {0, file.size() / width, width};
+  return {0, file.size() / width, width, false, true};
 }
 
 }  // namespace
 
 TokenLayout read_token_layout(const File& file, size_t vocab_size, TokenDtype dtype) {
   if (const std::optional<TokenLayout> layout = llmc_layout(file)) return *layout;
+  if (const std::optional<TokenLayout> layout = numpy_layout(file)) return *layout;
+  if (const std::string last = extension_of(file.path()); last == ".gz" || last == ".zst" || last == ".zstd") {
+    throw InputError("{} is compressed, but token files are read in place. Unpack it.", file.path().string());
+  }
   for (const char* extension : {".idx", ".IDX"}) {
     const fs::path index = fs::path(file.path()).replace_extension(extension);
     if (fs::exists(index)) return megatron_layout(file, File::open(index));
@@ -138,12 +184,32 @@ void read_tokens(const File& file, const TokenLayout& layout, size_t first, std:
   if (layout.width == sizeof(Token)) {
     return file.read(layout.offset + first * layout.width, std::as_writable_bytes(into));
   }
-  std::array<std::uint16_t, 16 * kKiB> narrow;
-  for (size_t done = 0; done < into.size(); done += narrow.size()) {
-    const auto piece = std::span(narrow).first(std::min(narrow.size(), into.size() - done));
-    file.read(layout.offset + (first + done) * layout.width, std::as_writable_bytes(piece));
-    std::ranges::copy(piece, into.subspan(done).begin());
+  const size_t offset = layout.offset + first * layout.width;
+  if (layout.width == 8) return read_converted<std::int64_t>(file, offset, into);
+  layout.is_signed ? read_converted<std::int16_t>(file, offset, into)
+                   : read_converted<std::uint16_t>(file, offset, into);
+}
+
+/// Wider ids, read in halves, are all valid, so nothing else would notice. But every second half is tiny.
+std::optional<std::string> doubt_of_width(const File& file, const TokenLayout& layout) {
+  if (!layout.bare || layout.width == 8 || layout.count % 2 != 0) return std::nullopt;
+  // The upper half of a 32-bit id is at most this, in the largest vocabularies.
+  const Token most_upper = layout.width == 2 ? 4 : 0;
+  bool any_lower = false;
+  std::vector<Token> ids;
+  for (size_t first = 0; first < layout.count; first += kPiece) {
+    ids.resize(std::min(kPiece, layout.count - first));
+    read_tokens(file, layout, first, ids);
+    for (size_t at = 0; at < ids.size(); at += 2) {
+      if (ids[at + 1] < 0 || ids[at + 1] > most_upper) return std::nullopt;
+      any_lower = any_lower || ids[at] > most_upper || (ids[at] > 0 && ids[at + 1] == 0);
+    }
   }
+  if (!any_lower) return std::nullopt;
+  return fmt::format(
+      "every second id in {} is 0, or nearly, when it is read as uint{}. Its ids seem wider: say how "
+      "wide, as with --token-dtype uint32 or uint64.",
+      file.path().string(), 8 * layout.width);
 }
 
 void scan_tokens(const File& file, const TokenLayout& layout, size_t vocab_size,

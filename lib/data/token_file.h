@@ -2,6 +2,7 @@
 
 #include <optional>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "data/dataset.h"
@@ -13,13 +14,19 @@ struct TokenLayout {
   size_t offset = 0;
   size_t count = 0;
   size_t width = 2;
+  bool is_signed = false;
+  /// No header or index states the width.
+  bool bare = false;
 };
 
 /// The bytes for one id of a vocabulary: 2 or 4.
 constexpr size_t id_width(size_t vocab_size) { return vocab_size <= 65536 ? 2 : 4; }
 
-/// Tells llm.c, Megatron and nanoGPT files apart, and checks the header or index against the file's size.
+/// Tells llm.c, Megatron, NumPy and nanoGPT files apart, and checks the header or index against the file's size.
 TokenLayout read_token_layout(const File& file, size_t vocab_size, TokenDtype dtype);
+
+/// Says so if a bare file's ids seem to be wider than they are taken for.
+std::optional<std::string> doubt_of_width(const File& file, const TokenLayout& layout);
 
 /// Ids [first, first + into.size()) of the file. Allocates nothing.
 void read_tokens(const File& file, const TokenLayout& layout, size_t first, std::span<Token> into);

@@ -30,6 +30,7 @@ WindowDataset::WindowDataset(Corpus& corpus) : seq_len_(corpus.options().seq_len
       [&](File file, const TokenLayout& layout) { add_token_file(std::move(file), layout, options.vocab_size); },
       [&](std::span<const Token> ids) { add_tokenized(ids, id_width(options.vocab_size)); });
 
+  summary_.warnings = corpus.warnings();
   const size_t targets = std::max<size_t>(id_count_, 1) - 1;
   summary_.tokens = summary_.targets = options.keep_short_tail ? targets : targets - targets % seq_len_;
   if (summary_.tokens == 0) refuse_too_short(options, id_count_);
@@ -38,7 +39,7 @@ WindowDataset::WindowDataset(Corpus& corpus) : seq_len_(corpus.options().seq_len
 }
 
 void WindowDataset::add_token_file(File file, const TokenLayout& layout, size_t vocab_size) {
-  const bool every_id_is_valid = vocab_size >= size_t{1} << (8 * layout.width);
+  const bool every_id_is_valid = layout.width == 2 && !layout.is_signed && vocab_size >= 65536;
   if (!every_id_is_valid) scan_tokens(file, layout, vocab_size, [](std::span<const Token>) {});
   parts_.push_back({id_count_, layout, file.path(), std::nullopt});
   if (parts_.size() <= kMostOpenFiles) parts_.back().file = std::move(file);

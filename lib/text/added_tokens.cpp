@@ -31,7 +31,7 @@ const AddedToken* AddedTokenFinder::longest_prefix(std::string_view text) const 
   return longest;
 }
 
-void AddedTokenFinder::split(std::string_view text, std::vector<Token>& ids,
+void AddedTokenFinder::split(std::string_view text, FunctionRef<void(Token, size_t)> found,
                              FunctionRef<void(std::string_view)> between) const {
   size_t done = 0;
   for (size_t at = 0; at < text.size();) {
@@ -50,7 +50,7 @@ void AddedTokenFinder::split(std::string_view text, std::vector<Token>& ids,
     std::string_view before = text.substr(done, start - std::min(start, done));
     if (token->lstrip) before = strip_end(before, is_space);
     if (!before.empty()) between(before);
-    ids.push_back(token->id);
+    found(token->id, at);
     done = token->rstrip ? text.size() - strip_start(after, is_space).size() : at;
   }
   if (done < text.size()) between(text.substr(done));

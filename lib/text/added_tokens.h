@@ -25,8 +25,9 @@ class AddedTokenFinder {
  public:
   explicit AddedTokenFinder(std::vector<AddedToken> tokens);
 
-  /// Appends the tokens found to `ids`, and calls `between`, in order, with the text that is left.
-  void split(std::string_view text, std::vector<Token>& ids, FunctionRef<void(std::string_view)> between) const;
+  /// Calls `found` with each token and the offset of its end, and `between` with the text that is left, in order.
+  void split(std::string_view text, FunctionRef<void(Token, size_t end)> found,
+             FunctionRef<void(std::string_view)> between) const;
 
  private:
   const AddedToken* longest_prefix(std::string_view text) const;

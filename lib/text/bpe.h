@@ -19,7 +19,14 @@ struct BpeSpec {
   StringList merges;       ///< left, right, left, right...: the earliest pair merges first
   std::string unknown;     ///< the token for a byte that has none; if empty, such a byte is dropped
   bool ignore_merges = false;
+  /// Under `kPlain`, merging starts from characters, and the next two say what becomes of one that has no token.
+  Spelling spelling = Spelling::kByteLevel;
+  bool byte_fallback = false;
+  bool fuse_unknown = false;
 };
+
+/// What SentencePiece writes for a space.
+inline constexpr std::string_view kMetaspace = "\u2581";
 
 /// Byte-pair encoding of single words, in time linear in their length.
 class Bpe {
@@ -50,6 +57,9 @@ class Bpe {
   };
 
   Token id_of_byte(char byte) const { return byte_ids_[static_cast<unsigned char>(byte)]; }
+  void find_fallbacks(const BpeSpec& spec, std::string_view where);
+  void add_characters(std::string_view text, std::vector<Symbol>& symbols) const;
+  void encode_word(std::string_view word, std::vector<Token>& ids, std::vector<Symbol>& scratch) const;
   /// Where the pair is in `merges_`, or else the free slot where it would go.
   size_t slot_of(Token left, Token right) const;
   /// Appends the tokens of `text` to `symbols`. Quadratic in its length.
@@ -57,7 +67,13 @@ class Bpe {
   void merge_in_steps(std::string_view word, std::vector<Symbol>& symbols) const;
 
   Vocabulary vocabulary_;
+  bool plain_;
+  /// Under `kPlain`, those that stand for a byte of a character without a token.
   std::array<Token, 256> byte_ids_{};
+  Token unknown_ = kDropped;
+  bool fuse_unknown_;
+  /// The last bytes of the tokens that merge with one that starts a word. After any other, no merge crosses a space.
+  std::array<bool, 256> joins_next_word_{};
   std::vector<Merge> merges_;   ///< a hash table, with linear probing
   std::vector<Token> results_;  ///< by rank
   std::vector<bool> whole_;     ///< by id: whether a word of just this token's bytes encodes to it

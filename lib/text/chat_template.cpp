@@ -2,115 +2,126 @@
 
 #include "base/error.h"
 #include "base/strings.h"
-#include "text/chat_formats.h"
+#include "base/text_reader.h"
+#include "text/chat_targets.h"
 #include "text/tokenizer_files.h"
 #include "text/unicode.h"
+#include "text/value_json.h"
 
 namespace stagecoach {
 namespace {
 
-bool is_newline(Character character) { return character.code == '\n'; }
-
-/// Jinja's `trim` is Python's, which counts the four ASCII separators as white space.
-std::string_view jinja_trim(std::string_view text) {
-  const auto strips = [](Character c) { return is_space(c) || (0x1c <= c.code && c.code <= 0x1f); };
-  return strip_end(strip_start(text, strips), strips);
+Dict special_variables(const fs::path& model_folder) {
+  Dict variables;
+  for (const auto& [name, text] : read_special_tokens(model_folder)) variables.emplace_back(name, text);
+  return variables;
 }
 
-/// The index of the user's last turn, other than a tool's result; past the end if there is none.
-size_t last_question(std::span<const Message> messages) {
-  for (size_t index = messages.size(); index-- > 0;) {
-    const auto& [role, content] = messages[index];
-    const bool from_tool = content.starts_with("<tool_response>") && content.ends_with("</tool_response>");
-    if (role == "user" && !from_tool) return index;
-  }
-  return messages.size();
-}
-
-/// Qwen3 drops the reasoning of earlier answers, and gives a chat's last turn a <think> block even if it is empty.
-std::string place_reasoning(std::string_view content, bool after_last_question, bool last) {
-  constexpr std::string_view kOpen = "<think>";
-  constexpr std::string_view kClose = "</think>";
-  std::string_view thought;
-  if (const size_t close = content.find(kClose); close != std::string_view::npos) {
-    thought = content.substr(0, close);
-    if (const size_t open = thought.rfind(kOpen); open != std::string_view::npos) {
-      thought.remove_prefix(open + kOpen.size());
+std::vector<std::string> find_altered(const Chat& chat, std::string_view text) {
+  std::vector<std::string> altered;
+  size_t from = 0;
+  const auto shows = [&](std::string_view words) {
+    const size_t at = find_text(text, words, from);
+    if (at != std::string_view::npos) from = at;
+    return at != std::string_view::npos || find_text(text, words) != std::string_view::npos;
+  };
+  for (const Value& turn : chat.turns) {
+    for (const char* key : {"reasoning_content", "content"}) {
+      const std::string_view words = turn[key].is_string() ? strip_spaces(turn[key].string()) : "";
+      if (words.empty() || shows(words)) continue;
+      const std::string quoted = to_json(words);
+      if (shows(std::string_view(quoted).substr(1, quoted.size() - 2))) continue;
+      altered.push_back(fmt::format("the \"{}\" of some {} turns", key, turn["role"].string()));
     }
-    thought = strip_end(strip_start(thought, is_newline), is_newline);
-    content = strip_start(content.substr(content.rfind(kClose) + kClose.size()), is_newline);
   }
-  if (!after_last_question || (!last && thought.empty())) return std::string(content);
-  return fmt::format("{}\n{}\n{}\n\n{}", kOpen, thought, kClose, strip_start(content, is_newline));
-}
-
-std::string header(const TurnMarkers& markers, std::string_view role) {
-  return fmt::format("{}{}{}", markers.before_role, role, markers.after_role);
+  return altered;
 }
 
 }  // namespace
 
-std::vector<std::string> chat_template_names() {
-  std::vector<std::string> names;
-  for (const ChatFormat& format : chat_formats()) names.emplace_back(format.name);
-  return names;
+class ChatTemplate::Program {
+ public:
+  Program(std::string name, std::string source, Dict special_tokens, std::time_t clock)
+      : name_(std::move(name)),
+        source_(std::move(source)),
+        template_(at_place(place(), [&] { return jinja::Template(source_); })),
+        special_tokens_(std::move(special_tokens)),
+        clock_(clock),
+        habits_([&](const Chat& chat, bool prompts) { return render(chat, prompts).text; }) {}
+
+  const std::string& name() const { return name_; }
+  const std::string& source() const { return source_; }
+  const TemplateHabits& habits() const { return habits_; }
+
+  jinja::Rendering render(const Chat& chat, bool prompts) const {
+    // A later one replaces an earlier one of the same name.
+    Dict variables = special_tokens_;
+    variables.emplace_back("documents", nullptr);
+    std::ranges::copy(chat.variables, std::back_inserter(variables));
+    variables.emplace_back("messages", Value(chat.turns));
+    variables.emplace_back("tools", chat.tools.truthy() ? chat.tools : nullptr);
+    variables.emplace_back("add_generation_prompt", prompts);
+    return at_place(place(), [&] { return template_.render(variables, clock_); });
+  }
+
+ private:
+  std::string place() const { return "the " + name_ + " chat template"; }
+
+  std::string name_;
+  std::string source_;
+  jinja::Template template_;
+  Dict special_tokens_;
+  std::time_t clock_;
+  TemplateHabits habits_;
+};
+
+std::time_t local_clock() {
+  const std::time_t now = std::time(nullptr);
+  std::tm parts{};
+  return timegm(localtime_r(&now, &parts));
 }
 
-ChatTemplate ChatTemplate::load(const fs::path& model_folder, std::string_view name) {
-  const std::string known = join(chat_template_names(), ", ");
-  if (!name.empty()) {
-    for (const ChatFormat& format : chat_formats()) {
-      if (format.name == lower_case(name)) return ChatTemplate(format);
-    }
-    throw InputError("--chat-template {} is not known. Use one of: {}.", name, known);
+ChatTemplate ChatTemplate::load(const fs::path& model_folder, std::string_view name, std::time_t clock) {
+  const std::string choices = join(chat_template_names(), ", ") + ", or a FILE.jinja";
+  std::optional<std::string> source = name.empty() ? read_chat_template(model_folder) : builtin_template(name);
+  if (!source && name.empty()) {
+    throw InputError("{} has no chat template. Choose one with --chat-template: {}.",
+                     model_folder.empty() ? "the model" : model_folder.string(), choices);
   }
-  const std::optional<std::string> jinja = read_chat_template(model_folder);
-  if (const ChatFormat* format = jinja ? recognise_chat_format(*jinja) : nullptr) return ChatTemplate(*format);
-  throw InputError("{} has {}. Choose one with --chat-template: {}.",
-                   model_folder.empty() ? "the model" : model_folder.string(),
-                   jinja ? "a chat template that Stagecoach does not know" : "no chat template", known);
+  if (!source && !is_there(name)) throw InputError("--chat-template {} is not known. Use one of: {}.", name, choices);
+  const std::string title = name.empty() ? "model's own" : source ? lower_case(name) : std::string(name);
+
+  const Dict special_tokens = special_variables(model_folder);
+  ChatTemplate chats;
+  chats.usual_ = std::make_shared<Program>(title, source ? *source : read_text(name, jinja::kMostSourceBytes),
+                                           special_tokens, clock);
+  if (const auto other = name.empty() ? read_chat_template(model_folder, "tool_use") : std::nullopt) {
+    chats.for_tools_ = std::make_shared<Program>("model's tool_use", *other, special_tokens, clock);
+  }
+  return chats;
 }
 
-std::string_view ChatTemplate::name() const { return format_->name; }
+const std::string& ChatTemplate::name() const { return usual_->name(); }
+const std::string& ChatTemplate::jinja() const { return usual_->source(); }
+std::string ChatTemplate::end_of_turn() const { return std::string(strip_spaces(usual_->habits().end_of_chat)); }
 
-std::string ChatTemplate::end_of_turn() const { return std::string(format_->markers.end_of_turn); }
-
-std::string ChatTemplate::jinja() const { return to_jinja(*format_); }
-
-std::vector<Exchange> ChatTemplate::exchanges(std::span<const Message> messages) const {
-  const TurnMarkers& markers = format_->markers;
-  std::vector<Exchange> result{{std::string(markers.start), ""}};
-  const auto add_turn = [&](std::string_view role, std::string text) {
-    text += markers.end_of_turn;
-    result.back().context += header(markers, role);
-    if (role == "assistant") {
-      result.back().reply = std::move(text);
-      result.emplace_back();
-    } else {
-      result.back().context += text;
-    }
-    result.back().context += markers.after_turn;
-  };
-
-  const std::string system = fmt::format("{}{}", format_->system_preamble, format_->default_system);
-  if (!system.empty() && (messages.empty() || messages[0].role != "system")) add_turn("system", system);
-  const size_t question = last_question(messages);
-  for (size_t index = 0; index < messages.size(); ++index) {
-    const auto& [role, content] = messages[index];
-    std::string text(markers.trims_content ? jinja_trim(content) : content);
-    if (index == 0 && role == "system") text.insert(0, format_->system_preamble);
-    if (format_->reasoning && role == "assistant") {
-      text = place_reasoning(text, index > question, index + 1 == messages.size());
-    }
-    add_turn(role, std::move(text));
-  }
-  return result;
+std::string ChatTemplate::prompt(const Chat& chat) const {
+  const Program& program = program_for(chat);
+  return program.render(program.habits().adapt(chat), true).text + program.habits().unprompted_header;
 }
 
 std::string ChatTemplate::prompt(std::span<const Message> messages) const {
-  std::string text;
-  for (const Exchange& exchange : exchanges(messages)) text += exchange.context + exchange.reply;
-  return text + header(format_->markers, "assistant");
+  Chat chat;
+  for (const auto& [role, content] : messages) chat.add(role, content);
+  return prompt(chat);
+}
+
+WrittenChat ChatTemplate::write(const Chat& chat) const {
+  const Program& program = program_for(chat);
+  const Chat adapted = program.habits().adapt(chat);
+  const jinja::Rendering whole = program.render(adapted, false);
+  const auto write_part = [&](const Chat& part, bool prompts) { return program.render(part, prompts).text; };
+  return {whole.text, find_targets(adapted, whole, program.habits(), write_part), find_altered(chat, whole.text)};
 }
 
 }  // namespace stagecoach

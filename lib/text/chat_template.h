@@ -1,49 +1,58 @@
 #pragma once
 
+#include <ctime>
+#include <memory>
 #include <span>
-#include <string>
-#include <string_view>
-#include <vector>
 
 #include "base/file.h"
+#include "text/builtin_templates.h"
+#include "text/chat.h"
 
 namespace stagecoach {
 
 struct Message {
-  std::string role;  ///< "system", "user" or "assistant"
+  std::string role;
   std::string content;
 };
 
-/// A stretch of a chat's text. The reply is an assistant's turn with its end marker, and may be empty.
-struct Exchange {
-  std::string context;
-  std::string reply;
+struct WrittenChat {
+  std::string text;
+  /// The bytes of each learnt turn, with its end marker.
+  std::vector<Range> targets;
+  /// What the template left out or altered, such as "a system turn".
+  std::vector<std::string> altered;
 };
 
-struct ChatFormat;
+/// The wall clock as seconds that read the same in any time zone, for the dates that templates write.
+std::time_t local_clock();
 
-/// One of the known ways to write a chat as text. No Jinja is run.
+/// Writes chats as text, as `transformers` would. Any number of threads may use one at once.
 class ChatTemplate {
  public:
-  /// With an empty `name`, recognises the model's own template. An unknown one is an `InputError`.
-  static ChatTemplate load(const fs::path& model_folder, std::string_view name);
+  /// `name` is a built-in template's or a file's, or empty for the model's own. Any fault is an `InputError`.
+  static ChatTemplate load(const fs::path& model_folder, std::string_view name, std::time_t clock = local_clock());
 
-  std::string_view name() const;
-  /// The chat, then the start of the assistant's next turn. It includes any BOS: give it to `Tokenizer::encode`.
-  std::string prompt(std::span<const Message> messages) const;
-  /// The finished chat, cut after each assistant's turn.
-  std::vector<Exchange> exchanges(std::span<const Message> messages) const;
-  /// Such as "<|im_end|>".
+  /// Such as "chatml" or "model's own".
+  const std::string& name() const;
+  const std::string& jinja() const;
+  /// Such as "<|im_end|>". Empty if it ends the last answer with nothing.
   std::string end_of_turn() const;
-  /// A template with which `transformers` writes the same text.
-  std::string jinja() const;
+
+  /// The chat, then the start of the assistant's next turn. It includes any BOS: give it to `Tokenizer::encode`.
+  std::string prompt(const Chat& chat) const;
+  std::string prompt(std::span<const Message> messages) const;
+  WrittenChat write(const Chat& chat) const;
 
  private:
-  explicit ChatTemplate(const ChatFormat& format) : format_(&format) {}
+  class Program;
 
-  const ChatFormat* format_;
+  const Program& program_for(const Chat& chat) const {
+    return chat.tools.truthy() && for_tools_ ? *for_tools_ : *usual_;
+  }
+
+  std::shared_ptr<const Program> usual_;
+  /// Some models have a second template, for chats with tools.
+  std::shared_ptr<const Program> for_tools_;
 };
-
-std::vector<std::string> chat_template_names();
 
 }  // namespace stagecoach

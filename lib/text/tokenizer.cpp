@@ -1,8 +1,10 @@
 #include "text/tokenizer.h"
 
 #include <algorithm>
+#include <charconv>
 
 #include "base/error.h"
+#include "base/strings.h"
 #include "base/units.h"
 #include "text/tokenizer_files.h"
 #include "text/unicode.h"
@@ -13,12 +15,22 @@ namespace {
 constexpr size_t kByteTokens = 256;
 constexpr std::string_view kWayRound = "tokenize the text with another tool and give the ids as a token file (.bin)";
 
+std::string normalized(std::string_view raw, const std::vector<Normalization>& steps, bool continues) {
+  std::string text(raw);
+  for (const auto& [kind, from, to] : steps) {
+    if (kind == Normalization::Kind::kNfc) text = to_nfc(text);
+    if (kind == Normalization::Kind::kReplace) text = replace_all(text, from, to);
+    if (kind == Normalization::Kind::kPrepend && !continues && !text.empty()) text.insert(0, to);
+  }
+  return text;
+}
+
 std::vector<AddedToken> tokens_found(const TokenizerSpec& spec, bool after_normalization) {
   std::vector<AddedToken> tokens;
   for (const AddedToken& token : spec.added_tokens) {
     if (token.normalized != after_normalization) continue;
     tokens.push_back(token);
-    if (token.normalized && spec.nfc) tokens.back().text = to_nfc(token.text);
+    if (token.normalized) tokens.back().text = normalized(token.text, spec.normalizations, false);
   }
   return tokens;
 }
@@ -49,22 +61,57 @@ struct Tokenizer::Stages {
   Stages(const TokenizerSpec& spec, const std::string& where)
       : added(spec.added_tokens),
         raw_finder(tokens_found(spec, false)),
-        nfc(spec.nfc),
+        normalizations(spec.normalizations),
+        metaspace(spec.metaspace),
         normalized_finder(tokens_found(spec, true)),
         splitter(spec.split_rules, where),
         bpe(spec.bpe, where),
-        before_prompt(spec.before_prompt),
-        after_prompt(spec.after_prompt) {
+        plain(spec.bpe.spelling == Spelling::kPlain),
+        byte_fallback(spec.bpe.byte_fallback),
+        before_prompt(spec.before_prompt) {
     for (const AddedToken& token : added) cut_context = std::max(cut_context, 2 * token.text.size());
   }
 
-  void encode(std::string_view text, std::vector<Token>& ids) const {
+  /// Where a run of text between added tokens lies.
+  enum class Place { kFirst, kContinuing, kAfterToken };
+
+  static Place place_of(size_t offset, bool continues) {
+    return offset > 0 ? Place::kAfterToken : continues ? Place::kContinuing : Place::kFirst;
+  }
+
+  void encode_with_metaspace(std::string_view run, const Metaspace& rule, Place place,
+                             FunctionRef<void(std::string_view)> encode_word) const {
+    std::string text = replace_all(run, " ", kMetaspace);
+    const bool prepends = place == Place::kFirst
+                              ? rule.prepend != Metaspace::Prepend::kNever
+                              : place == Place::kAfterToken && rule.prepend == Metaspace::Prepend::kAlways;
+    if (prepends && !text.starts_with(kMetaspace)) text.insert(0, kMetaspace);
+    for (size_t start = 0, end = 0; start < text.size(); start = end) {
+      end = std::min(rule.splits ? text.find(kMetaspace, start + 1) : text.size(), text.size());
+      encode_word(std::string_view(text).substr(start, end - start));
+    }
+  }
+
+  void encode_run(std::string_view raw, Place place, std::vector<Token>& ids) const {
     std::vector<Bpe::Symbol> scratch;
     const auto encode_word = [&](std::string_view word) { bpe.encode(word, ids, scratch); };
-    const auto encode_words = [&](std::string_view words) { splitter.split(words, encode_word); };
-    raw_finder.split(text, ids, [&](std::string_view raw) {
-      normalized_finder.split(nfc ? std::string_view(to_nfc(raw)) : raw, ids, encode_words);
+    const auto add = [&](Token id, size_t /*end*/) {
+      ids.push_back(id);
+      place = Place::kAfterToken;
+    };
+    const std::string changed =
+        normalizations.empty() ? "" : normalized(raw, normalizations, place == Place::kContinuing);
+    normalized_finder.split(normalizations.empty() ? raw : changed, add, [&](std::string_view words) {
+      metaspace ? encode_with_metaspace(words, *metaspace, place, encode_word) : splitter.split(words, encode_word);
     });
+  }
+
+  void encode(std::string_view text, bool continues, std::vector<Token>& ids) const {
+    raw_finder.split(
+        text, [&](Token id, size_t /*end*/) { ids.push_back(id); },
+        [&](std::string_view raw) {
+          encode_run(raw, place_of(static_cast<size_t>(raw.data() - text.data()), continues), ids);
+        });
   }
 
   /// Tries the cut on the text around it, which shows up an added token across it or a space put before it.
@@ -73,20 +120,22 @@ struct Tokenizer::Stages {
     const size_t end = character_start(text, cut + cut_context);
     std::vector<Token> together;
     std::vector<Token> apart;
-    encode(text.substr(begin, end - begin), together);
-    encode(text.substr(begin, cut - begin), apart);
-    encode(text.substr(cut, end - cut), apart);
+    encode(text.substr(begin, end - begin), true, together);
+    encode(text.substr(begin, cut - begin), true, apart);
+    encode(text.substr(cut, end - cut), true, apart);
     return together == apart;
   }
 
   std::vector<AddedToken> added;
   AddedTokenFinder raw_finder;
-  bool nfc;
+  std::vector<Normalization> normalizations;
+  std::optional<Metaspace> metaspace;
   AddedTokenFinder normalized_finder;
   Splitter splitter;
   Bpe bpe;
+  bool plain;
+  bool byte_fallback;
   std::vector<Token> before_prompt;
-  std::vector<Token> after_prompt;
   size_t cut_context = 256;
 };
 
@@ -115,14 +164,23 @@ Tokenizer Tokenizer::load(const fs::path& model_folder, size_t vocab_size, bool 
   return tokenizer;
 }
 
-std::vector<Token> Tokenizer::encode(std::string_view text) const {
+std::vector<Token> Tokenizer::encode(std::string_view text) const { return encode_part(text, false); }
+
+std::vector<Token> Tokenizer::encode_continuation(std::string_view text) const { return encode_part(text, true); }
+
+std::vector<Token> Tokenizer::encode_part(std::string_view text, bool continues) const {
   if (!stages_) {
     const auto* bytes = reinterpret_cast<const unsigned char*>(text.data());
     return {bytes, bytes + text.size()};
   }
   if (!is_utf8(text)) throw InputError("the text to tokenize is not valid UTF-8.");
   std::vector<Token> ids;
-  stages_->encode(text, ids);
+  stages_->encode(text, continues, ids);
+  require_in_vocabulary(ids);
+  return ids;
+}
+
+void Tokenizer::require_in_vocabulary(const std::vector<Token>& ids) const {
   for (const Token id : ids) {
     if (static_cast<size_t>(id) < vocab_size_) continue;
     throw InputError(
@@ -130,27 +188,65 @@ std::vector<Token> Tokenizer::encode(std::string_view text) const {
         "that belongs to the model.",
         decode(id), id, vocab_size_);
   }
-  return ids;
 }
 
 std::vector<Token> Tokenizer::encode_prompt(std::string_view text) const {
   std::vector<Token> ids = encode(text);
   if (!stages_) return ids;
-  ids.insert(ids.begin(), stages_->before_prompt.begin(), stages_->before_prompt.end());
-  ids.insert(ids.end(), stages_->after_prompt.begin(), stages_->after_prompt.end());
-  for (const Token id : ids) {
-    if (static_cast<size_t>(id) < vocab_size_) continue;
-    throw InputError("the tokenizer adds id {} to a prompt, outside the model's vocabulary of {}.", id, vocab_size_);
-  }
+  const std::vector<Token>& start = stages_->before_prompt;
+  require_in_vocabulary(start);
+  if (std::ranges::mismatch(start, ids).in1 != start.end()) ids.insert(ids.begin(), start.begin(), start.end());
   return ids;
+}
+
+std::vector<Token> Tokenizer::encode_spans(std::string_view text, std::vector<Range>& spans) const {
+  if (!stages_ || !is_utf8(text)) return encode(text);
+  std::vector<Token> ids;
+  // The spans' edges in turn: the even ones are beginnings.
+  size_t edge = 0;
+  const auto offset = [&]() -> size_t& { return edge % 2 == 0 ? spans[edge / 2].begin : spans[edge / 2].end; };
+  const auto is_before = [&](size_t end) {
+    return edge < 2 * spans.size() && offset() + (edge % 2 == 0 ? 1 : 0) <= end;
+  };
+  const auto add_token = [&](Token id, size_t end) {
+    for (; is_before(end); ++edge) offset() = ids.size() + edge % 2;
+    ids.push_back(id);
+  };
+  stages_->raw_finder.split(text, add_token, [&](std::string_view raw) {
+    const auto start = static_cast<size_t>(raw.data() - text.data());
+    const auto first = std::ssize(ids);
+    stages_->encode_run(raw, Stages::place_of(start, false), ids);
+    for (; is_before(start + raw.size()); ++edge) {
+      std::vector<Token> before;
+      const std::string_view part = raw.substr(0, character_start(raw, offset() - std::min(offset(), start)));
+      stages_->encode_run(part, Stages::place_of(start, false), before);
+      const auto [own, shared] = std::mismatch(before.begin(), before.end(), ids.begin() + first, ids.end());
+      const bool straddles = edge % 2 == 1 && own != before.end() && shared != ids.end();
+      offset() = static_cast<size_t>(shared - ids.begin()) + (straddles ? 1 : 0);
+    }
+  });
+  for (; edge < 2 * spans.size(); ++edge) offset() = ids.size();
+  require_in_vocabulary(ids);
+  return ids;
+}
+
+bool Tokenizer::adds_first_space() const {
+  if (!stages_) return false;
+  return std::ranges::count(stages_->normalizations, Normalization::Kind::kPrepend, &Normalization::kind) > 0 ||
+         stages_->metaspace.value_or(Metaspace{Metaspace::Prepend::kNever}).prepend != Metaspace::Prepend::kNever;
 }
 
 std::string Tokenizer::decode(Token token) const {
   if (!stages_) return static_cast<size_t>(token) < kByteTokens ? std::string(1, static_cast<char>(token)) : "";
   for (const AddedToken& added : stages_->added) {
-    if (added.id == token) return added.text;
+    if (added.id == token) return stages_->plain ? replace_all(added.text, kMetaspace, " ") : added.text;
   }
-  return std::string(stages_->bpe.vocabulary().bytes(token));
+  const std::string_view bytes = stages_->bpe.vocabulary().bytes(token);
+  if (!stages_->plain) return std::string(bytes);
+  unsigned char byte = 0;
+  const bool is_byte = stages_->byte_fallback && bytes.size() == 6 && bytes.starts_with("<0x") && bytes[5] == '>' &&
+                       std::from_chars(&bytes[3], &bytes[5], byte, 16).ptr == &bytes[5];
+  return is_byte ? std::string(1, static_cast<char>(byte)) : replace_all(bytes, kMetaspace, " ");
 }
 
 std::optional<Token> Tokenizer::find(std::string_view token_text) const {

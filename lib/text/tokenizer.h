@@ -10,7 +10,7 @@
 
 namespace stagecoach {
 
-/// Text to ids and back: byte-level BPE from a `tokenizer.json`, or a token for each byte.
+/// Text to ids and back: byte-level or SentencePiece-style BPE from a `tokenizer.json`, or a token for each byte.
 /// Any number of threads may use one at once.
 class Tokenizer {
  public:
@@ -25,9 +25,16 @@ class Tokenizer {
   /// Recognises added and special tokens in `text`, and adds none.
   /// Text that is not UTF-8, or that needs an id outside the model's vocabulary, is an `InputError`.
   std::vector<Token> encode(std::string_view text) const;
-  /// `encode`, with what the post-processor puts around a prompt, such as Llama 3's BOS.
-  /// Not for a chat's text, which already has it.
+  /// The same for text that goes on from other text, so that SentencePiece's space is not put before it.
+  std::vector<Token> encode_continuation(std::string_view text) const;
+  /// `encode`, after what the post-processor puts first, such as Llama's BOS, unless the text starts with that.
+  /// Not for a chat's text, whose template decides.
   std::vector<Token> encode_prompt(std::string_view text) const;
+  /// `encode`. Each of `spans`, which are in order, is turned from bytes into the tokens that hold any of those.
+  std::vector<Token> encode_spans(std::string_view text, std::vector<Range>& spans) const;
+
+  /// Whether `encode` puts a space before a text, which is then not part of an answer.
+  bool adds_first_space() const;
 
   /// Raw bytes, which may be part of a character. Empty for an id that the tokenizer lacks.
   std::string decode(Token token) const;
@@ -46,6 +53,9 @@ class Tokenizer {
   struct Stages;
 
   Tokenizer(std::unique_ptr<const Stages> stages, size_t vocab_size);
+
+  std::vector<Token> encode_part(std::string_view text, bool continues) const;
+  void require_in_vocabulary(const std::vector<Token>& ids) const;
 
   std::unique_ptr<const Stages> stages_;  ///< null for the byte tokenizer
   size_t vocab_size_;

@@ -1,43 +1,15 @@
 #include "text/tokenizer_files.h"
 
 #include <array>
-#include <map>
-#include <nlohmann/json.hpp>
-#include <set>
 
 #include "base/error.h"
-#include "base/json.h"
 #include "base/text_reader.h"
+#include "text/tokenizer_json.h"
 
 namespace stagecoach {
 namespace {
 
-/// Null if `object` is not an object or lacks the key.
-const Json& member(const Json& object, const char* key) {
-  static const Json kAbsent;
-  return object.contains(key) ? object[key] : kAbsent;
-}
-
-std::string text_of(const Json& object, const char* key) {
-  const Json& value = member(object, key);
-  return value.is_null() ? "" : value.get<std::string>();
-}
-
-bool flag_of(const Json& object, const char* key, bool absent = false) {
-  const Json& value = member(object, key);
-  return value.is_null() ? absent : value.get<bool>();
-}
-
-bool is_id(const Json& value) { return value.is_number_unsigned() && value.get<size_t>() < kMostTokenizerIds; }
-
-AddedToken added_token(const Json& token, Token id) {
-  return {.text = token.at("content").get<std::string>(),
-          .id = id,
-          .lstrip = flag_of(token, "lstrip"),
-          .rstrip = flag_of(token, "rstrip"),
-          .single_word = flag_of(token, "single_word"),
-          .normalized = flag_of(token, "normalized", !flag_of(token, "special"))};
-}
+using namespace tokenizer_json;
 
 /// Fills a `TokenizerSpec` from one file.
 class SpecReader {
@@ -51,9 +23,11 @@ class SpecReader {
         return !take(static_cast<size_t>(depth), event, value);
       });
       read_model(root.at("model"));
-      read_pre_tokenizer(member(root, "pre_tokenizer"));
-      if (!byte_level_) refuse("BPE with no ByteLevel pre-tokenizer (SentencePiece-style BPE)");
       read_normalizer(member(root, "normalizer"));
+      read_pre_tokenizer(member(root, "pre_tokenizer"));
+      if (byte_level_ && (spec_.bpe.byte_fallback || spec_.bpe.fuse_unknown))
+        refuse("ByteLevel with byte_fallback or fuse_unk");
+      if (!byte_level_) spec_.bpe.spelling = Spelling::kPlain;
       read_post_processor(member(root, "post_processor"));
       for (const Json& token : member(root, "added_tokens")) {
         spec_.added_tokens.push_back(added_token(token, id_of(token.at("id"))));
@@ -69,7 +43,8 @@ class SpecReader {
  private:
   [[noreturn]] void refuse(std::string_view kind) const {
     throw InputError(
-        "{} uses {}, which Stagecoach does not implement: it reads byte-level BPE. Tokenize the text with another "
+        "{} uses {}, which Stagecoach does not implement: it reads byte-level and SentencePiece-style BPE. Tokenize "
+        "the text with another "
         "tool, and give the ids as a token file (.bin).",
         path_.string(), kind);
   }
@@ -114,14 +89,14 @@ class SpecReader {
     std::string type = text_of(model, "type");
     if (type.empty()) type = model.contains("merges") ? "BPE" : model.contains("unk_id") ? "Unigram" : "WordPiece";
     if (type != "BPE") refuse(fmt::format("the {} model", type));
-    if (flag_of(model, "byte_fallback")) refuse("SentencePiece-style BPE (byte_fallback)");
+    spec_.bpe.byte_fallback = flag_of(model, "byte_fallback");
     for (const char* key : {"continuing_subword_prefix", "end_of_word_suffix"}) {
       if (!text_of(model, key).empty()) refuse(fmt::format("BPE with {}", key));
     }
     if (const Json& dropout = member(model, "dropout"); !dropout.is_null() && dropout != 0) refuse("BPE dropout");
     spec_.bpe.ignore_merges = flag_of(model, "ignore_merges");
     spec_.bpe.unknown = text_of(model, "unk_token");
-    if (!spec_.bpe.unknown.empty() && flag_of(model, "fuse_unk")) refuse("BPE with fuse_unk");
+    spec_.bpe.fuse_unknown = !spec_.bpe.unknown.empty() && flag_of(model, "fuse_unk");
     if (spec_.bpe.ids.empty()) damaged("its vocabulary is empty");
     if (spec_.bpe.merges.size() % 2 != 0) damaged("one of its merges is not a pair");
   }
@@ -132,10 +107,21 @@ class SpecReader {
     if (type == "Sequence") {
       for (const Json& step : normalizer.at("normalizers")) read_normalizer(step);
     } else if (type == "NFC") {
-      spec_.nfc = true;
+      spec_.normalizations.push_back({Normalization::Kind::kNfc});
+    } else if (type == "Prepend") {
+      spec_.normalizations.push_back({Normalization::Kind::kPrepend, "", text_of(normalizer, "prepend")});
+    } else if (type == "Replace") {
+      const std::string from = text_of(normalizer.at("pattern"), "String");
+      if (from.empty()) refuse("a Replace normalizer of anything but a string");
+      spec_.normalizations.push_back({Normalization::Kind::kReplace, from, text_of(normalizer, "content")});
     } else {
       refuse(fmt::format("the {} normalizer", type));
     }
+    // Each step may make the text some times longer.
+    constexpr size_t kMostSteps = 4;
+    if (spec_.normalizations.size() > kMostSteps) refuse(fmt::format("more than {} normalizers", kMostSteps));
+    if (!spec_.normalizations.empty() && spec_.normalizations.back().to.size() > 4)
+      refuse("a normalizer that adds over 4 bytes");
   }
 
   void read_pre_tokenizer(const Json& step) {
@@ -143,8 +129,10 @@ class SpecReader {
     const std::string type = step.at("type").get<std::string>();
     if (type == "Sequence") {
       for (const Json& inner : step.at("pretokenizers")) read_pre_tokenizer(inner);
-    } else if (byte_level_) {
-      refuse(fmt::format("the {} pre-tokenizer after ByteLevel", type));
+    } else if (byte_level_ || spec_.metaspace) {
+      refuse(fmt::format("the {} pre-tokenizer after {}", type, byte_level_ ? "ByteLevel" : "Metaspace"));
+    } else if (type == "Metaspace") {
+      read_metaspace(step);
     } else if (type == "ByteLevel") {
       byte_level_ = true;
       spec_.split_rules.push_back({.pattern = flag_of(step, "use_regex", true) ? std::string(kGpt2Pattern) : "",
@@ -154,11 +142,26 @@ class SpecReader {
     } else if (type == "Split") {
       read_split(step);
     } else {
-      refuse(type == "Metaspace" ? "SentencePiece-style BPE (Metaspace)" : fmt::format("the {} pre-tokenizer", type));
+      refuse(fmt::format("the {} pre-tokenizer", type));
     }
   }
 
+  void read_metaspace(const Json& step) {
+    if (text_of(step, "replacement") != kMetaspace) refuse("Metaspace with another replacement than U+2581");
+    if (!spec_.split_rules.empty()) refuse("Metaspace after another pre-tokenizer");
+    const std::string scheme = flag_of(step, "add_prefix_space", true) ? text_of(step, "prepend_scheme") : "never";
+    using Prepend = Metaspace::Prepend;
+    spec_.metaspace = {scheme == "first"   ? Prepend::kFirst
+                       : scheme == "never" ? Prepend::kNever
+                                           : Prepend::kAlways,
+                       flag_of(step, "split", true)};
+  }
+
   void read_split(const Json& step) {
+    // Gemma's splits at the spaces that its normalizer has already replaced.
+    const bool spaces_are_gone = !spec_.normalizations.empty() && spec_.normalizations.back().from == " " &&
+                                 spec_.normalizations.back().to == kMetaspace;
+    if (spaces_are_gone && member(step.at("pattern"), "String") == " " && !flag_of(step, "invert")) return;
     const std::string behavior = text_of(step, "behavior");
     if (behavior != "Isolated" && behavior != "Removed") refuse(fmt::format("a Split with behavior {}", behavior));
     const Json& pattern = step.at("pattern");
@@ -176,18 +179,13 @@ class SpecReader {
     if (type == "Sequence") {
       for (const Json& inner : step.at("processors")) read_post_processor(inner);
     } else if (type == "TemplateProcessing") {
-      std::vector<Token>* side = &spec_.before_prompt;
       for (const Json& item : step.at("single")) {
-        if (item.contains("Sequence")) {
-          side = &spec_.after_prompt;
-          continue;
-        }
+        if (item.contains("Sequence")) break;
         const Json& special = step.at("special_tokens").at(text_of(item.at("SpecialToken"), "id"));
-        for (const Json& id : special.at("ids")) side->push_back(id_of(id));
+        for (const Json& id : special.at("ids")) spec_.before_prompt.push_back(id_of(id));
       }
     } else if (type == "RobertaProcessing") {
       spec_.before_prompt.push_back(id_of(step.at("cls").at(1)));
-      spec_.after_prompt.push_back(id_of(step.at("sep").at(1)));
     } else if (type != "ByteLevel") {
       refuse(fmt::format("the {} post-processor", type));
     }
@@ -199,80 +197,8 @@ class SpecReader {
   bool byte_level_ = false;
 };
 
-Json read_setting(const fs::path& model_folder, const char* file, const char* key) {
-  const std::optional<fs::path> path = file_in(model_folder, file);
-  return path ? member(read_json_object(*path), key) : Json();
-}
-
-std::optional<std::string> text_if_any(const Json& value) {
-  return value.is_string() ? std::optional(value.get<std::string>()) : std::nullopt;
-}
-
-/// In the order of the ids that they are listed with.
-std::multimap<size_t, AddedToken> listed_tokens(const fs::path& model_folder) {
-  std::multimap<size_t, AddedToken> tokens;
-  const Json decoder = read_setting(model_folder, "tokenizer_config.json", "added_tokens_decoder");
-  const std::optional<fs::path> older = decoder.is_null() ? file_in(model_folder, "added_tokens.json") : std::nullopt;
-  const Json list = older ? read_json_object(*older) : decoder;
-  try {
-    for (const auto& item : list.items()) {
-      const Json id = older ? item.value() : Json::parse(item.key());
-      tokens.emplace(id.get<size_t>(), added_token(older ? Json{{"content", item.key()}} : item.value(), 0));
-    }
-  } catch (const Json::exception&) {
-    throw InputError("{} does not give each added token a text and an id.",
-                     older.value_or(model_folder / "tokenizer_config.json").string());
-  }
-  return tokens;
-}
-
 }  // namespace
 
-void add_listed_tokens(const fs::path& model_folder, TokenizerSpec& spec) {
-  std::set<std::string> known;
-  auto next_id = static_cast<Token>(spec.bpe.ids.size());
-  for (const AddedToken& token : spec.added_tokens) {
-    known.insert(token.text);
-    next_id = std::max(next_id, token.id + 1);
-  }
-  std::vector<AddedToken> fresh;
-  std::map<std::string, std::optional<Token>, std::less<>> ids;
-  for (auto& [listed_id, token] : listed_tokens(model_folder)) {
-    if (token.text.empty() || !known.insert(token.text).second) continue;
-    ids[token.text];
-    fresh.push_back(std::move(token));
-  }
-  for (size_t index = 0; index < spec.bpe.ids.size() && !fresh.empty(); ++index) {
-    if (const auto entry = ids.find(spec.bpe.texts[index]); entry != ids.end()) entry->second = spec.bpe.ids[index];
-  }
-  for (AddedToken& token : fresh) {
-    const std::optional<Token> in_vocabulary = ids[token.text];
-    token.id = in_vocabulary ? *in_vocabulary : next_id++;
-    spec.added_tokens.push_back(std::move(token));
-  }
-}
-
 TokenizerSpec read_tokenizer_spec(const fs::path& path) { return SpecReader(path).read(); }
-
-std::optional<std::string> read_eos_token(const fs::path& model_folder) {
-  const Json token = read_setting(model_folder, "tokenizer_config.json", "eos_token");
-  return text_if_any(token.is_object() ? member(token, "content") : token);
-}
-
-std::optional<Token> read_eos_token_id(const fs::path& model_folder) {
-  const Json ids = read_setting(model_folder, "config.json", "eos_token_id");
-  const Json& first = ids.is_array() && !ids.empty() ? ids[0] : ids;
-  return is_id(first) ? std::optional(first.get<Token>()) : std::nullopt;
-}
-
-std::optional<std::string> read_chat_template(const fs::path& model_folder) {
-  if (const auto own_file = file_in(model_folder, "chat_template.jinja")) return read_text(*own_file, kMiB);
-  const Json templates = read_setting(model_folder, "tokenizer_config.json", "chat_template");
-  if (!templates.is_array()) return text_if_any(templates);
-  for (const Json& named : templates) {
-    if (member(named, "name") == "default") return text_if_any(member(named, "template"));
-  }
-  return std::nullopt;
-}
 
 }  // namespace stagecoach

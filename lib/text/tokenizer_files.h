@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -13,26 +14,44 @@
 
 namespace stagecoach {
 
+struct Normalization {
+  enum class Kind { kNfc, kPrepend, kReplace };
+  Kind kind;
+  std::string from{};
+  std::string to{};
+};
+
+/// The pre-tokenizer that writes each space as `kMetaspace`.
+struct Metaspace {
+  /// Which runs of text between added tokens get one in front, if they start with none.
+  enum class Prepend { kAlways, kFirst, kNever };
+  Prepend prepend = Prepend::kAlways;
+  bool splits = true;
+};
+
 /// The parts of a `tokenizer.json`, in the order that text passes through them.
 struct TokenizerSpec {
   std::vector<AddedToken> added_tokens;
-  bool nfc = false;
+  std::vector<Normalization> normalizations;
+  std::optional<Metaspace> metaspace;
   std::vector<SplitRule> split_rules;
   BpeSpec bpe;
   std::vector<Token> before_prompt;
-  std::vector<Token> after_prompt;
 };
 
-/// Any kind but byte-level BPE is an `InputError` that names it.
+/// Any kind but byte-level and SentencePiece-style BPE is an `InputError` that names it.
 TokenizerSpec read_tokenizer_spec(const fs::path& path);
 
 /// Adds the tokens that only tokenizer_config.json or added_tokens.json lists. As in `transformers`, one that the
 /// vocabulary lacks takes the next free id.
 void add_listed_tokens(const fs::path& model_folder, TokenizerSpec& spec);
 
+/// Such as "eos_token", with their text.
+std::map<std::string, std::string> read_special_tokens(const fs::path& model_folder);
 /// These give nothing if the folder, the file or the key is absent.
 std::optional<std::string> read_eos_token(const fs::path& model_folder);
 std::optional<Token> read_eos_token_id(const fs::path& model_folder);
-std::optional<std::string> read_chat_template(const fs::path& model_folder);
+/// `name` is "default" or "tool_use".
+std::optional<std::string> read_chat_template(const fs::path& model_folder, const std::string& name = "default");
 
 }  // namespace stagecoach

@@ -3,6 +3,7 @@
 #include <utf8proc.h>
 
 #include <algorithm>
+#include <array>
 #include <cstdlib>
 #include <memory>
 
@@ -18,6 +19,16 @@ const utf8proc_uint8_t* utf8_of(std::string_view text) {
 bool in_categories(Character character, utf8proc_category_t first, utf8proc_category_t last) {
   const utf8proc_category_t category = utf8proc_category(character.code);
   return first <= category && category <= last;
+}
+
+std::string map_characters(std::string_view text, utf8proc_int32_t (*map)(utf8proc_int32_t)) {
+  std::string mapped;
+  while (!text.empty()) {
+    const Character character = first_character(text);
+    mapped += character.valid() ? to_utf8(map(character.code)) : std::string(1, text[0]);
+    text.remove_prefix(character.bytes);
+  }
+  return mapped;
 }
 
 void require_short_runs_of_marks(std::string_view text) {
@@ -79,6 +90,15 @@ bool is_word(Character character) {
 }
 
 bool is_invisible(Character character) { return in_categories(character, UTF8PROC_CATEGORY_ZL, UTF8PROC_CATEGORY_CF); }
+
+std::string to_utf8(std::int32_t code) {
+  if (!utf8proc_codepoint_valid(code)) throw InputError("U+{:04X} is not a character.", code);
+  std::array<utf8proc_uint8_t, 4> bytes{};
+  return {bytes.begin(), bytes.begin() + utf8proc_encode_char(code, bytes.data())};
+}
+
+std::string to_upper(std::string_view text) { return map_characters(text, utf8proc_toupper); }
+std::string to_lower(std::string_view text) { return map_characters(text, utf8proc_tolower); }
 
 std::string_view strip_start(std::string_view text, bool (*strips)(Character)) {
   while (!text.empty() && strips(first_character(text))) text.remove_prefix(first_character(text).bytes);

@@ -34,8 +34,22 @@ bool is_word(Character character);
 /// Control and format characters, and line and paragraph separators.
 bool is_invisible(Character character);
 
+/// White space to Python, which counts the four ASCII separators too.
+inline bool is_python_space(Character character) {
+  return is_space(character) || (0x1c <= character.code && character.code <= 0x1f);
+}
+
+std::string to_utf8(std::int32_t code);
+/// Each character's simple mapping.
+std::string to_upper(std::string_view text);
+std::string to_lower(std::string_view text);
+
 std::string_view strip_start(std::string_view text, bool (*strips)(Character));
 std::string_view strip_end(std::string_view text, bool (*strips)(Character));
+
+inline std::string_view strip_spaces(std::string_view text) {
+  return strip_end(strip_start(text, is_python_space), is_python_space);
+}
 
 /// Putting a run of combining marks in order takes quadratic time.
 inline constexpr size_t kMostMarksInARow = 1024;

@@ -40,12 +40,12 @@ std::optional<std::string> unspell(std::string_view spelling) {
 
 std::string bytes_of_token(std::string_view spelling) { return unspell(spelling).value_or(std::string(spelling)); }
 
-Vocabulary::Vocabulary(const StringList& spellings, std::span<const Token> ids)
+Vocabulary::Vocabulary(const StringList& spellings, std::span<const Token> ids, Spelling spelling)
     : slots_(std::bit_ceil(2 * ids.size() + 1), kFree) {
   std::vector<std::string_view> by_id(static_cast<size_t>(*std::ranges::max_element(ids)) + 1);
   for (size_t i = 0; i < ids.size(); ++i) by_id[static_cast<size_t>(ids[i])] = spellings[i];
   for (size_t id = 0; id < by_id.size(); ++id) {
-    const std::optional<std::string> bytes = unspell(by_id[id]);
+    const std::optional<std::string> bytes = spelling == Spelling::kPlain ? std::string(by_id[id]) : unspell(by_id[id]);
     bytes_.push_back(bytes ? std::string_view(*bytes) : by_id[id]);
     // No text is ever merged into a token that is spelled some other way.
     if (bytes && !bytes->empty()) slots_[slot_of(*bytes)] = static_cast<Token>(id);

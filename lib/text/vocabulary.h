@@ -16,11 +16,14 @@ inline constexpr size_t kMostTokenizerIds = size_t{1} << 24;
 /// character, such as "Ġ" for a space. Text with any other character stands for itself.
 std::string bytes_of_token(std::string_view spelling);
 
+/// How a tokenizer's file spells its tokens: a character for each byte, or as the text itself, like SentencePiece.
+enum class Spelling { kByteLevel, kPlain };
+
 /// The bytes of each id, and the id of each run of bytes.
 class Vocabulary {
  public:
   /// `spellings[i]`, as `tokenizer.json` has it, is the token `ids[i]`.
-  Vocabulary(const StringList& spellings, std::span<const Token> ids);
+  Vocabulary(const StringList& spellings, std::span<const Token> ids, Spelling spelling = Spelling::kByteLevel);
 
   /// One more than the highest id.
   size_t size() const { return bytes_.size(); }

@@ -54,7 +54,12 @@ bool Completer::continue_text(std::string_view prompt, Sink sink) {
 }
 
 bool Completer::reply(const ChatTemplate& chat, std::span<const Message> messages, Sink sink) {
-  return generate(tokenizer_.encode(chat.prompt(messages)), chat.end_of_turn(), sink);
+  // SentencePiece's space after the header is no part of the answer.
+  bool at_start = tokenizer_.adds_first_space();
+  return generate(tokenizer_.encode(chat.prompt(messages)), chat.end_of_turn(), [&](std::string_view text) {
+    if (!text.empty() && std::exchange(at_start, false) && text[0] == ' ') text.remove_prefix(1);
+    sink(text);
+  });
 }
 
 bool Completer::generate(const std::vector<Token>& prompt, const std::string& stop_text, Sink sink) {

@@ -7,6 +7,7 @@
 #include "model/learning_rate.h"
 #include "model/optimizer.h"
 #include "plan/request.h"
+#include "text/chat_template.h"
 
 namespace stagecoach {
 
@@ -81,6 +82,10 @@ struct Settings {
   // What a resume takes from its snapshot, as `FolderRules` describes them.
   bool lenient_reading = false;
   std::string model_commit;
+  /// And the hash of its data, as the recipe has it.
+  std::string saved_data;
+
+  Reading reading{.clock = local_clock()};
 
   bool snapshots() const { return !out.empty() && save_every != 0; }
 };

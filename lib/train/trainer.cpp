@@ -35,7 +35,7 @@ Trainer::Trainer(World& world, const Settings& settings, Stopwatch launch)
       job_(world, console_, with_saved_start(world, settings), Job::Kind::kTraining),
       length_(settings, learning_rate(settings, job_.source()), job_.data().samples, job_.request().shape.batch_size),
       sizer_(job_.settings(), job_.model(), job_.request(), job_.plan()),
-      description_(describe_export(job_.source(), job_.data().dataset.get(), settings.chat_template)),
+      description_(describe_export(job_.source(), job_.data().dataset.get())),
       clock_(launch, settings.time_limit_seconds),
       loader_(world, job_.data(), settings.shuffle, settings.seed),
       trace_(world, !settings.trace.empty()),

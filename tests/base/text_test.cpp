@@ -19,9 +19,12 @@ TEST_CASE("text reads the same in every accepted encoding") {
   const std::string text = "ab\r\n\xc3\xa9\xf0\x9f\x90\x8e";
   const std::string little = "a\0b\0\r\0\n\0\xe9\0\x3d\xd8\x0e\xdc"s;
   const std::string big = "\0a\0b\0\r\0\n\0\xe9\xd8\x3d\xdc\x0e"s;
-  for (const std::string& saved : {text, "\xef\xbb\xbf" + text, "\xff\xfe" + little, "\xfe\xff" + big, little, big}) {
+  for (const std::string& saved : {text, "\xef\xbb\xbf" + text, "\xff\xfe" + little, "\xfe\xff" + big}) {
     CHECK(read_text(scratch.write("a.txt", saved), kMiB) == text);
   }
+  std::string named;
+  TextReader(scratch.write("a.txt", big), "UTF-16BE").read(named);
+  CHECK(named == text);
 }
 
 TEST_CASE("a character that straddles two pieces is read whole") {

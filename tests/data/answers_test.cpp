@@ -15,7 +15,7 @@ TEST_CASE("ids equal those of the tokenizers library") {
   const Json answers = read_json_object(fixture("tokenizers/answers.json"));
   const std::vector<std::string> texts = answers["texts"];
   REQUIRE(texts.size() > 30);
-  for (const std::string name : {"chat", "split", "sparse"}) {
+  for (const std::string name : {"chat", "split", "sparse", "pieces", "old-pieces"}) {
     const Tokenizer tokenizer = Tokenizer::load(tokenizer_folder(name), 512);
     for (size_t i = 0; i < texts.size(); ++i) {
       INFO(name, ": ", texts[i]);

@@ -11,22 +11,27 @@ std::string prompt(std::string_view name, const std::vector<Message>& messages) 
   return ChatTemplate::load({}, name).prompt(messages);
 }
 
-std::vector<std::string> replies(std::string_view name, const std::vector<Message>& messages) {
-  std::vector<std::string> texts;
-  for (const Exchange& exchange : ChatTemplate::load({}, name).exchanges(messages)) {
-    if (!exchange.reply.empty()) texts.push_back(exchange.reply);
-  }
+using Texts = std::vector<std::string>;
+
+Chat chat_of(const std::vector<Message>& messages) {
+  Chat chat;
+  for (const auto& [role, content] : messages) chat.add(role, content, role == "assistant");
+  return chat;
+}
+
+Texts targets_of(const WrittenChat& written) {
+  Texts texts;
+  for (const Range range : written.targets) texts.push_back(written.text.substr(range.begin, range.size()));
   return texts;
 }
 
-std::string recognised(std::string_view jinja) {
+Texts replies(std::string_view name, const std::vector<Message>& messages) {
+  return targets_of(ChatTemplate::load({}, name).write(chat_of(messages)));
+}
+
+ChatTemplate template_of(std::string_view jinja) {
   const Scratch scratch;
-  scratch.write("chat_template.jinja", jinja);
-  try {
-    return std::string(ChatTemplate::load(scratch.path(), "").name());
-  } catch (const InputError&) {
-    return "unknown";
-  }
+  return ChatTemplate::load({}, scratch.write("own.jinja", jinja).string(), 86400);
 }
 
 TEST_CASE("ChatML templates differ in their default system turn") {
@@ -66,38 +71,50 @@ TEST_CASE("Qwen3 keeps reasoning only after the last question") {
   CHECK(replies("qwen3", {reasoned}) == Texts{"Yes<|im_end|>"});
 }
 
-TEST_CASE("an exported template is recognised again") {
-  for (const std::string& name : chat_template_names()) {
-    CHECK(recognised(ChatTemplate::load({}, name).jinja() + "\r\n") == name);
-  }
+TEST_CASE("targets are found in templates with no generation marks") {
+  // Answers that repeat their questions would mislead a search for their words.
+  const Chat chat = chat_of({{"user", "a"},
+                             {"assistant", "a"},
+                             {"user", "b a"},
+                             {"assistant", "<t>hm</t>b"},
+                             {"user", "b"},
+                             {"assistant", "<t>so</t>c"}});
+  const auto targets = [&](std::string_view jinja) { return targets_of(template_of(jinja).write(chat)); };
+  CHECK(targets("{% for m in messages %}<{{ m.role }}>{{ m.content }}<end>\n{% endfor %}{% if add_generation_prompt "
+                "%}<assistant>{% endif %}") == Texts{"a<end>", "<t>hm</t>b<end>", "<t>so</t>c<end>"});
+  CHECK(targets("{% for m in messages %}{{ '[Q] ' + m.content + ' [A]' if m.role == 'user' else ' ' + m.content + "
+                "'</s>' }}{% endfor %}") == Texts{" a</s>", " <t>hm</t>b</s>", " <t>so</t>c</s>"});
+  // This one rewrites every answer but the last.
+  CHECK(
+      targets("{% for m in messages %}<{{ m.role }}>{{ m.content if loop.last else m.content.split('</t>')[-1] }}<end>"
+              "{% endfor %}{% if add_generation_prompt %}<assistant>{% endif %}") ==
+      Texts{"a<end>", "b<end>", "<t>so</t>c<end>"});
+  CHECK(contains(message_of<InputError>(
+                     [&] { targets("{% for m in messages | reverse %}{{ m.role }}:{{ m.content }};{% endfor %}"); }),
+                 "it cannot be told where turn 2 lies"));
 }
 
-TEST_CASE("a template is known by what it writes, and a look-alike is not taken for it") {
-  const std::string loop =
-      "{% for message in messages %}<|im_start|>{{ message.role }}\n{{ message.content }}<|im_end|>\n{% endfor %}";
-  const auto with_system = [&](const std::string& text) {
-    return "{% if messages[0].role != 'system' %}{{ '<|im_start|>system\\n" + text + "<|im_end|>\\n' }}{% endif %}" +
-           loop;
-  };
-  CHECK(recognised(loop) == "chatml");
-  CHECK(recognised(with_system("You are a helpful assistant.")) == "qwen2");
-  CHECK(recognised(with_system("You are Qwen, created by Alibaba Cloud. You are a helpful assistant.")) == "qwen2.5");
-  CHECK(recognised(with_system("You are a coachman. You are a helpful assistant.")) == "unknown");
-  CHECK(recognised("{{ bos_token }}" + with_system("You are a helpful assistant.")) == "unknown");
-  CHECK(recognised(loop + "<think>") == "unknown");
-  CHECK(recognised("[INST] {{ messages[0].content }} [/INST]") == "unknown");
+TEST_CASE("what a template leaves out is named, and its date is the one that it is given") {
+  const ChatTemplate chats = template_of(
+      "{{ strftime_now('%d %b %Y') }}{% for m in messages if m.role != 'system' %}"
+      "<{{ m.role }}>{{ m.content }}<end>{% endfor %}");
+  const WrittenChat written =
+      chats.write(chat_of({{"system", "Hush"}, {"user", "{{ 7 * 7 }}"}, {"assistant", "{% x"}}));
+  CHECK(written.text == "02 Jan 1970<user>{{ 7 * 7 }}<end><assistant>{% x<end>");
+  CHECK(written.altered == Texts{"the \"content\" of some system turns"});
+  CHECK(chats.end_of_turn() == "<end>");
 }
 
 TEST_CASE("the template comes from the tokenizer config, or the error names the flag") {
   const Scratch scratch;
   const auto load = [&](const char* name) { ChatTemplate::load(scratch.path(), name); };
-  CHECK(ChatTemplate::load(tokenizer_folder("chat"), "").name() == "chatml");
+  CHECK(ChatTemplate::load(tokenizer_folder("chat"), "").name() == "model's own");
   CHECK(
       contains(message_of<InputError>([&] { load(""); }), "no chat template. Choose one with --chat-template: chatml"));
   CHECK(contains(message_of<InputError>([&] { load("vicuna"); }), "--chat-template vicuna is not known"));
   scratch.write("tokenizer_config.json", R"({"chat_template": [{"name": "rag", "template": "?"},
-    {"name": "default", "template": "<|im_start|>{{ message.content }}<|im_end|>"}]})");
-  CHECK(ChatTemplate::load(scratch.path(), "").name() == "chatml");
+    {"name": "default", "template": "{{ bos_token }}{{ messages[0].content }}!"}], "bos_token": {"content": "<s>"}})");
+  CHECK(ChatTemplate::load(scratch.path(), "").prompt(chat_of({{"user", "Hi"}})) == "<s>Hi!");
 }
 
 }  // namespace

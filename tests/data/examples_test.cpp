@@ -78,7 +78,7 @@ TEST_CASE("the loss covers the assistant's turns and their end tokens, as the pr
   const auto dataset = open_dataset(chat_options({scratch.write("a.jsonl", kChat)}), Threads());
   CHECK(dataset->summary().targets == 6);
   CHECK(dataset->summary().stop_token == kEndOfTurn);
-  CHECK(dataset->summary().chat_template == "chatml");
+  CHECK(dataset->summary().chat_template == "model's own");
   CHECK(preview(*dataset, Tokenizer::load(tokenizer_folder("chat"), kChatVocab), 5) ==
         fmt::format(R"(Example 1: {} tokens, 6 targets in [[ ]]
   <|im_start|>system\n
@@ -122,13 +122,13 @@ TEST_CASE("a wrong record is named by file, line and key") {
   const std::vector<std::pair<std::string, std::string>> cases{
       {R"({"prompt": "a"})", R"(the key "completion" is missing)"},
       {R"({"prompt": 1, "completion": "b"})", R"("prompt" must be a string, not number)"},
-      {R"({"prompt": "a", "completion": null})", R"("completion" must be a string, not null)"},
-      {R"({"question": "a"})", R"(has "question")"},
+      {R"({"prompt": "a", "completion": null})", R"("completion" is missing)"},
+      {R"({"question": "a"})", R"(has "prompt", "completion", "question")"},
       {R"({"messages": []})", R"("messages" must be a list)"},
       {R"({"messages": ["a"]})", R"(item 1 of "messages")"},
       {R"({"messages": [{"role": "user"}]})", R"(the key "content" is missing)"},
       {R"({"messages": [{"role": "bot", "content": ""}]})", R"("role" is "bot")"},
-      {R"({"messages": [{"role": "assistant", "tool_calls": [{}]}]})", R"("tool_calls" is not supported)"},
+      {R"({"messages": [{"role": "assistant", "tool_calls": [{}]}]})", R"(a tool call: the key "name" is missing)"},
       {R"({"text": "a"})", "cannot be mixed"},
       {R"(["a"])", "found a JSON array"},
       {R"({"prompt": "a", )", "not valid JSON"},

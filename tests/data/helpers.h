@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "base/random.h"
+#include "base/strings.h"
 #include "data/dataset.h"
 #include "data/token_stream.h"
 #include "support/scratch.h"
@@ -50,6 +51,10 @@ inline Sample sample_at(const Dataset& dataset, size_t index) {
 /// The message of the `InputError` with which the data is refused.
 inline std::string refusal(const DataOptions& options) {
   return message_of<InputError>([&] { open_dataset(options, Threads(2)); });
+}
+
+inline std::string warnings_of(const DataOptions& options) {
+  return join(open_dataset(options, Threads())->summary().warnings, "\n");
 }
 
 /// `count` of the `parts`, drawn at random and joined.

@@ -1,6 +1,6 @@
 #include <doctest/doctest.h>
 
-#include "data/records.h"
+#include "data/containers/data_text.h"
 #include "helpers.h"
 #include "text/tokenizer.h"
 
@@ -71,15 +71,42 @@ TEST_CASE("JSON Lines read the same however they were saved") {
 TEST_CASE("lines are counted across the reader's pieces") {
   const Scratch scratch;
   for (size_t length = kMiB - 5; length <= kMiB; ++length) {
-    LineReader reader(scratch.write("a.jsonl", std::string(length, 'x') + "\r\n\r\ny"));
-    Line line;
-    REQUIRE(reader.read(line));
-    CHECK(line.text.size() == length);
-    REQUIRE(reader.read(line));
-    CHECK(line.number == 3);
-    CHECK(line.text == "y");
-    CHECK(!reader.read(line));
+    const std::string first = R"({"text": ")" + std::string(length - 12, 'x') + "\"}";
+    CHECK(
+        contains(refusal(byte_options({scratch.write("a.jsonl", first + "\r\n\r\ny")})), "a.jsonl, line 3: not valid"));
   }
+}
+
+TEST_CASE("carriage returns are named once, and --line-ends lf leaves them out") {
+  const Scratch scratch;
+  for (const size_t length : {size_t{9}, kMiB - 1, kMiB}) {
+    const std::string line(length, 'x');
+    DataOptions options = byte_options({scratch.write("a.txt", line + "\r\nb\r\n\r\nc\rd")});
+    CHECK(contains(warnings_of(options), "a.txt has Windows line ends"));
+    options.reading.plain_newlines = true;
+    CHECK(warnings_of(options).empty());
+    CHECK((all_ids(options) == all_ids(byte_options({scratch.write("b.txt", line + "\nb\n\nc\nd")}))));
+  }
+}
+
+TEST_CASE("a start token comes once before each document and example, and an end token once after") {
+  const Scratch scratch;
+  const Tokenizer tokenizer = Tokenizer::load(tokenizer_folder("pieces"), 512);
+  const auto ids_of = [&](const char* name, std::string_view contents, bool as_first_release = false) {
+    DataOptions options{{scratch.write(name, contents)}, tokenizer_folder("pieces"), 512, 64};
+    options.reading.as_first_release = as_first_release;
+    return all_ids(options);
+  };
+  CHECK(ids_of("a.txt", "the inn") == tokenizer.encode_prompt("the inn"));
+  CHECK(ids_of("a.txt", "the inn", true) == tokenizer.encode("the inn"));
+  CHECK(ids_of("a.jsonl", "{\"text\": \"the</s>\"}\n{\"text\": \"inn\"}") ==
+        joined({tokenizer.encode_prompt("the</s>"), tokenizer.encode_prompt("inn")}));
+  const Ids whole = tokenizer.encode_prompt("the inn</s>");
+  CHECK(whole[0] == tokenizer.find("<s>"));
+  CHECK(ids_of("a.jsonl", R"({"prompt": "the", "completion": " inn"})") == whole);
+  CHECK(ids_of("a.jsonl", R"({"prompt": "the", "completion": " inn</s>"})") == whole);
+  const std::string text = random_text(RandomKey(2), {"the", " ", "  ", "\n", "é", "馬", "12", "</s>"}, 200000);
+  CHECK((ids_of("a.txt", "a" + text) == tokenizer.encode_prompt("a" + text)));
 }
 
 TEST_CASE("a line past the limit is refused") {

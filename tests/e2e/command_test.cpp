@@ -76,7 +76,7 @@ TEST_CASE("a model learns chats, and its export answers them and stops") {
   const std::string out = output_of(
       stagecoach_on(2) + Words{"train", "--model", chat_model(scratch), "--data", data, "--out", scratch / "run"} +
       flags("--steps 80 --batch-size 2 --lr 1e-2 --threads 1"));
-  CHECK(contains(out, "2 examples in the chatml chat template"));
+  CHECK(contains(out, "2 examples in the model's own chat template"));
   CHECK(contains(out, "[[12 miles.<|im_end|>]]"));
   const fs::path model = scratch / "run/model";
   CHECK(read_json_object(model / "generation_config.json")["eos_token_id"] == Json{0, 2});

@@ -109,6 +109,16 @@ TEST_CASE("a run that the release began on a folder that is now read otherwise g
   check_stored_run("odd-run", {"--model", model.path(), "--data", oracle("text.txt"), "--seq-len", "19"});
 }
 
+TEST_CASE("a run that the release began on data that is now read otherwise goes on with the same tokens") {
+  const Scratch model;
+  fs::copy(released("bos-model"), model.path());
+  fs::copy(fixture("tokenizers/split"), model.path());
+  check_stored_run("json-as-text",
+                   {"--model", model.path(), "--data", released("bos-model/config.json"), "--seq-len", "19"});
+  check_stored_run("guessed-template",
+                   {"--model", model.path(), "--data", released("chats.jsonl"), "--seq-len", "128"});
+}
+
 TEST_CASE("the release's run on chats resumes, and its report keeps every field") {
   const Json report =
       check_stored_run("chats", Words{"--model", released("chat-model"), "--data", released("chats.jsonl")} +

@@ -52,7 +52,15 @@ void ModelDescription::write(const fs::path& folder, Dtype dtype) const {
   for (const std::string_view name : companion_files()) {
     if (const auto path = file_in(folder_, name)) copy_synced(*path, folder / name);
   }
-  if (!chat_template_.empty()) write_atomically(folder / "chat_template.jinja", chat_template_);
+  if (!chat_template_.empty()) {
+    write_atomically(folder / "chat_template.jinja", chat_template_);
+    // Some servers look only here.
+    if (const auto path = file_in(folder, "tokenizer_config.json")) {
+      Json tokenizer = read_json_object(*path);
+      tokenizer["chat_template"] = chat_template_;
+      write_atomically(*path, dump_json(tokenizer, 2) + "\n");
+    }
+  }
 
   Json config = parse_json(config_text_, "config.json");
   config["architectures"] = {class_name_};

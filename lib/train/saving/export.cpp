@@ -3,18 +3,15 @@
 #include "base/durable.h"
 #include "comm/collectives.h"
 #include "model/files/model_folder.h"
-#include "text/chat_template.h"
 
 namespace stagecoach {
 
-ModelDescription describe_export(const ModelSource& source, const Dataset* data, const std::string& chat_template) {
+ModelDescription describe_export(const ModelSource& source, const Dataset* data) {
   ModelDescription description(source);
   if (!data) return description;
   const DataSummary& summary = data->summary();
   if (summary.stop_token) description.stop_at(*summary.stop_token);
-  if (!summary.chat_template.empty() && !chat_template.empty()) {
-    description.set_chat_template(ChatTemplate::load(source.folder, chat_template).jinja());
-  }
+  description.set_chat_template(summary.replacing_template);
   return description;
 }
 

@@ -7,7 +7,7 @@
 namespace stagecoach {
 
 /// The model's files, set to stop and chat as `data` teaches. That is null on all ranks but 0.
-ModelDescription describe_export(const ModelSource& source, const Dataset* data, const std::string& chat_template);
+ModelDescription describe_export(const ModelSource& source, const Dataset* data);
 
 /// Writes `--out`/model, and `--out`/adapter for LoRA, each replacing the old one in one step. Every rank takes
 /// part: the weights stream to rank 0 a piece at a time, so no file system need be shared.

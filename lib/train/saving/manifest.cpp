@@ -5,6 +5,7 @@
 #include "base/durable.h"
 #include "base/hash.h"
 #include "base/json.h"
+#include "text/chat_template.h"
 #include "train/saving/snapshot_history.h"
 
 template <typename Value>
@@ -27,7 +28,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LoraSettings, rank, alpha, targets)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(SettingChange, step, option, from, to)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RunState, progress, recipe, microbatch_size, planned_steps, batching,
                                    initial_validation_loss, lora, base_model, from_scratch, seed, hub_model, hub_commit,
-                                   lenient_reading, changes)
+                                   lenient_reading, changes, template_clock)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Manifest::Entry, file, checksum)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Manifest, state, tensors, files)
 
@@ -67,8 +68,11 @@ Manifest Manifest::read(const fs::path& snapshot) {
   try {
     json = read_checked(snapshot / kName);
     if (json.at("format_version") == 1) {
-      json.at("state").update(
-          {{"hub_model", ""}, {"hub_commit", ""}, {"lenient_reading", true}, {"changes", Json::array()}});
+      json.at("state").update({{"hub_model", ""},
+                               {"hub_commit", ""},
+                               {"lenient_reading", true},
+                               {"changes", Json::array()},
+                               {"template_clock", local_clock()}});
       json["format_version"] = 2;
     }
     if (json.at("format_version") == kFormatVersion) {

@@ -43,6 +43,8 @@ struct RunState {
   /// The run began under format version 1, so its files are read as they were then.
   bool lenient_reading = false;
   std::vector<SettingChange> changes;
+  /// As `Reading::clock`.
+  std::int64_t template_clock = 0;
 };
 
 /// A snapshot's manifest.json. docs/snapshots.md describes the format.

@@ -29,6 +29,7 @@ RunState initial_state(const Job& job, const TrainingLength& length, std::uint64
   state.hub_model = job.source().commit.empty() ? "" : settings.model;
   state.hub_commit = job.source().commit;
   state.lenient_reading = settings.lenient_reading;
+  state.template_clock = settings.reading.clock;
   state.recipe = {{kConfigKey, recipe_hash(job.source().config_fingerprint())},
                   // Random weights are fixed by the seed, and matter again only if they stay frozen.
                   {kWeightsKey, job.source().weights || state.lora ? recipe_hash(weights_hash) : "random"},

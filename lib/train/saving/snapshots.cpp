@@ -162,6 +162,10 @@ Settings with_saved_start(World& world, Settings settings) {
   settings.lenient_reading = saved.lenient_reading;
   broadcast(world, saved.microbatch_size, kPurpose);
   broadcast(world, settings.lenient_reading, kPurpose);
+  // Only rank 0 reads the data.
+  settings.reading.as_first_release = saved.lenient_reading;
+  if (!saved.recipe.empty()) settings.reading.clock = saved.template_clock;
+  settings.saved_data = saved.recipe["--data"];
   broadcast_list(world, settings.model_commit, kPurpose);
   if (saved.microbatch_size > 0 && !settings.microbatch_size) settings.microbatch_size = saved.microbatch_size;
   return settings;

@@ -87,6 +87,7 @@ DataOptions data_options(const Settings& settings, const ModelSource& source, si
   DataOptions options{settings.data, source.folder,        source.spec.vocab_size,
                       seq_len,       settings.token_dtype, settings.chat_template};
   options.listed_tokens = !settings.lenient_reading;
+  options.reading = settings.reading;
   return options;
 }
 

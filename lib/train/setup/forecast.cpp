@@ -8,8 +8,8 @@ namespace stagecoach {
 Forecast::Forecast(const Console& console, Settings settings) : settings_(std::move(settings)) {
   check_combination(settings_);
 
-  const bool examples =
-      !settings_.data.empty() && std::ranges::all_of(settings_.data, is_there) && holds_examples(settings_.data);
+  const bool examples = !settings_.data.empty() && std::ranges::all_of(settings_.data, is_there) &&
+                        holds_examples(settings_.data, settings_.reading);
   source_ = ModelSource::find(settings_.model, examples ? HubFiles::kTokenizer : HubFiles::kConfig, console.notes());
   // The files decide the frozen weights' type, and whether the head is tied. The config may misstate both.
   if (!settings_.from_scratch && !source_.weights_folder.empty() && WeightFiles::are_in(source_.weights_folder)) {

@@ -9,6 +9,8 @@
 #include "plan/advice.h"
 #include "report/trace.h"
 #include "schedules/csv.h"
+#include "text/builtin_templates.h"
+#include "train/saving/recipe.h"
 #include "train/setup/agreement.h"
 
 namespace stagecoach {
@@ -30,6 +32,23 @@ ModelSource find_model(World& world, const Console& console, const Settings& set
   return source;
 }
 
+/// Release 0.1.0 took a model's template for the built-in one that it resembled, and did not record which.
+/// This is the one that gives the run's tokens; empty for the model's own.
+std::string first_release_template(DataOptions options, const std::string& saved_data, const Threads& threads) {
+  std::vector<std::string> names = chat_template_names();
+  names.insert(names.begin(), "");
+  for (const std::string& name : names) {
+    options.chat_template = name;
+    try {
+      const std::unique_ptr<Dataset> data = open_dataset(options, threads);
+      if (data->summary().chat_template.empty() || recipe_hash(data->fingerprint()) == saved_data) return name;
+    } catch (const InputError&) {
+      continue;  // If none serves, the fault is met again.
+    }
+  }
+  return "";
+}
+
 }  // namespace
 
 Job::Job(World& world, const Console& console, Settings given, Kind kind)
@@ -39,7 +58,7 @@ Job::Job(World& world, const Console& console, Settings given, Kind kind)
   request_.choices = plan_choices(settings_);
   source_ = find_model(world, console, settings_);
 
-  bool examples = world.is_root() && holds_examples(settings_.data);
+  bool examples = world.is_root() && holds_examples(settings_.data, settings_.reading);
   broadcast(world, examples, {"the kind of data"});
   seq_len_ = sequence_length(settings_, source_, examples);
   model_ = std::make_unique<Model>(
@@ -48,12 +67,18 @@ Job::Job(World& world, const Console& console, Settings given, Kind kind)
 
   DataOptions options = data_options(settings_, source_, seq_len_);
   options.keep_short_tail = kind == Kind::kEvaluation;
+  if (world.is_root() && examples && options.reading.as_first_release && options.chat_template.empty()) {
+    options.chat_template = first_release_template(options, settings_.saved_data, Threads(survey_.ranks[0].threads));
+  }
   data_ = open_shared(world, options, survey_.ranks[0].threads);
   options.files = settings_.val_data;
   options.keep_short_tail = true;
   options.flag = "--val-data";
   validation_ = open_shared(world, options, survey_.ranks[0].threads);
 
+  for (const Dataset* dataset : {data_.dataset.get(), validation_.dataset.get()}) {
+    if (dataset) console.warn_of(dataset->summary().warnings);
+  }
   request_.shape = step_shape(settings_, data_.shape);
   request_.shape.seq_len = std::max(request_.shape.seq_len, validation_.shape.longest);
   add_measured_base(world);

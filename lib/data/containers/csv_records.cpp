@@ -1,0 +1,132 @@
+#include <tuple>
+
+#include "base/error.h"
+#include "base/strings.h"
+#include "base/units.h"
+#include "data/containers/csv_rows.h"
+#include "data/containers/record_reader.h"
+#include "text/unicode.h"
+
+namespace stagecoach {
+namespace {
+
+/// The header is among so many rows.
+constexpr size_t kRowsTried = 20;
+
+struct CsvLayout {
+  char delimiter = ',';
+  /// How many rows come before the header.
+  size_t titles = 0;
+  /// Its wanted names, the rows that it has room for, and its cells: the greatest wins.
+  std::tuple<size_t, size_t, size_t> merit{};
+};
+
+std::vector<CsvRow> first_rows(const RecordSource& source, char delimiter) {
+  std::vector<CsvRow> rows;
+  CsvRows reader(source.path, source.reading, delimiter);
+  try {
+    size_t bytes = 0;
+    for (CsvRow row; rows.size() < kRowsTried && bytes < kMiB && reader.read(row); rows.push_back(row)) {
+      for (const std::string& cell : row.cells) bytes += cell.size();
+    }
+  } catch (const InputError&) {
+    // Under the wrong delimiter, quotes are out of place. Under the right one, the fault is met again.
+  }
+  return rows;
+}
+
+/// The header is the row with the most names that are wanted. Where none has any, it is the first of the widest.
+CsvLayout find_layout(const RecordSource& source) {
+  const std::string start = lower_case(DataText(source.path, source.reading).ahead().substr(0, 6));
+  const size_t at = start.find("sep=");
+  const bool declared = at <= 1 && at + 4 < start.size();
+  const bool tabs_first = lower_case(source.path.filename().string()).find(".tsv") != std::string::npos;
+  CsvLayout best;
+  for (const char delimiter : declared ? start.substr(at + 4, 1) : tabs_first ? "\t,;" : ",;\t") {
+    const std::vector<CsvRow> rows = first_rows(source, delimiter);
+    for (size_t index = declared ? 1 : 0; index < rows.size(); ++index) {
+      const std::vector<std::string>& names = rows[index].cells;
+      const auto wanted =
+          std::ranges::count_if(names, [&](const std::string& name) { return source.filter.wants(name); });
+      const auto fitting = std::count_if(rows.begin() + static_cast<std::ptrdiff_t>(index), rows.end(),
+                                         [&](const CsvRow& row) { return row.cells.size() <= names.size(); });
+      const auto equal = std::ranges::count(rows, names.size(), [](const CsvRow& row) { return row.cells.size(); });
+      const auto evidence = wanted > 0 ? fitting : names.size() > 1 ? equal : 0;
+      const CsvLayout layout{delimiter, index, {wanted, evidence, names.size()}};
+      if (layout.merit > best.merit) best = layout;
+    }
+  }
+  return best;
+}
+
+class CsvRecords final : public RecordReader {
+ public:
+  CsvRecords(const RecordSource& source, const CsvLayout& layout)
+      : source_(source), rows_(source.path, source.reading, layout.delimiter) {
+    for (size_t index = 0; index < layout.titles && rows_.read(header_); ++index) {
+      if (lower_case(header_.cells[0]).starts_with("sep=")) continue;
+      source.warnings.add(fmt::format("{}, line {} is above the header, so it is taken as a title: {:.60}",
+                                      source.path.string(), header_.line, to_repr(join(header_.cells, " "))));
+    }
+    rows_.read(header_);
+    for (size_t index = 0; index < header_.cells.size(); ++index) {
+      const std::string name(strip_spaces(header_.cells[index]));
+      source.filter.sees(name);
+      if (!source.filter.wants(name)) continue;
+      if (std::ranges::count(wanted_, Value(name), &Column::name) > 0) {
+        throw InputError("{} has two columns named {}. Rename one.", source.path.string(), to_repr(name));
+      }
+      wanted_.push_back({name, index});
+    }
+  }
+
+  bool read(Record& record) override {
+    CsvRow row;
+    while (rows_.read(row)) {
+      record.place = fmt::format("{}, line {}", source_.path.string(), row.line);
+      if (row.cells == header_.cells && row.cells.size() > 1) {
+        source_.warnings.add(fmt::format("{} repeats its header, and those rows are left out.", source_.path.string()));
+        continue;
+      }
+      if (row.cells.size() > header_.cells.size() && !wanted_.empty()) {
+        throw InputError(
+            "{}: the row has {}, but the header on line {} has {}. Put quotes around a cell with the delimiter in it.",
+            record.place, plural(row.cells.size(), "cell"), header_.line, header_.cells.size());
+      }
+      row.cells.resize(header_.cells.size());
+      Dict fields;
+      for (const auto& [name, index] : wanted_) {
+        if (row.cells[index].find("\r\n") != std::string::npos) {
+          source_.warnings.add(
+              fmt::format("cells of {} have Windows line ends, whose carriage returns would be learnt. "
+                          "--line-ends lf leaves them out.",
+                          source_.path.string()));
+        }
+        fields.emplace_back(name, std::move(row.cells[index]));
+      }
+      record.fields = at_place(record.place, [&] { return Value(std::move(fields)); });
+      record.cells = true;
+      return true;
+    }
+    return false;
+  }
+
+ private:
+  struct Column {
+    Value name;
+    size_t index;
+  };
+
+  RecordSource source_;
+  CsvRows rows_;
+  CsvRow header_;
+  std::vector<Column> wanted_;
+};
+
+}  // namespace
+
+std::unique_ptr<RecordReader> open_csv(const RecordSource& source) {
+  return std::make_unique<CsvRecords>(source, find_layout(source));
+}
+
+}  // namespace stagecoach

@@ -1,0 +1,13 @@
+#include "base/error.h"
+#include "data/containers/record_reader.h"
+
+namespace stagecoach {
+
+std::unique_ptr<RecordReader> open_parquet(const RecordSource& source) {
+  throw InputError(
+      "{} is Parquet, and this Stagecoach was built without Arrow. Install conda-forge's libparquet and build with "
+      "-DSTAGECOACH_PARQUET=ON (see docs/install.md), or save the data as JSON Lines or CSV.",
+      source.path.string());
+}
+
+}  // namespace stagecoach

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <memory>
+
+#include "data/reading.h"
+#include "text/value.h"
+
+namespace stagecoach {
+
+/// A line, an item or a row.
+struct Record {
+  /// Such as "notes.csv, line 3".
+  std::string place;
+  /// An object of the wanted fields that are not null.
+  Value fields;
+  /// Each field is text, as in CSV, whatever it stands for.
+  bool cells = false;
+};
+
+/// Which fields a reader keeps.
+class FieldFilter {
+ public:
+  virtual ~FieldFilter() = default;
+  virtual bool wants(std::string_view name) const = 0;
+  /// Is told of every field or column that the file has.
+  virtual void sees(const std::string& name) = 0;
+};
+
+/// Streams the records of a file. Any fault is an `InputError` that names the file and the place.
+class RecordReader {
+ public:
+  virtual ~RecordReader() = default;
+  /// False at the end of the file.
+  virtual bool read(Record& record) = 0;
+};
+
+/// All must outlive the reader.
+struct RecordSource {
+  const fs::path& path;
+  const Reading& reading;
+  FieldFilter& filter;
+  DataWarnings& warnings;
+};
+
+/// A record on each line; or else an array of them, or one after another with any line breaks inside.
+std::unique_ptr<RecordReader> open_json(const RecordSource& source, bool by_lines);
+std::unique_ptr<RecordReader> open_csv(const RecordSource& source);
+std::unique_ptr<RecordReader> open_parquet(const RecordSource& source);
+
+inline std::unique_ptr<RecordReader> open_records(const RecordSource& source) {
+  const DataFormat format = format_of(source.path, source.reading);
+  if (format == DataFormat::kCsv) return open_csv(source);
+  return format == DataFormat::kParquet ? open_parquet(source) : open_json(source, format == DataFormat::kJsonLines);
+}
+
+}  // namespace stagecoach

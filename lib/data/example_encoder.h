@@ -1,0 +1,47 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "data/dataset.h"
+#include "data/shapes/shape_reader.h"
+#include "text/chat_template.h"
+#include "text/tokenizer.h"
+
+namespace stagecoach {
+
+/// A whole example or chat, before it is cut to the sequence length. A document is one with no targets.
+struct Example {
+  std::vector<Token> ids;
+  std::vector<Range> targets;  ///< of `ids`
+  /// As `WrittenChat::altered`.
+  std::vector<std::string> altered{};
+};
+
+/// From a shape to ids, with start and end tokens where `transformers` and TRL put them.
+class ExampleEncoder {
+ public:
+  /// `options` must outlive it.
+  explicit ExampleEncoder(const DataOptions& options);
+
+  /// Loads the template for the first chat, and refuses options that a pair would ignore.
+  void prepare_for(const Shaped& record, DataWarnings& warnings);
+  /// After `prepare_for` the same record. Any number of threads may call it at once.
+  Example encode(const Shaped& record) const;
+  /// The first piece of a text, or of a prompt, with any start token.
+  std::vector<Token> encode_start(std::string_view text) const;
+
+  const Tokenizer& tokenizer() const { return tokenizer_; }
+  const std::optional<ChatTemplate>& chat_template() const { return chat_template_; }
+
+ private:
+  Example encode_pair(const Completion& pair) const;
+  Example encode_by_exchanges(const WrittenChat& chat) const;
+
+  const DataOptions* options_;
+  Tokenizer tokenizer_;
+  std::optional<ChatTemplate> chat_template_;
+};
+
+}  // namespace stagecoach

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <algorithm>
+#include <ctime>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/file.h"
+
+namespace stagecoach {
+
+enum class DataFormat { kAuto, kText, kJsonLines, kJson, kCsv, kParquet, kTokens };
+
+/// How the user says that the files are to be read.
+struct Reading {
+  DataFormat format = DataFormat::kAuto;
+  /// Empty for UTF-8.
+  std::string encoding{};
+  bool plain_newlines = false;
+  /// A column's name for each role.
+  std::map<std::string, std::string> columns{};
+  std::string prompt_format{};
+  bool as_chat = false;
+  std::optional<std::string> system{};
+  /// The `local_clock` that templates see.
+  std::time_t clock = 0;
+  /// As release 0.1.0 read them, for the runs that that release began. docs/data.md lists the differences.
+  bool as_first_release = false;
+};
+
+/// By the extension, after any .gz or .zst, unless `reading` names one. Never `kAuto`.
+DataFormat format_of(const fs::path& path, const Reading& reading);
+
+/// What the user should know of how the data was read, each thing once.
+class DataWarnings {
+ public:
+  void add(std::string line) {
+    constexpr size_t kMost = 50;
+    if (lines_.size() < kMost && std::ranges::count(lines_, line) == 0) lines_.push_back(std::move(line));
+  }
+  const std::vector<std::string>& lines() const { return lines_; }
+
+ private:
+  std::vector<std::string> lines_;
+};
+
+}  // namespace stagecoach

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <map>
+#include <set>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "data/containers/record_reader.h"
+#include "data/shapes/prompt_format.h"
+
+namespace stagecoach {
+
+/// Which of one file's columns plays which role, and which were never used. Names match in any letter case.
+class Columns final : public FieldFilter {
+ public:
+  /// `reading` must outlive it.
+  explicit Columns(const Reading& reading);
+
+  bool wants(std::string_view name) const override { return wanted_.contains(fold(name)); }
+  void sees(const std::string& name) override;
+
+  const PromptFormat& prompt_format() const { return prompt_format_; }
+  /// Whether the user named a column for it.
+  bool is_mapped(const std::string& role) const { return reading_->columns.contains(role); }
+  /// The column that plays it: the one that the user named, or else its namesake, unless that has another role.
+  std::string name_of(const std::string& role) const;
+  /// Undefined if the record lacks it.
+  const Value& find(const Record& record, std::string_view name) const;
+  bool was_seen(std::string_view name) const { return seen_.contains(fold(name)); }
+  void use(std::string_view name) { used_.insert(fold(name)); }
+
+  /// Whether any but "text" is more than a number, a name or an origin of its row.
+  bool may_hold_answers() const;
+
+  /// Each as a list in quotes, which may be empty.
+  std::string all() const { return list(false); }
+  std::string unused() const { return list(true); }
+
+ private:
+  std::string fold(std::string_view name) const;
+  std::string list(bool only_unused) const;
+
+  const Reading* reading_;
+  PromptFormat prompt_format_;
+  std::set<std::string> named_;
+  std::set<std::string> wanted_;
+  std::set<std::string> seen_;
+  std::set<std::string> used_;
+  /// As they are spelt, in the file's order.
+  std::vector<std::string> spellings_;
+};
+
+}  // namespace stagecoach

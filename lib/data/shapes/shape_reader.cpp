@@ -1,0 +1,235 @@
+#include "data/shapes/shape_reader.h"
+
+#include "base/error.h"
+#include "base/strings.h"
+#include "data/shapes/turns.h"
+#include "text/value_json.h"
+
+namespace stagecoach {
+namespace {
+
+constexpr std::string_view kColumnsRemedy =
+    "Say which is which, as in --columns prompt=NAME,completion=NAME or --columns text=NAME.";
+
+}  // namespace
+
+ShapeReader::ShapeReader(const fs::path& path, const Reading& reading, DataWarnings& warnings)
+    : path_(path),
+      reading_(reading),
+      warnings_(warnings),
+      columns_(reading),
+      records_(open_records({path, reading, columns_, warnings})) {}
+
+std::optional<Shaped> ShapeReader::read() {
+  if (!records_->read(record_)) return std::nullopt;
+  return Shaped{record_.place, at_place(record_.place, [&] { return shape(); }), record_.fields.bytes()};
+}
+
+/// An empty cell is how a table leaves a value out.
+bool ShapeReader::has(const std::string& role) const {
+  const Value& value = columns_.find(record_, columns_.name_of(role));
+  return record_.cells ? value.truthy() : !value.is_absent();
+}
+
+const Value& ShapeReader::take(const std::string& role) {
+  const std::string name = columns_.name_of(role);
+  columns_.use(name);
+  return columns_.find(record_, name);
+}
+
+void ShapeReader::refuse_missing(const std::string& name) const {
+  if (columns_.was_seen(name)) {
+    if (record_.cells) throw InputError("the cell of \"{}\" is empty. Fill it, or remove the row.", name);
+    throw InputError("the key \"{}\" is missing, or has no value. Give it one, or remove the record.", name);
+  }
+  throw InputError("the key \"{}\" is missing. The file has {}. {}", name, columns_.all(), kColumnsRemedy);
+}
+
+std::string ShapeReader::take_text(const std::string& role) {
+  const std::string name = columns_.is_mapped(role) ? columns_.name_of(role) : role;
+  if (!has(role)) refuse_missing(name);
+  const Value& value = take(role);
+  if (value.is_string()) return value.string();
+  // A column of labels is often numbers.
+  if (value.is_number() && columns_.is_mapped(role)) return to_json(value);
+  throw InputError("\"{}\" must be a string, not {}.", name, value.type_name());
+}
+
+std::string ShapeReader::take_cell(const std::string& column) {
+  columns_.use(column);
+  const Value& value = columns_.find(record_, column);
+  if (!columns_.was_seen(column)) {
+    throw InputError("--prompt-format names {{{}}}, but the file has {}.", column, columns_.all());
+  }
+  return value.is_absent() ? "" : value.is_string() ? value.string() : to_json(value);
+}
+
+/// A half of a pair is text, unless it is a list of turns, or a cell with one in it.
+std::optional<Value> ShapeReader::take_turns(const std::string& role) {
+  const Value& value = take(role);
+  if (value.is_list()) return value;
+  if (!record_.cells || !value.is_string() || !value.string().starts_with('[')) return std::nullopt;
+  try {
+    const Value turns = unpack_json(value, role);
+    if (turns.truthy() && (turns.list()[0]["role"].truthy() || turns.list()[0]["from"].truthy())) return turns;
+  } catch (const InputError&) {
+    if (value.string().starts_with("[{'role'") || value.string().starts_with("[{'content'")) throw;
+  }
+  return std::nullopt;
+}
+
+void ShapeReader::refuse_unsupported_keys() const {
+  const auto value_of = [&](const std::string& key) { return columns_.find(record_, columns_.name_of(key)); };
+  const auto refuse = [](std::string_view key) {
+    throw InputError(
+        "\"{}\" would change what is learnt, and is not supported. To train without it, name the columns "
+        "to use with --columns.",
+        key);
+  };
+  for (const char* key : {"mask", "loss_mask", "completion_mask", "image", "images", "videos", "audios", "tool_calls",
+                          "reasoning_content"}) {
+    if (value_of(key).truthy()) refuse(key);
+  }
+  if (has("weight") && !std::set<std::string>{"1", "1.0"}.contains(to_text(value_of("weight")))) refuse("weight");
+  // It marks an answer as one to avoid.
+  if (lower_case(to_text(value_of("label"))) == "false") refuse("label");
+}
+
+std::variant<Document, Completion, Chat> ShapeReader::shape() {
+  if (columns_.is_mapped("messages")) return messages("messages");
+  if (columns_.is_mapped("prompt") || columns_.is_mapped("completion") || !reading_.prompt_format.empty())
+    return pair();
+  const auto document = [&] {
+    const bool blank = record_.cells && take("text").is_string() && !has("text");
+    return Document{blank ? "" : take_text("text")};
+  };
+  if (columns_.is_mapped("text")) return document();
+
+  if (has("chosen") && has("rejected")) {
+    throw InputError(R"("chosen" and "rejected" are preferences, which are not supported. To learn only the better )"
+                     "answers, give --columns completion=chosen or --columns messages=chosen.");
+  }
+  const bool is_chat = has("messages") || has("conversations");
+  const bool is_pair = has("prompt") && has("completion");
+  const bool is_alpaca = has("instruction") && has("output");
+  if (is_chat || is_pair || is_alpaca) refuse_unsupported_keys();
+  if (is_chat) return messages(has("messages") ? "messages" : "conversations");
+  if (is_pair) return pair();
+  if (is_alpaca) return alpaca();
+  if (has("text") && record_.cells && columns_.may_hold_answers()) {
+    throw InputError("the table has {}, and \"text\" alone may not be what is to be learnt. {}", columns_.all(),
+                     kColumnsRemedy);
+  }
+  if (has("text")) return document();
+  if (has("prompt") || has("completion")) return pair();
+  if (has("instruction")) return alpaca();
+  if (columns_.was_seen("text")) return document();
+  const std::string all = columns_.all();
+  throw InputError(
+      R"(the record has no "text", no "prompt" and "completion", no "messages" or "conversations", and no )"
+      R"("instruction" and "output". The file has {}. {})",
+      all.empty() ? "no keys" : all, kColumnsRemedy);
+}
+
+Chat ShapeReader::messages(const std::string& role) {
+  const std::string name = columns_.name_of(role);
+  if (!has(role)) refuse_missing(name);
+  const Value& given = take(role);
+  const bool packed = given.is_string() && (record_.cells || trim(given.string()).starts_with('['));
+  Chat chat;
+  add_turns(packed ? unpack_json(given, name) : given, name, {.bare = reading_.as_first_release}, chat, turn_keys_);
+  return with_context(std::move(chat));
+}
+
+std::variant<Document, Completion, Chat> ShapeReader::pair() {
+  const bool formatted = !reading_.prompt_format.empty();
+  const std::optional<Value> asked = formatted ? std::nullopt : take_turns("prompt");
+  const std::optional<Value> answered = take_turns("completion");
+  Completion texts;
+  if (formatted) texts.prompt = columns_.prompt_format().fill([&](const std::string& name) { return take_cell(name); });
+  if (!formatted && !asked) texts.prompt = take_text("prompt");
+  if (!answered) texts.completion = take_text("completion");
+
+  if (!asked && !answered && !reading_.as_chat) {
+    // A user who names the columns has chosen, and is told of the others.
+    const bool chosen = formatted || columns_.is_mapped("prompt") || columns_.is_mapped("completion");
+    for (const char* role : {"system", "tools", "functions"}) {
+      if (!columns_.find(record_, columns_.name_of(role)).truthy() || (chosen && !columns_.is_mapped(role))) continue;
+      throw InputError("\"{}\" has no place in a plain prompt and completion. Add --as-chat.", columns_.name_of(role));
+    }
+    return texts;
+  }
+  Chat chat;
+  asked ? add_turns(*asked, columns_.name_of("prompt"), {.learnt = false}, chat, turn_keys_)
+        : chat.add("user", texts.prompt);
+  answered ? add_turns(*answered, columns_.name_of("completion"), {}, chat, turn_keys_)
+           : chat.add("assistant", texts.completion, true);
+  return with_context(std::move(chat));
+}
+
+Chat ShapeReader::alpaca() {
+  Chat chat;
+  const Value& given = take("history");
+  const Value history = given.truthy() ? unpack_json(given, "history") : Value(List{});
+  for (const Value& exchange : history.is_list() ? history.list() : List{history}) {
+    if (!exchange.is_list() || exchange.list().size() != 2 || !exchange.list()[0].is_string() ||
+        !exchange.list()[1].is_string()) {
+      throw InputError("\"history\" must be a list of pairs of strings: a question and its answer.");
+    }
+    chat.add("user", exchange.list()[0]);
+    chat.add("assistant", exchange.list()[1], true);
+  }
+  const std::string instruction = take_text("instruction");
+  const std::string input = take("input").is_absent() || !has("input") ? "" : take_text("input");
+  chat.add("user", input.empty() ? instruction : instruction + "\n" + input);
+  chat.add("assistant", take_text("output"), true);
+  return with_context(std::move(chat));
+}
+
+Chat ShapeReader::with_context(Chat chat) {
+  const bool starts_with_system = chat.turns[0]["role"] == Value("system");
+  if (columns_.is_mapped("system") && !columns_.was_seen(columns_.name_of("system"))) {
+    refuse_missing(columns_.name_of("system"));
+  }
+  std::optional<std::string> system = reading_.system;
+  if (take("system").truthy()) {
+    system = take_text("system");
+    if (starts_with_system && chat.turns[0]["content"] != Value(*system)) {
+      throw InputError("\"{}\" differs from the system turn that the chat starts with. Keep one.",
+                       columns_.name_of("system"));
+    }
+  }
+  if (system && !starts_with_system) {
+    chat.turns.insert(chat.turns.begin(), Value(Dict{{"role", "system"}, {"content", *system}}));
+    chat.learnt.insert(chat.learnt.begin(), false);
+  }
+  for (const char* key : {"functions", "tools"}) {
+    if (const Value& tools = take(key); tools.truthy()) chat.tools = read_tools(tools, key);
+  }
+  if (const Value& given = take("chat_template_kwargs"); given.truthy()) {
+    const Value variables = unpack_json(given, "chat_template_kwargs");
+    if (!variables.is_dict()) throw InputError("\"chat_template_kwargs\" must be an object.");
+    chat.variables = variables.dict();
+    for (const auto& [name, value] : chat.variables) turn_keys_.insert(to_text(name));
+  }
+  return chat;
+}
+
+void ShapeReader::warn_of_unused(std::string_view jinja) const {
+  if (const std::string names = columns_.unused(); !names.empty()) {
+    warnings_.add(
+        fmt::format("{}: not used: {}. --columns and --prompt-format choose what is.", path_.string(), names));
+  }
+  std::vector<std::string> unread;
+  for (const std::string& key : turn_keys_) {
+    const auto reads = [&](std::string_view before) {
+      return find_text(jinja, std::string(before) + key) != std::string_view::npos;
+    };
+    if (!reads(".") && !reads("'") && !reads("\"") && !reads(" "))
+      unread.push_back(fmt::format("{:.60}", to_json(key)));
+  }
+  if (!unread.empty())
+    warnings_.add(fmt::format("{}: the chat template does not read {:.400}.", path_.string(), join(unread, ", ")));
+}
+
+}  // namespace stagecoach

@@ -1,0 +1,72 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <set>
+#include <string>
+#include <variant>
+
+#include "data/containers/record_reader.h"
+#include "data/shapes/columns.h"
+#include "text/chat.h"
+
+namespace stagecoach {
+
+struct Document {
+  std::string text;
+};
+
+struct Completion {
+  std::string prompt;
+  std::string completion;
+};
+
+/// What a record means.
+struct Shaped {
+  /// Such as "notes.csv, line 3".
+  std::string place;
+  std::variant<Document, Completion, Chat> shape;
+  size_t bytes = 0;
+
+  bool is_example() const { return !std::holds_alternative<Document>(shape); }
+};
+
+/// The records of a file in any container, each as one of the shapes of docs/data.md.
+class ShapeReader {
+ public:
+  /// All must outlive it.
+  ShapeReader(const fs::path& path, const Reading& reading, DataWarnings& warnings);
+  ShapeReader(const ShapeReader&) = delete;
+  ShapeReader& operator=(const ShapeReader&) = delete;
+
+  /// Nothing at the end of the file. A record of no known shape is an `InputError` that names its place and the key.
+  std::optional<Shaped> read();
+
+  /// Names the keys that nothing has read: neither a shape nor, of a turn's keys, the template `jinja`.
+  void warn_of_unused(std::string_view jinja) const;
+
+ private:
+  bool has(const std::string& role) const;
+  const Value& take(const std::string& role);
+  std::string take_text(const std::string& role);
+  std::string take_cell(const std::string& column);
+  std::optional<Value> take_turns(const std::string& role);
+  [[noreturn]] void refuse_missing(const std::string& name) const;
+  void refuse_unsupported_keys() const;
+
+  std::variant<Document, Completion, Chat> shape();
+  Chat messages(const std::string& role);
+  std::variant<Document, Completion, Chat> pair();
+  Chat alpaca();
+  Chat with_context(Chat chat);
+
+  const fs::path& path_;
+  const Reading& reading_;
+  DataWarnings& warnings_;
+  Columns columns_;
+  std::unique_ptr<RecordReader> records_;
+  Record record_;
+  std::set<std::string> turn_keys_;
+};
+
+}  // namespace stagecoach

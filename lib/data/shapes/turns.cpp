@@ -1,0 +1,170 @@
+#include "data/shapes/turns.h"
+
+#include <algorithm>
+#include <array>
+#include <utility>
+
+#include "base/error.h"
+#include "base/strings.h"
+#include "text/value_json.h"
+
+namespace stagecoach {
+namespace {
+
+constexpr std::array<std::pair<std::string_view, std::string_view>, 13> kRoleNames{{{"system", "system"},
+                                                                                    {"developer", "system"},
+                                                                                    {"user", "user"},
+                                                                                    {"human", "user"},
+                                                                                    {"assistant", "assistant"},
+                                                                                    {"gpt", "assistant"},
+                                                                                    {"model", "assistant"},
+                                                                                    {"function_call", "assistant"},
+                                                                                    {"tool", "tool"},
+                                                                                    {"function", "tool"},
+                                                                                    {"function_response", "tool"},
+                                                                                    {"observation", "tool"},
+                                                                                    {"ipython", "tool"}}};
+constexpr std::array kReasoningKeys{"reasoning_content", "reasoning", "thinking"};
+constexpr std::array kLearningKeys{"weight", "train", "training", "loss"};
+constexpr std::array kLackingKeys{"mask",   "train_detail", "training_detail", "loss_scale",
+                                  "images", "audio",        "refusal"};
+constexpr size_t kMostOtherKeys = 100;
+
+const std::string& string_at(const Value& object, std::string_view key) {
+  const Value& value = object[key];
+  if (value.is_absent()) throw InputError("the key \"{}\" is missing.", key);
+  if (!value.is_string()) throw InputError("\"{}\" must be a string, not {}.", key, value.type_name());
+  return value.string();
+}
+
+std::string join_parts(const List& parts) {
+  std::string text;
+  for (const Value& part : parts) {
+    if (!part.is_string() && !part["type"].is_absent() && part["type"] != Value("text")) {
+      throw InputError("a part of \"content\" has the type {:.40}, and only \"text\" can be learnt.",
+                       to_json(part["type"]));
+    }
+    text += part.is_string() ? part.string() : string_at(part, "text");
+  }
+  return text;
+}
+
+Value read_call(const Value& given) {
+  const bool wrapped = given["function"].is_dict();
+  Value function = wrapped ? given["function"] : given;
+  at_place("a tool call", [&] { string_at(function, "name"); });
+  if (function["arguments"].is_absent()) function = function.with("arguments", Value(Dict{}));
+  const Value call = wrapped ? given : Value(Dict{}).with("id", given["id"]);
+  return call.with("type", "function").with("function", wrapped ? function : function.with("id", {}).with("type", {}));
+}
+
+void add_calls(const Value& given, std::string_view key, List& calls) {
+  if (!given.truthy()) return;
+  const Value unpacked = unpack_json(given, key);
+  for (const Value& call : unpacked.is_list() ? unpacked.list() : List{unpacked}) calls.push_back(read_call(call));
+}
+
+bool is_learnt(const Value& turn, bool usually) {
+  for (const char* key : kLearningKeys) {
+    const Value& flag = turn[key];
+    if (flag.is_absent()) continue;
+    if (!flag.is_number() || (flag.number() != 0 && flag.number() != 1)) {
+      throw InputError("\"{}\" is {:.40}, but a turn is learnt (1) or not (0).", key, to_json(flag));
+    }
+    if (flag.number() == 0) usually = false;
+  }
+  return usually;
+}
+
+void add_turn(const Value& turn, bool learnt, Chat& chat, std::set<std::string>& other_keys) {
+  const bool share_gpt = turn["role"].is_absent() && !turn["from"].is_absent();
+  const char* role_key = share_gpt ? "from" : "role";
+  const char* content_key =
+      turn["content"].is_absent() && (share_gpt || !turn["value"].is_absent()) ? "value" : "content";
+  const std::string spelt = lower_case(string_at(turn, role_key));
+  const auto* role = std::ranges::find(kRoleNames, spelt, [](const auto& names) { return names.first; });
+  if (role == kRoleNames.end()) {
+    throw InputError(R"("{}" is {:.40}. Use "system", "user", "assistant" or "tool".)", role_key,
+                     to_json(turn[role_key]));
+  }
+  const bool assistant = role->second == "assistant";
+
+  List calls;
+  const bool is_call = spelt == "function_call";
+  if (is_call) add_calls(turn[content_key], content_key, calls);
+  for (const char* key : {"tool_calls", "function_call"}) add_calls(turn[key], key, calls);
+  const auto* reasoning = std::ranges::find_if(kReasoningKeys, [&](const char* key) { return turn[key].truthy(); });
+  if (!assistant && (!calls.empty() || reasoning != kReasoningKeys.end())) {
+    throw InputError("only the assistant's turns may have \"{}\".", calls.empty() ? *reasoning : "tool_calls");
+  }
+
+  const Value& content = turn[content_key];
+  const bool silent = is_call || (!calls.empty() && content.is_absent());
+  const bool is_result = role->second == "tool" && content.is_dict();
+  Dict members{{"role", role->second},
+               {"content", silent              ? ""
+                           : is_result         ? to_json(content)
+                           : content.is_list() ? join_parts(content.list())
+                                               : string_at(turn, content_key)}};
+  if (reasoning != kReasoningKeys.end()) members.emplace_back("reasoning_content", string_at(turn, *reasoning));
+  if (!calls.empty()) members.emplace_back("tool_calls", Value(std::move(calls)));
+  for (const auto& [key, value] : turn.dict()) {
+    const std::string name = to_text(key);
+    const auto among = [&](const auto& names) { return std::ranges::count(names, name) > 0; };
+    if (among(kLackingKeys) && value.truthy()) {
+      throw InputError(R"("{}" would change what is learnt, and is not supported. "weight": 0 leaves a turn out.)",
+                       name);
+    }
+    if (among(kLackingKeys) || among(kLearningKeys) || among(kReasoningKeys)) continue;
+    if (among(std::array{role_key, content_key, "tool_calls", "function_call"})) continue;
+    members.emplace_back(key, value);
+    if (other_keys.size() < kMostOtherKeys) other_keys.insert(name);
+  }
+  if (!assistant && is_learnt(turn, true) && (turn["train"].truthy() || turn["training"].truthy())) {
+    throw InputError(R"("train" or "training" is true for a {} turn, but only the assistant's are learnt.)",
+                     role->second);
+  }
+  chat.turns.emplace_back(std::move(members));
+  chat.learnt.push_back(assistant && is_learnt(turn, learnt));
+}
+
+}  // namespace
+
+Value unpack_json(const Value& value, std::string_view key) {
+  return value.is_string() ? parse_value(value.string(), fmt::format("\"{}\"", key)) : value;
+}
+
+void add_turns(const Value& turns, std::string_view key, TurnRules rules, Chat& chat,
+               std::set<std::string>& other_keys) {
+  if (!turns.is_list() || turns.list().empty()) {
+    throw InputError(R"("{}" must be a list of one or more objects with "role" and "content".)", key);
+  }
+  size_t number = 0;
+  for (const Value& turn : turns.list()) {
+    ++number;
+    try {
+      if (!turn.is_dict())
+        throw InputError(R"(must be an object with "role" and "content", not {}.)", turn.type_name());
+      if (rules.bare) {
+        chat.add(string_at(turn, "role"), string_at(turn, "content"), is_assistant(turn));
+      } else {
+        add_turn(turn, rules.learnt, chat, other_keys);
+      }
+    } catch (const InputError& error) {
+      throw InputError("item {} of \"{}\": {}", number, key, error.what());
+    }
+  }
+}
+
+Value read_tools(const Value& tools, std::string_view key) {
+  const Value unpacked = unpack_json(tools, key);
+  List list;
+  for (const Value& item : unpacked.is_list() ? unpacked.list() : List{unpacked}) {
+    const Value tool = unpack_json(item, key);
+    if (!tool.is_dict()) throw InputError("\"{}\" must be a list of objects.", key);
+    list.push_back(tool["function"].is_absent() ? Value(Dict{{"type", "function"}, {"function", tool}}) : tool);
+  }
+  return Value(std::move(list));
+}
+
+}  // namespace stagecoach

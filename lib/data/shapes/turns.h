@@ -1,0 +1,30 @@
+// A record's turns, in OpenAI's or ShareGPT's spelling.
+#pragma once
+
+#include <set>
+#include <string>
+#include <string_view>
+
+#include "text/chat.h"
+
+namespace stagecoach {
+
+struct TurnRules {
+  /// Whether the assistant's turns are targets, unless they say otherwise.
+  bool learnt = true;
+  /// Only "role" and "content" count, as `Reading::as_first_release` has it.
+  bool bare = false;
+};
+
+/// Adds the list `turns`, which a record has under `key`. The keys that only a template could give a meaning go with
+/// their turns, and into `other_keys`.
+void add_turns(const Value& turns, std::string_view key, TurnRules rules, Chat& chat,
+               std::set<std::string>& other_keys);
+
+/// `value`, or what it holds if it is a string of JSON. That is how tables store lists and objects.
+Value unpack_json(const Value& value, std::string_view key);
+
+/// A list of tools, in the form that templates read.
+Value read_tools(const Value& tools, std::string_view key);
+
+}  // namespace stagecoach

@@ -1,0 +1,311 @@
+// Jinja's filters and tests, with the `tojson` of `transformers`.
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+
+#include "base/strings.h"
+#include "base/units.h"
+#include "text/jinja/operations.h"
+#include "text/unicode.h"
+#include "text/value_json.h"
+
+namespace stagecoach::jinja {
+namespace {
+
+struct FilterCall {
+  const Value& value;
+  const Arguments& arguments;
+  Budget& budget;
+
+  Value get(size_t index, std::string_view name, const Value& fallback = {}) const {
+    return arguments.get(index, name, fallback);
+  }
+  Value text() const {
+    budget.spend(value.is_string() ? 0 : value.bytes());
+    return value.is_string() ? value : Value(to_text(value));
+  }
+  List items() const {
+    List all = items_of(value, budget).list();
+    budget.spend(2 * all.size());
+    return all;
+  }
+  Value method(std::string_view name) const { return call_method(text(), name, {arguments.positional}, budget); }
+};
+using Use = const FilterCall&;
+
+struct Filter {
+  size_t most_arguments;
+  std::string_view names;
+  Value (*run)(Use);
+};
+
+/// `path` is like "function.name". Without one, the item itself.
+Value at_path(Value item, const Value& path, Budget& budget) {
+  if (path.is_absent()) return item;
+  if (!path.is_string()) return item_of(item, path, budget);
+  budget.spend(path.bytes());
+  for (const std::string_view part : split(path.string(), '.')) {
+    const std::optional<size_t> index = parse_count(part);
+    item = item_of(item, index ? Value(*index) : Value(part), budget);
+  }
+  return item;
+}
+
+Value sort_key(const Value& item, const Value& path, const Value& case_sensitive, Budget& budget) {
+  const Value key = at_path(item, path, budget);
+  return key.is_string() && !case_sensitive.truthy() ? call_method(key, "lower", {}, budget) : key;
+}
+
+Value sorted(const List& items, const Value& path, const Value& case_sensitive, bool reverse, Budget& budget) {
+  Dict keyed;
+  for (const Value& item : items) keyed.emplace_back(sort_key(item, path, case_sensitive, budget), item);
+  std::ranges::stable_sort(keyed, [&](const auto& a, const auto& b) {
+    return reverse ? is_less(b.first, a.first, budget) : is_less(a.first, b.first, budget);
+  });
+  List result;
+  for (const auto& [key, item] : keyed) result.push_back(item);
+  return Value(std::move(result));
+}
+
+Value first_of(const Value& items) { return items.list().empty() ? Value() : items.list().front(); }
+
+Value extreme(Use use, bool greatest) {
+  return first_of(sorted(use.items(), use.get(1, "attribute"), use.get(0, "case_sensitive"), greatest, use.budget));
+}
+
+Value selected(Use use, bool by_attribute, bool wanted) {
+  const std::span<const Value> given = use.arguments.positional;
+  const size_t test = by_attribute ? 1 : 0;
+  List kept;
+  for (const Value& item : use.value.truthy() ? use.items() : List()) {
+    const Value tested = by_attribute ? at_path(item, use.get(0, ""), use.budget) : item;
+    const bool passes = given.size() > test
+                            ? apply_test(given[test].string(), tested, given.subspan(test + 1), use.budget)
+                            : tested.truthy();
+    if (passes == wanted) kept.push_back(item);
+  }
+  return Value(std::move(kept), Value::Flavour::kGenerator);
+}
+
+Value mapped(Use use) {
+  const List& given = use.arguments.positional;
+  List results;
+  for (const Value& item : use.value.truthy() ? use.items() : List()) {
+    use.budget.spend(given.size());
+    const Value result = given.empty()
+                             ? at_path(item, use.get(0, "attribute"), use.budget)
+                             : apply_filter(given[0].string(), item,
+                                            {{given.begin() + 1, given.end()}, use.arguments.named}, use.budget);
+    results.push_back(result.is_undefined() && given.empty() ? use.get(1, "default") : result);
+  }
+  return Value(std::move(results), Value::Flavour::kGenerator);
+}
+
+Value unique(Use use) {
+  List seen;
+  List kept;
+  for (const Value& item : use.items()) {
+    const Value key = sort_key(item, use.get(1, "attribute"), use.get(0, "case_sensitive"), use.budget);
+    use.budget.spend(seen.size() * (1 + key.bytes() / 16));
+    if (std::ranges::find(seen, key) != seen.end()) continue;
+    seen.push_back(key);
+    kept.push_back(item);
+  }
+  return Value(std::move(kept), Value::Flavour::kGenerator);
+}
+
+Value joined_items(Use use) {
+  List pieces;
+  for (const Value& item : use.items()) {
+    pieces.push_back(apply_filter("string", at_path(item, use.get(1, "attribute"), use.budget), {}, use.budget));
+  }
+  return call_method(to_text(use.get(0, "d")), "join", {{Value(std::move(pieces))}}, use.budget);
+}
+
+std::string indentation(const Value& width, Budget& budget) {
+  return (width.is_string() ? width : apply_operator("*", " ", width, budget)).string();
+}
+
+Value as_json(Use use) {
+  JsonStyle style{.ascii = use.get(0, "ensure_ascii").truthy(), .sorted = use.get(3, "sort_keys").truthy()};
+  if (const Value indent = use.get(1, "indent"); !indent.is_absent()) {
+    style.indent = indentation(indent, use.budget);
+    style.comma = ",";
+  }
+  if (const Value separators = use.get(2, "separators"); !separators.is_absent()) {
+    style.comma = item_of(separators, size_t{0}, use.budget).string();
+    style.colon = item_of(separators, size_t{1}, use.budget).string();
+  }
+  use.budget.spend(use.value.bytes() / 2);
+  Value json = to_json(use.value, style);
+  use.budget.spend_on(json);
+  return json;
+}
+
+Value indented(Use use) {
+  const std::string indent = indentation(use.get(0, "width", size_t{4}), use.budget);
+  const Value lines = call_method(use.text(), "split", {{"\n"}}, use.budget);
+  std::string text = use.get(1, "first").truthy() ? indent : "";
+  for (const Value& line : lines.list()) {
+    if (&line != lines.list().data()) text += line.truthy() || use.get(2, "blank").truthy() ? "\n" + indent : "\n";
+    use.budget.spend(1 + indent.size() / 16);
+    require_value_bytes((text += line.string()).size());
+  }
+  return text;
+}
+
+std::optional<double> as_number(Use use) {
+  use.budget.spend_on(use.value);
+  if (use.value.is_number()) return use.value.number();
+  return use.value.is_string() ? parse_number(strip_spaces(use.value.string())) : std::nullopt;
+}
+
+Value as_integer(Use use) {
+  if (use.value.is_integer()) return use.value.integer();
+  const std::optional<double> number = as_number(use);
+  return number && std::abs(*number) < 0x1p63 ? Value(static_cast<std::int64_t>(*number))
+                                              : use.get(0, "default", size_t{0});
+}
+
+Value with_default(Use use) {
+  const bool lacking = use.value.is_undefined() || (use.get(1, "boolean").truthy() && !use.value.truthy());
+  return lacking ? use.get(0, "default_value", "") : use.value;
+}
+
+Value escaped(Use use) {
+  use.budget.spend(use.value.bytes());
+  const bool safe = use.value.flavour() == Value::Flavour::kSafeString;
+  return safe ? use.value : Value(escape_html(use.text().string()), Value::Flavour::kSafeString);
+}
+
+const std::map<std::string_view, Filter>& filters() {
+  constexpr size_t kAny = SIZE_MAX;
+  static const std::map<std::string_view, Filter> kFilters{
+      {"tojson", {4, "ensure_ascii indent separators sort_keys", as_json}},
+      {"string", {0, "", [](Use u) { return u.text(); }}},
+      {"safe",
+       {0, "",
+        [](Use u) {
+          u.budget.spend_on(u.value);
+          return Value(u.text().string(), Value::Flavour::kSafeString);
+        }}},
+      {"escape", {0, "", escaped}},
+      {"trim", {1, "", [](Use u) { return u.method("strip"); }}},
+      {"upper", {0, "", [](Use u) { return u.method("upper"); }}},
+      {"lower", {0, "", [](Use u) { return u.method("lower"); }}},
+      {"title", {0, "", [](Use u) { return u.method("title"); }}},
+      {"capitalize", {0, "", [](Use u) { return u.method("capitalize"); }}},
+      {"replace", {3, "", [](Use u) { return u.method("replace"); }}},
+      {"format",
+       {kAny, "",
+        [](Use u) {
+          return apply_operator("%", u.text(), Value(u.arguments.positional, Value::Flavour::kTuple), u.budget);
+        }}},
+      {"indent", {3, "width first blank", indented}},
+      {"default", {2, "default_value boolean", with_default}},
+      {"int", {1, "default", as_integer}},
+      {"float",
+       {1, "default",
+        [](Use u) {
+          const std::optional<double> number = as_number(u);
+          return number ? Value(*number) : u.get(0, "default", 0.0);
+        }}},
+      {"abs",
+       {0, "", [](Use u) { return apply_operator(u.value.number() < 0 ? "-" : "+", size_t{0}, u.value, u.budget); }}},
+      {"length", {0, "", [](Use u) { return Value(length_of(u.value, u.budget)); }}},
+      {"list", {0, "", [](Use u) { return Value(u.items()); }}},
+      {"first", {0, "", [](Use u) { return first_of(items_of(u.value, u.budget)); }}},
+      {"last", {0, "", [](Use u) { return item_of(items_of(u.value, u.budget), std::int64_t{-1}, u.budget); }}},
+      {"reverse",
+       {0, "",
+        [](Use u) {
+          const Value run = u.value.is_string() ? u.value : Value(u.items(), Value::Flavour::kGenerator);
+          return slice_of(run, nullptr, nullptr, std::int64_t{-1}, u.budget);
+        }}},
+      {"items",
+       {0, "",
+        [](Use u) {
+          const Value pairs = u.value.is_undefined() ? Value(List()) : call_method(u.value, "items", {}, u.budget);
+          return Value(pairs.list(), Value::Flavour::kGenerator);
+        }}},
+      {"join", {2, "d attribute", joined_items}},
+      {"sort",
+       {3, "reverse case_sensitive attribute",
+        [](Use u) {
+          return sorted(u.items(), u.get(2, "attribute"), u.get(1, "case_sensitive"), u.get(0, "reverse").truthy(),
+                        u.budget);
+        }}},
+      {"dictsort",
+       {3, "case_sensitive by reverse",
+        [](Use u) {
+          const size_t side = u.get(1, "by") == Value("value") ? 1 : 0;
+          return sorted(call_method(u.value, "items", {}, u.budget).list(), side, u.get(0, "case_sensitive"),
+                        u.get(2, "reverse").truthy(), u.budget);
+        }}},
+      {"min", {2, "case_sensitive attribute", [](Use u) { return extreme(u, false); }}},
+      {"max", {2, "case_sensitive attribute", [](Use u) { return extreme(u, true); }}},
+      {"sum",
+       {2, "attribute start",
+        [](Use u) {
+          Value sum = u.get(1, "start", size_t{0});
+          for (const Value& item : u.items()) {
+            sum = apply_operator("+", sum, at_path(item, u.get(0, "attribute"), u.budget), u.budget);
+          }
+          return sum;
+        }}},
+      {"unique", {2, "case_sensitive attribute", unique}},
+      {"map", {8, "attribute default ensure_ascii indent separators sort_keys", mapped}},
+      {"select", {kAny, "", [](Use u) { return selected(u, false, true); }}},
+      {"reject", {kAny, "", [](Use u) { return selected(u, false, false); }}},
+      {"selectattr", {kAny, "", [](Use u) { return selected(u, true, true); }}},
+      {"rejectattr", {kAny, "", [](Use u) { return selected(u, true, false); }}}};
+  return kFilters;
+}
+
+std::optional<bool> test_alone(std::string_view name, const Value& value) {
+  const bool has_items = value.is_undefined() || value.is_string() || value.is_list() || value.is_dict();
+  if (name == "defined" || name == "undefined") return value.is_undefined() == (name == "undefined");
+  if (name == "none") return value.is_none();
+  if (name == "string") return value.is_string();
+  if (name == "mapping") return value.is_dict();
+  if (name == "iterable") return has_items;
+  if (name == "sequence") return has_items && value.flavour() != Value::Flavour::kGenerator;
+  if (name == "boolean") return value.is_bool();
+  if (name == "true" || name == "false") return value.is_bool() && value.truthy() == (name == "true");
+  if (name == "number") return value.is_number();
+  if (name == "integer") return value.is_integer() && !value.is_bool();
+  if (name == "float") return value.is_float();
+  if (name == "odd" || name == "even") return (value.integer() % 2 == 0) == (name == "even");
+  if (name == "callable") return value.handle() && value.handle()->kind != Handle::Kind::kNamespace;
+  return std::nullopt;
+}
+
+}  // namespace
+
+Value apply_filter(std::string_view name, const Value& value, const Arguments& arguments, Budget& budget) {
+  const auto found = filters().find(name == "d"       ? "default"
+                                    : name == "e"     ? "escape"
+                                    : name == "count" ? "length"
+                                                      : name);
+  if (found == filters().end()) throw InputError("the filter {:.40} is not implemented.", name);
+  arguments.allow(found->second.most_arguments, found->second.names);
+  return found->second.run({value, arguments, budget});
+}
+
+bool apply_test(std::string_view name, const Value& value, std::span<const Value> arguments, Budget& budget) {
+  static const std::map<std::string_view, std::string_view> kSigns{
+      {"eq", "=="}, {"equalto", "=="}, {"==", "=="},         {"ne", "!="}, {"!=", "!="}, {"lt", "<"},
+      {"<", "<"},   {"lessthan", "<"}, {"le", "<="},         {"<=", "<="}, {"gt", ">"},  {">", ">"},
+      {"ge", ">="}, {">=", ">="},      {"greaterthan", ">"}, {"in", "in"}};
+  if (const std::optional<bool> result = arguments.empty() ? test_alone(name, value) : std::nullopt) return *result;
+  if (arguments.size() == 1) {
+    const Value& other = arguments[0];
+    if (kSigns.contains(name)) return apply_operator(kSigns.at(name), value, other, budget).truthy();
+    if (name == "divisibleby") return !apply_operator("%", value.number(), other, budget).truthy();
+    if (name == "sameas") return value.type_name() == other.type_name() && apply_test("eq", value, arguments, budget);
+  }
+  throw InputError("the test {:.40} is not implemented with {}.", name, plural(arguments.size(), "argument"));
+}
+
+}  // namespace stagecoach::jinja

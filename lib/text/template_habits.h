@@ -1,0 +1,40 @@
+#pragma once
+
+#include "text/chat.h"
+
+namespace stagecoach {
+
+/// What a template does, as found by having it write some small chats.
+struct TemplateHabits {
+  explicit TemplateHabits(ChatWriter write);
+
+  /// `chat` in the form that the template reads. Anything that it would leave out is an `InputError` that names the
+  /// key.
+  Chat adapt(Chat chat) const;
+
+  /// It reads a turn's content only as a list of parts.
+  bool wants_parts = false;
+  bool writes_tools = false;
+  /// The forms of a call's arguments that it writes as they are meant.
+  bool takes_argument_object = false;
+  bool takes_argument_text = false;
+  /// The key that it reads reasoning from, if any.
+  std::string reasoning_key;
+
+  /// What closes an answer in the middle of a chat, at its end, and after a tool call. Any may be empty.
+  std::string end_of_turn;
+  std::string end_of_chat;
+  std::string end_of_call;
+  /// What it writes before an answer, if it ignores `add_generation_prompt`.
+  std::string unprompted_header;
+
+ private:
+  void find_endings(ChatWriter write);
+  void find_tools_and_reasoning(ChatWriter write);
+  Value adapt_call(const Value& call) const;
+};
+
+/// The length of the start that the two share, but never up to the middle of a character or of a marker like <think>.
+size_t shared_start(std::string_view a, std::string_view b);
+
+}  // namespace stagecoach

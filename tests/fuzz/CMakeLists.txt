@@ -1,0 +1,13 @@
+# With STAGECOACH_FUZZ each is a libFuzzer program. Otherwise it is only compiled, so that it keeps up with the code.
+foreach(name jinja records safetensors tokenizer)
+  if(STAGECOACH_FUZZ)
+    add_executable(fuzz_${name} ${name}.cpp ../support/scratch.cpp)
+    target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)
+  else()
+    add_library(fuzz_${name} OBJECT ${name}.cpp)
+  endif()
+  target_include_directories(fuzz_${name} PRIVATE ..)
+  target_compile_definitions(fuzz_${name} PRIVATE STAGECOACH_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+  target_link_libraries(fuzz_${name} PRIVATE stagecoach_data)
+endforeach()
+target_link_libraries(fuzz_safetensors PRIVATE stagecoach_model)
