@@ -121,8 +121,9 @@ size_t slurm_cores() {
   // Such as "32(x2),16", in hardware threads. The least is sure to be here.
   size_t cpus = kUnlimited;
   const std::string counts = environment("SLURM_JOB_CPUS_PER_NODE").value_or("0");
-  for (const std::string_view count : split(counts, ','))
+  for (const std::string_view count : split(counts, ',')) {
     cpus = std::min(cpus, parse_count(split(count, '(').front()).value_or(0));
+  }
   if (cpus == 0) return 0;
   std::vector<int> all(static_cast<size_t>(sysconf(_SC_NPROCESSORS_ONLN)));
   std::iota(all.begin(), all.end(), 0);

@@ -70,8 +70,9 @@ std::string read_text(const fs::path& path, size_t limit) {
   TextReader reader(path);
   std::string text;
   while (reader.read(text)) {
-    if (text.size() > limit)
+    if (text.size() > limit) {
       throw InputError("{} holds text over the limit of {}.", path.string(), format_bytes(limit));
+    }
   }
   return text;
 }

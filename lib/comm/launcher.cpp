@@ -35,8 +35,9 @@ void spawn_script(std::string script, std::string argument, int input, int error
   }
   std::error_code unknown;
   for (const fs::path& open : fs::directory_iterator("/proc/self/fd", unknown)) {
-    if (const int descriptor = std::stoi(open.filename()); descriptor > STDERR_FILENO)
+    if (const int descriptor = std::stoi(open.filename()); descriptor > STDERR_FILENO) {
       posix_spawn_file_actions_addclose(&files, descriptor);
+    }
   }
   posix_spawnattr_t attributes;
   posix_spawnattr_init(&attributes);

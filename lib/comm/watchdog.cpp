@@ -164,8 +164,9 @@ std::string Watchdog::termination_message() const {
 extern "C" [[noreturn]] void ompi_rte_abort(int /*code*/, char* /*format*/, ...) {
   using namespace stagecoach;
   dismiss_witness();
-  for (const Stopwatch watch; !terminated && watch.seconds() < (ending_status == 0 ? 5 : 0.2);)
+  for (const Stopwatch watch; !terminated && watch.seconds() < (ending_status == 0 ? 5 : 0.2);) {
     std::this_thread::sleep_for(1ms);
+  }
   if (!terminated && ending_status == 0) {
     std::fprintf(stderr,
                  "stagecoach: a rank on %s lost its connection to another, so the job ends. Check the network.\n",

@@ -172,9 +172,9 @@ void Corpus::encode_text(const fs::path& path, FunctionRef<void(std::span<const 
     }
 
     if (at_start) warn_of_text(path, text, options_->reading, warnings_);
-    if (find_text(text, "\r\n", searched) != std::string::npos) {
+    if (text.find('\r', searched) != std::string::npos) {
       warnings_.add(fmt::format(
-          "{} has Windows line ends, whose carriage returns would be learnt. --line-ends lf leaves them out.",
+          "{} has carriage returns, as in Windows line ends, and they would be learnt. --line-ends lf leaves them out.",
           path.string()));
     }
     std::vector<size_t> cuts{0};

@@ -18,8 +18,9 @@ void require_token_file_place(const DataOptions& options, const fs::path& out) {
   }
   require_writable(out, "--out");
   if (fs::is_other(out, ignored)) throw InputError("--out {} is a pipe or a device. Name a file.", out.string());
-  if (extension_of(out) != ".bin")
+  if (extension_of(out) != ".bin") {
     throw InputError("--out {} must end in .bin to be read as a token file.", out.string());
+  }
 }
 
 }  // namespace

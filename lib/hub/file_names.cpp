@@ -52,8 +52,9 @@ std::optional<fs::path> other_weights_in(const fs::path& folder, const std::vect
     const fs::path& path = entry->path();
     const std::string name = path.filename().string();
     // A run may have this folder for its --out.
-    if (entry.depth() > 0 || name == "model" || name == "adapter" || name.starts_with('.'))
+    if (entry.depth() > 0 || name == "model" || name == "adapter" || name.starts_with('.')) {
       entry.disable_recursion_pending();
+    }
     // Token files end in .bin too, and are often kept one folder down.
     const bool weights = std::ranges::count(kExtensions, extension_of(path)) > 0 || name.starts_with("pytorch_model") ||
                          (extension_of(path) == ".bin" && entry.depth() == 0);

@@ -47,8 +47,9 @@ double asked_seconds(const Response& response) {
       if (sides.size() == 2) fields[trim(sides[0])] = parse_number(trim(sides[1])).value_or(0);
     }
     // The seconds are rounded down.
-    if (response.status == 429 && fields.contains("t") && fields["r"] == 0)
+    if (response.status == 429 && fields.contains("t") && fields["r"] == 0) {
       seconds = std::max(seconds, fields["t"] + 1);
+    }
   }
   return std::clamp(seconds, 0.0, kDay);
 }
@@ -85,8 +86,9 @@ std::string Remote::resolve(const std::string& revision, bool patient) {
 
 std::variant<RemoteFile, Remote::Absence> Remote::find(const std::string& commit, std::string_view name) {
   const Response response = inquire(url_of(commit, name), std::numeric_limits<double>::infinity(), true);
-  if (response.status == 404)
+  if (response.status == 404) {
     return response.header("x-error-code").empty() ? Absence::kUnconfirmed : Absence::kCertain;
+  }
   if (commit_in(response) != commit) fail_as_no_hub("another commit than was asked for");
   const std::string_view etag = unquote_etag(linked_or(response, "x-linked-etag", "etag"));
   // With a dot, it could name another blob's unfinished download.

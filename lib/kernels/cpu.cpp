@@ -18,8 +18,9 @@ std::optional<std::string> better_blas_kernel() {
   constexpr std::array kAvx2Kernels{"haswell", "zen", "excavator"};
   const std::string name = lower_case(blas_kernel_name());
   const bool old = std::ranges::count(kOldKernels, name) > 0;
-  if ((hwy::SupportedTargets() & HWY_AVX3) != 0 && (old || std::ranges::count(kAvx2Kernels, name) > 0))
+  if ((hwy::SupportedTargets() & HWY_AVX3) != 0 && (old || std::ranges::count(kAvx2Kernels, name) > 0)) {
     return "SkylakeX";
+  }
   if ((hwy::SupportedTargets() & HWY_AVX2) != 0 && old) return "Haswell";
   return std::nullopt;
 }

@@ -99,8 +99,9 @@ void add_column_sums(const Threads& threads, AnyMatrix x, std::span<float> sums)
 
 void add_portable_product(const Threads& threads, ConstMatrix a, ConstMatrix b, float scale, Matrix y) {
   threads.for_ranges(y.rows, kRowGrain, [&](Range rows) {
-    for (size_t row = rows.begin; row < rows.end; ++row)
+    for (size_t row = rows.begin; row < rows.end; ++row) {
       HWY_DYNAMIC_DISPATCH(add_combination)(a.row(row), b, scale, y.row(row));
+    }
   });
 }
 

@@ -57,8 +57,9 @@ double Executor::run(const Schedule& schedule, const Pass& pass) {
         span.action.microbatch += first - pass.microbatches.begin;
       }
       if (earlier >= kMostSpans) spans_.resize(earlier);
-      for (size_t id = 0; id < round.size() && is_last(stages_.back().index); ++id)
+      for (size_t id = 0; id < round.size() && is_last(stages_.back().index); ++id) {
         loss += stages_.back().manager.get(id).loss;
+      }
     }
     tied_table_.give_back(step_);
     mailbox_.flush();

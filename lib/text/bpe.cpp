@@ -144,8 +144,10 @@ void Bpe::merge_in_steps(std::string_view word, std::vector<Symbol>& symbols) co
 
 void Bpe::encode(std::string_view word, std::vector<Token>& ids, std::vector<Symbol>& scratch) const {
   for (size_t at = 1; plain_ && (at = word.find(kMetaspace, at)) != std::string_view::npos; ++at) {
-    if (joins_next_word_[static_cast<unsigned char>(word[at - 1])] || (fuse_unknown_ && !vocabulary_.find(kMetaspace)))
+    if (joins_next_word_[static_cast<unsigned char>(word[at - 1])] ||
+        (fuse_unknown_ && !vocabulary_.find(kMetaspace))) {
       continue;
+    }
     encode_word(word.substr(0, at), ids, scratch);
     word.remove_prefix(std::exchange(at, 0));
   }

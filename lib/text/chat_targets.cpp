@@ -56,8 +56,9 @@ class TargetFinder {
             "{{% endgeneration %}} around the assistant's part of a copy, and give that to --chat-template.",
             index + 1);
       }
-      if (text_.substr(range->begin).starts_with(habits_.unprompted_header))
+      if (text_.substr(range->begin).starts_with(habits_.unprompted_header)) {
         range->begin += habits_.unprompted_header.size();
+      }
       add(*range);
     }
     return targets;
@@ -126,8 +127,9 @@ class TargetFinder {
 
   std::optional<Range> between_neighbours(size_t index) {
     const bool last = index + 1 == chat_.turns.size();
-    if (index == 0 || !places_.contains(2 * index - 1) || !(last || places_.contains(2 * index + 2)))
+    if (index == 0 || !places_.contains(2 * index - 1) || !(last || places_.contains(2 * index + 2))) {
       return std::nullopt;
+    }
     const size_t from = places_[2 * index - 1];
     const size_t to = last ? text_.size() : places_[2 * index + 2];
     const std::optional<std::string>& prompt = prompt_after(index);

@@ -25,8 +25,9 @@ class SpecReader {
       read_model(root.at("model"));
       read_normalizer(member(root, "normalizer"));
       read_pre_tokenizer(member(root, "pre_tokenizer"));
-      if (byte_level_ && (spec_.bpe.byte_fallback || spec_.bpe.fuse_unknown))
+      if (byte_level_ && (spec_.bpe.byte_fallback || spec_.bpe.fuse_unknown)) {
         refuse("ByteLevel with byte_fallback or fuse_unk");
+      }
       if (!byte_level_) spec_.bpe.spelling = Spelling::kPlain;
       read_post_processor(member(root, "post_processor"));
       for (const Json& token : member(root, "added_tokens")) {
@@ -120,8 +121,9 @@ class SpecReader {
     // Each step may make the text some times longer.
     constexpr size_t kMostSteps = 4;
     if (spec_.normalizations.size() > kMostSteps) refuse(fmt::format("more than {} normalizers", kMostSteps));
-    if (!spec_.normalizations.empty() && spec_.normalizations.back().to.size() > 4)
+    if (!spec_.normalizations.empty() && spec_.normalizations.back().to.size() > 4) {
       refuse("a normalizer that adds over 4 bytes");
+    }
   }
 
   void read_pre_tokenizer(const Json& step) {

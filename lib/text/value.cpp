@@ -33,8 +33,9 @@ std::string string_repr(std::string_view text) {
 }  // namespace
 
 void require_value_bytes(size_t bytes) {
-  if (bytes > kMostValueBytes)
+  if (bytes > kMostValueBytes) {
     throw InputError("a value is larger than the limit of {}.", format_bytes(kMostValueBytes));
+  }
 }
 
 Value::Value(std::string text, Flavour flavour) : flavour_(flavour) {
@@ -57,8 +58,9 @@ Value::Value(Dict members) : depth_(1) {
 }
 
 void Value::contain(const Value& part) {
-  if (part.depth_ >= kMostValueDepth)
+  if (part.depth_ >= kMostValueDepth) {
     throw InputError("a value is nested deeper than the limit of {}.", kMostValueDepth);
+  }
   depth_ = std::max(depth_, static_cast<std::uint8_t>(part.depth_ + 1));
   require_value_bytes(size_t{bytes_} + part.bytes_);
   bytes_ += part.bytes_;

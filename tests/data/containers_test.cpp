@@ -63,8 +63,9 @@ TEST_CASE("the same records give the same ids in every container") {
   for (std::uint64_t seed = 0; seed < 12; ++seed) {
     List records;
     std::string lines;
-    for (size_t row = 0; row < 1 + 3 * seed; ++row)
+    for (size_t row = 0; row < 1 + 3 * seed; ++row) {
       lines += to_json(records.emplace_back(random_record(RandomKey(100 * seed + row)))) + "\n";
+    }
     const std::uint64_t expected = fingerprint_of(scratch.write("a.jsonl", lines));
     const std::vector<std::pair<std::string, std::string>> files{
         {"a.ndjson", lines},
@@ -78,7 +79,8 @@ TEST_CASE("the same records give the same ids in every container") {
         {"a.csv", "sep=|\r\n" + as_table(records, names, '|', "\r\n")},
         {"a.tsv", as_table(records, names, '\t', "\r")}};
     for (const auto& [name, text] : files) {
-      INFO(seed, " ", name, "\n", text);
+      const std::string context = fmt::format("seed {}, {}:\n{}", seed, name, text);
+      INFO(context);
       const size_t cut = RandomKey(seed).bits(0) % text.size();
       CHECK(fingerprint_of(scratch.write(name, text)) == expected);
       CHECK(fingerprint_of(scratch.write(name + ".gz", gzipped(text.substr(0, cut)) + gzipped(text.substr(cut)))) ==
@@ -120,8 +122,9 @@ TEST_CASE("a file that is cut, damaged or swells is refused") {
     return refusal(byte_options({scratch.write(name, bytes)}));
   };
   for (const std::string& packed : {gzipped(text), zstd_frame(text)}) {
-    for (const size_t lost : {1U, 9U, 300U})
+    for (const size_t lost : {1U, 9U, 300U}) {
       CHECK(contains(refuse("a.txt.gz", packed.substr(0, packed.size() - lost)), "cut"));
+    }
   }
   const std::string frame = zstd_frame(std::string(8 * kMiB, '\n'));
   CHECK(contains(refuse("a.jsonl.zst", join(std::vector(1000, frame), "")), "limit"));

@@ -64,7 +64,6 @@ TEST_CASE("each shape is learnt as it is meant") {
            R"(, "tools": "[{\"name\": \"f\", \"description\": \"D\"}]")"),
        "D" + call + "<t>R<e><a>[[A<e>]]"}};
   for (const auto& [record, expected] : cases) {
-    INFO(record);
     CHECK(OneRecord(record).learnt() == expected);
   }
 }
@@ -109,7 +108,7 @@ TEST_CASE("what would change what is learnt is refused by name") {
     OneRecord record(text);
     record.options().chat_template = "chatml";
     const std::string message = refusal(record.options());
-    INFO(text, ": ", message);
+    INFO(message);
     CHECK(contains(message, cause));
   }
   OneRecord named(answer(R"("content": "A", "mood": "calm")"));

@@ -82,7 +82,7 @@ TEST_CASE("carriage returns are named once, and --line-ends lf leaves them out")
   for (const size_t length : {size_t{9}, kMiB - 1, kMiB}) {
     const std::string line(length, 'x');
     DataOptions options = byte_options({scratch.write("a.txt", line + "\r\nb\r\n\r\nc\rd")});
-    CHECK(contains(warnings_of(options), "a.txt has Windows line ends"));
+    CHECK(contains(warnings_of(options), "a.txt has carriage returns"));
     options.reading.plain_newlines = true;
     CHECK(warnings_of(options).empty());
     CHECK((all_ids(options) == all_ids(byte_options({scratch.write("b.txt", line + "\nb\n\nc\nd")}))));

@@ -139,7 +139,8 @@ TEST_CASE("weights in a form that is not read never give way to random ones") {
 TEST_CASE("an adapter is applied as peft does: beside the weights, or over the base that it names") {
   for (const auto& [name, base] :
        {std::pair{"lora-gpt2", "gpt2-tied"}, {"lora-qwen3", "qwen3"}, {"lora-llama-bf16", "llama-bf16"}}) {
-    INFO(std::string(name));
+    const std::string case_name = name;
+    INFO(case_name);
     const FolderCopy adapter(std::string(name) + "/adapter");
     adapter.set({{"base_model_name_or_path", oracle(base) + "/model"}});
     check_reads_as(adapter.path(), name);

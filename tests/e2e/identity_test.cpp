@@ -78,8 +78,9 @@ TEST_CASE("the threads never change a bit, at a size that they share") {
     const std::string expected = hash_of(stagecoach_on(0) + training);
     CHECK(hash_of(stagecoach_on(2) + training + flags("--threads 2 --schedule zb-v --checkpoint-activations full")) ==
           expected);
-    for (const char* threads : {"7", "192"})
+    for (const char* threads : {"7", "192"}) {
       CHECK(hash_of(stagecoach_on(0) + training + Words{"--threads", threads}) == expected);
+    }
   }
   const Words with_head_norms = stagecoach_on(0) + noisy_training("qwen3");
   CHECK(hash_of(with_head_norms + flags("--threads 7")) == hash_of(with_head_norms));

@@ -62,7 +62,7 @@ Json check_stored_run(const std::string& name, const Words& options, const Words
                          Words{"--val-data", oracle("text.txt"), "--checkpoint-activations", "full"};
   // The second launch is from a snapshot of today's format.
   train(stagecoach_on(0) + resuming + flags("--steps 3"));
-  const Json report = train(stagecoach_on(2) + resuming);
+  Json report = train(stagecoach_on(2) + resuming);
   const std::string continued = contents_of(released(name + "/continued.jsonl"));
   REQUIRE(report["steps"].size() == 4);
   for (size_t index = 0; index < 4; ++index) {

@@ -6,8 +6,9 @@ using namespace stagecoach;
 void take_input(std::string_view input, const test::Scratch& scratch) {
   const ChatTemplate chats = ChatTemplate::load({}, scratch.write("a.jinja", input).string());
   Chat chat;
-  for (const char* role : {"system", "user", "assistant", "user", "assistant"})
+  for (const char* role : {"system", "user", "assistant", "user", "assistant"}) {
     chat.add(role, " Café <b>", role[0] == 'a');
+  }
   const WrittenChat written = chats.write(chat);
   size_t done = 0;
   for (const Range target : written.targets) {

@@ -95,8 +95,9 @@ TEST_CASE_FIXTURE(MockHub, "a limit on requests is waited out, for longer than a
   std::optional<Stopwatch> limited;
   hub_fault = [&](const Request&, Reply& reply) {
     if (!limited) limited.emplace();
-    if (limited->seconds() < 1)
+    if (limited->seconds() < 1) {
       reply = {.status = 429, .headers = {{"RateLimit", R"("api";r=7;t=9000, "resolvers";r=0;t=0)"}}};
+    }
   };
   CHECK(files_in(fetch()) == files);
   CHECK(contains(lines.front(), "Waiting for the hub"));

@@ -85,8 +85,9 @@ TEST_CASE("packing keeps the logits and the stored numbers, and takes the memory
           const std::uint64_t hash = hash_weights(*layer, false);
           layer->pack(Workspace(), &pool);
           if (lora) CHECK(hash_weights(*layer, false) == hash);
-          for (const Parameter& parameter : layer->parameters())
+          for (const Parameter& parameter : layer->parameters()) {
             stated += parameter.packed_bytes() + parameter.packing_scratch_bytes();
+          }
         }
         CHECK(model.head().table().value.empty() == (lora || precision == Precision::kF32 || !source.spec.tied));
         CHECK((lora ? pool.bytes_in_use() == stated : pool.bytes_in_use() <= stated));

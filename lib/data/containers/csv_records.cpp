@@ -102,6 +102,11 @@ class CsvRecords final : public RecordReader {
                           "--line-ends lf leaves them out.",
                           source_.path.string()));
         }
+        if (index > 0 && header_.cells[index].starts_with(' ') && row.cells[index].starts_with(' ')) {
+          source_.warnings.add(
+              fmt::format("{} has spaces after its delimiters. They are part of the cells, and would be learnt.",
+                          source_.path.string()));
+        }
         fields.emplace_back(name, std::move(row.cells[index]));
       }
       record.fields = at_place(record.place, [&] { return Value(std::move(fields)); });

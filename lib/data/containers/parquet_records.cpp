@@ -126,8 +126,9 @@ class ParquetRecords final : public RecordReader {
           add_member(fields, batch_->column_name(index), value_at(*batch_->column(index), row_));
         }
         record.fields = Value(std::move(fields));
-        if (record.fields.bytes() > kMostLineBytes)
+        if (record.fields.bytes() > kMostLineBytes) {
           throw InputError("it is larger than the limit of {}.", format_bytes(kMostLineBytes));
+        }
       });
     });
     ++row_;

@@ -97,8 +97,9 @@ void ShapeReader::refuse_unsupported_keys() const {
 
 std::variant<Document, Completion, Chat> ShapeReader::shape() {
   if (columns_.is_mapped("messages")) return messages("messages");
-  if (columns_.is_mapped("prompt") || columns_.is_mapped("completion") || !reading_.prompt_format.empty())
+  if (columns_.is_mapped("prompt") || columns_.is_mapped("completion") || !reading_.prompt_format.empty()) {
     return pair();
+  }
   const auto document = [&] {
     const bool blank = record_.cells && take("text").is_string() && !has("text");
     return Document{blank ? "" : take_text("text")};
@@ -122,7 +123,7 @@ std::variant<Document, Completion, Chat> ShapeReader::shape() {
   }
   if (has("text")) return document();
   if (has("prompt") || has("completion")) return pair();
-  if (has("instruction")) return alpaca();
+  if (has("instruction") || (has("output") && columns_.was_seen("instruction"))) return alpaca();
   if (columns_.was_seen("text")) return document();
   const std::string all = columns_.all();
   throw InputError(
@@ -225,11 +226,13 @@ void ShapeReader::warn_of_unused(std::string_view jinja) const {
     const auto reads = [&](std::string_view before) {
       return find_text(jinja, std::string(before) + key) != std::string_view::npos;
     };
-    if (!reads(".") && !reads("'") && !reads("\"") && !reads(" "))
+    if (!reads(".") && !reads("'") && !reads("\"") && !reads(" ")) {
       unread.push_back(fmt::format("{:.60}", to_json(key)));
+    }
   }
-  if (!unread.empty())
+  if (!unread.empty()) {
     warnings_.add(fmt::format("{}: the chat template does not read {:.400}.", path_.string(), join(unread, ", ")));
+  }
 }
 
 }  // namespace stagecoach

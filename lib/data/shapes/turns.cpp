@@ -143,8 +143,9 @@ void add_turns(const Value& turns, std::string_view key, TurnRules rules, Chat& 
   for (const Value& turn : turns.list()) {
     ++number;
     try {
-      if (!turn.is_dict())
+      if (!turn.is_dict()) {
         throw InputError(R"(must be an object with "role" and "content", not {}.)", turn.type_name());
+      }
       if (rules.bare) {
         chat.add(string_at(turn, "role"), string_at(turn, "content"), is_assistant(turn));
       } else {

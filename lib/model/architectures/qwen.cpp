@@ -8,8 +8,9 @@ ModelSpec qwen(const Config& config, std::string class_name, size_t head_dim) {
       config, std::move(class_name),
       {.vocab_size = 151936, .mlp_width = 22016, .positions = 32768, .kv_heads = 32, .head_dim = head_dim});
   for (const std::string& type : config.items("layer_types")) {
-    if (type != "full_attention" && type != "sliding_attention")
+    if (type != "full_attention" && type != "sliding_attention") {
       config.refuse("layer_types", "only full and sliding attention are implemented");
+    }
   }
   // These matter only where they are read below.
   config.pass_over("sliding_window");

@@ -88,8 +88,9 @@ void AdapterConfig::require_plain() const {
 void AdapterConfig::require_targeted(const std::string& tensor) const {
   const std::string module = module_of(tensor);
   const std::string reason = fmt::format("the adapter has tensors for {:.120}, which that leaves out", module);
-  if (config_.has("target_modules") && !selects(config_, "target_modules", module))
+  if (config_.has("target_modules") && !selects(config_, "target_modules", module)) {
     config_.refuse("target_modules", reason);
+  }
   if (selects(config_, "exclude_modules", module)) config_.refuse("exclude_modules", reason);
   const std::vector<std::string> blocks = config_.items("layers_to_transform");
   const auto is_its_block = [&](const std::string& block) {

@@ -48,7 +48,7 @@ std::optional<fs::path> local_folder(const std::string& name) {
 /// The model that the adapter in `folder` names, if that can be found.
 std::string base_of(const fs::path& folder) {
   const AdapterConfig adapter(folder);
-  const std::string base = adapter.base();
+  std::string base = adapter.base();
   if (is_there(base) || preset_config(base) || is_hub_id(base)) return base;
   throw InputError(
       "--model: {} is a LoRA adapter, but its \"base_model_name_or_path\", {}, is no folder here and no model on the "

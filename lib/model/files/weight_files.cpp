@@ -115,8 +115,9 @@ std::uint64_t WeightFiles::fingerprint() const {
 
 std::optional<WeightFiles::Found> WeightFiles::look_up(const ModelSpec& spec, const std::string& name) const {
   auto entry = index_.find(name);
-  if (entry == index_.end() && name.starts_with(spec.body_prefix))
+  if (entry == index_.end() && name.starts_with(spec.body_prefix)) {
     entry = index_.find(name.substr(spec.body_prefix.size()));
+  }
   if (entry == index_.end()) return std::nullopt;
   const auto& [file, stored_name] = entry->second;
   return Found{&files_[file], &stored_name, &files_[file].tensors().at(stored_name)};

@@ -36,8 +36,9 @@ void ExpressionParser::refuse(std::string_view wanted) const {
 }
 
 void ExpressionParser::require_nesting(size_t depth) const {
-  if (depth > kMostNesting)
+  if (depth > kMostNesting) {
     throw LineError(peek().line, fmt::format("it nests deeper than the limit of {}.", kMostNesting));
+  }
 }
 
 Node ExpressionParser::make(Kind kind, std::vector<Node> parts, std::string name) const {

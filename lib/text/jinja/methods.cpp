@@ -127,8 +127,9 @@ Value filled_in(const MethodCall& call) {
     const Value value = doubled         ? Value(rest.substr(at, 1))
                         : field.empty() ? call.arguments.get(next++, "")
                                         : call.arguments.get(parse_count(field).value_or(SIZE_MAX), field);
-    if (value.is_undefined())
+    if (value.is_undefined()) {
       throw InputError("the format's field {{{:.40}}} is not given, or not implemented.", field);
+    }
     call.budget.spend(value.bytes());
     text += to_text(value);
     rest.remove_prefix(end + 1);

@@ -73,8 +73,9 @@ Value formatted(std::string_view format, const Value& given, Budget& budget) {
   auto next = values.begin();
   for (size_t at = 0; (at = format.find('%')) != std::string_view::npos; format.remove_prefix(at + 2)) {
     const std::string_view kind = format.substr(at + 1, 1);
-    if (kind != "%" && kind != "s" && kind != "d" && kind != "r")
+    if (kind != "%" && kind != "s" && kind != "d" && kind != "r") {
       throw InputError("only %s, %d and %r are implemented.");
+    }
     if (kind != "%" && next == values.end()) throw InputError("the format has too few values.");
     text += format.substr(0, at);
     text += kind == "%"   ? "%"
@@ -130,11 +131,13 @@ Value Arguments::get(size_t index, std::string_view name, const Value& fallback)
 }
 
 void Arguments::allow(size_t most, std::string_view names) const {
-  if (positional.size() > most)
+  if (positional.size() > most) {
     throw InputError("{} arguments are given, but at most {} are taken.", positional.size(), most);
+  }
   for (const auto& [name, value] : named) {
-    if (std::ranges::count(split(names, ' '), name) == 0)
+    if (std::ranges::count(split(names, ' '), name) == 0) {
       throw InputError("the argument {:.40} is not implemented.", name);
+    }
   }
 }
 

@@ -34,8 +34,9 @@ Dict members_of(const Arguments& arguments, Budget& budget) {
   const Value given = arguments.get(0, "", Value(List()));
   const List pairs = given.is_dict() ? pairs_of(given) : given.list();
   budget.spend((1 + pairs.size() + arguments.named.size()) * (8 + std::min(pairs.size(), kMostDictKeys)));
-  for (const Value& pair : pairs)
+  for (const Value& pair : pairs) {
     set_member(members, item_of(pair, size_t{0}, budget), item_of(pair, size_t{1}, budget));
+  }
   for (const auto& [name, member] : arguments.named) set_member(members, name, member);
   return members;
 }
@@ -144,8 +145,9 @@ class Interpreter {
   void print(const Value& value) {
     budget_.spend(value.is_string() ? value.bytes() / 16 : value.bytes());
     *output_ += value.is_string() ? value.string() : to_text(value);
-    if (output_->size() > most_output_)
+    if (output_->size() > most_output_) {
       throw InputError("it writes more than the limit of {}.", format_bytes(most_output_));
+    }
   }
 
   bool run_outside_loops(const Node& body) {
@@ -406,8 +408,9 @@ class Interpreter {
 }  // namespace
 
 Template::Template(std::string_view source) {
-  if (source.size() > kMostSourceBytes)
+  if (source.size() > kMostSourceBytes) {
     throw InputError("it is larger than the limit of {}.", format_bytes(kMostSourceBytes));
+  }
   root_ = parse(source);
 }
 

@@ -30,8 +30,9 @@ std::string describe_saving(const Settings& settings, const Model& model) {
 
 std::string replaced_dropout(const Job& job) {
   std::vector<std::string> rates = dropout_rates(Config(job.source().config_text, job.source().config_origin));
-  if (job.source().adapter)
+  if (job.source().adapter) {
     std::ranges::move(dropout_rates(AdapterConfig(job.settings().lora_init).config()), std::back_inserter(rates));
+  }
   return join(rates, ", ");
 }
 
