@@ -24,6 +24,12 @@ std::span<const std::string_view> companion_files() {
   return kNames;
 }
 
+std::span<const std::string_view> processor_files() {
+  static constexpr std::string_view kNames[] = {"preprocessor_config.json", "processor_config.json",
+                                                "video_preprocessor_config.json"};
+  return kNames;
+}
+
 std::vector<std::string> shards_in(const fs::path& index) {
   constexpr size_t kLongestQuote = 100;
   const Json contents = read_json_object(index);

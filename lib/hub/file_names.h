@@ -23,6 +23,8 @@ bool is_plain_file_name(std::string_view name);
 
 /// The tokenizer, chat template and generation files that a model may have beside its config and weights.
 std::span<const std::string_view> companion_files();
+/// The same for how a vision-language model reads images.
+std::span<const std::string_view> processor_files();
 
 /// The shards that an index names, sorted and once each. Any but a plain `*.safetensors` name is an `InputError`.
 std::vector<std::string> shards_in(const fs::path& index);

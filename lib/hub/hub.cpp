@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "base/json.h"
 #include "base/strings.h"
 #include "hub/download.h"
 #include "hub/file_names.h"
@@ -93,7 +94,12 @@ class Fetch {
   void download_commit(Remote& remote, const std::string& commit) {
     require(remote, commit, kConfigFile);
     for (const std::string_view name : companions()) obtain(remote, commit, name);
-    if (files_ != HubFiles::kAll || obtain(remote, commit, kWeightsFile)) return;
+    if (files_ != HubFiles::kAll) return;
+    if (read_bytes(cache_.snapshot(commit) / kConfigFile, kMostJsonFileBytes).find("\"vision_config\"") !=
+        std::string::npos) {
+      for (const std::string_view name : processor_files()) obtain(remote, commit, name);
+    }
+    if (obtain(remote, commit, kWeightsFile)) return;
     if (!obtain(remote, commit, kIndexFile)) {
       throw InputError(
           "{} has no safetensors weights ({} or {}) at commit {}, and pickle files such as pytorch_model.bin are not "

@@ -31,8 +31,14 @@ struct HeadPlace {
   HeadInputs inputs(ConstMatrix qkv, ConstMatrix history, Dropout dropout) const {
     const ConstMatrix kv =
         history.empty() ? qkv.slice_rows(rows).slice_cols({shape.query_width(), shape.qkv_width()}) : history;
-    return {in(qkv, head), kv.slice_cols(cols(kv_head())),    kv.slice_cols(cols(shape.kv_heads + kv_head())),
-            shape.scale,   dropout.with(sequence).with(head), shape.engine};
+    return {in(qkv, head),
+            kv.slice_cols(cols(kv_head())),
+            kv.slice_cols(cols(shape.kv_heads + kv_head())),
+            shape.scale,
+            dropout.with(sequence).with(head),
+            shape.engine,
+            shape.window,
+            shape.soft_cap};
   }
 };
 
@@ -59,6 +65,11 @@ void sum_groups(const Threads& threads, const AttentionShape& shape, ConstMatrix
 
 Range chunk_of(size_t index, size_t length) { return run_from(index * kAttentionChunk, kAttentionChunk, length); }
 
+/// The most keys that a chunk of queries sees.
+size_t most_seen(const AttentionShape& shape, size_t longest) {
+  return std::min(longest, std::min(longest, shape.window) + kAttentionChunk);
+}
+
 /// Three matrices of a head's size, which it sums its gradients in.
 size_t sums_floats(size_t length, size_t head_dim) { return round_up(3 * length * head_dim, 16); }
 
@@ -84,6 +95,7 @@ struct Backward {
     const HeadPlace place(shape, sequences, task);
     const size_t length = place.rows.size();
     if ((key_chunk + distance) * kAttentionChunk >= length) return;
+    if (distance > 0 && (distance - 1) * kAttentionChunk + 1 >= shape.window) return;
     const HeadResults results{place.in(attended, place.head), log_sums.row(place.head) + place.rows.begin,
                               place.in(grad_attended, place.head)};
     head_backward(place.inputs(qkv, {}, dropout), results, chunk_of(key_chunk + distance, length),
@@ -107,7 +119,8 @@ void attention_forward(const Workspace& workspace, const AttentionShape& shape, 
   constexpr size_t kFewQueries = 4;
   size_t longest = sequences.longest();
   for (const ConstMatrix& history : histories) longest = std::max(longest, history.rows);
-  Tensor scratch = workspace.floats(workspace.threads.count(), head_forward_floats(longest, shape.head_dim));
+  Tensor scratch =
+      workspace.floats(workspace.threads.count(), head_forward_floats(most_seen(shape, longest), shape.head_dim));
   const size_t heads = sequences.count() * shape.heads;
   const size_t chunks = ceil_div(sequences.longest(), kAttentionChunk);
   workspace.threads.for_each(heads * chunks, [&](size_t task, size_t thread) {
@@ -158,7 +171,7 @@ void attention_backward(const Workspace& workspace, const AttentionShape& shape,
 
 size_t attention_scratch_bytes(const AttentionShape& shape, size_t tokens, size_t longest, size_t threads) {
   const size_t backward = head_backward_floats(longest, shape.head_dim) + sums_floats(longest, shape.head_dim);
-  return std::max(float_bytes(threads, head_forward_floats(longest, shape.head_dim)),
+  return std::max(float_bytes(threads, head_forward_floats(most_seen(shape, longest), shape.head_dim)),
                   float_bytes(threads, backward) + float_bytes(tokens, unshared_width(shape)));
 }
 

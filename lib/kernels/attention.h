@@ -22,6 +22,10 @@ struct AttentionShape {
   float scale = 1;
   /// Of its products. The softmax is always float32.
   Engine engine = Engine::kFloats;
+  /// A query sees so many positions, its own included.
+  size_t window = SIZE_MAX;
+  /// Unless this is 0, a score s becomes soft_cap * tanh(s / soft_cap).
+  float soft_cap = 0;
 
   size_t query_width() const { return heads * head_dim; }
   size_t kv_width() const { return kv_heads * head_dim; }

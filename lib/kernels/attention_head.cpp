@@ -30,8 +30,23 @@ HWY_INLINE void clear_beyond(float* row, size_t count, size_t end) {
   for (WholeVector v{round_up(count, kLanes)}; v.at < end; v.at += kLanes) v.store(splat(0), row);
 }
 
-/// Turns a query's scores into weights, and returns what those must be multiplied by to add up to 1.
-HWY_INLINE float soften(const HeadInputs& inputs, size_t query, size_t count, float* scores, float& log_sum) {
+HWY_INLINE void cap_scores(float cap, size_t count, float* scores) {
+  for (WholeVector v{0}; cap > 0 && v.at < count; v.at += kLanes) {
+    v.store(hn::Mul(tanh_of(hn::Mul(v.load(scores), splat(1 / cap))), splat(cap)), scores);
+  }
+}
+
+/// The start of the panel, counted from `first`, that holds the first key which `position` sees.
+size_t first_panel(const HeadInputs& inputs, size_t position, size_t first) {
+  return (std::max(inputs.first_key(position), first) - first) / kPanelCols * kPanelCols;
+}
+
+/// Turns a query's scores for `keys`, of which its own is the last, into weights. Returns what those must be multiplied
+/// by to add up to 1.
+HWY_INLINE float soften(const HeadInputs& inputs, size_t query, Range keys, float* scores, float& log_sum) {
+  const size_t count = keys.size();
+  cap_scores(inputs.soft_cap, count, scores);
+  std::fill_n(scores, inputs.first_key(keys.end - 1) - keys.begin, kLowest);
   Vec most = splat(kLowest);
   for_scores(count,
              [&](auto v, auto visible) HWY_ATTR { most = hn::Max(most, visible(v.load(scores), splat(kLowest))); });
@@ -45,7 +60,7 @@ HWY_INLINE float soften(const HeadInputs& inputs, size_t query, size_t count, fl
   if (inputs.dropout.active()) {
     const std::uint64_t seed = inputs.dropout.key.bits(query);
     for (WholeVector v{0}; v.at < count; v.at += kLanes) {
-      v.store(hn::Mul(v.load(scores), dropout_factors(seed, v.at, inputs.dropout.rate)), scores);
+      v.store(hn::Mul(v.load(scores), dropout_factors(seed, keys.begin + v.at, inputs.dropout.rate)), scores);
     }
   }
   const float total = sum_of(sum);
@@ -53,35 +68,27 @@ HWY_INLINE float soften(const HeadInputs& inputs, size_t query, size_t count, fl
   return 1 / total;
 }
 
-HWY_INLINE void scale_row(float* row, size_t count, float factor) {
-  for_vectors(count, [&](auto v) HWY_ATTR { v.store(hn::Mul(v.load(row), splat(factor)), row); });
-}
-
-HWY_INLINE float dot(const float* a, const float* b, size_t count) {
-  Vec sum = splat(0);
-  for_vectors(count, [&](auto v) HWY_ATTR { sum = hn::MulAdd(v.load(a), v.load(b), sum); });
-  return sum_of(sum);
-}
-
 void forward(const HeadInputs& inputs, Range queries, Matrix attended, float* log_sums, float* scratch) {
   const size_t past = inputs.keys.rows - inputs.queries.rows;
-  const Range seen{0, past + queries.end};
+  const Range seen{inputs.first_key(past + queries.begin), past + queries.end};
   Strips whole(inputs.engine, scratch);
   const Panels keys_t = whole.right(transposed(inputs.keys.slice_rows(seen)));
   const Panels values = whole.right(as_is(inputs.values.slice_rows(seen)));
   for (size_t first = queries.begin; first < queries.end; first += kStrip) {
     const Range rows = run_from(first, kStrip, queries.end);
-    const size_t visible = past + rows.end;
+    const size_t skipped = first_panel(inputs, past + first, seen.begin);
+    const size_t start = seen.begin + skipped;
+    const size_t visible = past + rows.end - start;
     Strips strip = whole;
     const Matrix scores = strip.take(rows.size(), visible);
-    strip.multiply(strip.left(inputs.queries.slice_rows(rows)), keys_t, scores, inputs.scale);
+    strip.multiply(strip.left(inputs.queries.slice_rows(rows)), keys_t.from_col(skipped), scores, inputs.scale);
     float reciprocals[kStrip];
     for (size_t i = 0; i < rows.size(); ++i) {
-      const size_t count = past + first + i + 1;
-      reciprocals[i] = soften(inputs, first + i, count, scores.row(i), log_sums[first + i]);
-      clear_beyond(scores.row(i), count, visible);
+      const Range keys{start, past + first + i + 1};
+      reciprocals[i] = soften(inputs, first + i, keys, scores.row(i), log_sums[first + i]);
+      clear_beyond(scores.row(i), keys.size(), visible);
     }
-    strip.multiply(strip.left(scores), values, attended.slice_rows(rows));
+    strip.multiply(strip.left(scores), values.from_row(skipped, inputs.engine), attended.slice_rows(rows));
     for (size_t i = 0; i < rows.size(); ++i) scale_row(attended.row(first + i), attended.cols, reciprocals[i]);
   }
 }
@@ -89,17 +96,16 @@ void forward(const HeadInputs& inputs, Range queries, Matrix attended, float* lo
 void forward_in_place(const HeadInputs& inputs, Range queries, Matrix attended, float* log_sums, float* scores) {
   const size_t dim = inputs.queries.cols;
   for (size_t query = queries.begin; query < queries.end; ++query) {
-    const size_t count = inputs.keys.rows - inputs.queries.rows + query + 1;
-    for (size_t key = 0; key < count; ++key) {
-      scores[key] = inputs.scale * dot(inputs.queries.row(query), inputs.keys.row(key), dim);
+    const size_t position = inputs.keys.rows - inputs.queries.rows + query;
+    const Range keys{inputs.first_key(position), position + 1};
+    for (size_t key = keys.begin; key < keys.end; ++key) {
+      scores[key - keys.begin] = inputs.scale * dot(inputs.queries.row(query), inputs.keys.row(key), dim);
     }
-    const float reciprocal = soften(inputs, query, count, scores, log_sums[query]);
+    const float reciprocal = soften(inputs, query, keys, scores, log_sums[query]);
     float* out = attended.row(query);
     std::fill_n(out, dim, 0.0F);
-    for (size_t key = 0; key < count; ++key) {
-      const float* value = inputs.values.row(key);
-      const Vec weight = splat(scores[key]);
-      for_vectors(dim, [&](auto v) HWY_ATTR { v.store(hn::MulAdd(weight, v.load(value), v.load(out)), out); });
+    for (size_t key = keys.begin; key < keys.end; ++key) {
+      add_scaled(scores[key - keys.begin], inputs.values.row(key), dim, out);
     }
     scale_row(out, dim, reciprocal);
   }
@@ -107,16 +113,25 @@ void forward_in_place(const HeadInputs& inputs, Range queries, Matrix attended, 
 
 /// Turns one query's scores into its weights, and the weights' gradient into the scores'.
 /// `expected` is the mean of the weights' gradient under the weights.
-HWY_INLINE void differentiate_softmax(Dropout dropout, size_t query, Range keys, float log_sum, float expected,
+HWY_INLINE void differentiate_softmax(const HeadInputs& inputs, size_t query, Range keys, float log_sum, float expected,
                                       float* scores, float* grads) {
+  const Dropout dropout = inputs.dropout;
+  const float cap = inputs.soft_cap;
   const std::uint64_t seed = dropout.active() ? dropout.key.bits(query) : 0;
   const size_t count = std::min(query + 1, keys.end) - keys.begin;
+  cap_scores(cap, count, scores);
   for_scores(count, [&](auto v, auto visible) HWY_ATTR {
-    const Vec weight = exponential(hn::Sub(v.load(scores), splat(log_sum)));
+    const Vec score = v.load(scores);
+    const Vec weight = exponential(hn::Sub(score, splat(log_sum)));
     const Vec kept = dropout.active() ? dropout_factors(seed, keys.begin + v.at, dropout.rate) : splat(1);
+    Vec grad = hn::Mul(weight, hn::MulSub(v.load(grads), kept, splat(expected)));
+    if (cap > 0) grad = hn::Mul(grad, hn::NegMulAdd(hn::Mul(score, score), splat(1 / (cap * cap)), splat(1)));
     v.store(visible(hn::Mul(weight, kept), splat(0)), scores);
-    v.store(visible(hn::Mul(weight, hn::MulSub(v.load(grads), kept, splat(expected))), splat(0)), grads);
+    v.store(visible(grad, splat(0)), grads);
   });
+  const size_t hidden = std::clamp(inputs.first_key(query), keys.begin, keys.end) - keys.begin;
+  std::fill_n(scores, hidden, 0.0F);
+  std::fill_n(grads, hidden, 0.0F);
   clear_beyond(scores, count, keys.size());
   clear_beyond(grads, count, keys.size());
 }
@@ -134,7 +149,9 @@ void backward(const HeadInputs& inputs, const HeadResults& results, Range querie
   const Panels all_keys = whole.right(as_is(inputs.keys.slice_rows(keys)));
   for (size_t first = queries.begin; first < queries.end; first += kStrip) {
     const Range rows = run_from(first, kStrip, queries.end);
-    const Range visible{keys.begin, std::min(keys.end, rows.end)};
+    if (inputs.first_key(first) >= keys.end) break;
+    const size_t skipped = first_panel(inputs, first, keys.begin);
+    const Range visible{keys.begin + skipped, std::min(keys.end, rows.end)};
     const ConstMatrix own_queries = inputs.queries.slice_rows(rows);
     const ConstMatrix grad_out = results.grad_attended.slice_rows(rows);
     Strips strip = whole;
@@ -142,18 +159,19 @@ void backward(const HeadInputs& inputs, const HeadResults& results, Range querie
     const Matrix grads = strip.take(rows.size(), visible.size());
     // Each product's own factors are given back after it.
     const auto product = [&](const auto& body) { body(Strips(strip)); };
-    product([&](Strips own) { own.multiply(own.left(own_queries), keys_t, scores, inputs.scale); });
-    product([&](Strips own) { own.multiply(own.left(grad_out), values_t, grads); });
+    product([&](Strips own) { own.multiply(own.left(own_queries), keys_t.from_col(skipped), scores, inputs.scale); });
+    product([&](Strips own) { own.multiply(own.left(grad_out), values_t.from_col(skipped), grads); });
     for (size_t i = 0; i < rows.size(); ++i) {
       const float expected = dot(grad_out.row(i), results.attended.row(first + i), grad_out.cols);
-      differentiate_softmax(inputs.dropout, first + i, visible, results.log_sums[first + i], expected, scores.row(i),
+      differentiate_softmax(inputs, first + i, visible, results.log_sums[first + i], expected, scores.row(i),
                             grads.row(i));
     }
     product([&](Strips own) { own.add_outer_products(scores, grad_out, sums.values.slice_rows(visible), 1); });
     product(
         [&](Strips own) { own.add_outer_products(grads, own_queries, sums.keys.slice_rows(visible), inputs.scale); });
     product([&](Strips own) {
-      own.multiply(own.left(grads), all_keys, sums.queries.slice_rows(rows), inputs.scale, !diagonal);
+      own.multiply(own.left(grads), all_keys.from_row(skipped, inputs.engine), sums.queries.slice_rows(rows),
+                   inputs.scale, !diagonal);
     });
   }
 }

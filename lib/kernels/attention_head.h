@@ -18,6 +18,11 @@ struct HeadInputs {
   float scale = 1;
   Dropout dropout;
   Engine engine = Engine::kFloats;
+  size_t window = SIZE_MAX;
+  float soft_cap = 0;
+
+  /// The first key that the query at `position` sees.
+  size_t first_key(size_t position) const { return position + 1 - std::min(position + 1, window); }
 };
 
 /// The forward's results, and the gradient that came back for them.

@@ -29,7 +29,9 @@ void normalize_row(const NormWeights& weights, const float* x, float* statistics
   });
   const float mine[] = {mean, 1 / std::sqrt(sum_of(squares) / static_cast<float>(width) + weights.epsilon)};
   for_vectors(width, [&](auto v) HWY_ATTR {
-    v.store(hn::MulAdd(normalized(v, x, mine), v.load(weights.gain.data()), bias ? v.load(bias) : splat(0)), y);
+    v.store(hn::MulAdd(normalized(v, x, mine), hn::Add(v.load(weights.gain.data()), splat(weights.offset)),
+                       bias ? v.load(bias) : splat(0)),
+            y);
   });
   std::ranges::copy(mine, statistics);
 }
@@ -48,19 +50,19 @@ void add_weight_gradients(ConstMatrix x, ConstMatrix statistics, ConstMatrix gra
 void input_gradient_row(const NormWeights& weights, const float* x, const float* statistics, const float* residual,
                         float* grad) {
   const size_t width = weights.gain.size();
-  const float* gain = weights.gain.data();
+  const auto gain = [&](auto v) HWY_ATTR { return hn::Add(v.load(weights.gain.data()), splat(weights.offset)); };
   const float mine[] = {statistics[0], statistics[1]};
   Vec sum = splat(0);
   Vec along = splat(0);
   for_vectors(width, [&](auto v) HWY_ATTR {
-    const Vec scaled = hn::Mul(v.load(grad), v.load(gain));
+    const Vec scaled = hn::Mul(v.load(grad), gain(v));
     sum = hn::Add(sum, scaled);
     along = hn::MulAdd(scaled, normalized(v, x, mine), along);
   });
   const Vec mean = splat(weights.bias.empty() ? 0 : sum_of(sum) / static_cast<float>(width));
   const Vec mean_along = splat(sum_of(along) / static_cast<float>(width));
   for_vectors(width, [&](auto v) HWY_ATTR {
-    const Vec across = hn::NegMulAdd(normalized(v, x, mine), mean_along, hn::MulSub(v.load(grad), v.load(gain), mean));
+    const Vec across = hn::NegMulAdd(normalized(v, x, mine), mean_along, hn::MulSub(v.load(grad), gain(v), mean));
     v.store(hn::MulAdd(across, splat(mine[1]), residual ? v.load(residual) : splat(0)), grad);
   });
 }

@@ -12,6 +12,8 @@ struct NormWeights {
   std::span<const float> gain;
   std::span<const float> bias;
   float epsilon = 0;
+  /// Added to each gain.
+  float offset = 0;
 };
 
 /// An element for each column of x, so groups add to their own. Both empty for a frozen norm.

@@ -46,6 +46,17 @@ HWY_INLINE Vec exponential(Vec x) {
   return hn::IfThenZeroElse(hn::Lt(x, splat(-60)), hn::Mul(series, power));
 }
 
+HWY_INLINE Vec sigmoid_of(Vec x) { return hn::Div(splat(1), hn::Add(splat(1), exponential(hn::Neg(x)))); }
+
+HWY_INLINE Vec tanh_of(Vec x) {
+  // Near 0 the exponential's form would cancel.
+  const Vec square = hn::Mul(x, x);
+  Vec series = splat(62.0F / 2835);
+  for (const float term : {-17.0F / 315, 2.0F / 15, -1.0F / 3, 1.0F}) series = hn::MulAdd(series, square, splat(term));
+  return hn::IfThenElse(hn::Lt(square, splat(1.0F / 16)), hn::Mul(x, series),
+                        hn::MulSub(sigmoid_of(hn::Add(x, x)), splat(2), splat(1)));
+}
+
 /// The earlier (0) or the later (1) of each pair of bfloat16s.
 HWY_INLINE Vec half_of(Vec pairs, size_t half) {
   const auto bits = hn::BitCast(kWords, pairs);
@@ -139,6 +150,21 @@ HWY_INLINE void for_vectors(size_t count, const Body& body) {
   size_t at = 0;
   for (; at + kLanes <= count; at += kLanes) body(WholeVector{at});
   if (at < count) body(LastVector{at, count - at});
+}
+
+HWY_INLINE void scale_row(float* row, size_t count, float factor) {
+  for_vectors(count, [&](auto v) HWY_ATTR { v.store(hn::Mul(v.load(row), splat(factor)), row); });
+}
+
+HWY_INLINE float dot(const float* a, const float* b, size_t count) {
+  Vec sum = splat(0);
+  for_vectors(count, [&](auto v) HWY_ATTR { sum = hn::MulAdd(v.load(a), v.load(b), sum); });
+  return sum_of(sum);
+}
+
+/// y += factor * x
+HWY_INLINE void add_scaled(float factor, const float* x, size_t count, float* y) {
+  for_vectors(count, [&](auto v) HWY_ATTR { v.store(hn::MulAdd(splat(factor), v.load(x), v.load(y)), y); });
 }
 
 inline constexpr float kLowest = -1e30F;

@@ -9,6 +9,12 @@ struct Panels {
   const float* data;
   /// Of each panel.
   size_t words;
+
+  /// `col` is a multiple of kPanelCols.
+  Panels from_col(size_t col) const { return {data + col * words, words}; }
+  Panels from_row(size_t row, Engine engine) const {
+    return {data + row / word_depth(precision_of(engine)) * kPanelCols, words};
+  }
 };
 
 struct LeftStrip {

@@ -1,26 +1,48 @@
 #pragma once
 
+#include <span>
+#include <vector>
+
 #include "model/model.h"
+#include "model/token_rows.h"
 
 namespace stagecoach {
 
-/// Continues one sequence on a model whose layers are all here, which keep in a cache what they need of earlier tokens.
-class Generator {
+/// A sequence that is being continued: its tokens, and what the layers remember of them. A copy goes on independently.
+class Continuation {
  public:
-  /// The sequence may grow to the model options' positions.
-  Generator(const Model& model, Workspace workspace);
-
-  /// Appends `tokens`, and returns the logits of the token after them: [1, vocabulary].
-  Tensor feed(std::span<const Token> tokens);
+  void append(std::span<const Token> tokens) { tokens_.insert(tokens_.end(), tokens.begin(), tokens.end()); }
+  size_t length() const { return tokens_.size(); }
+  size_t memory_bytes() const { return cache_.memory_bytes(); }
 
  private:
-  Tensor run_layers(std::span<const Token> tokens);
+  friend class Generator;
+
+  std::vector<Token> tokens_;
+  /// How many of them the cache knows.
+  size_t fed_ = 0;
+  Slots cache_;
+};
+
+/// Continues sequences on a model whose layers are all here. They may grow to the model options' positions.
+class Generator {
+ public:
+  Generator(const Model& model, Workspace workspace);
+
+  /// Appends `tokens` to a sequence of its own, and returns the logits of the token after them: [1, vocabulary].
+  Tensor feed(std::span<const Token> tokens);
+
+  /// The same for each of several sequences that have been appended to. A row does not depend on the other sequences.
+  Tensor next_logits(std::span<Continuation* const> sequences);
+
+ private:
+  /// Feeds each a piece of what it has left, and writes the last hidden row of those that are then done.
+  void feed_pieces(std::span<Continuation* const> sequences, Matrix last_rows);
 
   const Model& model_;
   TokenRows token_rows_;
   StepContext step_;
-  Slots cache_;
-  size_t position_ = 0;
+  Continuation own_;
 };
 
 }  // namespace stagecoach

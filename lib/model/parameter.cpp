@@ -2,6 +2,8 @@
 
 #include <array>
 
+#include <cmath>
+#include <numeric>
 #include "base/error.h"
 #include "kernels/convert.h"
 #include "kernels/rows.h"
@@ -15,6 +17,8 @@ float draw(Initializer initializer, RandomKey key, size_t index) {
       return initializer.size * key.normal(index);
     case Initializer::Kind::kUniform:
       return initializer.size * static_cast<float>(2 * key.uniform(index) - 1);
+    case Initializer::Kind::kLogOfUniform:
+      return static_cast<float>(std::log(std::lerp(0.01, double{initializer.size}, key.uniform(index))));
     default:
       return initializer.size;
   }
@@ -24,10 +28,11 @@ float draw(Initializer initializer, RandomKey key, size_t index) {
 
 Parameter::Parameter(std::vector<NamedTensor> named, Initializer initializer, Role role, Dtype frozen_dtype)
     : tensors(std::move(named)), initializer(initializer), role(role) {
-  const size_t cols = is_matrix() ? tensors.front().shape[1] : 1;
+  const size_t cols = is_matrix() ? tensors.front().shape.back() : 1;
   size_t count = 0;
   for (NamedTensor& tensor : tensors) {
-    tensor.elements = {count, count + tensor.shape[0] * cols};
+    tensor.elements = {count,
+                       count + std::accumulate(tensor.shape.begin(), tensor.shape.end(), size_t{1}, std::multiplies())};
     count = tensor.elements.end;
   }
   shape = is_matrix() ? TensorShape{count / cols, cols, trainable() ? Dtype::kF32 : frozen_dtype}

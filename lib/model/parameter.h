@@ -31,7 +31,7 @@ struct NamedTensor {
 };
 
 struct Initializer {
-  enum class Kind { kConstant, kNormal, kUniform };
+  enum class Kind { kConstant, kNormal, kUniform, kLogOfUniform };
   Kind kind = Kind::kConstant;
   /// The constant, the deviation or the bound.
   float size = 0;

@@ -13,10 +13,10 @@ class RopeTables {
   explicit RopeTables(size_t positions) : positions_(positions) {}
 
   /// Empty for no frequencies. It lasts as long as this object.
-  ConstMatrix table_for(const std::vector<float>& frequencies) {
+  ConstMatrix table_for(const std::vector<float>& frequencies, float scale) {
     if (frequencies.empty()) return {};
-    Tensor& table = tables_[frequencies];
-    if (table.empty()) table = rope_table(frequencies, positions_);
+    Tensor& table = tables_[{frequencies, scale}];
+    if (table.empty()) table = rope_table(frequencies, positions_, scale);
     return table.matrix();
   }
 
@@ -28,7 +28,7 @@ class RopeTables {
 
  private:
   size_t positions_;
-  std::map<std::vector<float>, Tensor> tables_;
+  std::map<std::pair<std::vector<float>, float>, Tensor> tables_;
 };
 
 }  // namespace stagecoach

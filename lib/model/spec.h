@@ -62,6 +62,26 @@ struct BlockSpec {
 
   /// Both branches read the block's input.
   bool parallel = false;
+
+  /// The factor of RoPE's cosines and sines. It rotates two elements of a head for each frequency, and leaves the rest.
+  float rope_scale = 1;
+  /// LongRoPE's, for sequences that are longer than `long_rope_after`.
+  std::vector<float> long_rope_frequencies;
+  size_t long_rope_after = SIZE_MAX;
+  /// The query at position p is multiplied by 1 + query_growth * ln(1 + floor(p / query_growth_period)).
+  float query_growth = 0;
+  size_t query_growth_period = 1;
+  /// `query_norm` and `key_norm` each take all heads as one.
+  bool norms_span_heads = false;
+  /// How `attention.expand` orders its outputs.
+  enum class QkvOrder {
+    kApart,
+    /// Each head's query, key and value.
+    kByHead,
+    /// Each head's query and the gate of its result, then the keys and the values.
+    kGatedQueries
+  };
+  QkvOrder qkv_order = QkvOrder::kApart;
 };
 
 /// A decoder-only transformer, and the names that `transformers` gives its tensors. An architecture is a function
@@ -104,6 +124,24 @@ struct ModelSpec : BlockSpec {
 
   /// By index.
   std::map<size_t, BlockSpec> varied_blocks;
+  /// Added to each stored gain of a norm.
+  float norm_offset = 0;
+  float embedding_scale = 1;
+  float logit_scale = 1;
+  /// As `AttentionShape::soft_cap`.
+  float logit_cap = 0;
+  /// It is the text part of a larger model, whose other tensors an export passes on.
+  bool wrapped = false;
+  /// How files spell the starts of some names, where that differs from the modules of `transformers`, which name an
+  /// adapter's.
+  std::vector<std::pair<std::string, std::string>> stored_prefixes;
+
+  std::string stored_name(const std::string& name) const {
+    for (const auto& [prefix, stored] : stored_prefixes) {
+      if (name.starts_with(prefix)) return stored + name.substr(prefix.size());
+    }
+    return name;
+  }
 
   const BlockSpec& block(size_t index) const { return varied_blocks.contains(index) ? varied_blocks.at(index) : *this; }
   /// That block's own description, which starts as a copy of the usual one.

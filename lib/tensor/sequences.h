@@ -15,6 +15,13 @@ struct Sequences {
   size_t first = 0;
   /// The position of each sequence's first row: not 0 only while generating.
   size_t first_position = 0;
+  /// Or one of these for each, if they differ.
+  struct Part {
+    size_t first_position;
+    /// Of all that is being fed, which may come in several parts.
+    size_t whole_length;
+  };
+  std::span<const Part> parts{};
 
   struct Place {
     size_t sequence;  ///< In the batch.
@@ -34,7 +41,11 @@ struct Sequences {
   Place place(size_t row) const {
     const size_t offset = offsets.front() + row;
     const auto start = std::upper_bound(offsets.begin(), offsets.end(), offset) - 1;
-    return {first + static_cast<size_t>(start - offsets.begin()), first_position + offset - *start};
+    const auto index = static_cast<size_t>(start - offsets.begin());
+    return {first + index, (parts.empty() ? first_position : parts[index].first_position) + offset - *start};
+  }
+  size_t whole_length(size_t index) const {
+    return parts.empty() ? first_position + rows(index).size() : parts[index].whole_length;
   }
 };
 

@@ -27,12 +27,15 @@ class Workload:
     seq_len: int
     split: int  # The blocks on PyTorch's first rank that balance its pipeline.
     steps: int
+    replicas: int = 1  # Ours. A head that is over half of the work leaves no balanced pipeline of two.
 
 
 WORKLOADS = {
     "gpt-11m": Workload(16, 256, split=3, steps=3),
     "gpt2-124m": Workload(8, 256, split=9, steps=1),
     "llama-135m": Workload(8, 512, split=19, steps=1),
+    "gemma3-67m": Workload(8, 512, split=18, steps=1, replicas=2),
+    "qwen3.5-49m": Workload(8, 512, split=6, steps=1),
 }
 
 
@@ -114,6 +117,7 @@ class Bench:
         sizes = flags(batch_size=work.batch_size, seq_len=work.seq_len)
 
         def ours(label: str, ranks: int, extra: list[str], baseline: bool = False) -> Result:
+            extra = extra + flags(replicas=min(ranks, work.replicas))
             report = self.train(ranks, flags(model=folder, data=data, steps=work.steps + 1) + sizes + extra, baseline)
             peak = max(rank["peak_rss_bytes"] for rank in report["per_rank"])
             return noted(f"{label} ({report['schedule']}, {report['gflops']:.0f} GFLOP/s)", Result(report["tokens_per_second"], peak, report["gflops"]))

@@ -208,7 +208,7 @@ void time_row_passes(const Bench& bench, size_t tokens, size_t width) {
     norm_backward(threads, norm, x.matrix(), statistics.matrix(), x.matrix(), y.matrix(),
                   {grad_gain.floats(), grad_bias.floats()});
   });
-  time("RoPE", 2, [&] { apply_rope(threads, angles.matrix(), {offsets}, Rotation::kForward, y.matrix()); });
+  time("RoPE", 2, [&] { apply_rope(threads, {angles.matrix()}, {offsets}, Rotation::kForward, y.matrix()); });
   time("bias", 2, [&] { add_bias(threads, x.matrix(), gain.floats(), y.matrix()); });
   time("column sums", 1, [&] { add_column_sums(threads, x.matrix(), grad_bias.floats()); });
   time("dropout", 3, [&] { apply_dropout(threads, {0.1F}, {offsets}, y.matrix(), x.matrix(), y.matrix()); });

@@ -24,27 +24,44 @@ from transformers import AutoConfig, AutoModelForCausalLM
 transformers.logging.set_verbosity_error()
 
 
-class Slice(torch.nn.Module):
-    """Blocks [begin, end) of a GPT-2 or Llama model, with the embedding or the head where they belong."""
+class Gpt2Slice(torch.nn.Module):
+    """Blocks `own`, with the embedding or the head where they belong."""
 
-    def __init__(self, model: torch.nn.Module, begin: int, end: int) -> None:
+    def __init__(self, model: torch.nn.Module, own: range, first: bool, last: bool) -> None:
         super().__init__()
-        body, gpt = model.base_model, model.config.model_type == "gpt2"
-        blocks = body.h if gpt else body.layers
-        self.blocks = blocks[begin:end]
-        self.embed = model.get_input_embeddings() if begin == 0 else None
-        self.positions = body.wpe if gpt and begin == 0 else None
-        self.rotary = None if gpt else body.rotary_emb
-        self.head = torch.nn.Sequential(body.ln_f if gpt else body.norm, model.lm_head) if end == len(blocks) else None
+        body = model.base_model
+        self.blocks = body.h[own.start : own.stop]
+        self.embed, self.positions = (body.wte, body.wpe) if first else (None, None)
+        self.head = torch.nn.Sequential(body.ln_f, model.lm_head) if last else torch.nn.Identity()
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
-        at = torch.arange(x.shape[1])[None]
         if self.embed is not None:
-            x = self.embed(x) if self.positions is None else self.embed(x) + self.positions(at)
-        extra = {} if self.rotary is None else {"position_embeddings": self.rotary(x, at)}
+            x = self.embed(x) + self.positions(torch.arange(x.shape[1])[None])
         for block in self.blocks:
-            x = block(x, **extra)
-        return x if self.head is None else self.head(x)
+            x = block(x)
+        return self.head(x)
+
+
+class Skipped(torch.nn.Module):
+    def forward(self, x: torch.Tensor, *_: object, **__: object) -> torch.Tensor:
+        return x
+
+
+class Slice(torch.nn.Module):
+    """The same for Llama and its relatives, whose body makes each block's mask and rotation."""
+
+    def __init__(self, model: torch.nn.Module, own: range, first: bool, last: bool) -> None:
+        super().__init__()
+        self.body, self.head = model.base_model, model.lm_head if last else Skipped()
+        self.body.layers = torch.nn.ModuleList(block if index in own else Skipped() for index, block in enumerate(self.body.layers))
+        self.input = "input_ids" if first else "inputs_embeds"
+        if not first:
+            self.body.embed_tokens = None
+        if not last:
+            self.body.norm = Skipped()
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        return self.head(self.body(**{self.input: x}, use_cache=False).last_hidden_state)
 
 
 def adamw(params: list[torch.nn.Parameter]) -> torch.optim.AdamW:
@@ -68,8 +85,8 @@ def run(rank: int, a: argparse.Namespace, scratch: str) -> None:
     config = AutoConfig.from_pretrained(a.workload)
     config.activation_function = "gelu_pytorch_tanh"
     layers, pipelined = config.num_hidden_layers, a.mode == "1f1b"
-    bounds = [(0, a.split), (a.split, layers)][rank] if pipelined else (0, layers)
-    module = Slice(AutoModelForCausalLM.from_config(config, attn_implementation="sdpa"), *bounds)
+    part = [(range(a.split), True, False), (range(a.split, layers), False, True)][rank] if pipelined else (range(layers), True, True)
+    module = (Gpt2Slice if config.model_type == "gpt2" else Slice)(AutoModelForCausalLM.from_config(config, attn_implementation="sdpa"), *part)
     params = list(module.parameters())
     optimizer, count = adamw(params), a.batch_size // a.microbatch_size
     tokens = torch.frombuffer(bytearray(a.data.read_bytes()), dtype=torch.int16).long()

@@ -127,18 +127,16 @@ TEST_CASE("a bad model is refused by file and setting") {
     return with_file("config.json", dump_json(config));
   };
   check_refused(
-      0,
-      {{flags("--model nowhere"), {"--model", "nowhere", "gpt-tiny"}},
-       {{"--model", scratch.path()}, {"no config.json"}},
-       {with_file("config.json", "{"), {"config.json", "not valid JSON"}},
-       {with_file("model.safetensors", weights.substr(0, 100)), {"model.safetensors", "header"}},
-       {with_file("model.safetensors", std::string(8, '\x7f') + weights), {"model.safetensors", "header claims"}},
-       {with_file("tokenizer.json", R"({"model": {"type": "Unigram"}})"), {"Unigram", "token file"}},
-       {with_config(R"({"model_type": "mamba"})"), {"model_type", "mamba", "llama"}},
-       {with_config(R"({"rope_scaling": {"rope_type": "yarn"}})"), {"rope_type", "yarn"}},
-       {with_config(R"({"model_type": "mistral", "sliding_window": 8})") + flags("--seq-len 19"), {"sliding_window"}},
-       {with_config(R"({"intermediate_size": 21})"), {"model.safetensors", "[21, 20]"}},
-       {with_config(R"({"num_hidden_layers": 5})"), {"model.safetensors", "model.layers.4."}}});
+      0, {{flags("--model nowhere"), {"--model", "nowhere", "gpt-tiny"}},
+          {{"--model", scratch.path()}, {"no config.json"}},
+          {with_file("config.json", "{"), {"config.json", "not valid JSON"}},
+          {with_file("model.safetensors", weights.substr(0, 100)), {"model.safetensors", "header"}},
+          {with_file("model.safetensors", std::string(8, '\x7f') + weights), {"model.safetensors", "header claims"}},
+          {with_file("tokenizer.json", R"({"model": {"type": "Unigram"}})"), {"Unigram", "token file"}},
+          {with_config(R"({"model_type": "mamba"})"), {"model_type", "mamba", "llama"}},
+          {with_config(R"({"rope_scaling": {"rope_type": "dynamic"}})"), {"rope_type", "dynamic", "yarn"}},
+          {with_config(R"({"intermediate_size": 21})"), {"model.safetensors", "[21, 20]"}},
+          {with_config(R"({"num_hidden_layers": 5})"), {"model.safetensors", "model.layers.4."}}});
 }
 
 TEST_CASE("no output replaces an input or the user's files") {

@@ -55,10 +55,15 @@ struct SlowAttention {
     const size_t q = head * shape.head_dim;
     const size_t k = shape.query_width() + head / (shape.heads / shape.kv_heads) * shape.head_dim;
     const size_t v = k + shape.kv_width();
+    const double cap = shape.soft_cap;
     std::vector<double> weights;
+    std::vector<double> slopes;
     double sum = 0;
     for (size_t key = start; key <= row; ++key) {
-      sum += weights.emplace_back(std::exp(shape.scale * dot(qkv[row] + q, qkv[key] + k)));
+      const double score = shape.scale * dot(qkv[row] + q, qkv[key] + k);
+      sum +=
+          weights.emplace_back(row - key < shape.window ? std::exp(cap > 0 ? cap * std::tanh(score / cap) : score) : 0);
+      slopes.push_back(cap > 0 ? 1 - std::pow(std::tanh(score / cap), 2) : 1);
     }
     log_sums[head][row] = std::log(sum);
     for (size_t key = start; key <= row; ++key) {
@@ -67,7 +72,8 @@ struct SlowAttention {
     const double mean = dot(grad_out[row] + q, attended[row] + q);
     for (size_t key = start; key <= row; ++key) {
       const double weight = weights[key - start] / sum;
-      const double grad_score = weight * (kept[key - start] * dot(grad_out[row] + q, qkv[key] + v) - mean);
+      const double grad_score =
+          slopes[key - start] * weight * (kept[key - start] * dot(grad_out[row] + q, qkv[key] + v) - mean);
       add(weight * kept[key - start], grad_out[row] + q, grad[key] + v);
       add(shape.scale * grad_score, qkv[key] + k, grad[row] + q);
       add(shape.scale * grad_score, qkv[row] + q, grad[key] + k);
@@ -114,6 +120,14 @@ TEST_CASE("attention matches the obvious loops") {
   SUBCASE("dropout") { check_attention({4, 2, 6, 0.4F}, {4, 105, 112}, 0.3F); }
   // A score near 200 is itself rounded by 1e-5, and the weights with it.
   SUBCASE("scores whose exponentials overflow a float") { check_attention({2, 2, 8, 15}, {0, 60}, 0, 1e-4); }
+}
+
+TEST_CASE("attention keeps to its window, and caps its scores") {
+  for (const size_t window : {2U, 47U, 48U, 100U, 401U}) {
+    CAPTURE(window);
+    check_attention({2, 1, 3, 0.5F, Engine::kFloats, window}, {0, 2 * window + 41, 2 * window + 44}, 0);
+  }
+  check_attention({2, 1, 6, 0.4F, Engine::kFloats, 50, 1.5F}, {0, 113}, 0.2F);
 }
 
 TEST_CASE("attention in bfloat16 is within that type's rounding") {

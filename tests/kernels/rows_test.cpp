@@ -88,9 +88,9 @@ TEST_CASE("RoPE turns each pair by its position in its own sequence, and back") 
   });
   for_each_workspace([&](const Workspace& workspace) {
     Tensor y = x;
-    apply_rope(workspace.threads, table.matrix(), sequences, Rotation::kForward, y.matrix());
+    apply_rope(workspace.threads, {table.matrix()}, sequences, Rotation::kForward, y.matrix());
     CHECK(error_of(y, expected) < kRounding);
-    apply_rope(workspace.threads, table.matrix(), sequences, Rotation::kBack, y.matrix());
+    apply_rope(workspace.threads, {table.matrix()}, sequences, Rotation::kBack, y.matrix());
     CHECK(error_of(y, in) < kRounding);
   });
 }

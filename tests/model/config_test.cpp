@@ -47,7 +47,12 @@ TEST_CASE("a setting that is wrong or not implemented is refused by name") {
       {"llama", R"("rope_theta": 0)", "rope_theta"},
       {"llama", R"("rope_scaling": {"type": "dynamic", "factor": 2})", "type"},
       {"llama", R"("rope_scaling": {"type": "linear"})", "factor"},
-      {"qwen2", R"("rope_parameters": {"rope_type": "yarn"})", "rope_type"}};
+      {"qwen2", R"("rope_parameters": {"rope_type": "proportional"})", "rope_type"},
+      {"phi3", R"("rope_scaling": {"type": "longrope", "long_factor": [1]})", "long_factor"},
+      {"gemma3_text", R"("use_bidirectional_attention": true)", "use_bidirectional_attention"},
+      {"gemma2", R"("layer_types": ["chunked_attention"])", "layer_types"},
+      {"qwen3_5_text", R"("linear_num_key_heads": 5)", "linear_num_key_heads"},
+      {"gemma3", "", "text_config"}};
   for (const auto& one : cases) {
     const std::string message = message_of<InputError>([&] { spec_of(one[0], one[1]); });
     INFO(std::string(one[1]), " gives ", message);
@@ -73,18 +78,13 @@ TEST_CASE("both spellings of the RoPE settings give the same frequencies") {
   }
 }
 
-TEST_CASE("a sliding window limits the sequence only where a layer uses it") {
+TEST_CASE("a model has a sliding window only where a layer uses it") {
   CHECK(spec_of("mistral").sliding_window == 4096);
   CHECK_FALSE(spec_of("mistral", R"("sliding_window": null)").sliding_window);
   CHECK_FALSE(spec_of("qwen2", R"("sliding_window": 8)").sliding_window);
   CHECK(spec_of("qwen2", R"("use_sliding_window": true, "sliding_window": 8)").sliding_window == 8);
   CHECK_FALSE(spec_of("qwen2", R"("use_sliding_window": true, "sliding_window": null)").sliding_window);
   CHECK_FALSE(spec_of("qwen3", R"("use_sliding_window": true, "layer_types": ["full_attention"])").sliding_window);
-
-  const ModelSource source = random_source(spec_of("mistral"));
-  source.require_positions(4096, "--seq-len");
-  CHECK(
-      contains(message_of<InputError>([&] { source.require_positions(4097, "--seq-len"); }), "sliding_window of 4096"));
 }
 
 TEST_CASE("LoRA trains only the modules that it names") {

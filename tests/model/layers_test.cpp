@@ -3,9 +3,11 @@
 #include <numeric>
 
 #include "base/error.h"
+#include "base/strings.h"
 #include "model/generator.h"
 #include "model/optimizer.h"
 #include "model/sampling.h"
+#include "support/families.h"
 #include "support/models.h"
 #include "support/tensors.h"
 
@@ -49,7 +51,8 @@ void check_stated_bytes(Layer& layer, const Workload& workload, float dropout) {
 }
 
 TEST_CASE("a layer takes from the pool what it states") {
-  for (const std::string_view name : {"gpt2-tied", "llama", "qwen3", "llama-bf16"}) {
+  for (const std::string_view name :
+       {"gpt2-tied", "llama", "qwen3", "llama-bf16", "gemma2", "phi3", "granite", "olmo2", "gpt-neox", "qwen3.5"}) {
     const ModelSource source = oracle_source(name);
     for (const size_t variant : {0U, 1U, 2U, 3U}) {
       const bool lora = variant % 2 == 1;
@@ -61,7 +64,7 @@ TEST_CASE("a layer takes from the pool what it states") {
       // Multiples of 16 tokens leave no padding between the pool's buffers.
       for (const Workload workload : {Workload{32, 32, 1}, Workload{512, 32, 2}}) {
         INFO(name, " in ", to_string(options.precision), ", LoRA: ", lora, ", tokens: ", workload.tokens);
-        for (const size_t index : {size_t{0}, size_t{1}, size_t{2}, source.spec.layers() - 1}) {
+        for (const size_t index : {size_t{0}, size_t{1}, size_t{2}, size_t{3}, source.spec.layers() - 1}) {
           check_stated_bytes(*model.layers()[index], workload, workload.threads == 1 ? 0 : 0.1F);
         }
       }
@@ -145,9 +148,12 @@ TEST_CASE("the optimizer clips by the global norm, and decays only matrices") {
 }
 
 TEST_CASE("greedy generation gives the oracle's ids") {
-  for (const std::string_view name : kOracleModels) {
+  std::vector<std::string_view> names(kOracleModels.begin(), kOracleModels.end());
+  names.insert(names.end(), kOracleFamilies.begin(), kOracleFamilies.end());
+  for (const std::string_view name : names) {
     CAPTURE(name);
     const ModelSource source = oracle_source(name);
+    CHECK(join(source.warnings, " ").empty());
     const LoadedModel model(source, {.positions = 16, .training = false, .frozen_dtype = source.frozen_dtype()});
     const std::vector<double> expected = numbers_after(oracle(name) / "answers.json", "ids");
     REQUIRE(expected.size() == 12);
@@ -163,14 +169,30 @@ TEST_CASE("greedy generation gives the oracle's ids") {
 }
 
 TEST_CASE("a long prompt gives the same logits however it is fed") {
-  const LoadedModel model(oracle_source("qwen3"), {.positions = 600, .training = false});
   std::vector<Token> prompt(600);
   for (size_t index = 0; index < prompt.size(); ++index) prompt[index] = static_cast<Token>(index * index % 251);
-  Generator in_parts(model, Workspace());
-  in_parts.feed(std::span(prompt).first(300));
-  in_parts.feed(std::span(prompt).subspan(300, 299));
-  CHECK(relative_error(in_parts.feed(std::span(prompt).last(1)).floats(),
-                       Generator(model, Workspace()).feed(prompt).floats()) < 1e-5);
+  for (const std::string_view name : {"qwen3", "gemma3", "phi3", "qwen3.5"}) {
+    CAPTURE(name);
+    const LoadedModel model(oracle_source(name), {.positions = 600, .training = false});
+    Generator in_parts(model, Workspace());
+    in_parts.feed(std::span(prompt).first(300));
+    in_parts.feed(std::span(prompt).subspan(300, 299));
+    CHECK(relative_error(in_parts.feed(std::span(prompt).last(1)).floats(),
+                         Generator(model, Workspace()).feed(prompt).floats()) < 1e-5);
+  }
+}
+
+TEST_CASE("the cache of a sliding window stops growing") {
+  const LoadedModel model(oracle_source("mistral-window"), {.positions = 300, .training = false});
+  Generator generator(model, Workspace());
+  Continuation sequence;
+  size_t early = 0;
+  while (sequence.length() < 300) {
+    sequence.append(std::array<Token, 1>{7});
+    generator.next_logits(std::array{&sequence});
+    if (sequence.length() == 60) early = sequence.memory_bytes();
+  }
+  CHECK(sequence.memory_bytes() == early);
 }
 
 TEST_CASE("tokens are drawn in proportion to their probability") {

@@ -13,8 +13,24 @@ struct Architecture {
   ModelSpec (*describe)(const Config&);
 };
 
-constexpr std::array<Architecture, 5> kArchitectures{
-    {{"gpt2", gpt2}, {"llama", llama}, {"mistral", mistral}, {"qwen2", qwen2}, {"qwen3", qwen3}}};
+constexpr std::array kArchitectures{Architecture{"gemma2", gemma2},
+                                    Architecture{"gemma3", gemma3},
+                                    Architecture{"gemma3_text", gemma3_text},
+                                    Architecture{"gpt2", gpt2},
+                                    Architecture{"gpt_neox", gpt_neox},
+                                    Architecture{"granite", granite},
+                                    Architecture{"llama", llama},
+                                    Architecture{"ministral3", ministral3},
+                                    Architecture{"mistral", mistral},
+                                    Architecture{"mistral3", mistral3},
+                                    Architecture{"olmo2", olmo2},
+                                    Architecture{"olmo3", olmo3},
+                                    Architecture{"phi3", phi3},
+                                    Architecture{"qwen2", qwen2},
+                                    Architecture{"qwen3", qwen3},
+                                    Architecture{"qwen3_5", qwen3_5},
+                                    Architecture{"qwen3_5_text", qwen3_5_text},
+                                    Architecture{"smollm3", smollm3}};
 
 }  // namespace
 
@@ -27,18 +43,23 @@ ModelSpec model_spec(const Config& config) {
     for (const Architecture& architecture : kArchitectures) known.emplace_back(architecture.model_type);
     config.refuse("model_type", "the architectures implemented are " + join(known, ", "));
   }
+  return describe(config, type, found->describe);
+}
+
+ModelSpec describe(const Config& config, const std::string& type, ModelSpec (*architecture)(const Config&)) {
   if (config.has("quantization_config")) {
     config.refuse("quantization_config", "quantized weights are not implemented: use the F32, F16 or BF16 model");
   }
-  for (const char* key : {"add_cross_attention", "pruned_heads"}) {
+  for (const char* key : {"add_cross_attention", "pruned_heads", "use_bidirectional_attention"}) {
     if (config.has(key)) config.refuse(key, "that is not implemented");
   }
   if (!config.flag("is_causal", true)) config.refuse("is_causal", "only causal attention is implemented");
-
-  ModelSpec spec = found->describe(config);
-  spec.architecture = type;
+  ModelSpec spec = architecture(config);
+  if (!spec.wrapped) spec.architecture = type;
   const std::string dtype = config.text("dtype", config.text("torch_dtype", ""));
-  spec.stored_dtype = dtype == "bfloat16" ? Dtype::kBf16 : dtype == "float16" ? Dtype::kF16 : Dtype::kF32;
+  if (!dtype.empty()) {
+    spec.stored_dtype = dtype == "bfloat16" ? Dtype::kBf16 : dtype == "float16" ? Dtype::kF16 : Dtype::kF32;
+  }
   return spec;
 }
 

@@ -10,18 +10,20 @@ ModelSpec llama_family(const Config& config, std::string class_name, LlamaDefaul
   ModelSpec spec;
   spec.class_name = std::move(class_name);
   spec.vocab_size = config.size("vocab_size", defaults.vocab_size);
-  spec.width = config.size("hidden_size", 4096);
-  spec.blocks = config.size("num_hidden_layers", 32, kMostBlocks);
+  spec.width = config.size("hidden_size", defaults.width);
+  spec.blocks = config.size("num_hidden_layers", defaults.blocks, kMostBlocks);
   spec.positions = config.size("max_position_embeddings", defaults.positions);
-  spec.tied = config.flag("tie_word_embeddings", false);
-  if (const auto pad = config.index("pad_token_id", spec.vocab_size)) spec.padding_token = static_cast<Token>(*pad);
+  spec.tied = config.flag("tie_word_embeddings", defaults.tied);
+  const auto pad =
+      config.mentions("pad_token_id") ? config.index("pad_token_id", spec.vocab_size) : defaults.padding_token;
+  if (pad) spec.padding_token = static_cast<Token>(*pad);
 
   spec.body_prefix = "model.";
   spec.token_table = "embed_tokens";
   spec.block_prefix = "layers.";
   spec.final_norm = "norm";
 
-  const size_t heads = config.size("num_attention_heads", 32);
+  const size_t heads = config.size("num_attention_heads", defaults.heads);
   // An explicit null means one for each query head, whatever the default.
   const bool derived = defaults.kv_heads == 0 || config.mentions("num_key_value_heads");
   const size_t kv_heads = config.size("num_key_value_heads", derived ? heads : defaults.kv_heads);
@@ -33,7 +35,7 @@ ModelSpec llama_family(const Config& config, std::string class_name, LlamaDefaul
     config.refuse("head_dim", fmt::format("RoPE needs it even, not {}", head_dim));
   }
   spec.attention_shape = {heads, kv_heads, head_dim, 1 / std::sqrt(static_cast<float>(head_dim))};
-  spec.rope_frequencies = rope_frequencies(config, head_dim, spec.positions);
+  if (defaults.rope) set_rope(config, rope_settings(config), *defaults.rope, spec.positions, spec);
   spec.attention = {"input_layernorm",
                     {{{"self_attn.q_proj", heads * head_dim},
                       {"self_attn.k_proj", kv_heads * head_dim},
@@ -46,22 +48,21 @@ ModelSpec llama_family(const Config& config, std::string class_name, LlamaDefaul
               {{{"mlp.down_proj", spec.width}}}};
   spec.activation = config.activation("hidden_act", "silu");
 
-  spec.norm_epsilon = static_cast<float>(config.number("rms_norm_eps", 1e-6));
+  spec.norm_epsilon = static_cast<float>(config.number("rms_norm_eps", defaults.norm_epsilon));
   spec.initial_deviation = static_cast<float>(config.number("initializer_range", 0.02));
   spec.initial_project_deviation = spec.initial_deviation;
   return spec;
 }
 
-std::optional<size_t> sliding_window(const Config& config) {
-  if (config.mentions("sliding_window") && !config.has("sliding_window")) return std::nullopt;
-  return config.size("sliding_window", 4096);
+void read_biases(const Config& config, ModelSpec& spec, bool mlp) {
+  spec.attention.expand.bias = spec.attention.project.bias = config.flag("attention_bias", false);
+  if (mlp) spec.mlp.expand.bias = spec.mlp.project.bias = config.flag("mlp_bias", false);
 }
 
 ModelSpec llama(const Config& config) {
   ModelSpec spec =
       llama_family(config, "LlamaForCausalLM", {.vocab_size = 32000, .mlp_width = 11008, .positions = 2048});
-  spec.attention.expand.bias = spec.attention.project.bias = config.flag("attention_bias", false);
-  spec.mlp.expand.bias = spec.mlp.project.bias = config.flag("mlp_bias", false);
+  read_biases(config, spec, true);
   return spec;
 }
 

@@ -4,21 +4,18 @@ namespace stagecoach {
 namespace {
 
 ModelSpec qwen(const Config& config, std::string class_name, size_t head_dim) {
-  ModelSpec spec = llama_family(
+  return llama_family(
       config, std::move(class_name),
       {.vocab_size = 151936, .mlp_width = 22016, .positions = 32768, .kv_heads = 32, .head_dim = head_dim});
-  for (const std::string& type : config.items("layer_types")) {
-    if (type != "full_attention" && type != "sliding_attention") {
-      config.refuse("layer_types", "only full and sliding attention are implemented");
-    }
-  }
-  // These matter only where they are read below.
+}
+
+ModelSpec with_qwen_windows(const Config& config, ModelSpec spec) {
+  const double full_blocks = config.number("max_window_layers", 28);
+  const std::vector<bool> slides = blocks_of_type(config, spec.blocks, "sliding_attention", [&](size_t block) {
+    return static_cast<double>(block) >= full_blocks;
+  });
   config.pass_over("sliding_window");
-  config.pass_over("max_window_layers");
-  const bool some_layer_slides = config.has("layer_types")
-                                     ? config.lists("layer_types", "sliding_attention")
-                                     : config.number("max_window_layers", 28) < static_cast<double>(spec.blocks);
-  if (config.flag("use_sliding_window", false) && some_layer_slides) spec.sliding_window = sliding_window(config);
+  if (config.flag("use_sliding_window", false)) set_windows(spec, sliding_window(config), slides);
   return spec;
 }
 
@@ -27,15 +24,15 @@ ModelSpec qwen(const Config& config, std::string class_name, size_t head_dim) {
 ModelSpec qwen2(const Config& config) {
   ModelSpec spec = qwen(config, "Qwen2ForCausalLM", 0);
   spec.attention.expand.bias = true;
-  return spec;
+  return with_qwen_windows(config, spec);
 }
 
 ModelSpec qwen3(const Config& config) {
   ModelSpec spec = qwen(config, "Qwen3ForCausalLM", 128);
-  spec.attention.expand.bias = spec.attention.project.bias = config.flag("attention_bias", false);
+  read_biases(config, spec);
   spec.query_norm = "self_attn.q_norm";
   spec.key_norm = "self_attn.k_norm";
-  return spec;
+  return with_qwen_windows(config, spec);
 }
 
 }  // namespace stagecoach

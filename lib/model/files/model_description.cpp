@@ -13,8 +13,10 @@ constexpr std::string_view kGenerationConfig = "generation_config.json";
 
 std::vector<Token> eos_tokens(const Json& config) {
   std::vector<Token> tokens;
+  if (!config.is_object()) return tokens;
   // A lone number iterates as itself.
-  for (const Json& id : config.value("eos_token_id", Json())) {
+  for (const Json& id :
+       config.value("eos_token_id", config.value("text_config", Json::object()).value("eos_token_id", Json()))) {
     if (id.is_number_integer()) tokens.push_back(id.get<Token>());
   }
   return tokens;
@@ -46,10 +48,14 @@ ModelDescription::ModelDescription(const ModelSource& source)
       untied_(source.untied) {
   // A broken file is better found before training than after.
   generation_config(folder_);
+  pass_on(source);
 }
 
 void ModelDescription::write(const fs::path& folder, Dtype dtype) const {
   for (const std::string_view name : companion_files()) {
+    if (const auto path = file_in(folder_, name)) copy_synced(*path, folder / name);
+  }
+  for (const std::string_view name : processor_files()) {
     if (const auto path = file_in(folder_, name)) copy_synced(*path, folder / name);
   }
   if (!chat_template_.empty()) {
@@ -68,6 +74,11 @@ void ModelDescription::write(const fs::path& folder, Dtype dtype) const {
   config["dtype"] = config["torch_dtype"] = dtype == Dtype::kBf16  ? "bfloat16"
                                             : dtype == Dtype::kF16 ? "float16"
                                                                    : "float32";
+  for (const char* part : {"text_config", "vision_config"}) {
+    for (const char* key : {"dtype", "torch_dtype"}) {
+      if (config.contains(part) && config[part].is_object()) config[part].erase(key);
+    }
+  }
   if (!stop_tokens_.empty()) {
     Json generation = generation_config(folder_);
     if (!generation.contains("eos_token_id")) generation["eos_token_id"] = eos_tokens(config);

@@ -15,6 +15,12 @@ class ModelDescription {
   void stop_at(Token token) { stop_tokens_.push_back(token); }
   void set_chat_template(std::string jinja) { chat_template_ = std::move(jinja); }
 
+  /// Takes the tensors that an export passes on from `source`, which must outlive it.
+  void pass_on(const ModelSource& source) {
+    if (source.weights) passed_ = source.weights->passed_on(source.spec);
+  }
+  std::span<const PassedTensor> passed() const { return passed_; }
+
   /// Writes and syncs the files, for weights of `dtype`.
   void write(const fs::path& folder, Dtype dtype) const;
 
@@ -25,6 +31,7 @@ class ModelDescription {
   bool untied_;
   std::vector<Token> stop_tokens_;
   std::string chat_template_;
+  std::vector<PassedTensor> passed_;
 };
 
 /// The tokens at which the model's configs say that generation ends.

@@ -8,6 +8,7 @@
 
 #include "base/durable.h"
 #include "base/json.h"
+#include "base/strings.h"
 #include "hub/file_names.h"
 
 namespace stagecoach {
@@ -20,15 +21,18 @@ bool has_infinity(std::span<const std::byte> f16) {
 
 /// Returns a layer that has a weight beyond F16's range, if that is the stream's type.
 std::optional<size_t> write_weights(const fs::path& path, const Model& model, const WeightStream& stream,
-                                    LayerWriter write_layer) {
+                                    LayerWriter write_layer, std::span<const PassedTensor> passed = {}) {
   File file = File::create(path);
-  file.append(stream.header(model));
+  file.append(stream.header(model, passed));
   std::optional<size_t> overflowed;
   for (const auto& layer : model.layers()) {
     write_layer(*layer, stream, [&](std::span<const std::byte> piece) {
       if (stream.dtype == Dtype::kF16 && has_infinity(piece)) overflowed = layer->index();
       file.append(piece);
     });
+  }
+  for (const PassedTensor& tensor : passed) {
+    tensor.file->copy(*tensor.stored, [&](std::span<const std::byte> piece) { file.append(piece); });
   }
   file.sync();
   return overflowed;
@@ -38,6 +42,10 @@ std::string adapter_config(const Model& model, const std::string& base) {
   const ModelSpec& spec = model.spec();
   const LoraSettings& lora = model.options().lora.value();
   const size_t at = !is_there(base) && is_hub_id(base) ? base.find('@') : std::string::npos;
+  // A list would match the modules of a vision tower too.
+  const Json targets = spec.wrapped
+                           ? Json(fmt::format(R"(.*language_model\..*\.({}))", join(model.adapted_modules(), "|")))
+                           : Json(model.adapted_modules());
   const Json config = {
       {"peft_type", "LORA"},
       {"task_type", "CAUSAL_LM"},
@@ -48,7 +56,7 @@ std::string adapter_config(const Model& model, const std::string& base) {
       {"lora_dropout", 0.0},
       {"bias", "none"},
       {"fan_in_fan_out", spec.transposed_weights},
-      {"target_modules", model.adapted_modules()},
+      {"target_modules", targets},
       {"inference_mode", true}};
   return dump_json(config, 2) + "\n";
 }
@@ -57,7 +65,8 @@ std::string adapter_config(const Model& model, const std::string& base) {
 
 std::optional<std::string> write_model(const fs::path& folder, const Model& model, const ModelDescription& description,
                                        Dtype dtype, LayerWriter write_layer) {
-  const std::optional<size_t> overflowed = write_weights(folder / kWeightsFile, model, {.dtype = dtype}, write_layer);
+  const std::optional<size_t> overflowed =
+      write_weights(folder / kWeightsFile, model, {.dtype = dtype}, write_layer, description.passed());
   description.write(folder, dtype);
   if (!overflowed) return std::nullopt;
   return fmt::format(

@@ -50,11 +50,6 @@ void ModelSource::open_weights(const FolderRules& rules) {
 void ModelSource::require_positions(size_t length, std::string_view what) const {
   const size_t most = most_positions();
   if (length <= most) return;
-  if (most < spec.positions) {
-    throw InputError(
-        "{} is longer than the sliding_window of {} in {}, and sliding windows are not implemented. Use {} or less.",
-        what, most, config_origin, most);
-  }
   throw InputError("{} is longer than the {} positions of {}. Use {} or less.", what, most, config_origin, most);
 }
 

@@ -40,7 +40,7 @@ struct ModelSource {
   void open_weights(const FolderRules& rules);
 
   /// The longest sequence that the model can take.
-  size_t most_positions() const { return std::min(spec.positions, spec.sliding_window.value_or(spec.positions)); }
+  size_t most_positions() const { return spec.positions; }
   /// Throws an `InputError` that starts with `what` if a sequence of `length` is too long.
   void require_positions(size_t length, std::string_view what) const;
   /// Merged weights need all of float32's bits.

@@ -107,14 +107,25 @@ void SafetensorsFile::read(const StoredTensor& tensor, Dtype dtype, std::span<st
   }
 }
 
+void SafetensorsFile::copy(const StoredTensor& tensor, FunctionRef<void(std::span<const std::byte>)> visit) const {
+  std::vector<std::byte> piece;
+  for (size_t at = tensor.bytes.begin; at < tensor.bytes.end; at += piece.size()) {
+    piece.resize(std::min(256 * kKiB, tensor.bytes.end - at));
+    file_.read(at, piece);
+    visit(piece);
+  }
+}
+
 std::string safetensors_header(const std::vector<TensorHeading>& tensors) {
   Json header = {{"__metadata__", {{"format", "pt"}}}};
   size_t offset = 0;
   for (const TensorHeading& tensor : tensors) {
     size_t bytes = size_of(tensor.dtype);
     for (const size_t extent : tensor.shape) bytes *= extent;
-    header[tensor.name] = {
-        {"dtype", to_string(tensor.dtype)}, {"shape", tensor.shape}, {"data_offsets", {offset, offset + bytes}}};
+    if (tensor.like) bytes = tensor.like->bytes.size();
+    header[tensor.name] = {{"dtype", tensor.like ? std::string_view(tensor.like->dtype_name) : to_string(tensor.dtype)},
+                           {"shape", tensor.shape},
+                           {"data_offsets", {offset, offset + bytes}}};
     offset += bytes;
   }
   std::string text = dump_json(header);

@@ -32,6 +32,8 @@ class SafetensorsFile {
 
   /// Fills `into` with the tensor's first elements as `dtype`, which is the tensor's own or F32.
   void read(const StoredTensor& tensor, Dtype dtype, std::span<std::byte> into) const;
+  /// Visits its bytes, a piece at a time.
+  void copy(const StoredTensor& tensor, FunctionRef<void(std::span<const std::byte>)> visit) const;
 
  private:
   File file_;
@@ -42,6 +44,8 @@ struct TensorHeading {
   std::string name;
   std::vector<size_t> shape;
   Dtype dtype = Dtype::kF32;
+  /// If set, it has this one's type, whatever that is.
+  const StoredTensor* like = nullptr;
 };
 
 /// The start of a file in which the bytes of these tensors follow, in order.

@@ -14,8 +14,14 @@ namespace {
 
 /// Buffers that older releases of `transformers` saved, and that the config decides.
 bool is_harmless_tensor(std::string_view name) {
-  constexpr std::array kEndings{".attn.bias", ".attn.masked_bias", "rotary_emb.inv_freq", "position_ids"};
+  constexpr std::array kEndings{".attn.bias",          ".attn.masked_bias", ".attention.bias", ".attention.masked_bias",
+                                "rotary_emb.inv_freq", "position_ids"};
   return std::ranges::any_of(kEndings, [&](const char* ending) { return name.ends_with(ending); });
+}
+
+bool is_passed_on(const ModelSpec& spec, const std::string& name) {
+  return spec.wrapped && name.find("language_model.") == std::string::npos &&
+         !unwrapped_name(name).starts_with(spec.head + ".");
 }
 
 /// Whether a run would load an adapter's tensor. Only the modules of blocks have a number in their names.
@@ -91,7 +97,7 @@ Dtype WeightFiles::matrix_dtype() const {
   std::set<Dtype> used;
   for (const SafetensorsFile& file : files_) {
     for (const auto& [name, tensor] : file.tensors()) {
-      if (tensor.shape.size() == 2 && tensor.dtype) used.insert(*tensor.dtype);
+      if ((tensor.shape.size() == 2 || tensor.shape.size() == 3) && tensor.dtype) used.insert(*tensor.dtype);
     }
   }
   return used.size() == 1 ? *used.begin() : Dtype::kF32;
@@ -114,7 +120,8 @@ std::uint64_t WeightFiles::fingerprint() const {
 }
 
 std::optional<WeightFiles::Found> WeightFiles::look_up(const ModelSpec& spec, const std::string& name) const {
-  auto entry = index_.find(name);
+  auto entry = index_.find(spec.stored_name(name));
+  if (entry == index_.end()) entry = index_.find(name);
   if (entry == index_.end() && name.starts_with(spec.body_prefix)) {
     entry = index_.find(name.substr(spec.body_prefix.size()));
   }
@@ -131,7 +138,9 @@ std::optional<WeightFiles::Found> WeightFiles::look_for(const ModelSpec& spec, c
 
 WeightFiles::Found WeightFiles::find(const ModelSpec& spec, const NamedTensor& tensor) const {
   const auto found = look_for(spec, tensor);
-  if (!found) throw InputError("{} lacks the tensor \"{}\". {}", origin_.string(), tensor.name, absence_hint_);
+  if (!found) {
+    throw InputError("{} lacks the tensor \"{}\". {}", origin_.string(), spec.stored_name(tensor.name), absence_hint_);
+  }
   const auto [file, name, stored] = *found;
   if (!stored->dtype) {
     throw InputError("{}: \"{}\" is {}. Weights must be F32, F16 or BF16.", file->path().string(), *name,
@@ -181,7 +190,7 @@ std::vector<std::string> WeightFiles::unused(const Model& model) const {
   for (const SafetensorsFile& file : files_) {
     read.insert(file.path().filename());
     for (const auto& [name, tensor] : file.tensors()) {
-      if (!used.contains(&tensor) && !is_harmless_tensor(name)) tensors.push_back(name);
+      if (!used.contains(&tensor) && !is_harmless_tensor(name) && !is_passed_on(spec, name)) tensors.push_back(name);
     }
   }
   const fs::path folder = folder_of(origin_);
@@ -203,6 +212,16 @@ std::vector<std::string> WeightFiles::unused(const Model& model) const {
                                    quote_some(files), origin_.filename().string()));
   }
   return warnings;
+}
+
+std::vector<PassedTensor> WeightFiles::passed_on(const ModelSpec& spec) const {
+  std::vector<PassedTensor> tensors;
+  for (const SafetensorsFile& file : files_) {
+    for (const auto& [name, tensor] : file.tensors()) {
+      if (is_passed_on(spec, name)) tensors.push_back({unwrapped_name(name), &file, &tensor});
+    }
+  }
+  return tensors;
 }
 
 void WeightFiles::check(const ModelSpec& spec, const Parameter& parameter) const {

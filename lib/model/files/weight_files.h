@@ -6,6 +6,13 @@
 
 namespace stagecoach {
 
+/// A tensor of a wrapped model's other parts. It is valid as long as its `WeightFiles`.
+struct PassedTensor {
+  std::string name;
+  const SafetensorsFile* file;
+  const StoredTensor* stored;
+};
+
 /// The safetensors files of a Hugging Face folder or a `peft` adapter. Only their headers are held.
 class WeightFiles {
  public:
@@ -25,6 +32,9 @@ class WeightFiles {
   bool has_own_head(const ModelSpec& spec) const;
   /// Warnings that name the tensors, and the safetensors files beside these, that `model` would leave unread.
   std::vector<std::string> unused(const Model& model) const;
+
+  /// What an export copies unchanged.
+  std::vector<PassedTensor> passed_on(const ModelSpec& spec) const;
 
   /// Throws an `InputError` unless each of the parameter's tensors is there, with its shape.
   void check(const ModelSpec& spec, const Parameter& parameter) const;

@@ -38,13 +38,18 @@ void merge(const Workspace& workspace, const LowRankUpdate& update, Range rows, 
 
 }  // namespace
 
-std::string WeightStream::header(const Model& model) const {
+std::string WeightStream::header(const Model& model, std::span<const PassedTensor> passed) const {
   std::vector<TensorHeading> headings;
   for (const auto& layer : model.layers()) {
     for (const Parameter& parameter : layer->parameters()) {
       if (!includes(*this, parameter)) continue;
-      for (const NamedTensor& tensor : parameter.tensors) headings.push_back({tensor.name, tensor.shape, dtype});
+      for (const NamedTensor& tensor : parameter.tensors) {
+        headings.push_back({model.spec().stored_name(tensor.name), tensor.shape, dtype});
+      }
     }
+  }
+  for (const PassedTensor& tensor : passed) {
+    headings.push_back({tensor.name, tensor.stored->shape, dtype, tensor.stored});
   }
   return safetensors_header(headings);
 }

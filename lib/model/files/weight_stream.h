@@ -1,6 +1,7 @@
 #pragma once
 
 #include "model/files/safetensors.h"
+#include "model/files/weight_files.h"
 #include "model/model.h"
 
 namespace stagecoach {
@@ -14,8 +15,8 @@ struct WeightStream {
   bool adapter = false;
   Dtype dtype = Dtype::kF32;
 
-  /// What comes before the first layer's bytes.
-  std::string header(const Model& model) const;
+  /// What comes before the first layer's bytes. The `passed` tensors are to follow the last's.
+  std::string header(const Model& model, std::span<const PassedTensor> passed = {}) const;
   /// The sizes of the pieces that `write` makes. Needs no weights.
   std::vector<size_t> piece_sizes(const Layer& layer) const;
   void write(const Layer& layer, const Workspace& workspace, ByteSink sink) const;

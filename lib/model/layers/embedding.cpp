@@ -38,6 +38,7 @@ Tensor Embedding::forward(Tensor input, Tape& tape, const LayerContext& context)
   const Tensor& table = tokens_ ? tokens_->value : context.step->token_rows->values;
   Tensor output = context.workspace().floats(tape.input.rows(), spec().width);
   gather_rows(threads, table.any_matrix(), rows_of(tape.input, context).tokens(), output.matrix());
+  if (spec().embedding_scale != 1) scale_to(threads, output.matrix(), spec().embedding_scale, output.matrix());
   if (positions_) {
     Tensor placed(output.shape(), context.workspace().pool);
     gather_rows(threads, positions_->value.any_matrix(), positions_of(context).tokens(), placed.matrix());
@@ -60,6 +61,7 @@ Tensor Embedding::backward_input(Tensor grad_output, Tape& tape, const LayerCont
     apply_dropout(threads, mask, context.sequences, grad, {}, grad);
   }
   if (positions_) scatter_add_rows(threads, grad, positions_of(context).tokens(), positions_->gradient.matrix());
+  if (spec().embedding_scale != 1) scale_to(threads, grad, spec().embedding_scale, grad);
   for (size_t row = 0; row < grad.rows; ++row) {
     if (tokens.tokens()[row] == spec().padding_token) std::fill_n(grad.row(row), grad.cols, 0.0F);
   }

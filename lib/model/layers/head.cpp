@@ -81,11 +81,12 @@ void Head::score(ConstMatrix input, const Tile& tile, const LayerContext& contex
   Tensor statistics = workspace.floats(count, kNormStatistics);
   gather_rows(workspace.threads, input, targets, picked.matrix());
   norm_.forward(workspace.threads, picked.matrix(), statistics.matrix(), normed.matrix());
+  scale(workspace.threads, normed.matrix());
   multiply(workspace, engine(), as_is(normed.matrix()), table_.factor(), scores.matrix());
 
   std::array<Token, kTile> labels{};
   for (size_t row = 0; row < count; ++row) labels[row] = context.labels[static_cast<size_t>(targets[row])];
-  cross_entropy(workspace.threads, scores.matrix(), labels, tile.weights, tile.log_probs);
+  cross_entropy(workspace.threads, scores.matrix(), labels, tile.weights, tile.log_probs, spec().logit_cap);
 
   if (!grad_input.empty()) {
     if (table_.trainable()) {
@@ -93,9 +94,14 @@ void Head::score(ConstMatrix input, const Tile& tile, const LayerContext& contex
     }
     const Matrix grad = normed.matrix();
     multiply(workspace, engine(), as_is(scores.matrix()), table_.factor().flipped(), grad);
+    scale(workspace.threads, grad);
     norm_.backward(workspace.threads, picked.matrix(), statistics.matrix(), {}, grad);
     scatter_add_rows(workspace.threads, grad, targets, grad_input);
   }
+}
+
+void Head::scale(const Threads& threads, Matrix normed) const {
+  if (spec().logit_scale != 1) scale_to(threads, normed, spec().logit_scale, normed);
 }
 
 Tensor Head::logits(const Workspace& workspace, ConstMatrix input) const {
@@ -103,7 +109,9 @@ Tensor Head::logits(const Workspace& workspace, ConstMatrix input) const {
   Tensor statistics = workspace.floats(input.rows, kNormStatistics);
   Tensor scores = workspace.floats(input.rows, spec().vocab_size);
   norm_.forward(workspace.threads, input, statistics.matrix(), normed.matrix());
+  scale(workspace.threads, normed.matrix());
   multiply(workspace, engine(), as_is(normed.matrix()), table_.factor(), scores.matrix());
+  if (spec().logit_cap > 0) cap_softly(scores.floats(), spec().logit_cap);
   return scores;
 }
 

@@ -33,6 +33,8 @@ class Head final : public Layer {
   /// Both write the targets' rows of `grad_input`, unless that is empty.
   double loss(ConstMatrix input, const LayerContext& context, Matrix grad_input);
   void score(ConstMatrix input, const Tile& tile, const LayerContext& context, Matrix grad_input);
+  /// Scales the logits by way of their factor, which is smaller. The same serves its gradient.
+  void scale(const Threads& threads, Matrix normed) const;
 
   Norm norm_;
   Parameter& table_;

@@ -9,9 +9,11 @@ namespace stagecoach {
 /// The model's kind of norm, with its parameters in `owner`.
 class Norm {
  public:
-  Norm(Layer& owner, const std::string& name, size_t width)
-      : gain_(&owner.add_parameter({{name + ".weight", {width}}}, {Initializer::Kind::kConstant, 1})),
-        epsilon_(owner.spec().norm_epsilon) {
+  Norm(Layer& owner, const std::string& name, size_t width) : Norm(owner, name, width, owner.spec().norm_offset) {}
+  Norm(Layer& owner, const std::string& name, size_t width, float offset)
+      : gain_(&owner.add_parameter({{name + ".weight", {width}}}, {Initializer::Kind::kConstant, 1 - offset})),
+        epsilon_(owner.spec().norm_epsilon),
+        offset_(offset) {
     if (owner.spec().layer_norm) bias_ = &owner.add_parameter({{name + ".bias", {width}}}, {});
   }
 
@@ -42,12 +44,13 @@ class Norm {
 
  private:
   NormWeights weights() const {
-    return {gain_->value.floats(), bias_ ? bias_->value.floats() : std::span<float>(), epsilon_};
+    return {gain_->value.floats(), bias_ ? bias_->value.floats() : std::span<float>(), epsilon_, offset_};
   }
 
   Parameter* gain_;
   Parameter* bias_ = nullptr;
   float epsilon_;
+  float offset_;
 };
 
 }  // namespace stagecoach

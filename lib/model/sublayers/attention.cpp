@@ -1,5 +1,8 @@
 #include <array>
 
+#include <cmath>
+#include <numeric>
+#include "kernels/gate.h"
 #include "model/layers/norm.h"
 #include "model/sublayers/key_value_cache.h"
 #include "model/sublayers/sandwich.h"
@@ -14,8 +17,10 @@ class Attention final : public Sandwich {
  private:
   struct Softmax {
     Tensor log_sums;
+    /// Before the gate, if there is one.
+    Tensor attended;
 
-    size_t memory_bytes() const { return log_sums.memory_bytes(); }
+    size_t memory_bytes() const { return bytes_in(log_sums, attended); }
   };
   /// A copy of qkv whose queries and keys are normed and rotated. It is cheap to make twice.
   struct Normed {
@@ -32,27 +37,59 @@ class Attention final : public Sandwich {
   /// Calls `visit(norm, columns of qkv, columns of the statistics)` for the queries, then for the keys.
   void for_each_norm(FunctionRef<void(Norm&, Range, Range)> visit);
   void rotate(Matrix qkv, const LayerContext& context, Rotation rotation) const;
+  /// Between the expansion's order of columns, and queries, keys, values and gates apart.
+  void reorder(Matrix expanded, const Threads& threads, bool back) const;
+  bool gated() const { return block_.qkv_order == BlockSpec::QkvOrder::kGatedQueries; }
+  Range qkv_cols() const { return {0, shape_.qkv_width()}; }
+  Range gate_cols() const { return {shape_.qkv_width(), shape_.qkv_width() + shape_.query_width()}; }
   /// While generating: adds the keys and values to each sequence's cache, and returns all that its queries see.
   std::vector<ConstMatrix> remember(ConstMatrix qkv, const LayerContext& context) const;
 
   const Layer& owner_;
+  const BlockSpec& block_;
   AttentionShape shape_;
-  ConstMatrix rope_;
+  Rope rope_;
+  /// The pairs of heads that `reorder` swaps, in turn.
+  std::vector<std::pair<size_t, size_t>> swaps_;
   /// For queries and for keys, or none.
   std::vector<Norm> head_norms_;
 };
 
+/// For each head's worth of the expansion's outputs, its place among queries, keys, values and gates.
+std::vector<size_t> places_of(const AttentionShape& shape, BlockSpec::QkvOrder order) {
+  std::vector<size_t> places;
+  const size_t qkv = shape.heads + 2 * shape.kv_heads;
+  for (size_t head = 0; head < shape.heads; ++head) {
+    if (order == BlockSpec::QkvOrder::kByHead) {
+      places.insert(places.end(), {head, shape.heads + head, 2 * shape.heads + head});
+    }
+    if (order == BlockSpec::QkvOrder::kGatedQueries) places.insert(places.end(), {head, qkv + head});
+  }
+  for (size_t head = shape.heads; order == BlockSpec::QkvOrder::kGatedQueries && head < qkv; ++head) {
+    places.push_back(head);
+  }
+  return places;
+}
+
 Attention::Attention(const SublayerPlace& place)
     : Sandwich(place, place.block.attention_shape.query_width(), true),
       owner_(place.owner),
-      shape_(place.block.attention_shape),
-      rope_(place.rope.table_for(place.block.rope_frequencies)) {
-  const BlockSpec& block = place.block;
+      block_(place.block),
+      shape_(block_.attention_shape),
+      rope_{place.rope.table_for(block_.rope_frequencies, block_.rope_scale), shape_.head_dim,
+            place.rope.table_for(block_.long_rope_frequencies, block_.rope_scale), block_.long_rope_after} {
   shape_.engine = owner_.engine();
-  if (block.scale_by_depth) shape_.scale /= static_cast<float>(block_of(owner_.index()) + 1);
-  if (block.query_norm.empty()) return;
-  head_norms_.emplace_back(place.owner, place.prefix + block.query_norm, shape_.head_dim);
-  head_norms_.emplace_back(place.owner, place.prefix + block.key_norm, shape_.head_dim);
+  shape_.window = block_.sliding_window.value_or(SIZE_MAX);
+  if (block_.scale_by_depth) shape_.scale /= static_cast<float>(block_of(owner_.index()) + 1);
+  std::vector<size_t> places = places_of(shape_, block_.qkv_order);
+  for (size_t at = 0; at < places.size(); ++at) {
+    while (places[at] != at) std::swap(places[at], places[swaps_.emplace_back(at, places[at]).second]);
+  }
+  if (block_.query_norm.empty()) return;
+  const bool whole = block_.norms_span_heads;
+  head_norms_.emplace_back(place.owner, place.prefix + block_.query_norm,
+                           whole ? shape_.query_width() : shape_.head_dim);
+  head_norms_.emplace_back(place.owner, place.prefix + block_.key_norm, whole ? shape_.kv_width() : shape_.head_dim);
 }
 
 void Attention::for_each_norm(FunctionRef<void(Norm&, Range, Range)> visit) {
@@ -65,9 +102,28 @@ void Attention::for_each_norm(FunctionRef<void(Norm&, Range, Range)> visit) {
 }
 
 void Attention::rotate(Matrix qkv, const LayerContext& context, Rotation rotation) const {
-  if (rope_.empty()) return;
+  if (rope_.table.empty()) return;
   apply_rope(context.threads(), rope_, context.sequences, rotation,
              qkv.slice_cols({0, shape_.query_width() + shape_.kv_width()}));
+  for (size_t row = 0; row < qkv.rows && block_.query_growth > 0; ++row) {
+    const size_t periods = context.sequences.place(row).position / block_.query_growth_period;
+    const Matrix query = qkv.slice_rows({row, row + 1}).slice_cols({0, shape_.query_width()});
+    if (periods > 0) {
+      scale_to(Threads(), query, 1 + block_.query_growth * std::log1p(static_cast<float>(periods)), query);
+    }
+  }
+}
+
+void Attention::reorder(Matrix expanded, const Threads& threads, bool back) const {
+  const size_t dim = shape_.head_dim;
+  threads.for_ranges(swaps_.empty() ? 0 : expanded.rows, 4, [&](Range rows) {
+    for (size_t row = rows.begin; row < rows.end; ++row) {
+      for (size_t turn = 0; turn < swaps_.size(); ++turn) {
+        const auto [a, b] = swaps_[back ? swaps_.size() - 1 - turn : turn];
+        std::swap_ranges(expanded.row(row) + a * dim, expanded.row(row) + (a + 1) * dim, expanded.row(row) + b * dim);
+      }
+    }
+  });
 }
 
 Attention::Normed Attention::norm_heads(ConstMatrix qkv, const LayerContext& context) {
@@ -78,7 +134,7 @@ Attention::Normed Attention::norm_heads(ConstMatrix qkv, const LayerContext& con
     norm.forward(context.threads(), qkv.slice_cols(cols), normed.statistics.matrix().slice_cols(statistics),
                  normed.qkv.matrix().slice_cols(cols));
   });
-  const Range values{qkv.cols - shape_.kv_width(), qkv.cols};
+  const Range values{shape_.query_width() + shape_.kv_width(), qkv.cols};
   copy_to(context.threads(), qkv.slice_cols(values), normed.qkv.matrix().slice_cols(values));
   rotate(normed.qkv.matrix(), context, Rotation::kForward);
   return normed;
@@ -88,36 +144,49 @@ std::vector<ConstMatrix> Attention::remember(ConstMatrix qkv, const LayerContext
   std::vector<ConstMatrix> histories;
   for (size_t index = 0; index < context.caches.size(); ++index) {
     const ConstMatrix rows = qkv.slice_rows(context.sequences.rows(index)).slice_cols({shape_.query_width(), qkv.cols});
-    histories.push_back(context.caches[index]->get<KeyValueCache>(this).append(context.workspace(), rows, SIZE_MAX));
+    histories.push_back(
+        context.caches[index]->get<KeyValueCache>(this).append(context.workspace(), rows, shape_.window - 1));
   }
   return histories;
 }
 
 void Attention::mix(Filling& filling, Slots& saved, const LayerContext& context) {
+  reorder(filling.expanded.matrix(), context.threads(), false);
   Normed normed = norm_heads(filling.expanded.matrix(), context);
   if (normed.qkv.empty()) rotate(filling.expanded.matrix(), context, Rotation::kForward);
-  const ConstMatrix qkv = (normed.qkv.empty() ? filling.expanded : normed.qkv).matrix();
-
-  Tensor& log_sums = saved.get<Softmax>(this).log_sums;
+  const ConstMatrix all = (normed.qkv.empty() ? filling.expanded : normed.qkv).matrix();
+  const ConstMatrix qkv = all.slice_cols(qkv_cols());
+  auto& own = saved.get<Softmax>(this);
   filling.mixed = context.workspace().floats(qkv.rows, shape_.query_width());
-  log_sums = context.workspace().floats(shape_.heads, qkv.rows);
+  if (gated()) own.attended = context.workspace().floats(qkv.rows, shape_.query_width());
+  own.log_sums = context.workspace().floats(shape_.heads, qkv.rows);
   attention_forward(context.workspace(), shape_, context.sequences, owner_.dropout(context, 1), qkv,
-                    filling.mixed.matrix(), log_sums.matrix(), remember(qkv, context));
+                    (gated() ? own.attended : filling.mixed).matrix(), own.log_sums.matrix(), remember(qkv, context));
+  if (!gated()) return;
+  gate_forward(context.threads(), Gating::kSigmoid, own.attended.matrix(), all.slice_cols(gate_cols()),
+               filling.mixed.matrix());
 }
 
 void Attention::unmix(Tensor grad_mixed, Filling& filling, Slots& saved, const LayerContext& context) {
   Normed normed = norm_heads(filling.expanded.matrix(), context);
-  const Matrix qkv = (normed.qkv.empty() ? filling.expanded : normed.qkv).matrix();
+  const Matrix all = (normed.qkv.empty() ? filling.expanded : normed.qkv).matrix();
+  const Matrix qkv = all.slice_cols(qkv_cols());
+  const auto& own = saved.get<Softmax>(this);
+  if (gated()) {
+    const Matrix gate = all.slice_cols(gate_cols());
+    gate_backward(context.threads(), Gating::kSigmoid, own.attended.matrix(), gate, grad_mixed.matrix(), gate);
+  }
   attention_backward(context.workspace(), shape_, context.sequences, owner_.dropout(context, 1), qkv,
-                     filling.mixed.matrix(), saved.get<Softmax>(this).log_sums.matrix(), grad_mixed.matrix());
+                     (gated() ? own.attended : filling.mixed).matrix(), own.log_sums.matrix(), grad_mixed.matrix());
   rotate(qkv, context, Rotation::kBack);
-  if (normed.qkv.empty()) return;
-
-  for_each_norm([&](Norm& norm, Range cols, Range statistics) {
-    norm.backward_groups(context.workspace(), filling.expanded.matrix().slice_cols(cols),
-                         normed.statistics.matrix().slice_cols(statistics), qkv.slice_cols(cols));
-  });
-  filling.expanded = std::move(normed.qkv);
+  if (!normed.qkv.empty()) {
+    for_each_norm([&](Norm& norm, Range cols, Range statistics) {
+      norm.backward_groups(context.workspace(), filling.expanded.matrix().slice_cols(cols),
+                           normed.statistics.matrix().slice_cols(statistics), qkv.slice_cols(cols));
+    });
+    filling.expanded = std::move(normed.qkv);
+  }
+  reorder(filling.expanded.matrix(), context.threads(), true);
 }
 
 LayerCost Attention::mix_cost(const Workload& workload) const {
@@ -128,17 +197,23 @@ LayerCost Attention::mix_cost(const Workload& workload) const {
   const auto length = static_cast<double>(workload.seq_len);
   const auto dim = static_cast<double>(shape_.head_dim);
   const double product = 2 * dim * operation_time(precision_of(shape_.engine));
-  const double scores = queries * (length + kDiagonalKeys) / 2;
+  const double window = std::min(length, static_cast<double>(shape_.window));
+  // What a query sees, on average.
+  const double keys = window - window * (window - 1) / (2 * length);
+  const double scores = queries * (keys - 0.5 + (window < length ? 1.5 : 0.5) * kDiagonalKeys);
+  const size_t gates = gated() ? float_bytes(workload.tokens, shape_.query_width()) : 0;
   const double passes =
       (head_norms_.empty() ? 2 : 4) * kPassOperations * static_cast<double>(workload.tokens * shape_.qkv_width());
 
   const size_t normed =
-      head_norms_.empty() ? 0 : float_bytes(workload.tokens, shape_.qkv_width() + 2 * shape_.heads * kNormStatistics);
+      head_norms_.empty()
+          ? 0
+          : gates + float_bytes(workload.tokens, shape_.qkv_width() + 2 * shape_.heads * kNormStatistics);
   const size_t scratch = normed + attention_scratch_bytes(shape_, workload.tokens, workload.seq_len, workload.threads);
   return {.forward = scores * (2 * product + kScoreOperations) + passes,
           .input = scores * (5 * product + 2 * kScoreOperations) + 2 * passes,
-          .useful_flops = queries * (length + 1) / 2 * 12 * dim,
-          .kept_bytes = float_bytes(shape_.heads, workload.tokens),
+          .useful_flops = queries * keys * 12 * dim,
+          .kept_bytes = gates + float_bytes(shape_.heads, workload.tokens),
           .forward_bytes = scratch,
           .backward_bytes = scratch};
 }

@@ -5,7 +5,7 @@
 
 namespace stagecoach {
 
-/// The keys and values of one sequence's latest tokens in one attention, while generating.
+/// One sequence's latest rows, such as an attention's keys and values, while generating.
 class KeyValueCache {
  public:
   /// Returns the last `most_earlier` of the rows so far, and then `rows`. Those before them are forgotten.

@@ -64,7 +64,7 @@ LayerCost Sandwich::cost(const Workload& workload) const {
           .recompute = expanding + (keeps_mixed_ ? mixing.forward : 0),
           .useful_flops = first.useful_flops + mixing.useful_flops + second.useful_flops,
           .kept_bytes = filling - (keeps_mixed_ ? 0 : mixed),
-          .deferred_bytes = filling,
+          .deferred_bytes = filling + narrow,
           .forward_bytes = filling + std::max(mixing.forward_bytes, stream + panels),
           .backward_bytes =
               filling + narrow + std::max(grad_mixed + mixing.backward_bytes, std::max(grad_mixed, stream) + panels)};

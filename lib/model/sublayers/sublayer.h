@@ -1,5 +1,6 @@
 #pragma once
 
+#include "kernels/delta_rule.h"
 #include "model/layers/layer.h"
 #include "model/rope_tables.h"
 
@@ -37,5 +38,14 @@ class Sublayer {
 /// The two that a block has unless its description names others.
 std::unique_ptr<Sublayer> make_attention(const SublayerPlace& place);
 std::unique_ptr<Sublayer> make_mlp(const SublayerPlace& place);
+
+/// Qwen3.5's mixer. Its branch expands to queries, keys and values, the result's gate, and each head's b and a.
+struct GatedDeltaSpec {
+  /// What the names of its own tensors start with, in the block.
+  std::string prefix;
+  DeltaShape shape;
+  size_t taps = 0;
+};
+std::unique_ptr<Sublayer> make_gated_delta(const SublayerPlace& place, const GatedDeltaSpec& spec);
 
 }  // namespace stagecoach

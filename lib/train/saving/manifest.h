@@ -32,7 +32,7 @@ struct RunState {
 
   // What `export` needs to merge an adapter.
   std::optional<LoraSettings> lora;
-  /// Empty without LoRA.
+  /// Empty without LoRA, unless it has other parts that an export passes on.
   std::string base_model;
   bool from_scratch = false;
   std::uint64_t seed = 0;

@@ -48,8 +48,10 @@ RunState initial_state(const Job& job, const TrainingLength& length, std::uint64
                   {"--dynamic-batching", text(to_string(settings.dynamic_batching))},
                   {"--lora-rank", state.lora ? text(state.lora->rank) : "not given"}};
   if (rate.decay != Decay::kConstant) state.recipe["--min-lr"] = text(rate.least);
-  if (state.lora) {
+  if (state.lora || (job.source().spec.wrapped && job.source().weights)) {
     state.base_model = fs::is_directory(settings.model) ? fs::absolute(settings.model).string() : settings.model;
+  }
+  if (state.lora) {
     state.recipe["--lora-alpha"] = text(state.lora->alpha);
     state.recipe["--lora-targets"] = join(job.model().adapted_modules(), ",");
     state.recipe["--lora-init"] = recipe_hash(job.source().adapter ? job.source().adapter->fingerprint() : 0);

@@ -15,17 +15,18 @@ void export_one(const Console& console, const ExportRequest& request, const fs::
   const RunState& state = manifest.state;
 
   ModelSource source = ModelSource::find((snapshot / "model").string(), HubFiles::kTokenizer, console.notes());
-  const ModelDescription description(source);
+  ModelDescription description(source);
   const std::string& base = request.base_model.empty() ? state.base_model : request.base_model;
   const auto require_base = [&](const char* key, std::uint64_t hash) {
     if (recipe_hash(hash) == state.recipe.at(key)) return;
-    throw InputError("{} is not the model that this adapter was trained on. Name that one with --model.", base);
+    throw InputError("{} is not the model that this run began from. Name that one with --model.", base);
   };
-  if (state.lora) {
+  if (!state.base_model.empty()) {
     source = ModelSource::find(base, state.from_scratch ? HubFiles::kConfig : HubFiles::kAll, console.notes(),
                                {state.lenient_reading, request.base_model.empty() ? state.hub_commit : "", {}});
     console.warn_of(source.warnings);
     require_base(kConfigKey, source.config_fingerprint());
+    description.pass_on(source);
   }
   const Model model(source.spec, {.lora = state.lora, .frozen_dtype = source.frozen_dtype()});
 

@@ -39,8 +39,10 @@ FolderRules folder_rules(const Settings& settings) {
 }
 
 size_t sequence_length(const Settings& settings, const ModelSource& source, bool examples) {
+  // Release 0.1.0 stayed inside any window.
+  const size_t window = settings.lenient_reading ? source.spec.sliding_window.value_or(SIZE_MAX) : SIZE_MAX;
   const size_t length = settings.seq_len.value_or(
-      std::min(examples ? kDefaultExampleLength : kDefaultTextLength, source.most_positions()));
+      std::min({examples ? kDefaultExampleLength : kDefaultTextLength, source.most_positions(), window}));
   source.require_positions(length, fmt::format("--seq-len {}", length));
   return length;
 }

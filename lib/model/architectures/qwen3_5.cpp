@@ -1,0 +1,55 @@
+#include "model/architectures/architectures.h"
+#include "model/sublayers/sublayer.h"
+
+namespace stagecoach {
+
+ModelSpec qwen3_5_text(const Config& config) {
+  ModelSpec spec = llama_family(config, "Qwen3_5ForCausalLM",
+                                {.vocab_size = 248320,
+                                 .mlp_width = 12288,
+                                 .positions = 32768,
+                                 .kv_heads = 4,
+                                 .head_dim = 256,
+                                 .heads = 16,
+                                 .rope = std::nullopt});
+  read_biases(config, spec);
+  spec.norm_offset = 1;
+  spec.query_norm = "self_attn.q_norm";
+  spec.key_norm = "self_attn.k_norm";
+  spec.qkv_order = BlockSpec::QkvOrder::kGatedQueries;
+  spec.attention.expand.modules.front().outputs *= 2;
+  if (!config.flag("attn_output_gate", true)) config.refuse("attn_output_gate", "Qwen3.5's attention is always gated");
+  const Config rope = rope_settings(config);
+  set_rope(config, rope, {.share = 0.25}, spec.positions, spec);
+  // These matter only for images, for predicting several tokens, or to other programs.
+  for (const char* key : {"mrope_section", "mrope_interleaved"}) rope.pass_over(key);
+  for (const char* key :
+       {"mtp_num_hidden_layers", "mtp_use_dedicated_embeddings", "mamba_ssm_dtype", "mlp_only_layers"}) {
+    config.pass_over(key);
+  }
+
+  const GatedDeltaSpec delta{
+      "linear_attn.",
+      {config.size("linear_num_key_heads", 16, 4096), config.size("linear_key_head_dim", 128, 4096),
+       config.size("linear_num_value_heads", 32, 4096), config.size("linear_value_head_dim", 128, 4096)},
+      config.size("linear_conv_kernel_dim", 4, 256)};
+  const DeltaShape& shape = delta.shape;
+  if (shape.value_heads % shape.key_heads != 0) config.refuse("linear_num_key_heads", "it must divide the value heads");
+  const BranchSpec recurrent{
+      .norm = spec.attention.norm,
+      .expand = {{{"linear_attn.in_proj_qkv", shape.qkv_width()},
+                  {"linear_attn.in_proj_z", shape.value_width()},
+                  {"linear_attn.in_proj_b", shape.value_heads},
+                  {"linear_attn.in_proj_a", shape.value_heads}}},
+      .project = {{{"linear_attn.out_proj", spec.width}}},
+      .sublayer = [delta](const SublayerPlace& place) { return make_gated_delta(place, delta); }};
+  const size_t period = config.size("full_attention_interval", 4);
+  const std::vector<bool> linear =
+      blocks_of_type(config, spec.blocks, "linear_attention", [&](size_t block) { return (block + 1) % period != 0; });
+  for (size_t block = 0; block < spec.blocks; ++block) {
+    if (linear[block]) spec.vary(block).attention = recurrent;
+  }
+  return spec;
+}
+
+}  // namespace stagecoach

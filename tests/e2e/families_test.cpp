@@ -1,0 +1,96 @@
+#include "support/families.h"
+
+#include <doctest/doctest.h>
+
+#include "e2e/commands.h"
+#include "e2e/weights.h"
+#include "model/architectures/architectures.h"
+#include "schedules/generators.h"
+
+namespace stagecoach::test {
+namespace {
+
+/// A different split for each `turn`. Every model has at least six layers.
+Words split_training(const std::string& model, size_t turn) {
+  const std::vector<std::string> names = schedule_names();
+  const std::string& schedule = names[turn % names.size()];
+  return stagecoach_on(stages_per_rank(schedule, 2) == 1 ? 3 : 2) + oracle_training(model) +
+         Words{"--schedule",        schedule, "--checkpoint-activations", turn % 2 == 0 ? "full" : "off",
+               "--microbatch-size", "2"};
+}
+
+Words lone_training(const std::string& model) {
+  return stagecoach_on(0) + oracle_training(model) + flags("--microbatch-size 2");
+}
+
+/// A snapshot has the names of `transformers`' modules.
+Weights as_files_name(const Weights& tensors, const std::string& model) {
+  const ModelSpec spec = model_spec(Config(read_bytes(oracle(model) + "/model/config.json", kMiB), model));
+  Weights renamed;
+  for (const auto& tensor : tensors) renamed[spec.stored_name(tensor.first)] = tensor.second;
+  return renamed;
+}
+
+double loss_of(const std::string& model) {
+  return json_of(stagecoach_on(0) +
+                 Words{"eval", "--model", model, "--data", oracle("text.txt"), "--seq-len", "19"})["loss"];
+}
+
+}  // namespace
+
+TEST_CASE("every family has PyTorch's losses and gradients, and one hash however it is split") {
+  size_t turn = 0;
+  for (const std::string model : kOracleFamilies) {
+    INFO(model);
+    const Json report = train(split_training(model, turn++));
+    check_steps(report, model);
+    CHECK(train(lone_training(model) + flags("--threads 3"))["weights_hash"] == report["weights_hash"]);
+    check_gradients(as_files_name(first_gradients(lone_training(model)), model), model);
+    const double expected = read_json_object(oracle(model) + "/answers.json")["eval"]["loss"];
+    CHECK(std::abs(loss_of(oracle(model) + "/model") - expected) < 1e-4);
+  }
+}
+
+TEST_CASE("in bf16 too, with LoRA or without, a family's split changes no bit") {
+  size_t turn = 1;
+  for (const std::string model : {"gemma2", "olmo3", "gpt-neox", "qwen3.5"}) {
+    INFO(model);
+    const Words options = flags(turn % 2 == 0 ? "--precision bf16" : "--precision bf16 --lora-rank 2");
+    const Json lone = train(lone_training(model) + options + flags("--threads 3"));
+    CHECK(train(split_training(model, turn++) + options)["weights_hash"] == lone["weights_hash"]);
+    const double exact = train(lone_training(model))["steps"][0]["loss"];
+    CHECK(std::abs(lone["steps"][0]["loss"].get<double>() / exact - 1) < 0.002);
+  }
+}
+
+TEST_CASE("LoRA on fused, interleaved, recurrent and wrapped modules trains as peft does") {
+  for (const std::string model : {"phi3", "gpt-neox", "qwen3.5", "gemma3-vision"}) {
+    INFO(model);
+    const Scratch out;
+    const std::string name = "lora-" + model;
+    const Words training = lone_training(model) + Words{"--lora-rank", "3", "--lora-init", oracle(name) + "/adapter"};
+    check_steps(train(training + Words{"--out", out.path()}), name);
+    check_gradients(first_gradients(training), name);
+    CHECK(std::abs(loss_of(out / "model") - loss_of(out / "adapter")) < 1e-5);
+  }
+}
+
+TEST_CASE("an export has the names that it was given, and a vision tower's tensors unchanged") {
+  for (const std::string model : {"gpt-neox", "gemma3-vision", "mistral3-vision", "qwen3.5-vision"}) {
+    INFO(model);
+    const Scratch out;
+    train(split_training(model, 1) + Words{"--out", out / "run"});
+    output_of(stagecoach_on(0) + Words{"export", out / "run", "--out", out / "again"});
+    const Weights given = read_weights(oracle(model) + "/model/model.safetensors");
+    const Weights trained = read_weights(oracle(model) + "/gradients.safetensors");
+    const Weights exported = read_weights(out / "run/model/model.safetensors");
+    REQUIRE(exported.size() == given.size());
+    for (const auto& tensor : given) {
+      INFO(tensor.first);
+      CHECK((exported.at(tensor.first) != tensor.second) == trained.contains(tensor.first));
+    }
+    CHECK(read_weights(out / "again/model.safetensors") == exported);
+  }
+}
+
+}  // namespace stagecoach::test
