@@ -29,8 +29,8 @@ void run(EvalOptions& options, const Invocation& invocation) {
 Command eval_command() {
   const auto options = std::make_shared<EvalOptions>();
   OptionGroup group = pick_options("Options", options->settings,
-                                   {"model", "precision", "data", "batch-size", "microbatch-size", "seq-len",
-                                    "partition", "replicas", "threads", "timeout", "memory-budget"});
+                                   {"model", "precision", "base-bits", "data", "batch-size", "microbatch-size",
+                                    "seq-len", "partition", "replicas", "threads", "timeout", "memory-budget"});
   group.options.push_back(
       {"json", "", "Print JSON: loss, perplexity and tokens.", [options](Arg) { options->json = true; }});
   return {.name = "eval",

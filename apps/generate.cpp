@@ -59,6 +59,7 @@ void run(GenerateOptions& options) {
   const HostSurvey survey = share_hosts({RankEnvironment::here(settings)}, settings.precision);
   if (survey.precision_warning) console.warn(*survey.precision_warning);
   options.completion.precision = survey.precision;
+  options.completion.base_bits = settings.base_bits;
   Completer completer(source, options.completion);
   if (chat) return converse(console, options, *chat, completer);
   finish_line(console,
@@ -76,7 +77,7 @@ Command generate_command() {
       .summary = "Continue a text, or answer in a chat, in one process.",
       .examples = {R"(stagecoach generate --model run/model --prompt "The harbour master said" --max-tokens 40)",
                    R"(stagecoach generate --model run/model --chat --prompt "What is a stagecoach?" --temperature 0)"},
-      .groups = {pick_options("Model", o.settings, {"model", "precision", "chat-template", "threads"}),
+      .groups = {pick_options("Model", o.settings, {"model", "precision", "base-bits", "chat-template", "threads"}),
                  {"Text",
                   {
                       {"prompt", "TEXT", "What to continue, or under --chat the user's message.",

@@ -26,6 +26,7 @@ struct PlanOptions {
 Json plan_json(const Model& model, const PlanRequest& request, const Plan& plan, double core_gflops) {
   Json json = {{"fits", plan.fits()},
                {"tokens_per_second", tokens_per_second(request, plan, core_gflops)},
+               {"parameters", model.own_parameters()},
                {"schedule", plan.schedule.name},
                {"replicas", request.shape.replicas},
                {"microbatch_size", request.shape.microbatch_size}};

@@ -41,6 +41,9 @@ OptionGroup model_group(Settings& s) {
                }},
               {"lora-init", "DIR", "Start from this peft adapter, of the same rank, alpha and targets.",
                [&](Arg a) { s.lora_init = a.text(); }},
+              {"base-bits", "8|4",
+               "Hold the blocks' frozen weights quantized to so many bits. Default: as they are stored.",
+               [&](Arg a) { s.base_bits = a.choice() == 0 ? 8 : 4; }},
           }};
 }
 
@@ -120,6 +123,10 @@ OptionGroup optimizer_group(Settings& s) {
            [&](Arg a) { s.warmup_steps = a.count(0); }},
           {"min-lr", "X", "The rate on the last step, if it falls. Default: a tenth of --lr.",
            [&](Arg a) { s.min_learning_rate = a.number(); }},
+          {"optimizer", "adamw|adamw-8bit", "adamw-8bit holds both moments in 2 bytes a weight, not 8. Default: adamw.",
+           [&](Arg a) { s.small_moments = a.choice() == 1; }},
+          {"router-loss", "X", "The weight of a mixture's load-balancing loss. Default: 0.",
+           [&](Arg a) { s.router_loss = a.number(); }},
           {"betas", "X,Y", "Default: 0.9,0.95.", [&](Arg a) { take_betas(a, s.optimizer); }},
           {"weight-decay", "X", "On tensors of two dimensions. Default: 0.1.",
            [&](Arg a) { s.optimizer.weight_decay = a.number(); }},

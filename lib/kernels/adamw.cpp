@@ -4,6 +4,8 @@
 #include <cmath>
 #include <numeric>
 
+#include "base/random.h"
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/adamw.cpp"
 #include <hwy/foreach_target.h>
@@ -39,6 +41,69 @@ void update_range(const AdamWStep& step, AdamWState state, Range range) {
   });
 }
 
+constexpr size_t kCodeWords = kMomentBlockWords - 1;
+
+template <bool kSecond>
+void decode_block(const float* block, float* moments) {
+  const Vec largest = splat(block[kCodeWords]);
+  for (WholeVector v{0}; v.at < kCodeWords; v.at += kLanes) {
+    auto word = hn::BitCast(kWords, v.load(block));
+    for (size_t byte = 0; byte < 4; ++byte, word = hn::ShiftRight<8>(word)) {
+      const Vec code =
+          hn::ConvertTo(kFloats, hn::BitCast(hn::RebindToSigned<Floats>(), hn::And(word, hn::Set(kWords, 255))));
+      const Vec root =
+          kSecond ? hn::Mul(code, splat(1.0F / 255)) : hn::Mul(hn::Sub(code, splat(127)), splat(1.0F / 127));
+      const Vec square = hn::Mul(root, hn::Abs(root));
+      v.store(hn::Mul(kSecond ? hn::Mul(square, square) : square, largest), moments + byte * kCodeWords);
+    }
+  }
+}
+
+template <bool kSecond>
+void encode_block(const float* moments, std::uint64_t seed, size_t first, float* block) {
+  Vec most = splat(0);
+  for (WholeVector v{0}; v.at < kMomentBlock; v.at += kLanes) most = hn::Max(most, hn::Abs(v.load(moments)));
+  const Vec inverse = splat(1 / (block[kCodeWords] = std::max(max_of(most), 1e-36F)));
+  for (WholeVector v{0}; v.at < kCodeWords; v.at += kLanes) {
+    auto word = hn::Zero(kWords);
+    for (size_t byte = 4; byte-- > 0;) {
+      const Vec moment = v.load(moments + byte * kCodeWords);
+      const Vec root = hn::Sqrt(hn::Mul(hn::Abs(moment), inverse));
+      // A second moment of 0 under a first that is not would make a huge step.
+      const Vec exact = kSecond ? hn::Max(hn::Mul(hn::Sqrt(root), splat(255)), splat(1))
+                                : hn::MulAdd(hn::CopySign(root, moment), splat(127), splat(127));
+      const Vec below = hn::Floor(exact);
+      const auto up =
+          hn::Lt(hn::Mul(random_lanes(seed, first + byte * kCodeWords + v.at), splat(0x1p-24F)), hn::Sub(exact, below));
+      const Vec code = hn::Min(hn::Max(hn::Add(below, hn::IfThenElseZero(up, splat(1))), splat(0)), splat(255));
+      word = hn::Or(hn::ShiftLeft<8>(word), hn::BitCast(kWords, hn::NearestInt(code)));
+    }
+    v.store(hn::BitCast(kFloats, word), block);
+  }
+}
+
+void update_8bit_range(const AdamWStep& step, AdamWState state, Range range) {
+  constexpr size_t kRun = 16 * kMomentBlock;
+  std::array<float, kRun> firsts;
+  std::array<float, kRun> seconds;
+  const RandomKey key(step.step);
+  for (size_t start = range.begin; start < range.end; start += kRun) {
+    const size_t count = run_from(start, kRun, range.end).size();
+    const auto word_of = [&](size_t at) { return (start + at) / kMomentBlock * kMomentBlockWords; };
+    for (size_t at = 0; at < count; at += kMomentBlock) {
+      decode_block<false>(&state.first_moments[word_of(at)], &firsts[at]);
+      decode_block<true>(&state.second_moments[word_of(at)], &seconds[at]);
+    }
+    update_range(step, {state.weights.subspan(start), state.gradients.subspan(start), firsts, seconds}, {0, count});
+    std::fill(firsts.begin() + count, firsts.end(), 0.0F);
+    std::fill(seconds.begin() + count, seconds.end(), 0.0F);
+    for (size_t at = 0; at < count; at += kMomentBlock) {
+      encode_block<false>(&firsts[at], key.bits(0), start + at, &state.first_moments[word_of(at)]);
+      encode_block<true>(&seconds[at], key.bits(1), start + at, &state.second_moments[word_of(at)]);
+    }
+  }
+}
+
 /// Floats carry only short runs; the runs add up in double.
 double sum_squares(std::span<const float> values) {
   constexpr size_t kRun = 256;
@@ -66,11 +131,18 @@ constexpr size_t kGrain = 4096;
 }  // namespace
 
 HWY_EXPORT(update_range);
+HWY_EXPORT(update_8bit_range);
 HWY_EXPORT(sum_squares);
 
 void adamw_update(const Threads& threads, const AdamWStep& step, AdamWState state) {
   threads.for_ranges(state.weights.size(), kGrain, [&](Range range) {
     HWY_DYNAMIC_DISPATCH(update_range)(step, state, range);
+  });
+}
+
+void adamw_8bit_update(const Threads& threads, const AdamWStep& step, AdamWState state) {
+  threads.for_ranges(state.weights.size(), kGrain, [&](Range range) {
+    HWY_DYNAMIC_DISPATCH(update_8bit_range)(step, state, range);
   });
 }
 

@@ -1,5 +1,6 @@
 #include "kernels/packed_weight.h"
 
+#include <array>
 #include <cstring>
 
 namespace stagecoach {
@@ -14,7 +15,34 @@ size_t PackedWeight::bytes_for(size_t inputs, size_t outputs, Precision holding)
   return float_bytes(round_up(words_for(holding, inputs), kWordGrain), round_up(outputs, kPanelCols));
 }
 
+PackedWeight::PackedWeight(size_t inputs, size_t outputs, size_t bits, BufferPool* pool)
+    : inputs_(inputs),
+      outputs_(outputs),
+      bits_(bits),
+      words_({ceil_div(outputs, kPanelCols) * panel_words(), kPanelCols}, pool) {}
+
+size_t PackedWeight::bytes_for(size_t inputs, size_t outputs, size_t bits) {
+  return float_bytes(ceil_div(inputs, kGroupInputs) * group_words(bits), round_up(outputs, kPanelCols));
+}
+
+void PackedWeight::quantize(const Threads& threads, Factor weight) {
+  const size_t groups = ceil_div(inputs_, kGroupInputs);
+  threads.for_ranges(ceil_div(outputs_, kPanelCols) * groups, 1, [&](Range tasks) {
+    std::array<float, kGroupInputs * kPanelCols> floats;
+    const Matrix tile{floats.data(), kGroupInputs, kPanelCols};
+    for (size_t task = tasks.begin; task < tasks.end; ++task) {
+      pack_right(Precision::kF32,
+                 weight.slice(run_from(task % groups * kGroupInputs, kGroupInputs, inputs_),
+                              run_from(task / groups * kPanelCols, kPanelCols, outputs_)),
+                 tile);
+      quantize_group(bits_, tile,
+                     words_.matrix().slice_rows({task * group_words(bits_), (task + 1) * group_words(bits_)}));
+    }
+  });
+}
+
 void PackedWeight::fill(const Threads& threads, Factor weight) {
+  if (quantized()) return quantize(threads, weight);
   // A task's words stay in the cache while they are transposed.
   constexpr size_t kTaskWords = 128;
   const size_t words = panel_words();
@@ -35,16 +63,30 @@ void PackedWeight::fill(const Threads& threads, Factor weight) {
 
 ConstMatrix PackedWeight::panel(size_t output, Range inputs) const {
   const size_t first = output / kPanelCols * panel_words();
+  if (quantized()) {
+    return words_.matrix().slice_rows({first + inputs.begin / kGroupInputs * group_words(bits_),
+                                       first + ceil_div(inputs.end, kGroupInputs) * group_words(bits_)});
+  }
   return words_.matrix().slice_rows(
       {first + inputs.begin / word_depth(holding_), first + words_for(holding_, inputs.end)});
 }
 
-AnyMatrix PackedWeight::unpack(Range inputs, Range outputs, float* scratch) const {
+Codes PackedWeight::codes(size_t output, Range inputs) const {
+  const size_t first = inputs.begin % kGroupInputs;
+  return {panel(output, inputs), bits_, {first, first + inputs.size()}};
+}
+
+Factor PackedWeight::unpack(Range inputs, Range outputs, float* scratch) const {
   const size_t first = outputs.begin % kPanelCols;
-  const ConstMatrix words = panel(outputs.begin, inputs).slice_cols({first, first + outputs.size()});
+  const Range cols{first, first + outputs.size()};
+  if (quantized()) {
+    widen_codes(codes(outputs.begin, inputs), Precision::kF32, {scratch, kGroupInputs, kPanelCols});
+    return transposed(ConstMatrix{scratch, inputs.size(), kPanelCols}.slice_cols(cols));
+  }
+  const ConstMatrix words = panel(outputs.begin, inputs).slice_cols(cols);
   transpose_words(words, {scratch, words.cols, words.rows});
-  return {reinterpret_cast<const std::byte*>(scratch), dtype_of(holding_), outputs.size(), inputs.size(),
-          words.rows * word_depth(holding_)};
+  return as_is({reinterpret_cast<const std::byte*>(scratch), dtype_of(holding_), outputs.size(), inputs.size(),
+                words.rows * word_depth(holding_)});
 }
 
 void PackedWeight::read(Range inputs, Range outputs, bool transposed, AnyOutput to) const {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "kernels/panel.h"
+#include "kernels/quantized.h"
 #include "tensor/workspace.h"
 
 namespace stagecoach {
@@ -16,6 +16,9 @@ class PackedWeight {
   PackedWeight(size_t inputs, size_t outputs, Precision holding, BufferPool* pool);
 
   static size_t bytes_for(size_t inputs, size_t outputs, Precision holding);
+  /// The same for codes of 4 or 8 `bits`.
+  PackedWeight(size_t inputs, size_t outputs, size_t bits, BufferPool* pool);
+  static size_t bytes_for(size_t inputs, size_t outputs, size_t bits);
 
   void fill(const Threads& threads, Factor weight);
 
@@ -23,23 +26,31 @@ class PackedWeight {
   size_t inputs() const { return inputs_; }
   size_t outputs() const { return outputs_; }
   Precision holding() const { return holding_; }
+  bool quantized() const { return bits_ > 0; }
 
   /// The words for `inputs`, which start at a word's start, of the panel that has column `output`.
   ConstMatrix panel(size_t output, Range inputs) const;
 
-  /// The transpose of a part of one panel, as plain rows in `scratch`, which has a float for each word.
-  AnyMatrix unpack(Range inputs, Range outputs, float* scratch) const;
+  Codes codes(size_t output, Range inputs) const;
+  /// The transpose of up to kPanelCols inputs of one panel, as plain numbers in `scratch`, which has kPanelCols^2
+  /// floats.
+  Factor unpack(Range inputs, Range outputs, float* scratch) const;
 
-  /// Writes the weight's numbers for `inputs` and `outputs`, as they are held. `to` is [outputs, inputs] if
-  /// `transposed`, and [inputs, outputs] if not.
+  /// Unless it is quantized: writes the weight's numbers for `inputs` and `outputs`, as they are held. `to` is
+  /// [outputs, inputs] if `transposed`, and [inputs, outputs] if not.
   void read(Range inputs, Range outputs, bool transposed, AnyOutput to) const;
 
  private:
-  size_t panel_words() const { return round_up(words_for(holding_, inputs_), kWordGrain); }
+  size_t panel_words() const {
+    return quantized() ? ceil_div(inputs_, kGroupInputs) * group_words(bits_)
+                       : round_up(words_for(holding_, inputs_), kWordGrain);
+  }
+  void quantize(const Threads& threads, Factor weight);
 
   size_t inputs_ = 0;
   size_t outputs_ = 0;
   Precision holding_ = Precision::kF32;
+  size_t bits_ = 0;
   /// [panels * panel_words, kPanelCols]
   Tensor words_;
 };

@@ -22,6 +22,9 @@ constexpr size_t kLeastThreadWork = 1 << 15;
 /// Up to here a product waits for memory, and widening a panel in registers costs nothing.
 constexpr size_t kFewRows = 12;
 
+/// With fewer for each thread, one large product would keep the others waiting.
+bool shares_by_product(size_t products, size_t threads) { return products >= 4 * threads; }
+
 /// The cut of the summed dimension into nearly equal blocks.
 struct Blocks {
   Blocks(Precision precision, size_t depth) : depth(depth), per_word(word_depth(precision)) {
@@ -140,6 +143,11 @@ class Slab {
 
   bool reads_packed() const { return b_.packed && (!b_.backwards || b_.plain.stored.empty()); }
 
+  bool widens_in_registers(Range depth) const {
+    return c_.rows == 1 && engine_ == Engine::kFloats && b_.packed && b_.packed->quantized() && !b_.backwards &&
+           depth.size() % 8 == 0;
+  }
+
   /// Where `right_words` will read, if that is in one piece.
   AnyMatrix source_of(size_t block, Range cols) const {
     if (cols.size() == 0 || c_.rows <= kFewRows) return {};
@@ -163,12 +171,13 @@ class Slab {
       for (size_t at = depth.begin; at < depth.end;) {
         const Range outputs{at, std::min(round_up(at + 1, kPanelCols), depth.end)};
         const size_t end = outputs.end == depth.end ? made.rows : (outputs.end - depth.begin) / blocks_.per_word;
-        pack_right(precision_, as_is(b_.packed->unpack(cols, outputs, scratch.unpacked)),
+        pack_right(precision_, b_.packed->unpack(cols, outputs, scratch.unpacked),
                    made.slice_rows({(at - depth.begin) / blocks_.per_word, end}));
         at = outputs.end;
       }
       return;
     }
+    if (b_.packed->quantized()) return widen_codes(b_.packed->codes(cols.begin, depth), precision_, made);
     const ConstMatrix held = b_.packed->panel(cols.begin, depth);
     if (b_.packed->holding() == precision_) {
       product.panel = held;
@@ -195,6 +204,11 @@ class Slab {
           .epilogue = block == some_.begin ? epilogue_.slice(rows, cols) : Epilogue{sums, {}, epilogue_.scale},
           .prefetch = true,
           .upcoming = last ? source_of(some_.begin, next_cols) : source_of(block + 1, cols)};
+      if (const Range depth = blocks_.elements(block); widens_in_registers(depth)) {
+        multiply_codes(product.left.data, b_.packed->codes(cols.begin, depth), scratch.panel);
+        finish_panel({scratch.panel, 1, kPanelCols}, product.epilogue, product.c);
+        continue;
+      }
       right_words(block, cols, scratch, product);
       const bool onednn = engine_ == Engine::kOneDnn && product.panel.rows > 0 && c_.rows > kFewRows;
       (onednn ? onednn_multiply_panel : multiply_panel)(product);
@@ -212,32 +226,74 @@ class Slab {
   float* left_ = nullptr;
 };
 
+/// A product, and the memory that it works in.
+struct Multiplication : WholeProduct {
+  Multiplication(Engine engine, const WholeProduct& product)
+      : WholeProduct(product), engine(engine), blocks(precision_of(engine), a.cols()) {
+    if (a.rows() != c.rows || a.cols() != b.plain.rows() || b.plain.cols() != c.cols) {
+      throw Error("multiply: [{}, {}] and [{}, {}] do not make [{}, {}]", a.rows(), a.cols(), b.plain.rows(),
+                  b.plain.cols(), c.rows, c.cols);
+    }
+  }
+
+  bool in_place() const { return engine == Engine::kFloats && !a.transposed && a.stored.dtype == Dtype::kF32; }
+  size_t left_size() const { return in_place() ? 0 : left_floats(blocks, c.rows); }
+  size_t thread_size() const {
+    return Scratch::floats(blocks, engine == Engine::kFloats && c.dtype == Dtype::kF32 ? 0 : c.rows);
+  }
+
+  /// `scratch` has a row for each thread.
+  void run(const Threads& threads, float* left, Matrix scratch) const {
+    const size_t slab_blocks = in_place() ? blocks.count : kSlabBlocks;
+    for (size_t row = 0; row < c.rows && c.cols > 0; row += kSlabRows) {
+      const Range rows = run_from(row, kSlabRows, c.rows);
+      const AnyOutput part = c.slice_rows(rows);
+      for (size_t block = 0; block < blocks.count; block += slab_blocks) {
+        Slab(engine, blocks, run_from(block, slab_blocks, blocks.count), a.slice(rows, {0, a.cols()}), b, part,
+             block == 0 ? epilogue.slice(rows, {0, c.cols}) : Epilogue{part, {}, epilogue.scale})
+            .run(threads, in_place() ? nullptr : left, scratch);
+      }
+    }
+  }
+
+  Engine engine;
+  Blocks blocks;
+};
+
 }  // namespace
 
 void multiply(const Workspace& workspace, Engine engine, Factor a, const RightFactor& b, AnyOutput c,
               const Epilogue& epilogue) {
-  if (a.rows() != c.rows || a.cols() != b.plain.rows() || b.plain.cols() != c.cols) {
-    throw Error("multiply: [{}, {}] and [{}, {}] do not make [{}, {}]", a.rows(), a.cols(), b.plain.rows(),
-                b.plain.cols(), c.rows, c.cols);
-  }
+  const Multiplication product(engine, {a, b, c, epilogue});
   if (c.rows == 0 || c.cols == 0) return;
-  const Blocks blocks(precision_of(engine), a.cols());
-  const bool in_place = engine == Engine::kFloats && !a.transposed && a.stored.dtype == Dtype::kF32;
-  Tensor left = workspace.floats(in_place ? 0 : 1, left_floats(blocks, c.rows));
-  Tensor scratch =
-      workspace.floats(workspace.threads.count(),
-                       Scratch::floats(blocks, engine == Engine::kFloats && c.dtype == Dtype::kF32 ? 0 : c.rows));
-  const Range all_cols{0, c.cols};
-  const size_t slab_blocks = in_place ? blocks.count : kSlabBlocks;
-  for (size_t row = 0; row < c.rows; row += kSlabRows) {
-    const Range rows = run_from(row, kSlabRows, c.rows);
-    const AnyOutput part = c.slice_rows(rows);
-    for (size_t block = 0; block < blocks.count; block += slab_blocks) {
-      Slab(engine, blocks, run_from(block, slab_blocks, blocks.count), a.slice(rows, {0, a.cols()}), b, part,
-           block == 0 ? epilogue.slice(rows, all_cols) : Epilogue{part, {}, epilogue.scale})
-          .run(workspace.threads, left.floats().data(), scratch.matrix());
-    }
+  Tensor left = workspace.floats(1, product.left_size());
+  Tensor scratch = workspace.floats(workspace.threads.count(), product.thread_size());
+  product.run(workspace.threads, left.floats().data(), scratch.matrix());
+}
+
+void multiply_each(const Workspace& workspace, Engine engine, std::span<const WholeProduct> products) {
+  if (!shares_by_product(products.size(), workspace.threads.count())) {
+    for (const auto& [a, b, c, epilogue] : products) multiply(workspace, engine, a, b, c, epilogue);
+    return;
   }
+  size_t left_size = 0;
+  size_t thread_size = 0;
+  for (const WholeProduct& one : products) {
+    const Multiplication product(engine, one);
+    left_size = std::max(left_size, product.left_size());
+    thread_size = std::max(thread_size, product.thread_size());
+  }
+  Tensor scratch = workspace.floats(workspace.threads.count(), left_size + thread_size);
+  workspace.threads.for_each(products.size(), [&](size_t index, size_t thread) {
+    float* own = scratch.matrix().row(thread);
+    Multiplication(engine, products[index]).run(Threads(), own, {own + left_size, 1, thread_size});
+  });
+}
+
+size_t each_scratch_bytes(Precision precision, size_t products, size_t rows, size_t depth, size_t threads) {
+  const size_t lefts = shares_by_product(products, threads) ? threads : 1;
+  return product_scratch_bytes(precision, rows, depth, threads) +
+         float_bytes(lefts, left_floats(Blocks(precision, depth), rows));
 }
 
 void add_outer_products(const Workspace& workspace, Engine engine, AnyMatrix a, AnyMatrix b, Matrix gradient) {

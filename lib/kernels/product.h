@@ -31,6 +31,19 @@ struct RightFactor {
 void multiply(const Workspace& workspace, Engine engine, Factor a, const RightFactor& b, AnyOutput c,
               const Epilogue& epilogue = {});
 
+/// The arguments of one `multiply`.
+struct WholeProduct {
+  Factor a;
+  RightFactor b;
+  AnyOutput c;
+  Epilogue epilogue{};
+};
+
+/// `multiply` for each, with the same bits. If they are many, each thread takes whole products.
+void multiply_each(const Workspace& workspace, Engine engine, std::span<const WholeProduct> products);
+/// The most that it takes from the pool, for left factors of up to [rows, depth].
+size_t each_scratch_bytes(Precision precision, size_t products, size_t rows, size_t depth, size_t threads);
+
 /// gradient += a^T b, where the rows of both are tokens.
 void add_outer_products(const Workspace& workspace, Engine engine, AnyMatrix a, AnyMatrix b, Matrix gradient);
 

@@ -183,16 +183,20 @@ HWY_INLINE std::pair<float, float> exponentiate(float* x, size_t count) {
   return {maximum, sum_of(sum)};
 }
 
-/// For elements `at`, `at` + 1... of the row that `seed` names: 0 with probability `rate`, else 1 / (1 - rate).
-HWY_INLINE Vec dropout_factors(std::uint64_t seed, size_t at, float rate) {
+/// Whole numbers below 2^24, for elements `at`, `at` + 1... of the row that `seed` names.
+HWY_INLINE Vec random_lanes(std::uint64_t seed, size_t at) {
   const auto word = [&](std::uint64_t value) HWY_ATTR { return hn::Set(kWords, static_cast<std::uint32_t>(value)); };
   auto bits = hn::Add(hn::Iota(kWords, static_cast<std::uint32_t>(at)), word(seed));
   bits = hn::Mul(hn::Xor(bits, hn::ShiftRight<16>(bits)), word(0x85ebca6b));
   bits = hn::Xor(bits, word(seed >> 32));
   bits = hn::Mul(hn::Xor(bits, hn::ShiftRight<13>(bits)), word(0xc2b2ae35));
   bits = hn::Mul(hn::Xor(bits, hn::ShiftRight<16>(bits)), word(0x9e3779b1));
-  const Vec draw = hn::ConvertTo(kFloats, hn::BitCast(hn::RebindToSigned<Floats>(), hn::ShiftRight<8>(bits)));
-  return hn::IfThenZeroElse(hn::Lt(draw, splat(rate * 0x1p24F)), splat(1 / (1 - rate)));
+  return hn::ConvertTo(kFloats, hn::BitCast(hn::RebindToSigned<Floats>(), hn::ShiftRight<8>(bits)));
+}
+
+/// For the same elements: 0 with probability `rate`, else 1 / (1 - rate).
+HWY_INLINE Vec dropout_factors(std::uint64_t seed, size_t at, float rate) {
+  return hn::IfThenZeroElse(hn::Lt(random_lanes(seed, at), splat(rate * 0x1p24F)), splat(1 / (1 - rate)));
 }
 
 }  // namespace stagecoach::HWY_NAMESPACE

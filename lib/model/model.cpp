@@ -30,16 +30,22 @@ Model::Model(ModelSpec spec, ModelOptions options)
     layers_.push_back(std::make_unique<HalfBlock>(spec_, options_, layers_.size(), rope_));
   }
   layers_.push_back(std::make_unique<Head>(spec_, options_));
+  for (const auto& layer : layers_) {
+    for (Parameter& parameter : layer->parameters())
+      parameter.small_moments = options_.small_moments && parameter.trainable() && parameter.is_matrix();
+  }
 }
 
 size_t Model::count_parameters(Role role) const {
-  size_t count = 0;
+  return sum_over_parameters([&](const Parameter& one) { return one.role == role ? one.shape.elements() : 0; });
+}
+
+size_t Model::sum_over_parameters(FunctionRef<size_t(const Parameter&)> measure) const {
+  size_t sum = 0;
   for (const auto& layer : layers_) {
-    for (const Parameter& parameter : layer->parameters()) {
-      count += parameter.role == role ? parameter.shape.elements() : 0;
-    }
+    for (const Parameter& parameter : layer->parameters()) sum += measure(parameter);
   }
-  return count;
+  return sum;
 }
 
 std::vector<std::string> Model::adapted_modules() const {
@@ -58,6 +64,10 @@ std::uint64_t hash_weights(const Layer& layer, bool adapters) {
   Hasher hasher;
   for (const Parameter& parameter : layer.parameters()) {
     if ((parameter.role == Role::kAdapter) != adapters) continue;
+    if (parameter.use.bits > 0) {
+      hasher.add(std::as_bytes(std::span(&parameter.original_hash, 1)));
+      continue;
+    }
     constexpr size_t kRowsAtOnce = 4;
     Tensor scratch;
     for (size_t row = 0; row < parameter.shape.rows; row += kRowsAtOnce) {

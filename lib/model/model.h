@@ -24,6 +24,7 @@ class Model {
   Layers layers(Range range) const { return layers().subspan(range.begin, range.size()); }
   Head& head() const { return static_cast<Head&>(*layers_.back()); }
 
+  size_t sum_over_parameters(FunctionRef<size_t(const Parameter&)> measure) const;
   size_t count_parameters(Role role) const;
   /// Without adapters.
   size_t own_parameters() const { return count_parameters(Role::kTrained) + count_parameters(Role::kFrozen); }

@@ -5,6 +5,8 @@
 #include <cmath>
 #include <numeric>
 #include "base/error.h"
+#include "base/hash.h"
+#include "kernels/adamw.h"
 #include "kernels/convert.h"
 #include "kernels/rows.h"
 
@@ -39,13 +41,36 @@ Parameter::Parameter(std::vector<NamedTensor> named, Initializer initializer, Ro
                       : TensorShape{1, count, Dtype::kF32};
 }
 
+Range Parameter::moment_words(const NamedTensor& tensor) const {
+  if (!small_moments) return tensor.elements;
+  Range words;
+  for (const NamedTensor& one : std::span(tensors.data(), &tensor + 1)) {
+    words = {words.end, words.end + ceil_div(one.elements.size(), kMomentBlock) * kMomentBlockWords};
+  }
+  return words;
+}
+
+size_t Parameter::held_bytes() const {
+  return use.bits > 0 ? PackedWeight::bytes_for(factor().plain.rows(), factor().plain.cols(), use.bits) : shape.bytes();
+}
+
 void Parameter::allocate(const Workspace& workspace) {
   packed = {};
+  const TensorShape moments = small_moments ? TensorShape{1, moment_words(tensors.back()).end} : shape;
   for (Tensor* storage : {&value, &gradient, &first_moment, &second_moment}) {
-    *storage = Tensor(shape, workspace.pool);
+    *storage = Tensor(storage == &value || storage == &gradient ? shape : moments, workspace.pool);
     fill_zero(workspace.threads, storage->bytes());
     if (!trainable()) break;
   }
+}
+
+void Parameter::quantize(const Workspace& workspace) {
+  // The codes come first, so that the value leaves no gap in the pool.
+  packed = PackedWeight(factor().plain.rows(), factor().plain.cols(), use.bits, workspace.pool);
+  value = original(workspace);
+  original_hash = hash_bytes(value.bytes());
+  packed.fill(workspace.threads, factor().plain);
+  value = {};
 }
 
 void Parameter::release() {
@@ -101,7 +126,7 @@ size_t Parameter::packed_bytes() const {
 
 AnyMatrix Parameter::read_rows(Range rows, Tensor& scratch, BufferPool* pool) const {
   if (packed.empty() || !value.empty()) return value.any_matrix().slice_rows(rows);
-  if (dtype_of(packed.holding()) != shape.dtype) {
+  if (packed.quantized() || dtype_of(packed.holding()) != shape.dtype) {
     throw Error("{} is held only as rounded for products", tensors.front().name);
   }
   scratch = {};

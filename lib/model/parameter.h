@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -47,6 +48,8 @@ struct ProductUse {
   std::optional<Precision> packing{};
   /// Whether that copy takes the place of the value.
   bool packed_alone = false;
+  /// Unless 0, it is only ever held quantized to so many.
+  size_t bits = 0;
 };
 
 /// Named tensors stored one after another, so that one product serves them all.
@@ -69,9 +72,21 @@ struct Parameter {
 
   ProductUse use;
   PackedWeight packed;
+  /// Whether the moments' words are 8-bit blocks, of which each tensor has its own.
+  bool small_moments = false;
+  /// If it is quantized: makes the value as it was, in the workspace's pool.
+  std::function<Tensor(const Workspace&)> original;
+  std::uint64_t original_hash = 0;
 
   bool trainable() const { return role != Role::kFrozen; }
   bool is_matrix() const { return tensors.front().shape.size() > 1; }
+
+  /// Where one of `tensors` lies in each moment.
+  Range moment_words(const NamedTensor& tensor) const;
+  /// Of both.
+  size_t moment_bytes() const { return trainable() ? float_bytes(2, moment_words(tensors.back()).end) : 0; }
+  /// Of the weights, without any packed copy.
+  size_t held_bytes() const;
 
   /// Takes zeroed memory from the workspace's pool.
   void allocate(const Workspace& workspace);
@@ -83,13 +98,15 @@ struct Parameter {
   RightFactor factor() const;
   /// Makes the packed copy that `use` asks for, in `pool`. It changes no result.
   void pack(const Workspace& scratch, BufferPool* pool);
+  /// For a quantized one, in place of `allocate`: keeps the codes of `original`.
+  void quantize(const Workspace& workspace);
   /// Must follow any change to the value of a packed parameter.
   void repack(const Threads& threads);
   /// What `pack` adds to the memory held, and what it takes as scratch.
   size_t packed_bytes() const;
   size_t packing_scratch_bytes() const { return use.packed_alone ? shape.bytes() : 0; }
 
-  /// Those rows of the value, in its type: where they lie, or unpacked into `scratch`.
+  /// Unless it is quantized: those rows of the value, in its type, where they lie, or unpacked into `scratch`.
   AnyMatrix read_rows(Range rows, Tensor& scratch, BufferPool* pool) const;
   /// y[i] = row indices[i] of a table of [outputs, inputs].
   void gather(const Workspace& workspace, std::span<const Token> indices, Matrix y) const;

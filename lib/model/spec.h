@@ -135,6 +135,10 @@ struct ModelSpec : BlockSpec {
   /// How files spell the starts of some names, where that differs from the modules of `transformers`, which name an
   /// adapter's.
   std::vector<std::pair<std::string, std::string>> stored_prefixes;
+  /// How many blocks have a mixture of experts.
+  size_t mixture_blocks = 0;
+  /// What the embedding and the head are frozen as, where that is narrower than the blocks' weights.
+  std::optional<Dtype> table_dtype;
 
   std::string stored_name(const std::string& name) const {
     for (const auto& [prefix, stored] : stored_prefixes) {

@@ -1,6 +1,7 @@
 #include "plan/advice.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/error.h"
 #include "base/strings.h"
@@ -9,6 +10,29 @@
 #include "schedules/generators.h"
 
 namespace stagecoach {
+
+namespace {
+
+/// The first of the leaner ways to hold the model that fits, those that change the result least first.
+std::optional<std::string> leaner_method(const Model& model, const PlanRequest& request) {
+  ModelOptions options = model.options();
+  const auto fits = [&] { return make_plan(Model(model.spec(), options), request, SearchEffort::kRough).fits(); };
+  std::string lora;
+  if (options.training && !options.lora) {
+    if (!std::exchange(options.small_moments, true) && fits()) return "--optimizer adamw-8bit";
+    options.small_moments = model.options().small_moments;
+    options.lora = {16, 32, {}};
+    if (fits()) return "--lora-rank 16, which trains only adapters";
+    lora = "--lora-rank 16 ";
+  }
+  for (const size_t bits : {8U, 4U}) {
+    options.base_bits = bits;
+    if (fits()) return fmt::format("{}--base-bits {}", lora, bits);
+  }
+  return std::nullopt;
+}
+
+}  // namespace
 
 std::optional<size_t> fewest_ranks(const Model& model, PlanRequest request) {
   PlanChoices& choices = request.choices;
@@ -50,6 +74,8 @@ std::string explain_misfit(const Model& model, const PlanRequest& request, const
   const RankMemory& memory = plan.memory[rank];
   const size_t budget = request.ranks[rank].budget_bytes;
   std::vector<std::string> remedies{fmt::format("--memory-budget {}MiB or more", least_budget(plan) / kMiB)};
+  const std::optional<std::string> method = leaner_method(model, request);
+  if (method) remedies.insert(remedies.begin(), *method);
   if (const auto ranks = fewest_ranks(model, request); ranks > request.ranks.size()) {
     remedies.push_back(fmt::format("{} with this budget each", plural(*ranks * request.shape.replicas, "rank")));
   }
@@ -60,7 +86,7 @@ std::string explain_misfit(const Model& model, const PlanRequest& request, const
                                                             : "a shorter --seq-len");
   }
   if (!request.choices.partition.empty()) remedies.emplace_back("--partition auto");
-  if (!model.options().lora && memory.optimizer > memory.total() / 4) {
+  if (!method && !model.options().lora && memory.optimizer > memory.total() / 4) {
     remedies.emplace_back("--lora-rank, which trains only adapters");
   }
   return fmt::format(

@@ -25,7 +25,6 @@ constexpr size_t kBatchCopies = 3;
 constexpr size_t kSegmentRecordBytes = sizeof(SavedSegment) + kKiB;
 /// A piece as it is stored, as floats, and as it is written.
 constexpr size_t kExportBytes = 3 * WeightStream::kPieceBytes;
-constexpr size_t kAdamMoments = 2;
 
 }  // namespace
 
@@ -36,10 +35,11 @@ LayerNeeds::LayerNeeds(const Model& model, const PlanRequest& request)
                           request.shape.target_share};
   for (const auto& layer : model.layers()) {
     costs.push_back(layer->cost(workload));
-    weight_bytes.push_back(0);
-    trained_bytes.push_back(0);
+    for (auto* list : {&weight_bytes, &trained_bytes, &moment_bytes, &passing_bytes}) list->push_back(0);
     for (const Parameter& parameter : layer->parameters()) {
-      weight_bytes.back() += parameter.shape.bytes();
+      weight_bytes.back() += parameter.held_bytes();
+      moment_bytes.back() += parameter.moment_bytes();
+      if (parameter.use.bits > 0) passing_bytes.back() = std::max(passing_bytes.back(), parameter.shape.bytes());
       trained_bytes.back() += parameter.trainable() ? parameter.shape.bytes() : 0;
     }
   }
@@ -157,18 +157,20 @@ size_t MemoryModel::transfer_bytes(const Layout& layout, size_t rank) const {
 RankMemory MemoryModel::of_rank(const Layout& layout, size_t rank) const {
   RankMemory memory{.base = base_bytes(rank), .transfers = transfer_bytes(layout, rank)};
   std::vector<StageBytes> stages;
+  size_t passing = 0;
   for (const size_t stage : stages_of_rank_[rank]) {
     const Range layers = layout.stages[stage];
     stages.push_back(stage_bytes(layers, layout.recomputed));
     for (size_t layer = layers.begin; layer < layers.end; ++layer) {
       memory.weights += needs_.weight_bytes[layer];
       memory.gradients += needs_.trained_bytes[layer];
+      memory.optimizer += needs_.moment_bytes[layer];
+      passing = std::max(passing, needs_.passing_bytes[layer]);
     }
   }
-  memory.optimizer = kAdamMoments * memory.gradients;
 
   // Summing the replicas and exporting happen while no microbatch is in flight.
-  size_t peak = std::max(request_.shape.replicas > 1 ? ReplicaGroup::kScratchBytes : 0, kExportBytes);
+  size_t peak = std::max(request_.shape.replicas > 1 ? ReplicaGroup::kScratchBytes : 0, passing + kExportBytes);
   for (const Moment& moment : moments_[rank]) {
     const StageBytes& own = stages[moment.local_stage];
     size_t held = moment.kind == ActionKind::kForward ? own.forward

@@ -93,6 +93,8 @@ void write_json_report(const Report& report, File& file) {
                {"batching", batching_json(report)},   {"checkpointing", checkpoint_json(report.checkpointing)}};
   json["precision"] = report.precision;
   json["model_commit"] = report.model_commit.empty() ? Json() : Json(report.model_commit);
+  json["experts"] = Json::array();
+  for (const auto& [block, tokens] : report.experts) json["experts"].push_back({{"block", block}, {"tokens", tokens}});
   json["changes"] = Json::array();
   for (const auto& [step, option, from, to] : report.changes) {
     json["changes"].push_back({{"step", step}, {"option", option}, {"from", from}, {"to", to}});

@@ -19,10 +19,14 @@ std::string describe_model(const ModelSource& source, const Model& model) {
                                  spec.architecture, plural(spec.blocks, "block"), spec.width,
                                  format_count(model.own_parameters()), spec.tied ? ", tied embeddings" : "");
   if (const std::optional<LoraSettings>& lora = model.options().lora) {
-    text +=
-        fmt::format("LoRA         rank {}, alpha {}, on {}: {} trained parameters; the rest frozen in {}\n", lora->rank,
-                    lora->alpha, lora->targets.empty() ? "every linear layer of the blocks" : join(lora->targets, ", "),
-                    format_count(model.trained_parameters()), to_string(model.options().frozen_dtype));
+    text += fmt::format("LoRA         rank {}, alpha {}, on {}: {} trained parameters; the rest frozen in {}\n",
+                        lora->rank, lora->alpha,
+                        !lora->targets.empty()    ? join(lora->targets, ", ")
+                        : spec.mixture_blocks > 0 ? "the blocks' linear layers outside the experts"
+                                                  : "every linear layer of the blocks",
+                        format_count(model.trained_parameters()),
+                        model.options().base_bits > 0 ? fmt::format("{} bits", model.options().base_bits)
+                                                      : std::string(to_string(model.options().frozen_dtype)));
   }
   return text;
 }

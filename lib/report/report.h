@@ -64,6 +64,12 @@ struct CheckpointReport {
   double memory_savings() const { return full_memory_bytes == 0 ? 0 : 1 - ratio(memory_bytes, full_memory_bytes); }
 };
 
+/// The tokens that each expert of one block has trained on in this launch.
+struct ExpertReport {
+  size_t block = 0;
+  std::vector<size_t> tokens;
+};
+
 /// A run as rank 0 knows it at the end of a launch.
 struct Report {
   std::string version;
@@ -102,6 +108,7 @@ struct Report {
   size_t longest_sequence = 0;
   /// That the memory model expects to fit the budget, with the same partition and checkpoints.
   size_t largest_microbatch = 0;
+  std::vector<ExpertReport> experts;
 
   /// What the rank with the least to spare did not use of its budget.
   size_t memory_left_bytes() const;

@@ -1,3 +1,4 @@
+#include <numeric>
 #include "base/units.h"
 #include "report/report.h"
 #include "report/table.h"
@@ -87,6 +88,18 @@ std::string ranks_text(const Report& report) {
   return "Ranks\n" + table.text();
 }
 
+std::string experts_text(const Report& report) {
+  Table table({"block", "least", "most", "idle experts"});
+  for (const auto& [block, tokens] : report.experts) {
+    const double even = ratio(std::accumulate(tokens.begin(), tokens.end(), size_t{0}), tokens.size());
+    const auto [least, most] = std::ranges::minmax(tokens);
+    table.add({std::to_string(block), fmt::format("{:.2f}", ratio(least, even)),
+               fmt::format("{:.2f}", ratio(most, even)),
+               fmt::format("{} of {}", std::ranges::count(tokens, 0), tokens.size())});
+  }
+  return "Experts' load, where 1 is an even share of the tokens\n" + table.text() + "\n";
+}
+
 /// `first` and `last` are (step, loss), and step 0 is before training.
 std::string loss_line(std::string_view name, std::pair<size_t, double> first, std::pair<size_t, double> last) {
   const auto at = [](std::pair<size_t, double> point) {
@@ -104,6 +117,7 @@ std::string report_text(const Report& report) {
   if (report.ranks.front().measured.compute_seconds > 0 && !report.steps.empty()) {
     text += fmt::format("{}\n{}\n{}\n{}\n", batching_text(report), checkpoint_text(report.checkpointing),
                         queues_text(report), ranks_text(report));
+    if (!report.experts.empty()) text += experts_text(report);
   }
   if (const History& steps = report.steps; !steps.empty()) {
     text += loss_line("Loss", {steps.front().step, steps.front().loss}, {steps.back().step, steps.back().loss});

@@ -25,13 +25,15 @@ Completer::Completer(const ModelSource& source, CompletionSettings settings)
       model_(source.spec, {.positions = std::min(source.most_positions(), 32 * kKiB),
                            .training = false,
                            .frozen_dtype = source.frozen_dtype(),
-                           .precision = settings.precision}),
+                           .precision = settings.precision,
+                           .base_bits = settings.base_bits}),
       stop_tokens_(stop_tokens(source)) {
   source.check(model_);
-  const size_t bytes = model_.own_parameters() * size_of(source.frozen_dtype());
+  const size_t bytes = model_.sum_over_parameters([](const Parameter& one) { return one.held_bytes(); });
   if (bytes > host_memory_bytes()) {
-    throw InputError("{} takes {}, but this host has {}, and generating needs the whole model in one process.",
-                     source.name, format_bytes(bytes), format_bytes(host_memory_bytes()));
+    throw InputError("{} takes {}, but this host has {}, and generating needs the whole model in one process.{}",
+                     source.name, format_bytes(bytes), format_bytes(host_memory_bytes()),
+                     settings.base_bits == 4 ? "" : " --base-bits 4 makes it smaller.");
   }
   // Packing holds a weight twice for a moment.
   const bool roomy = bytes < host_memory_bytes() / 2;

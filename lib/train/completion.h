@@ -13,6 +13,7 @@ struct CompletionSettings {
   std::uint64_t seed = 0;
   size_t threads = 1;
   Precision precision = Precision::kF32;
+  size_t base_bits = 0;
 };
 
 /// A whole model in this process, writing text.

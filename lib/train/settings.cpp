@@ -34,6 +34,7 @@ void check_combination(const Settings& settings) {
   const bool dynamic = settings.dynamic_batching != DynamicBatching::kOff;
   needs(settings.lora_alpha.has_value(), "--lora-alpha", lora, "--lora-rank");
   needs(!settings.lora_targets.empty(), "--lora-targets", lora, "--lora-rank");
+  needs(settings.base_bits > 0, "--base-bits", lora, "--lora-rank, since quantized weights cannot be trained");
   needs(!settings.lora_init.empty(), "--lora-init", lora, "--lora-rank");
   needs(settings.eval_every.has_value(), "--eval-every", !settings.val_data.empty(), "--val-data");
   needs(settings.resume, "--resume", !settings.out.empty(), "--out, the folder of the run");

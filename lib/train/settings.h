@@ -86,6 +86,10 @@ struct Settings {
   std::string saved_data;
 
   Reading reading{.clock = local_clock()};
+  // As in `ModelOptions`.
+  size_t base_bits = 0;
+  bool small_moments = false;
+  double router_loss = 0;
 
   bool snapshots() const { return !out.empty() && save_every != 0; }
 };

@@ -20,7 +20,7 @@ Worker::Worker(World& world, const ModelSource& source, const Model& model, cons
       workspace_{Threads(resources.threads), &activations_},
       executor_(world, model, layout_, workspace_, replica() * schedule_.ranks()),
       replicas_(world, replicas()),
-      sums_(model.layers().size() + 1),
+      sums_(2 * model.layers().size() + 1),
       scratch_(sums_.size()) {
   const size_t rank = world.rank() % schedule_.ranks();
   const RankMemory& planned = plan.memory[rank];
@@ -31,6 +31,8 @@ Worker::Worker(World& world, const ModelSource& source, const Model& model, cons
     for (const size_t index : layout_.layers_on(rank)) {
       layers_.push_back(model.layers()[index].get());
       source.load(*layers_.back(), {workspace_.threads, &state_}, settings.seed);
+      // A weight that was quantized has left pages behind.
+      if (model.options().base_bits > 0) state_.trim();
       if (planned.packs) layers_.back()->pack(workspace_, &state_);
     }
     state_.trim();
@@ -55,13 +57,16 @@ Worker::StepResult Worker::train(const Batch& batch, size_t step, double learnin
   result.compute_seconds = executor_.busy_seconds();
   const Stopwatch watch;
   const double waited = world_.waited_seconds();
+  const size_t count = model_.layers().size();
   for (Layer* layer : layers_) {
     for (Parameter& parameter : layer->parameters()) replicas_.sum(workspace_, parameter.gradient.floats());
+    sums_[count + layer->index()] = std::exchange(layer->expert_load().loss, 0);
     if (replica() == 0) sums_[layer->index()] = gradient_squares(workspace_.threads, *layer);
   }
   combine_sums();
-  result.loss = ratio(sums_.back(), batch.targets());
-  result.grad_norm = std::sqrt(std::accumulate(sums_.begin(), sums_.end() - 1, 0.0));
+  const auto total = [&](size_t first) { return std::accumulate(&sums_[first], &sums_[first + count], 0.0); };
+  result.loss = ratio(sums_.back(), batch.targets()) + total(count);
+  result.grad_norm = std::sqrt(total(0));
   if (!std::isfinite(result.grad_norm)) return result;
 
   for (Layer* layer : layers_) {

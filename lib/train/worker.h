@@ -60,8 +60,8 @@ class Worker {
   std::vector<Layer*> layers_;
   Executor executor_;
   ReplicaGroup replicas_;
-  /// A number for each layer of the model, then one more. A layer's is 0 on all ranks but one, so
-  /// adding them up over the ranks is exact.
+  /// Each layer's squared gradient, each layer's router loss, and the loss. Each is 0 on all of a pipeline's ranks but
+  /// one, so the split cannot change their sums.
   std::vector<double> sums_;
   std::vector<double> scratch_;
 };

@@ -36,6 +36,7 @@ WORKLOADS = {
     "llama-135m": Workload(8, 512, split=19, steps=1),
     "gemma3-67m": Workload(8, 512, split=18, steps=1, replicas=2),
     "qwen3.5-49m": Workload(8, 512, split=6, steps=1),
+    "experts-28m": Workload(16, 256, split=2, steps=2),
 }
 
 

@@ -2,6 +2,7 @@
 
 #include <doctest/doctest.h>
 
+#include <numeric>
 #include "e2e/commands.h"
 #include "e2e/weights.h"
 #include "model/architectures/architectures.h"
@@ -53,7 +54,7 @@ TEST_CASE("every family has PyTorch's losses and gradients, and one hash however
 
 TEST_CASE("in bf16 too, with LoRA or without, a family's split changes no bit") {
   size_t turn = 1;
-  for (const std::string model : {"gemma2", "olmo3", "gpt-neox", "qwen3.5"}) {
+  for (const std::string model : {"gemma2", "olmo3", "gpt-neox", "qwen3.5", "olmoe", "qwen3-moe"}) {
     INFO(model);
     const Words options = flags(turn % 2 == 0 ? "--precision bf16" : "--precision bf16 --lora-rank 2");
     const Json lone = train(lone_training(model) + options + flags("--threads 3"));
@@ -64,7 +65,7 @@ TEST_CASE("in bf16 too, with LoRA or without, a family's split changes no bit") 
 }
 
 TEST_CASE("LoRA on fused, interleaved, recurrent and wrapped modules trains as peft does") {
-  for (const std::string model : {"phi3", "gpt-neox", "qwen3.5", "gemma3-vision"}) {
+  for (const std::string model : {"phi3", "gpt-neox", "qwen3.5", "gemma3-vision", "olmoe"}) {
     INFO(model);
     const Scratch out;
     const std::string name = "lora-" + model;
@@ -73,6 +74,27 @@ TEST_CASE("LoRA on fused, interleaved, recurrent and wrapped modules trains as p
     check_gradients(first_gradients(training), name);
     CHECK(std::abs(loss_of(out / "model") - loss_of(out / "adapter")) < 1e-5);
   }
+}
+
+TEST_CASE("an expert with no token still decays and follows its moments, as in PyTorch") {
+  const Scratch out;
+  const Json report = train(split_training("qwen3-moe", 0) + Words{"--out", out.path()});
+  check_trained(out / "model/model.safetensors", "qwen3-moe");
+  REQUIRE(report["experts"].size() == 1);
+  CHECK(report["experts"][0]["block"] == 1);
+  const std::vector<size_t> load = report["experts"][0]["tokens"];
+  CHECK(std::ranges::count(load, 0) > 0);
+  CHECK(std::accumulate(load.begin(), load.end(), size_t{0}) == 3 * 7 * 19 * 2);
+}
+
+TEST_CASE("--router-loss adds PyTorch's load-balancing loss, under any split") {
+  const Words balanced = flags("--router-loss 0.5");
+  const Json report = train(split_training("olmoe", 0) + balanced);
+  check_steps(report, "router-loss");
+  check_steps(train(stagecoach_on(4) + oracle_training("olmoe") + balanced + flags("--microbatch-size 2 --replicas 2")), "router-loss");
+  check_gradients(first_gradients(lone_training("olmoe") + balanced), "router-loss");
+  CHECK(train(lone_training("olmoe") + balanced)["weights_hash"] == report["weights_hash"]);
+  check_failure(run(lone_training("olmo2") + balanced), 2, {"--router-loss", "has none"});
 }
 
 TEST_CASE("an export has the names that it was given, and a vision tower's tensors unchanged") {

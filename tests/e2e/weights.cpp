@@ -55,7 +55,7 @@ void check_gradients(const Weights& found, const Weights& expected) {
       norm += std::pow(tensor.second[index], 2);
     }
     INFO(tensor.first);
-    CHECK(std::sqrt(error / norm) < 1e-4);
+    CHECK(std::sqrt(error) <= 1e-4 * std::sqrt(norm));
   }
 }
 

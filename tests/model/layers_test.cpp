@@ -47,12 +47,13 @@ void check_stated_bytes(Layer& layer, const Workload& workload, float dropout) {
   CHECK(pool.bytes_in_use() == labels.memory_bytes());
   const size_t most = std::max(cost.forward_bytes, cost.backward_bytes);
   CHECK(pool.peak_bytes_in_use() <= most);
-  CHECK(ratio(most, pool.peak_bytes_in_use()) < 1.25);
+  // A mixture allows for one expert that gets every token, as these random inputs do not.
+  if (layer.expert_load().tokens.empty()) CHECK(ratio(most, pool.peak_bytes_in_use()) < 1.25);
 }
 
 TEST_CASE("a layer takes from the pool what it states") {
-  for (const std::string_view name :
-       {"gpt2-tied", "llama", "qwen3", "llama-bf16", "gemma2", "phi3", "granite", "olmo2", "gpt-neox", "qwen3.5"}) {
+  for (const std::string_view name : {"gpt2-tied", "llama", "qwen3", "llama-bf16", "gemma2", "phi3", "granite", "olmo2",
+                                      "gpt-neox", "qwen3.5", "olmoe"}) {
     const ModelSource source = oracle_source(name);
     for (const size_t variant : {0U, 1U, 2U, 3U}) {
       const bool lora = variant % 2 == 1;

@@ -5,9 +5,9 @@
 namespace stagecoach::test {
 
 /// The cases of fixtures/oracle that fixtures/families.py describes.
-inline constexpr std::array kOracleFamilies{"mistral-window", "qwen2-yarn",      "gemma2",        "gemma3",
-                                            "phi3",           "smollm3",         "granite",       "olmo2",
-                                            "olmo3",          "gpt-neox",        "ministral3",    "qwen3.5",
+inline constexpr std::array kOracleFamilies{"mistral-window", "qwen2-yarn",      "gemma2",        "gemma3", "phi3",
+                                            "smollm3",        "granite",         "olmo2",         "olmo3",  "gpt-neox",
+                                            "ministral3",     "qwen3.5",         "mixtral",       "olmoe",  "qwen3-moe",
                                             "gemma3-vision",  "mistral3-vision", "qwen3.5-vision"};
 
 }  // namespace stagecoach::test

@@ -23,13 +23,16 @@ constexpr std::array kArchitectures{Architecture{"gemma2", gemma2},
                                     Architecture{"ministral3", ministral3},
                                     Architecture{"mistral", mistral},
                                     Architecture{"mistral3", mistral3},
+                                    Architecture{"mixtral", mixtral},
                                     Architecture{"olmo2", olmo2},
                                     Architecture{"olmo3", olmo3},
+                                    Architecture{"olmoe", olmoe},
                                     Architecture{"phi3", phi3},
                                     Architecture{"qwen2", qwen2},
                                     Architecture{"qwen3", qwen3},
                                     Architecture{"qwen3_5", qwen3_5},
                                     Architecture{"qwen3_5_text", qwen3_5_text},
+                                    Architecture{"qwen3_moe", qwen3_moe},
                                     Architecture{"smollm3", smollm3}};
 
 }  // namespace

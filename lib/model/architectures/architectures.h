@@ -31,6 +31,10 @@ ModelSpec qwen3(const Config& config);
 ModelSpec qwen3_5_text(const Config& config);
 ModelSpec smollm3(const Config& config);
 
+// Mixtures of experts.
+ModelSpec mixtral(const Config& config);
+ModelSpec olmoe(const Config& config);
+ModelSpec qwen3_moe(const Config& config);
 // Vision-language models, of which the text model is trained.
 ModelSpec gemma3(const Config& config);
 ModelSpec mistral3(const Config& config);

@@ -43,6 +43,7 @@ void ModelSource::open_weights(const FolderRules& rules) {
     }
     const AdapterConfig config(place);
     merged.emplace_back(config, outline);
+    spec.table_dtype = weights->matrix_dtype();
     if (const auto warning = config.warning()) warnings.push_back(*warning);
   }
 }
@@ -73,14 +74,26 @@ void ModelSource::check(const Model& model) const {
 }
 
 void ModelSource::load(Layer& layer, const Workspace& workspace, std::uint64_t seed) const {
-  for (Parameter& parameter : layer.parameters()) {
-    parameter.allocate(workspace);
+  const auto fill = [this, seed](Parameter& parameter, const Workspace& space) {
+    parameter.allocate(space);
     if (const auto& files = files_for(*this, parameter)) {
       files->load(spec, parameter);
-      for (const MergedAdapter& update : merged) update.add_to(parameter, workspace.threads);
+      for (const MergedAdapter& update : merged) update.add_to(parameter, space.threads);
     } else {
-      parameter.randomize(workspace.threads, RandomKey(seed).with("weights"));
+      parameter.randomize(space.threads, RandomKey(seed).with("weights"));
     }
+  };
+  for (Parameter& parameter : layer.parameters()) {
+    if (parameter.use.bits == 0) {
+      fill(parameter, workspace);
+      continue;
+    }
+    parameter.original = [fill, &parameter](const Workspace& space) {
+      Parameter plain(parameter.tensors, parameter.initializer, parameter.role, parameter.shape.dtype);
+      fill(plain, space);
+      return std::move(plain.value);
+    };
+    parameter.quantize(workspace);
   }
 }
 

@@ -54,7 +54,7 @@ struct ModelSource {
 
   /// Throws an `InputError` unless the files hold every tensor of `model`.
   void check(const Model& model) const;
-  /// Allocates the layer's parameters, and reads or draws their first values.
+  /// Allocates the layer's parameters, and reads or draws their first values. It must outlive quantized ones.
   void load(Layer& layer, const Workspace& workspace, std::uint64_t seed) const;
 };
 

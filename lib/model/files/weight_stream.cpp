@@ -1,5 +1,7 @@
 #include "model/files/weight_stream.h"
 
+#include "base/error.h"
+#include "base/hash.h"
 #include "kernels/convert.h"
 #include "kernels/matmul.h"
 
@@ -21,6 +23,15 @@ void for_each_piece(const WeightStream& stream, const Layer& layer,
       for (size_t row = 0; row < rows; row += step) visit(parameter, tensor, {row, std::min(row + step, rows)});
     }
   }
+}
+
+/// A quantized weight is exported as its files have it.
+Tensor read_again(const Parameter& parameter, const Workspace& workspace) {
+  Tensor original = parameter.original(workspace);
+  if (hash_bytes(original.bytes()) == parameter.original_hash) return original;
+  throw Error(
+      "the base model's \"{}\" has changed on the disk since it was read. Restore it, and run `stagecoach export`.",
+      parameter.tensors.front().name);
 }
 
 /// Adds the rows `rows` of the update to `weights`.
@@ -63,11 +74,18 @@ std::vector<size_t> WeightStream::piece_sizes(const Layer& layer) const {
 }
 
 void WeightStream::write(const Layer& layer, const Workspace& workspace, ByteSink sink) const {
+  Tensor original;
   for_each_piece(*this, layer, [&](const Parameter& parameter, const NamedTensor& tensor, Range rows) {
     const size_t cols = tensor.shape.back();
+    const size_t first = tensor.elements.begin / cols;
+    if (first + rows.begin == 0) {
+      original = {};
+      if (parameter.use.bits > 0) original = read_again(parameter, workspace);
+    }
     Tensor floats = workspace.floats(rows.size(), cols);
-    if (parameter.is_matrix()) {
-      const size_t first = tensor.elements.begin / cols;
+    if (!original.empty()) {
+      widen(original.any_matrix().slice_rows({first + rows.begin, first + rows.end}), floats.matrix());
+    } else if (parameter.is_matrix()) {
       Tensor unpacked;
       widen(parameter.read_rows({first + rows.begin, first + rows.end}, unpacked, workspace.pool), floats.matrix());
     } else {

@@ -9,9 +9,11 @@ Parameter& Layer::add_weight(std::vector<NamedTensor> tensors, float deviation, 
   if (weight.trainable()) {
     // A float32 copy would add a quarter to the model's memory, and a hundredth to its speed.
     weight.use = {inputs_in_rows, bf16 ? std::optional(Precision::kBf16) : std::nullopt, false};
+  } else if (options_.base_bits > 0 && is_in_block(index_, spec_.layers())) {
+    weight.use = {.inputs_in_rows = inputs_in_rows, .bits = options_.base_bits};
   } else if (dtype == Dtype::kBf16) {
     weight.use = {inputs_in_rows, Precision::kBf16, true};
-  } else if (bf16 && !options_.training) {
+  } else if (bf16 && !options_.training && !(looked_up && options_.base_bits > 0)) {
     // Nothing will be exported, so only the embedding needs the numbers as they were.
     weight.use = {inputs_in_rows, Precision::kBf16, !looked_up};
   } else {

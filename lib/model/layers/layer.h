@@ -28,6 +28,16 @@ struct StepContext {
   TokenRows* token_rows = nullptr;
   /// For the head.
   const Objective* objective = &next_token_objective();
+  /// Of the whole batch.
+  size_t tokens = 1;
+};
+
+/// What a mixture of experts has counted in its backwards.
+struct ExpertLoad {
+  /// For each expert. Empty in any other layer.
+  std::vector<size_t> tokens;
+  /// Its part of the step's weighted load-balancing loss, until that is taken.
+  double loss = 0;
 };
 
 struct LayerContext {
@@ -73,8 +83,9 @@ class Layer {
   const std::deque<Parameter>& parameters() const { return parameters_; }
   /// Adds one of the model's own parameters, which is trained or frozen as the options say.
   Parameter& add_parameter(std::vector<NamedTensor> tensors, Initializer initializer) {
-    return parameters_.emplace_back(std::move(tensors), initializer, frozen() ? Role::kFrozen : Role::kTrained,
-                                    options_.frozen_dtype);
+    const Dtype dtype =
+        is_in_block(index_, spec_.layers()) ? options_.frozen_dtype : spec_.table_dtype.value_or(options_.frozen_dtype);
+    return parameters_.emplace_back(std::move(tensors), initializer, frozen() ? Role::kFrozen : Role::kTrained, dtype);
   }
   /// The same for a matrix that it multiplies by. `looked_up` is whether the embedding reads its rows too.
   Parameter& add_weight(std::vector<NamedTensor> tensors, float deviation, bool inputs_in_rows, bool looked_up = false);
@@ -87,6 +98,8 @@ class Layer {
   void release() {
     for (Parameter& parameter : parameters_) parameter.release();
   }
+
+  ExpertLoad& expert_load() { return expert_load_; }
 
   /// The mask for the `site`th use of dropout in this layer.
   Dropout dropout(const LayerContext& context, size_t site) const {
@@ -104,6 +117,7 @@ class Layer {
   size_t index_;
   Engine engine_;
   std::deque<Parameter> parameters_;
+  ExpertLoad expert_load_;
 };
 
 }  // namespace stagecoach

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "kernels/delta_rule.h"
+#include "kernels/routing.h"
 #include "model/layers/layer.h"
 #include "model/rope_tables.h"
 
@@ -47,5 +48,19 @@ struct GatedDeltaSpec {
   size_t taps = 0;
 };
 std::unique_ptr<Sublayer> make_gated_delta(const SublayerPlace& place, const GatedDeltaSpec& spec);
+
+/// A mixture of experts. Its branch has no linear modules of its own.
+struct MixtureSpec {
+  std::string prefix;
+  size_t experts = 0;
+  /// Of each expert's activation.
+  size_t width = 0;
+  Routing routing;
+  // The names of an expert's modules.
+  std::string gate = "gate_proj";
+  std::string up = "up_proj";
+  std::string down = "down_proj";
+};
+std::unique_ptr<Sublayer> make_mixture(const SublayerPlace& place, const MixtureSpec& spec);
 
 }  // namespace stagecoach

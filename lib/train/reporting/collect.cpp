@@ -43,6 +43,19 @@ Report describe(const Job& job) {
   return report;
 }
 
+std::vector<ExpertReport> collect_experts(World& world, const Model& model) {
+  std::vector<ExpertReport> blocks;
+  for (const auto& layer : model.layers()) {
+    const std::vector<size_t>& mine = layer->expert_load().tokens;
+    if (mine.empty()) continue;
+    blocks.push_back({block_of(layer->index()), std::vector<size_t>(mine.size())});
+    for (const std::vector<size_t>& theirs : gather_lists(world, mine, {"the experts' load"})) {
+      std::ranges::transform(theirs, blocks.back().tokens, blocks.back().tokens.begin(), std::plus());
+    }
+  }
+  return blocks;
+}
+
 }  // namespace
 
 Report collect_report(World& world, const Job& job, const Plan& plan, Worker& worker, RankFigures mine,
@@ -51,6 +64,7 @@ Report collect_report(World& world, const Job& job, const Plan& plan, Worker& wo
   const ModelSpec& spec = job.model().spec();
   Report report = describe(job);
   report.weights_hash = to_hex(worker.weights_hash(job.model().options().lora.has_value()));
+  report.experts = collect_experts(world, job.model());
   const auto ledgers = gather_lists(world, worker.executor().ledgers(), kPurpose);
   auto spans = gather_lists(world, last_step, kPurpose);
   mine.peak_activation_bytes = worker.peak_activation_bytes();

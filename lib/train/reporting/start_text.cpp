@@ -20,8 +20,9 @@ std::string describe_rate(const LearningRate& rate) {
 std::string describe_saving(const Settings& settings, const Model& model) {
   if (settings.out.empty()) return "nothing is saved: give --out DIR to keep the model";
   const std::string interval = settings.save_every ? plural(*settings.save_every, "step") : "15 minutes or so";
-  // A weight and AdamW's two moments.
-  const std::string snapshot = format_bytes(float_bytes(3, model.trained_parameters()));
+  const std::string snapshot =
+      format_bytes(float_bytes(1, model.trained_parameters()) +
+                   model.sum_over_parameters([](const Parameter& one) { return one.moment_bytes(); }));
   return fmt::format(
       "{} ({}) at the end, {}", (settings.out / "model").string(),
       format_bytes(model.own_parameters() * size_of(settings.save_dtype)),
@@ -94,6 +95,9 @@ void announce(const Console& console, const Job& job, const TrainingLength& leng
               job.source().weights ? "the model's" : "random", describe_rate(length.rate()));
   if (const std::string rates = replaced_dropout(job); !rates.empty() && !settings.given.contains("dropout")) {
     console.say("Dropout      none, in place of the files' {}; --dropout sets a rate", rates);
+  }
+  if (job.source().spec.mixture_blocks > 0 && !settings.given.contains("router-loss")) {
+    console.say("Router loss  none, whatever the config's router_aux_loss_coef; --router-loss sets its weight");
   }
   console.say("Precision    {}", describe_precision(job));
   console.say("Output       {}", describe_saving(settings, job.model()));

@@ -73,6 +73,8 @@ Manifest Manifest::read(const fs::path& snapshot) {
                                {"lenient_reading", true},
                                {"changes", Json::array()},
                                {"template_clock", local_clock()}});
+      json["state"].at("recipe").update(
+          {{"--optimizer", "adamw"}, {"--base-bits", "not given"}, {"--router-loss", "0"}});
       json["format_version"] = 2;
     }
     if (json.at("format_version") == kFormatVersion) {

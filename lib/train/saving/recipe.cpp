@@ -46,6 +46,9 @@ RunState initial_state(const Job& job, const TrainingLength& length, std::uint64
                   {"--seed", text(settings.seed)},
                   {"--shuffle", settings.shuffle ? "on" : "off"},
                   {"--dynamic-batching", text(to_string(settings.dynamic_batching))},
+                  {"--optimizer", settings.small_moments ? "adamw-8bit" : "adamw"},
+                  {"--base-bits", settings.base_bits > 0 ? text(settings.base_bits) : "not given"},
+                  {"--router-loss", text(settings.router_loss)},
                   {"--lora-rank", state.lora ? text(state.lora->rank) : "not given"}};
   if (rate.decay != Decay::kConstant) state.recipe["--min-lr"] = text(rate.least);
   if (state.lora || (job.source().spec.wrapped && job.source().weights)) {

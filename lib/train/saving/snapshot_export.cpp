@@ -2,6 +2,7 @@
 
 #include "base/durable.h"
 #include "base/machine.h"
+#include "base/units.h"
 #include "model/files/model_folder.h"
 #include "train/saving/recipe.h"
 #include "train/saving/snapshot_folder.h"
@@ -28,7 +29,10 @@ void export_one(const Console& console, const ExportRequest& request, const fs::
     require_base(kConfigKey, source.config_fingerprint());
     description.pass_on(source);
   }
-  const Model model(source.spec, {.lora = state.lora, .frozen_dtype = source.frozen_dtype()});
+  const Model model(source.spec, {.lora = state.lora,
+                                  .frozen_dtype = source.frozen_dtype(),
+                                  .base_bits = parse_count(state.recipe.at("--base-bits")).value_or(0),
+                                  .small_moments = state.recipe.at("--optimizer") == "adamw-8bit"});
 
   const Workspace workspace{Threads(available_cores())};
   SnapshotTensors tensors(snapshot, manifest);
@@ -38,7 +42,9 @@ void export_one(const Console& console, const ExportRequest& request, const fs::
       source.load(layer, workspace, state.seed);
       hashes[layer.index()] = hash_weights(layer, false);
     } else {
-      for (Parameter& parameter : layer.parameters()) parameter.allocate(workspace);
+      for (Parameter& parameter : layer.parameters()) {
+        if (parameter.trainable()) parameter.allocate(workspace);
+      }
     }
     tensors.load(layer);
     stream.write(layer, workspace, sink);

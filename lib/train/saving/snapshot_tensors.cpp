@@ -3,15 +3,28 @@
 #include <array>
 
 #include "base/hash.h"
+#include "kernels/adamw.h"
 
 namespace stagecoach {
 namespace {
 
-/// A stored tensor's name is one of these prefixes, then its name in the model.
-constexpr std::array<std::pair<const char*, Tensor Parameter::*>, 3> kStored{
-    {{"weights/", &Parameter::value},
-     {"first_moment/", &Parameter::first_moment},
-     {"second_moment/", &Parameter::second_moment}}};
+/// Visits each stored tensor of a trained parameter, with its heading and bytes.
+template <typename AnyParameter, typename Visit>
+void for_each_stored(AnyParameter& parameter, const Visit& visit) {
+  for (const NamedTensor& tensor : parameter.tensors) {
+    visit({"weights/" + tensor.name, tensor.shape}, bytes_of(parameter.value, tensor));
+    const Range words = parameter.moment_words(tensor);
+    for (const auto& [name, moment] :
+         {std::pair{"first_moment", &parameter.first_moment}, std::pair{"second_moment", &parameter.second_moment}}) {
+      const TensorHeading heading = parameter.small_moments
+                                        ? TensorHeading{name + ("_8bit/" + tensor.name),
+                                                        {words.size() / kMomentBlockWords, kMomentBlockWords},
+                                                        Dtype::kI32}
+                                        : TensorHeading{name + ("/" + tensor.name), tensor.shape};
+      visit(heading, moment->bytes().subspan(float_bytes(1, words.begin), float_bytes(1, words.size())));
+    }
+  }
+}
 
 }  // namespace
 
@@ -19,12 +32,10 @@ std::string write_snapshot_part(const fs::path& path, std::span<const Parameter*
   std::vector<TensorHeading> headings;
   std::vector<std::span<const std::byte>> contents;
   for (const Parameter* parameter : parameters) {
-    for (const NamedTensor& tensor : parameter->tensors) {
-      for (const auto& [prefix, storage] : kStored) {
-        headings.push_back({prefix + tensor.name, tensor.shape});
-        contents.push_back(bytes_of(parameter->*storage, tensor));
-      }
-    }
+    for_each_stored(*parameter, [&](const TensorHeading& heading, std::span<const std::byte> bytes) {
+      headings.push_back(heading);
+      contents.push_back(bytes);
+    });
   }
   File file = File::create(path);
   file.append(safetensors_header(headings));
@@ -41,9 +52,8 @@ void SnapshotTensors::load(Layer& layer) {
   try {
     for (Parameter& parameter : layer.parameters()) {
       if (!parameter.trainable()) continue;
-      for (const NamedTensor& tensor : parameter.tensors) {
-        for (const auto& [prefix, storage] : kStored) read(prefix + tensor.name, bytes_of(parameter.*storage, tensor));
-      }
+      for_each_stored(parameter,
+                      [&](const TensorHeading& heading, std::span<std::byte> bytes) { read(heading.name, bytes); });
     }
   } catch (const InputError& error) {
     throw DamagedSnapshot("{}", error.what());
@@ -56,11 +66,10 @@ void SnapshotTensors::read(const std::string& name, std::span<std::byte> into) {
   const auto& [file_name, checksum] = listed->second;
   const SafetensorsFile& part = parts_.try_emplace(file_name, snapshot_ / file_name).first->second;
   const auto stored = part.tensors().find(name);
-  if (stored == part.tensors().end() || stored->second.dtype != Dtype::kF32 ||
-      stored->second.bytes.size() != into.size()) {
+  if (stored == part.tensors().end() || stored->second.bytes.size() != into.size()) {
     throw InputError("{} lacks \"{}\"", part.path().string(), name);
   }
-  part.read(stored->second, Dtype::kF32, into);
+  part.read_bytes(stored->second, into);
   if (to_hex(hash_bytes(into)) != checksum) {
     throw InputError("\"{}\" in {} fails its checksum", name, part.path().string());
   }

@@ -70,8 +70,16 @@ StepShape step_shape(const Settings& settings, DataShape data) {
 
 ModelOptions model_options(const Settings& settings, const ModelSource& source, size_t positions, bool training,
                            Precision precision) {
-  ModelOptions options{
-      .positions = positions, .training = training, .frozen_dtype = source.frozen_dtype(), .precision = precision};
+  ModelOptions options{.positions = positions,
+                       .training = training,
+                       .frozen_dtype = source.frozen_dtype(),
+                       .precision = precision,
+                       .base_bits = settings.base_bits,
+                       .small_moments = settings.small_moments,
+                       .router_loss = settings.router_loss};
+  if (settings.router_loss > 0 && source.spec.mixture_blocks == 0) {
+    throw InputError("--router-loss balances a mixture's experts, but {} has none.", source.name);
+  }
   if (const std::optional<size_t> rank = settings.lora_rank) {
     options.lora = {*rank, settings.lora_alpha.value_or(2 * static_cast<double>(*rank)), settings.lora_targets};
   }

@@ -1,0 +1,220 @@
+#include "kernels/quantized.h"
+
+#include <algorithm>
+#include <array>
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/quantized.cpp"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+
+#include "kernels/simd-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace stagecoach::HWY_NAMESPACE {
+
+using CodeWords = hn::Vec<decltype(kWords)>;
+constexpr size_t kBlockInputs = kGroupInputs / 2;
+
+/// The 4-bit levels, for a block whose largest weight is scaled to about +1. Lloyd's algorithm fitted them to blocks
+/// from Student's t with 12 degrees of freedom, under the search in `best_scale`.
+HWY_ALIGN constexpr float kLevels[16] = {-0.8549F, -0.6527F, -0.5012F, -0.3773F, -0.2708F, -0.1751F, -0.0857F, 0,
+                                         0.0837F,  0.1699F,  0.2611F,  0.3614F,  0.4745F,  0.607F,   0.7722F,  1};
+/// Where each level's values start.
+HWY_ALIGN constexpr std::array<float, 16> kThresholds = [] {
+  std::array<float, 16> starts{};
+  for (size_t code = 1; code < starts.size(); ++code) starts[code] = (kLevels[code - 1] + kLevels[code]) / 2;
+  return starts;
+}();
+
+/// By the lowest four bits.
+HWY_INLINE Vec look_up(const float* table, CodeWords codes) {
+#if HWY_TARGET <= HWY_AVX3
+  return Vec{_mm512_maskz_permutexvar_ps(0xffff, codes.raw, _mm512_load_ps(table))};
+#elif HWY_TARGET == HWY_AVX2
+  return Vec{_mm256_blendv_ps(_mm256_permutevar8x32_ps(_mm256_load_ps(table), codes.raw),
+                              _mm256_permutevar8x32_ps(_mm256_load_ps(table + 8), codes.raw),
+                              _mm256_castsi256_ps(_mm256_slli_epi32(codes.raw, 28)))};
+#else
+  return hn::GatherIndex(kFloats, table,
+                         hn::BitCast(hn::RebindToSigned<Floats>(), hn::And(codes, hn::Set(kWords, 15))));
+#endif
+}
+
+/// Of the lowest code in each word.
+template <size_t kBits>
+HWY_INLINE Vec level_of(CodeWords codes) {
+  if constexpr (kBits == 4) {
+    return look_up(kLevels, codes);
+  } else {
+    return hn::ConvertTo(kFloats,
+                         hn::ShiftRight<24>(hn::BitCast(hn::RebindToSigned<Floats>(), hn::ShiftLeft<24>(codes))));
+  }
+}
+
+template <size_t kBits>
+HWY_INLINE CodeWords nearest_code(Vec x) {
+  if constexpr (kBits == 4) {
+    CodeWords code = hn::Zero(kWords);
+    for (std::uint32_t step = 8; step > 0; step /= 2) {
+      const CodeWords higher = hn::Add(code, hn::Set(kWords, step));
+      code = hn::IfThenElse(hn::RebindMask(kWords, hn::Ge(x, look_up(kThresholds.data(), higher))), higher, code);
+    }
+    return code;
+  } else {
+    return hn::And(hn::BitCast(kWords, hn::NearestInt(hn::Min(hn::Max(x, splat(-128)), splat(127)))),
+                   hn::Set(kWords, 255));
+  }
+}
+
+HWY_INLINE Vec inverse_of(Vec scale) {
+  return hn::IfThenZeroElse(hn::Lt(hn::Abs(scale), splat(1e-30F)), hn::Div(splat(1), scale));
+}
+
+template <size_t kBits>
+HWY_INLINE Vec best_scale(ConstMatrix block, WholeVector v) {
+  Vec largest = splat(0);
+  Vec damage = splat(0);
+  for (size_t row = 0; row < block.rows; ++row) {
+    const Vec x = v.load(block.row(row));
+    largest = hn::IfThenElse(hn::Gt(hn::Abs(x), hn::Abs(largest)), x, largest);
+    // A weight that is not finite makes the scale NaN, and so still shows.
+    damage = hn::MulAdd(x, splat(0), damage);
+  }
+  if constexpr (kBits == 8) return rounded(hn::MulAdd(largest, splat(1.0F / 127), damage));
+  Vec best = splat(0);
+  Vec least = splat(HUGE_VALF);
+  for (const float factor : {1.0F, 0.96F, 1.04F, 0.92F, 1.08F, 0.88F}) {
+    const Vec scale = rounded(hn::Mul(largest, splat(factor)));
+    const Vec inverse = inverse_of(scale);
+    Vec error = splat(0);
+    for (size_t row = 0; row < block.rows; ++row) {
+      const Vec x = v.load(block.row(row));
+      const Vec miss = hn::NegMulAdd(level_of<kBits>(nearest_code<kBits>(hn::Mul(x, inverse))), scale, x);
+      error = hn::MulAdd(miss, miss, error);
+    }
+    best = hn::IfThenElse(hn::Lt(error, least), scale, best);
+    least = hn::Min(error, least);
+  }
+  return hn::Add(best, damage);
+}
+
+template <size_t kBits>
+void quantize_as(ConstMatrix weights, Matrix group) {
+  constexpr size_t kEach = 32 / kBits;
+  for (WholeVector v{0}; v.at < kPanelCols; v.at += kLanes) {
+    const Vec scales = pair_up(best_scale<kBits>(weights.slice_rows({0, kBlockInputs}), v),
+                               best_scale<kBits>(weights.slice_rows({kBlockInputs, kGroupInputs}), v));
+    v.store(scales, group.row(group.rows - 1));
+    for (size_t input = 0; input < kGroupInputs; input += kEach) {
+      const Vec inverse = inverse_of(half_of(scales, input / kBlockInputs));
+      CodeWords word = hn::Zero(kWords);
+      for (size_t place = kEach; place-- > 0;) {
+        word = hn::Or(hn::ShiftLeft<kBits>(word),
+                      nearest_code<kBits>(hn::Mul(v.load(weights.row(input + place)), inverse)));
+      }
+      v.store(hn::BitCast(kFloats, word), group.row(input / kEach));
+    }
+  }
+}
+
+/// The weights of one word's inputs, in turn, for a vector of outputs.
+template <size_t kBits>
+struct Decoder {
+  static constexpr size_t kEach = 32 / kBits;
+
+  HWY_INLINE void start(const float* groups, size_t input, size_t col) {
+    const float* group = groups + input / kGroupInputs * group_words(kBits) * kPanelCols + col;
+    word = hn::BitCast(kWords, hn::LoadU(kFloats, group + input % kGroupInputs / kEach * kPanelCols));
+    scale = half_of(hn::LoadU(kFloats, group + (group_words(kBits) - 1) * kPanelCols), input / kBlockInputs % 2);
+  }
+  HWY_INLINE Vec next() {
+    const Vec weight = hn::Mul(level_of<kBits>(word), scale);
+    word = hn::ShiftRight<kBits>(word);
+    return weight;
+  }
+
+  CodeWords word;
+  Vec scale;
+};
+
+template <size_t kBits, size_t kDepth>
+void widen_as(const Codes& codes, Matrix words) {
+  constexpr size_t kRows = Decoder<kBits>::kEach / kDepth;
+  for (size_t row = 0; row < words.rows; row += kRows) {
+    for (WholeVector v{0}; v.at < kPanelCols; v.at += kLanes) {
+      Decoder<kBits> decoder;
+      decoder.start(codes.groups.data, codes.inputs.begin + row * kDepth, v.at);
+#pragma GCC unroll 8
+      for (size_t place = 0; place < kRows; ++place) {
+        const Vec first = decoder.next();
+        v.store(kDepth == 1 ? first : pair_up(first, decoder.next()), words.row(row + place));
+      }
+    }
+  }
+}
+
+template <size_t kBits>
+void multiply_as(const float* row, const Codes& codes, float* sums) {
+  constexpr size_t kVectors = 4;
+  constexpr size_t kFloatsAhead = 12 * kPanelCols;
+  for (size_t col = 0; col < kPanelCols; col += kVectors * kLanes) {
+    Vec own[kVectors] = {splat(0), splat(0), splat(0), splat(0)};
+    for (size_t input = codes.inputs.begin; input < codes.inputs.end; input += Decoder<kBits>::kEach) {
+      const float* ahead =
+          codes.groups.data + input * group_words(kBits) / kGroupInputs * kPanelCols + kFloatsAhead + col;
+      Decoder<kBits> decoders[kVectors];
+#pragma GCC unroll 4
+      for (size_t j = 0; j < kVectors; ++j) {
+        __builtin_prefetch(ahead + j * kLanes);
+        decoders[j].start(codes.groups.data, input, col + j * kLanes);
+      }
+#pragma GCC unroll 8
+      for (size_t place = 0; place < Decoder<kBits>::kEach; ++place) {
+        const Vec x = splat(row[input - codes.inputs.begin + place]);
+#pragma GCC unroll 4
+        for (size_t j = 0; j < kVectors; ++j) own[j] = hn::MulAdd(x, decoders[j].next(), own[j]);
+      }
+    }
+#pragma GCC unroll 4
+    for (size_t j = 0; j < kVectors; ++j) hn::StoreU(own[j], kFloats, sums + col + j * kLanes);
+  }
+}
+
+void quantize(size_t bits, ConstMatrix weights, Matrix group) {
+  (bits == 4 ? quantize_as<4> : quantize_as<8>)(weights, group);
+}
+
+void widen_any(const Codes& codes, Precision precision, Matrix words) {
+  if (precision == Precision::kF32) return (codes.bits == 4 ? widen_as<4, 1> : widen_as<8, 1>)(codes, words);
+  (codes.bits == 4 ? widen_as<4, 2> : widen_as<8, 2>)(codes, words);
+}
+
+void multiply_any(const float* row, const Codes& codes, float* sums) {
+  (codes.bits == 4 ? multiply_as<4> : multiply_as<8>)(row, codes, sums);
+}
+
+}  // namespace stagecoach::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace stagecoach {
+
+HWY_EXPORT(quantize);
+HWY_EXPORT(widen_any);
+HWY_EXPORT(multiply_any);
+
+void quantize_group(size_t bits, ConstMatrix weights, Matrix group) {
+  HWY_DYNAMIC_DISPATCH(quantize)(bits, weights, group);
+}
+
+void widen_codes(const Codes& codes, Precision precision, Matrix words) {
+  HWY_DYNAMIC_DISPATCH(widen_any)(codes, precision, words);
+}
+
+void multiply_codes(const float* row, const Codes& codes, float* sums) {
+  HWY_DYNAMIC_DISPATCH(multiply_any)(row, codes, sums);
+}
+
+}  // namespace stagecoach
+#endif
