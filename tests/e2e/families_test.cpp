@@ -91,7 +91,8 @@ TEST_CASE("--router-loss adds PyTorch's load-balancing loss, under any split") {
   const Words balanced = flags("--router-loss 0.5");
   const Json report = train(split_training("olmoe", 0) + balanced);
   check_steps(report, "router-loss");
-  check_steps(train(stagecoach_on(4) + oracle_training("olmoe") + balanced + flags("--microbatch-size 2 --replicas 2")), "router-loss");
+  check_steps(train(stagecoach_on(4) + oracle_training("olmoe") + balanced + flags("--microbatch-size 2 --replicas 2")),
+              "router-loss");
   check_gradients(first_gradients(lone_training("olmoe") + balanced), "router-loss");
   CHECK(train(lone_training("olmoe") + balanced)["weights_hash"] == report["weights_hash"]);
   check_failure(run(lone_training("olmo2") + balanced), 2, {"--router-loss", "has none"});

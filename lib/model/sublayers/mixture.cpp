@@ -101,8 +101,8 @@ class Mixture final : public Sublayer {
     const size_t stream = float_bytes(tokens, width_);
     const size_t sorted = float_bytes(slots, width_);
     const size_t mixed = float_bytes(slots, spec_.width);
-    const size_t kept =
-        float_bytes(tokens, spec_.experts) + float_bytes(slots, 3) + round_up(float_bytes(1, spec_.experts + 1), BufferPool::kAlignment) + 2 * mixed;
+    const size_t kept = float_bytes(tokens, spec_.experts) + float_bytes(slots, 3) +
+                        round_up(float_bytes(1, spec_.experts + 1), BufferPool::kAlignment) + 2 * mixed;
     const size_t side = std::max(width_, 2 * spec_.width);
     const size_t panels =
         std::max(each_scratch_bytes(precision, spec_.experts, tokens, side, workload.threads),
