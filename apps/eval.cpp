@@ -1,7 +1,11 @@
 #include <cmath>
+#include <nlohmann/json.hpp>
 
+#include "base/json.h"
 #include "cli/job_options.h"
 #include "cli/output.h"
+#include "report/table.h"
+#include "train/answering/exact_match.h"
 #include "train/evaluation.h"
 
 namespace stagecoach {
@@ -10,18 +14,50 @@ namespace {
 struct EvalOptions {
   Settings settings;
   bool json = false;
+  bool generate = false;
+  std::optional<size_t> max_tokens;
 };
+
+std::string match_json(const ExactMatch& match) {
+  Json confusions = Json::array();
+  for (const auto& [expected, output, count] : match.confusions) {
+    confusions.push_back({{"expected", expected}, {"output", output}, {"count", count}});
+  }
+  return fmt::format(R"(, "exact_match": {}, "examples": {}, "unexpected": {}, "confusions": {})",
+                     dump_json(ratio(match.right, match.records)), match.records, match.unexpected,
+                     dump_json(confusions));
+}
+
+std::string match_text(const ExactMatch& match) {
+  std::string text = fmt::format("exact match {:.1f}%: {} of {}\n", 100 * ratio(match.right, match.records),
+                                 format_count(match.right), format_count(match.records));
+  if (match.confusions.empty()) return text;
+  Table table({"times", "expected", "answered"});
+  for (const auto& [expected, output, count] : match.confusions)
+    table.add({format_count(count), dump_json(expected), dump_json(output)});
+  return text + fmt::format("{} that no record expects\nThe commonest confusions\n{}",
+                            plural(match.unexpected, "answer"), table.text());
+}
 
 void run(EvalOptions& options, const Invocation& invocation) {
   options.settings.given = invocation.given;
   options.settings.choices.checkpointing = Checkpointing::kOff;
+  if (options.max_tokens && !options.generate) throw InputError("--max-tokens needs --generate.");
   const auto [loss, targets] = evaluate_model(invocation.world, options.settings);
+  if (!std::isfinite(loss) && invocation.world.is_root()) {
+    throw Error("the loss of {} is NaN: its weights are damaged.", options.settings.model);
+  }
+  std::string answers;
+  if (options.generate) {
+    const ExactMatch match = measure_exact_match(invocation.world, options.settings, options.max_tokens);
+    answers = options.json ? match_json(match) : match_text(match);
+  }
   if (!invocation.world.is_root()) return;
-  if (!std::isfinite(loss)) throw Error("the loss of {} is NaN: its weights are damaged.", options.settings.model);
   const double perplexity = std::min(std::exp(loss), std::numeric_limits<double>::max());
-  print(options.json ? fmt::format("{{\"loss\": {}, \"perplexity\": {}, \"tokens\": {}}}\n", loss, perplexity, targets)
-                     : fmt::format("loss {:.4f}, perplexity {:.2f}, over {}\n", loss, perplexity,
-                                   plural(targets, "target token")));
+  print(options.json ? fmt::format("{{\"loss\": {}, \"perplexity\": {}, \"tokens\": {}{}}}\n", loss, perplexity,
+                                   targets, answers)
+                     : fmt::format("loss {:.4f}, perplexity {:.2f}, over {}\n{}", loss, perplexity,
+                                   plural(targets, "target token"), answers));
 }
 
 }  // namespace
@@ -31,11 +67,19 @@ Command eval_command() {
   OptionGroup group = pick_options("Options", options->settings,
                                    {"model", "precision", "base-bits", "data", "batch-size", "microbatch-size",
                                     "seq-len", "partition", "replicas", "threads", "timeout", "memory-budget"});
-  group.options.push_back(
-      {"json", "", "Print JSON: loss, perplexity and tokens.", [options](Arg) { options->json = true; }});
+  group.options.push_back({"generate", "",
+                           "Also answer each record greedily, and give the exact match and the commonest confusions.",
+                           [options](Arg) { options->generate = true; }});
+  group.options.push_back({"max-tokens", "N",
+                           "The most tokens of such an answer. Default: a few more than the longest expected one.",
+                           [options](Arg a) { options->max_tokens = a.count(); }});
+  group.options.push_back({"json", "", "Print JSON: loss, perplexity and tokens; with --generate, exact_match too.",
+                           [options](Arg) { options->json = true; }});
   return {.name = "eval",
-          .summary = "Measure a model's loss on every target token of some data. Pipelined under mpirun.",
-          .examples = {"stagecoach eval --model run/model --data held-out.txt"},
+          .summary = "Measure a model's loss on some data, and how often it answers exactly right.",
+          .examples =
+              {"stagecoach eval --model run/model --data held-out.txt",
+               "stagecoach eval --model run/model --data test.csv --columns prompt=text,completion=label --generate"},
           .groups = {group, reading_options(options->settings)},
           .run = [options](const Invocation& invocation) { run(*options, invocation); },
           .on_every_rank = true};

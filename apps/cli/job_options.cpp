@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include <cmath>
 #include "base/strings.h"
 #include "base/text_reader.h"
 #include "model/architectures/presets.h"
@@ -41,6 +42,12 @@ OptionGroup model_group(Settings& s) {
                }},
               {"lora-init", "DIR", "Start from this peft adapter, of the same rank, alpha and targets.",
                [&](Arg a) { s.lora_init = a.text(); }},
+              {"train-tokens", "auto|none|TOKEN,...",
+               "With LoRA, also train these tokens' rows of the embedding and the head. auto takes those of the chat "
+               "template that the model has not learnt. Default: none.",
+               [&](Arg a) {
+                 for (Arg item : a.items()) s.train_tokens.push_back(item.text());
+               }},
               {"base-bits", "8|4",
                "Hold the blocks' frozen weights quantized to so many bits. Default: as they are stored.",
                [&](Arg a) { s.base_bits = a.choice() == 0 ? 8 : 4; }},
@@ -51,34 +58,48 @@ void take_columns(Arg argument, std::map<std::string, std::string>& columns) {
   for (Arg item : argument.items()) {
     const size_t equals = item.word().find('=');
     const std::string role = lower_case(trim(item.word().substr(0, equals)));
-    const bool known = std::ranges::count(std::array{"text", "prompt", "completion", "system", "messages"}, role) > 0;
+    const bool known =
+        std::ranges::count(std::array{"text", "prompt", "completion", "system", "messages", "chosen", "rejected"},
+                           role) > 0;
     if (!known || equals == std::string::npos || trim(item.word().substr(equals + 1)).empty() ||
         !columns.emplace(role, item.word().substr(equals + 1)).second) {
-      argument.refuse("ROLE=NAME for some of the roles text, prompt, completion, system and messages, each once");
+      argument.refuse(
+          "ROLE=NAME for some of the roles text, prompt, completion, system, messages, chosen and rejected, each once");
     }
   }
-  const size_t pairs = columns.contains("prompt") || columns.contains("completion") ? 1 : 0;
-  if (pairs + columns.count("text") + columns.count("messages") > 1) {
-    argument.refuse("only one of these: text; prompt and completion; messages");
+  const size_t preferences = columns.contains("chosen") || columns.contains("rejected") ? 1 : 0;
+  const size_t pairs = columns.contains("completion") || (columns.contains("prompt") && preferences == 0) ? 1 : 0;
+  if (pairs + preferences + columns.count("text") + columns.count("messages") > 1) {
+    argument.refuse("only one of these: text; prompt and completion; messages; prompt, chosen and rejected");
   }
 }
 
+void take_val_split(Arg argument, Settings& settings) {
+  const double size = argument.positive();
+  if (size >= 1 && size != std::floor(size)) argument.refuse("a share below 1, or a whole count");
+  settings.val_split = size;
+}
+
 OptionGroup data_group(Settings& s, bool required) {
-  return {"Data",
-          {
-              {"data", "FILE...", "Text; JSON Lines, JSON, CSV or Parquet of texts, examples or chats; or token files.",
-               [&](Arg a) { s.data = a.paths(); }, required},
-              {"val-data", "FILE...", "Held-out data, whose loss is measured before, during and after training.",
-               [&](Arg a) { s.val_data = a.paths(); }},
-              {"eval-every", "N", "Steps between validations. Default: an epoch.",
-               [&](Arg a) { s.eval_every = a.count(); }},
-              {"shuffle", "on|off", "Take samples in a new random order each epoch, or in file order. Default: on.",
-               [&](Arg a) { s.shuffle = a.choice() == 0; }},
-              {"seed", "N", "Fixes random weights, shuffling and dropout. Default: 0.",
-               [&](Arg a) { s.seed = a.count(0, SIZE_MAX); }},
-              {"preview", "N", "Show the first N examples as the model sees them. Default: 2.",
-               [&](Arg a) { s.preview = a.count(0); }},
-          }};
+  return {
+      "Data",
+      {
+          {"data", "FILE...", "Text; JSON Lines, JSON, CSV or Parquet of texts, examples or chats; or token files.",
+           [&](Arg a) { s.data = a.paths(); }, required},
+          {"val-data", "FILE...", "Held-out data, whose loss is measured before, during and after training.",
+           [&](Arg a) { s.val_data = a.paths(); }},
+          {"val-split", "X", "Hold out this share of --data instead, or from 1 up this many samples, chosen by --seed.",
+           [&](Arg a) { take_val_split(a, s); }},
+          {"eval-every", "N",
+           "Steps between validations. Default: each epoch, and 4 to 10 times in a run of few epochs.",
+           [&](Arg a) { s.eval_every = a.count(); }},
+          {"shuffle", "on|off", "Take samples in a new random order each epoch, or in file order. Default: on.",
+           [&](Arg a) { s.shuffle = a.choice() == 0; }},
+          {"seed", "N", "Fixes random weights, shuffling and dropout. Default: 0.",
+           [&](Arg a) { s.seed = a.count(0, SIZE_MAX); }},
+          {"preview", "N", "Show the first N examples as the model sees them. Default: 2.",
+           [&](Arg a) { s.preview = a.count(0); }},
+      }};
 }
 
 OptionGroup size_group(Settings& s) {
@@ -88,7 +109,9 @@ OptionGroup size_group(Settings& s) {
           {"steps", "N", "Optimizer steps in the whole run, also on a resume.", [&](Arg a) { s.steps = a.count(); }},
           {"epochs", "N", "Passes over the data, instead of --steps. Default: 1.",
            [&](Arg a) { s.epochs = a.count(1, 1'000'000); }},
-          {"batch-size", "N", "Sequences in a step, over all ranks. Default: 16.",
+          {"patience", "N", "End the run after N validations in a row that are no better than the best.",
+           [&](Arg a) { s.patience = a.count(); }},
+          {"batch-size", "N", "Sequences, or pairs of preferences, in a step, over all ranks. Default: 16.",
            [&](Arg a) { s.batch_size = a.count(1, kMostSequences); }},
           {"microbatch-size", "N",
            "Sequences that go through the pipeline together. Default: 256 to 512 tokens' worth, if the batch allows.",
@@ -113,7 +136,7 @@ OptionGroup optimizer_group(Settings& s) {
       {
           {"lr", "X",
            "AdamW's learning rate. Default: 2e-5 from a model's weights, 2e-4 for LoRA, and from random weights 1e-3, "
-           "or less above width 512.",
+           "or less above width 512. For preferences, a twentieth of that.",
            [&](Arg a) { s.learning_rate = a.number(); }},
           {"lr-schedule", "constant|cosine|linear", "How the rate falls after the warm-up. Default: constant.",
            [&](Arg a) {
@@ -127,6 +150,9 @@ OptionGroup optimizer_group(Settings& s) {
            [&](Arg a) { s.small_moments = a.choice() == 1; }},
           {"router-loss", "X", "The weight of a mixture's load-balancing loss. Default: 0.",
            [&](Arg a) { s.router_loss = a.number(); }},
+          {"dpo-beta", "X",
+           "For data with chosen and rejected answers: how close DPO stays to the starting model. Default: 0.1.",
+           [&](Arg a) { s.dpo_beta = a.positive(); }},
           {"betas", "X,Y", "Default: 0.9,0.95.", [&](Arg a) { take_betas(a, s.optimizer); }},
           {"weight-decay", "X", "On tensors of two dimensions. Default: 0.1.",
            [&](Arg a) { s.optimizer.weight_decay = a.number(); }},
@@ -208,6 +234,8 @@ OptionGroup output_group(Settings& s) {
            "Steps between snapshots; 0 for none at all. Default: about every 15 minutes, and at the end.",
            [&](Arg a) { s.save_every = a.count(0); }},
           {"keep", "N", "Snapshots to keep. Default: 2.", [&](Arg a) { s.keep = a.count(); }},
+          {"keep-best", "", "Make DIR/model the weights with the least validation loss, not the last.",
+           [&](Arg) { s.keep_best = true; }},
           {"resume", "", "Continue from the newest whole snapshot in --out, or start if there is none.",
            [&](Arg) { s.resume = true; }},
           {"change-optimizer", "",
@@ -219,6 +247,8 @@ OptionGroup output_group(Settings& s) {
           {"report", "FILE.json", "Write the report for programs.", [&](Arg a) { s.report = a.text(); }},
           {"html", "FILE.html", "Write the report for people, as one page.", [&](Arg a) { s.html = a.text(); }},
           {"trace", "FILE.json", "Write what each rank did when, for Perfetto.", [&](Arg a) { s.trace = a.text(); }},
+          {"tensorboard", "DIR", "Write each step's figures for TensorBoard.",
+           [&](Arg a) { s.tensorboard = a.text(); }},
       }};
 }
 
@@ -239,7 +269,8 @@ OptionGroup reading_options(Settings& s) {
            }},
           {"line-ends", "keep|lf", "lf reads a file as if it were saved with plain newlines. Default: keep.",
            [&](Arg a) { s.reading.plain_newlines = a.choice() == 1; }},
-          {"columns", "ROLE=NAME,...", "Which column or key is the text, prompt, completion, system or messages.",
+          {"columns", "ROLE=NAME,...",
+           "Which column or key is the text, prompt, completion, system, messages, chosen or rejected.",
            [&](Arg a) { take_columns(a, s.reading.columns); }},
           {"prompt-format", "TEXT", "Make the prompt of columns, as in 'Ticket: {subject}: {body}'.",
            [&](Arg a) { s.reading.prompt_format = a.text(); }},

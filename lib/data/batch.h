@@ -14,6 +14,15 @@ struct Batch {
   std::vector<size_t> offsets;            ///< sequence s is tokens [offsets[s], offsets[s + 1])
   std::vector<size_t> microbatch_starts;  ///< microbatch m is sequences [starts[m], starts[m + 1])
 
+  struct Pair {
+    size_t sample = 0;  ///< in the dataset
+    /// The starting model's log-probability of the chosen answer, less that of the rejected.
+    double reference = 0;
+  };
+  /// For preferences: pair p is sequences 2p, the chosen, and 2p + 1, in one microbatch.
+  std::vector<Pair> pairs{};
+
+  size_t samples() const { return pairs.empty() ? sequences() : pairs.size(); }
   size_t sequences() const { return offsets.empty() ? 0 : offsets.size() - 1; }
   size_t microbatches() const { return microbatch_starts.empty() ? 0 : microbatch_starts.size() - 1; }
   size_t targets() const { return labels.size() - static_cast<size_t>(std::ranges::count(labels, kNoTarget)); }

@@ -217,11 +217,21 @@ void Corpus::encode_records(const fs::path& path, FunctionRef<void(std::span<con
                          examples_ ? "a \"text\" record among examples" : "an example among \"text\" records",
                          kNoMixing);
       }
+      if (!preferences_) preferences_ = record->rejected.has_value();
+      if (preferences_ != record->rejected.has_value()) {
+        throw InputError(R"({}: records with "chosen" and "rejected" cannot be mixed with others. Give one kind.)",
+                         record->place);
+      }
       shapes.prepare_for(records.emplace_back(std::move(*record)), warnings_);
     }
-    std::vector<Example> examples(records.size());
+    const size_t sides = holds_preferences() ? 2 : 1;
+    std::vector<Example> examples(sides * records.size());
     threads_->for_each(records.size(), [&](size_t i, size_t) {
-      examples[i] = at_place(records[i].place, [&] { return shapes.encode(records[i]); });
+      at_place(records[i].place, [&] {
+        examples[sides * i] = shapes.encode(records[i].shape);
+        if (const std::optional<Shape>& rejected = records[i].rejected)
+          examples[sides * i + 1] = shapes.encode(*rejected);
+      });
     });
     for (const Example& example : examples) {
       for (const std::string& what : example.altered) {

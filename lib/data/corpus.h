@@ -30,10 +30,12 @@ class Corpus {
   /// For plain text: visits each token file, and the ids of the other files in pieces, in the files' order.
   void for_each_plain(FunctionRef<void(File, const TokenLayout&)> token_file,
                       FunctionRef<void(std::span<const Token>)> visit);
+  /// A preference is two: the chosen, then the rejected.
   void for_each_example(FunctionRef<void(const Example&)> visit);
 
   /// These describe what has been visited. With chats among it, the stop token is the end of a turn.
   std::optional<Token> stop_token();
+  bool holds_preferences() const { return preferences_.value_or(false); }
   const ChatTemplate* chat_template() const;
   const std::vector<std::string>& warnings() const { return warnings_.lines(); }
 
@@ -47,6 +49,7 @@ class Corpus {
   const DataOptions* options_;
   const Threads* threads_;
   bool examples_ = false;
+  std::optional<bool> preferences_;
   std::optional<ExampleEncoder> encoder_;
   DataWarnings warnings_;
 };

@@ -34,6 +34,8 @@ inline constexpr Token kNoTarget = -1;
 struct Sample {
   std::vector<Token> tokens;
   std::vector<Token> labels;
+  /// Unless this is 0, it is a preference: the chosen sequence, and from here on the rejected one.
+  size_t rejected_from = 0;
 };
 
 struct DataSummary {
@@ -48,7 +50,13 @@ struct DataSummary {
   std::string chat_template;           ///< the name of the one that chats were written with; empty if there are none
   std::string replacing_template{};    ///< its Jinja, unless it is the model's own
   std::vector<std::string> warnings{};
+  bool preferences = false;  ///< each sample is then a pair of examples
 };
+
+/// What one of its samples is called.
+inline std::string_view sample_kind(const DataSummary& summary) {
+  return summary.preferences ? "pair" : summary.examples ? "example" : "sequence";
+}
 
 /// Samples on disk, read as they are needed.
 class Dataset {

@@ -29,7 +29,8 @@ size_t append_marked(const Example& example, size_t length, std::vector<Token>& 
   const std::string remedy =
       summary.cut_examples > 0
           ? fmt::format("--seq-len {} cuts {} of them short. Raise it", options.seq_len, summary.cut_examples)
-          : "An example needs a completion, and a chat needs an assistant's turn";
+      : summary.preferences ? "A preference needs two answers that differ"
+                            : "An example needs a completion, and a chat needs an assistant's turn";
   throw InputError("{} {}{}: nothing to train on in {}. {}.", options.flag, options.files[0].string(),
                    options.files.size() > 1 ? " and the other files" : "",
                    plural(summary.examples_without_target, "example"), remedy);
@@ -49,27 +50,55 @@ ExampleDataset::ExampleDataset(Corpus& corpus) {
     starts.clear();
   };
 
-  corpus.for_each_example([&](const Example& example) {
-    const size_t length = std::min(example.ids.size(), options.seq_len + 1);
-    if (length < example.ids.size()) ++summary_.cut_examples;
+  size_t stored = 0;
+  const auto add_sample = [&](std::initializer_list<const Example*> sides) {
     const size_t start = ids.size();
-    const size_t targets = append_marked(example, length, ids);
-    if (targets == 0) {
+    std::vector<Range> sequences;
+    size_t targets = 0;
+    bool cut = false;
+    bool useless = false;
+    for (const Example* example : sides) {
+      const size_t length = std::min(example->ids.size(), options.seq_len + 1);
+      sequences.push_back({ids.size(), ids.size() + length});
+      const size_t own = append_marked(*example, length, ids);
+      cut = cut || length < example->ids.size();
+      useless = useless || own == 0;
+      targets += own;
+    }
+    const auto ids_of = [&](Range sequence) { return std::span(ids).subspan(sequence.begin, sequence.size()); };
+    summary_.cut_examples += cut ? 1 : 0;
+    if (useless || (sides.size() == 2 && std::ranges::equal(ids_of(sequences[0]), ids_of(sequences[1])))) {
       ++summary_.examples_without_target;
       ids.resize(start);
       return;
     }
+    const size_t positions = ids.size() - start - sides.size();
     ++summary_.samples;
-    summary_.tokens += length - 1;
+    summary_.tokens += positions;
     summary_.targets += targets;
-    summary_.longest_sample = std::max(summary_.longest_sample, length - 1);
-    starts.push_back(summary_.tokens + summary_.samples);
-    hasher.add(std::as_bytes(std::span(&length, 1)));
-    hasher.add(std::as_bytes(std::span(ids).subspan(start)));
+    summary_.longest_sample = std::max(summary_.longest_sample, positions);
+    for (const Range sequence : sequences) {
+      const size_t length = sequence.size();
+      starts.push_back(stored += length);
+      hasher.add(std::as_bytes(std::span(&length, 1)));
+      hasher.add(std::as_bytes(ids_of(sequence)));
+    }
     if (ids.size() >= 64 * kKiB) flush();
+  };
+  std::optional<Example> chosen;
+  corpus.for_each_example([&](const Example& example) {
+    if (!corpus.holds_preferences()) {
+      add_sample({&example});
+    } else if (!chosen) {
+      chosen = example;
+    } else {
+      add_sample({&*chosen, &example});
+      chosen.reset();
+    }
   });
   flush();
 
+  summary_.preferences = corpus.holds_preferences();
   if (summary_.samples == 0) refuse_no_targets(options, summary_);
   summary_.examples = true;
   summary_.stop_token = corpus.stop_token();
@@ -83,15 +112,25 @@ ExampleDataset::ExampleDataset(Corpus& corpus) {
 
 void ExampleDataset::read(size_t index, Sample& sample) const {
   if (index >= summary_.samples) throw Error("there is no example {} among {}.", index, summary_.samples);
+  sample.tokens.clear();
+  sample.labels.clear();
+  sample.rejected_from = 0;
+  read_sequence(summary_.preferences ? 2 * index : index, sample);
+  if (!summary_.preferences) return;
+  sample.rejected_from = sample.tokens.size();
+  read_sequence(2 * index + 1, sample);
+}
+
+void ExampleDataset::read_sequence(size_t index, Sample& sample) const {
   std::array<size_t, 2> bounds{};
   starts_.read(index * sizeof(size_t), std::as_writable_bytes(std::span(bounds)));
-  sample.tokens.resize(bounds[1] - bounds[0]);
-  ids_.read(bounds[0] * sizeof(Token), std::as_writable_bytes(std::span(sample.tokens)));
-  sample.labels.resize(sample.tokens.size() - 1);
-  for (size_t i = 1; i < sample.tokens.size(); ++i) {
-    const bool target = sample.tokens[i] < 0;
-    if (target) sample.tokens[i] = ~sample.tokens[i];
-    sample.labels[i - 1] = target ? sample.tokens[i] : kNoTarget;
+  const size_t start = sample.tokens.size();
+  sample.tokens.resize(start + bounds[1] - bounds[0]);
+  ids_.read(bounds[0] * sizeof(Token), std::as_writable_bytes(std::span(sample.tokens).subspan(start)));
+  for (Token& token : std::span(sample.tokens).subspan(start + 1)) {
+    const bool target = token < 0;
+    if (target) token = ~token;
+    sample.labels.push_back(target ? token : kNoTarget);
   }
   sample.tokens.pop_back();
 }

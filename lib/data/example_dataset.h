@@ -16,8 +16,11 @@ class ExampleDataset final : public Dataset {
   std::uint64_t fingerprint() const override { return fingerprint_; }
 
  private:
-  File ids_ = File::temporary();     ///< the samples end to end, with each target stored as ~id
-  File starts_ = File::temporary();  ///< where each sample starts in `ids_`, and where the last ends
+  /// Appends one stored sequence to `sample`.
+  void read_sequence(size_t index, Sample& sample) const;
+
+  File ids_ = File::temporary();     ///< the sequences end to end, with each target stored as ~id
+  File starts_ = File::temporary();  ///< where each sequence starts in `ids_`, and where the last ends
   DataSummary summary_;
   std::uint64_t fingerprint_ = 0;
 };

@@ -44,11 +44,11 @@ std::vector<Token> ExampleEncoder::encode_start(std::string_view text) const {
   return options_->reading.as_first_release ? tokenizer_.encode(text) : tokenizer_.encode_prompt(text);
 }
 
-Example ExampleEncoder::encode(const Shaped& record) const {
-  if (const auto* document = std::get_if<Document>(&record.shape)) return {encode_start(document->text), {}};
-  if (const auto* pair = std::get_if<Completion>(&record.shape)) return encode_pair(*pair);
+Example ExampleEncoder::encode(const Shape& shape) const {
+  if (const auto* document = std::get_if<Document>(&shape)) return {encode_start(document->text), {}};
+  if (const auto* pair = std::get_if<Completion>(&shape)) return encode_pair(*pair);
   if (!chat_template_) throw Error("a chat is encoded before its template is loaded.");
-  WrittenChat chat = chat_template_->write(std::get<Chat>(record.shape));
+  WrittenChat chat = chat_template_->write(std::get<Chat>(shape));
   if (options_->reading.as_first_release) return encode_by_exchanges(chat);
   std::vector<Token> ids = tokenizer_.encode_spans(chat.text, chat.targets);
   return {std::move(ids), std::move(chat.targets), std::move(chat.altered)};

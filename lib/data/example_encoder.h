@@ -28,7 +28,7 @@ class ExampleEncoder {
   /// Loads the template for the first chat, and refuses options that a pair would ignore.
   void prepare_for(const Shaped& record, DataWarnings& warnings);
   /// After `prepare_for` the same record. Any number of threads may call it at once.
-  Example encode(const Shaped& record) const;
+  Example encode(const Shape& shape) const;
   /// The first piece of a text, or of a prompt, with any start token.
   std::vector<Token> encode_start(std::string_view text) const;
 

@@ -64,10 +64,21 @@ std::string preview(const Dataset& dataset, const Tokenizer& tokenizer, size_t c
   Sample sample;
   for (size_t index = 0; index < std::min(count, summary.samples); ++index) {
     dataset.read(index, sample);
-    const size_t targets = sample.labels.size() - static_cast<size_t>(std::ranges::count(sample.labels, kNoTarget));
-    text +=
-        fmt::format("{} {}: {}, {} in [[ ]]\n{}\n", summary.examples ? "Example" : "Sample", index + 1,
-                    plural(sample.tokens.size(), "token"), plural(targets, "target"), marked_text(sample, tokenizer));
+    const auto show = [&](std::string_view title, size_t from, size_t to) {
+      const auto part = [&](const std::vector<Token>& ids) {
+        return std::vector(ids.begin() + static_cast<std::ptrdiff_t>(from),
+                           ids.begin() + static_cast<std::ptrdiff_t>(to));
+      };
+      const Sample one{part(sample.tokens), part(sample.labels)};
+      const size_t targets = one.labels.size() - static_cast<size_t>(std::ranges::count(one.labels, kNoTarget));
+      text += fmt::format("{} {}: {}, {} in [[ ]]\n{}\n", title, index + 1, plural(one.tokens.size(), "token"),
+                          plural(targets, "target"), marked_text(one, tokenizer));
+    };
+    if (summary.preferences) show("Chosen", 0, sample.rejected_from);
+    show(summary.preferences ? "Rejected"
+         : summary.examples  ? "Example"
+                             : "Sample",
+         sample.rejected_from, sample.tokens.size());
   }
   return text;
 }

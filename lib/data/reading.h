@@ -28,6 +28,8 @@ struct Reading {
   std::time_t clock = 0;
   /// As release 0.1.0 read them, for the runs that that release began. docs/data.md lists the differences.
   bool as_first_release = false;
+  /// The records are to be answered: they need hold no answer, and keep all their fields.
+  bool asking = false;
 };
 
 /// By the extension, after any .gz or .zst, unless `reading` names one. Never `kAuto`.

@@ -19,6 +19,7 @@ void reset(Batch& batch, size_t sequences, size_t longest_sample) {
     starts->reserve(sequences + 1);
     starts->assign(1, 0);
   }
+  batch.pairs.clear();
 }
 
 void add_sequence(Batch& batch, std::span<const Token> tokens, std::span<const Token> labels) {
@@ -58,9 +59,14 @@ void Sampler::read_in_order(size_t position, size_t count, Batch& batch) {
   const RandomKey epoch_key = key_.with(position / summary.samples);
   const size_t first = position % summary.samples;
   reset(batch, count, summary.longest_sample);
+  rejected_from_.clear();
   for (size_t index = first; index < first + count; ++index) {
-    dataset_->read(shuffle_ ? epoch_key.permute(index, summary.samples) : index, sample_);
+    const size_t taken = shuffle_ ? epoch_key.permute(index, summary.samples) : index;
+    dataset_->read(taken, sample_);
     add_sequence(batch, sample_.tokens, sample_.labels);
+    if (!summary.preferences) continue;
+    batch.pairs.push_back({taken});
+    rejected_from_.push_back(sample_.rejected_from);
   }
 }
 
@@ -86,10 +92,21 @@ void Sampler::balance(size_t microbatch_size, Batch& batch) {
   std::ranges::sort(order_, {}, [&](size_t s) { return std::pair(microbatch_of_[s], s); });
   reset(batch, count, dataset_->summary().longest_sample);
   for (const size_t s : order_) {
-    add_sequence(batch, std::span(unbalanced_.tokens).subspan(unbalanced_.offsets[s], length(s)),
-                 std::span(unbalanced_.labels).subspan(unbalanced_.offsets[s], length(s)));
+    const auto add = [&](size_t from, size_t to) {
+      add_sequence(batch, std::span(unbalanced_.tokens).subspan(unbalanced_.offsets[s] + from, to - from),
+                   std::span(unbalanced_.labels).subspan(unbalanced_.offsets[s] + from, to - from));
+    };
+    const size_t cut = rejected_from_.empty() ? 0 : rejected_from_[s];
+    if (cut > 0) {
+      add(0, cut);
+      batch.pairs.push_back(unbalanced_.pairs[s]);
+    }
+    add(cut, length(s));
   }
-  for (const Load& load : loads_) batch.microbatch_starts.push_back(batch.microbatch_starts.back() + load.sequences);
+  const size_t sides = batch.pairs.empty() ? 1 : 2;
+  for (const Load& load : loads_) {
+    batch.microbatch_starts.push_back(batch.microbatch_starts.back() + sides * load.sequences);
+  }
 }
 
 }  // namespace stagecoach

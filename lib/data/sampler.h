@@ -18,6 +18,7 @@ class Sampler {
   /// `position` counts samples from the run's start, across epochs. A batch stops at its epoch's end, so it
   /// may be short. It has ceil(sequences / microbatch_size) microbatches of at most that size: in order for
   /// plain text, and balanced by tokens for examples. Allocates only for a batch of more sequences than before.
+  /// Both sizes count a preference as one.
   void fill(size_t position, size_t batch_size, size_t microbatch_size, Batch& batch);
 
  private:
@@ -36,6 +37,8 @@ class Sampler {
 
   Sample sample_;
   Batch unbalanced_;
+  /// For preferences, where a pair is one sequence until it is dealt: where each one's second half starts.
+  std::vector<size_t> rejected_from_;
   std::vector<size_t> order_;
   std::vector<size_t> microbatch_of_;
   std::vector<Load> loads_;

@@ -6,8 +6,8 @@
 
 namespace stagecoach {
 
-Generator::Generator(const Model& model, Workspace workspace)
-    : model_(model), step_{.workspace = workspace, .training = false, .token_rows = &token_rows_} {}
+Generator::Generator(const Model& model, Workspace workspace, size_t piece)
+    : model_(model), piece_(piece), step_{.workspace = workspace, .training = false, .token_rows = &token_rows_} {}
 
 Tensor Generator::feed(std::span<const Token> tokens) {
   own_.append(tokens);
@@ -34,8 +34,7 @@ Tensor Generator::next_logits(std::span<Continuation* const> sequences) {
 }
 
 void Generator::feed_pieces(std::span<Continuation* const> sequences, Matrix last_rows) {
-  // These bound the activations. A sequence's pieces are cut by its own length alone.
-  constexpr size_t kPiece = 512;
+  // This bounds the activations. A sequence's pieces are cut by its own length alone.
   constexpr size_t kEnoughTokens = 512;
   std::vector<Token> tokens;
   std::vector<size_t> offsets{0};
@@ -44,7 +43,7 @@ void Generator::feed_pieces(std::span<Continuation* const> sequences, Matrix las
   std::vector<Slots*> caches;
   for (size_t index = 0; index < sequences.size() && tokens.size() < kEnoughTokens; ++index) {
     Continuation& sequence = *sequences[index];
-    const Range piece = run_from(sequence.fed_, kPiece, sequence.length());
+    const Range piece = run_from(sequence.fed_, piece_, sequence.length());
     if (piece.size() == 0) continue;
     std::ranges::copy(std::span(sequence.tokens_).subspan(piece.begin, piece.size()), std::back_inserter(tokens));
     offsets.push_back(tokens.size());
@@ -57,7 +56,7 @@ void Generator::feed_pieces(std::span<Continuation* const> sequences, Matrix las
   if (model_.spec().tied) {
     token_rows_.select(tokens, model_.spec().vocab_size);
     token_rows_.values = workspace.floats(token_rows_.ids().size(), model_.spec().width);
-    model_.head().table().gather(workspace, token_rows_.ids(), token_rows_.values.matrix());
+    model_.head().look_up(workspace, token_rows_.ids(), token_rows_.values.matrix());
   }
   const LayerContext context{&step_, {.offsets = offsets, .parts = parts}, {}, caches};
   Tensor hidden = token_tensor(tokens, workspace.pool);

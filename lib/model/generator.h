@@ -27,7 +27,8 @@ class Continuation {
 /// Continues sequences on a model whose layers are all here. They may grow to the model options' positions.
 class Generator {
  public:
-  Generator(const Model& model, Workspace workspace);
+  /// What is appended at once is fed `piece` tokens at a time. The cuts can change the rounding.
+  Generator(const Model& model, Workspace workspace, size_t piece = 512);
 
   /// Appends `tokens` to a sequence of its own, and returns the logits of the token after them: [1, vocabulary].
   Tensor feed(std::span<const Token> tokens);
@@ -40,6 +41,7 @@ class Generator {
   void feed_pieces(std::span<Continuation* const> sequences, Matrix last_rows);
 
   const Model& model_;
+  size_t piece_;
   TokenRows token_rows_;
   StepContext step_;
   Continuation own_;

@@ -18,6 +18,10 @@ void require_known_targets(const ModelSpec& spec, const LoraSettings& lora) {
                        spec.architecture, target, join(modules, ", "));
     }
   }
+  for (const Token token : lora.tokens) {
+    if (token >= 0 && static_cast<size_t>(token) < spec.vocab_size) continue;
+    throw InputError("the token {} cannot be trained: the model has {} tokens.", token, spec.vocab_size);
+  }
 }
 
 }  // namespace

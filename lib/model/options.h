@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "base/numbers.h"
 #include "kernels/engine.h"
 #include "tensor/dtype.h"
 
@@ -15,6 +16,8 @@ struct LoraSettings {
   double alpha = 0;
   /// A module is adapted if its name ends with one of these, as in `peft`. Empty for all in the blocks.
   std::vector<std::string> targets;
+  /// Those whose rows of the embedding and the head are trained too.
+  std::vector<Token> tokens{};
 
   bool adapts(std::string_view module) const {
     for (const std::string& target : targets) {

@@ -77,6 +77,9 @@ struct Parameter {
   /// If it is quantized: makes the value as it was, in the workspace's pool.
   std::function<Tensor(const Workspace&)> original;
   std::uint64_t original_hash = 0;
+  /// These link a frozen table and the rows that LoRA trains in place of some of its own.
+  const Parameter* trained_rows = nullptr;
+  const Parameter* rows_of_table = nullptr;
 
   bool trainable() const { return role != Role::kFrozen; }
   bool is_matrix() const { return tensors.front().shape.size() > 1; }

@@ -11,7 +11,7 @@ void TiedTable::lend(std::span<const Token> tokens, const StepContext& step) {
   rows_.select(tokens, model_.spec().vocab_size);
   if (my_rank_ == head_rank_) {
     Tensor values(shape(), workspace.pool);
-    model_.head().table().gather(workspace, rows_.ids(), values.matrix());
+    model_.head().look_up(workspace, rows_.ids(), values.matrix());
     mailbox_.send(kRows, std::move(values), embedding_rank_);
   }
   if (my_rank_ != embedding_rank_) return;
@@ -31,7 +31,7 @@ void TiedTable::give_back(const StepContext& step) {
   if (my_rank_ != head_rank_) return;
   mailbox_.expect(kGradients, shape(), embedding_rank_);
   const Tensor gradients = mailbox_.take(kGradients);
-  scatter_add_rows(step.workspace.threads, gradients.matrix(), rows_.ids(), model_.head().table().gradient.matrix());
+  model_.head().add_row_gradients(step.workspace.threads, rows_.ids(), gradients.matrix());
 }
 
 }  // namespace stagecoach

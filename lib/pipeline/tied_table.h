@@ -21,7 +21,7 @@ class TiedTable {
 
  private:
   bool involved() const { return model_.spec().tied && (my_rank_ == embedding_rank_ || my_rank_ == head_rank_); }
-  bool trained(const StepContext& step) const { return step.training && model_.head().table().trainable(); }
+  bool trained(const StepContext& step) const { return step.training && model_.head().trains_rows(); }
   TensorShape shape() const { return {rows_.ids().size(), model_.spec().width}; }
 
   const Model& model_;

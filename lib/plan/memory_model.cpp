@@ -147,7 +147,7 @@ size_t MemoryModel::transfer_bytes(const Layout& layout, size_t rank) const {
   const bool borrows_rows = model_.spec().tied && layout.placement.front() == rank;
   const bool lends_rows = model_.spec().tied && layout.placement.back() == rank;
   const size_t row_values = borrows_rows || lends_rows ? 1 : 0;
-  const size_t row_gradients = borrows_rows && model_.head().table().trainable() ? 1 : 0;
+  const size_t row_gradients = borrows_rows && model_.head().trains_rows() ? 1 : 0;
   const size_t rows =
       std::min(model_.spec().vocab_size, request_.shape.microbatches() * request_.shape.microbatch_tokens());
   return (received_ahead + not_yet_taken) * needs_.stream_bytes +

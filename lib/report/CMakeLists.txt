@@ -1,1 +1,5 @@
 stagecoach_layer(report PUBLIC stagecoach_plan)
+
+# Both are headers alone, which no installed header includes.
+find_path(protozero_INCLUDE_DIR protozero/pbf_writer.hpp REQUIRED)
+target_include_directories(stagecoach_report SYSTEM PRIVATE ${protozero_INCLUDE_DIR} ${Boost_INCLUDE_DIRS})

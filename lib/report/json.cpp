@@ -93,6 +93,15 @@ void write_json_report(const Report& report, File& file) {
                {"batching", batching_json(report)},   {"checkpointing", checkpoint_json(report.checkpointing)}};
   json["precision"] = report.precision;
   json["model_commit"] = report.model_commit.empty() ? Json() : Json(report.model_commit);
+  json["lora_rank"] = report.lora_rank > 0 ? Json(report.lora_rank) : Json();
+  json["examples"] = report.samples;
+  json["epochs"] = report.epochs();
+  json["longest_sequence"] = report.longest_sequence;
+  json["elapsed_seconds"] = report.elapsed_seconds;
+  json["examples_per_second"] = report.samples_per_second();
+  json["best_step"] = report.best_step ? Json(*report.best_step) : Json();
+  const std::string advice = length_advice(report);
+  json["advice"] = advice.empty() ? Json() : Json(advice);
   json["experts"] = Json::array();
   for (const auto& [block, tokens] : report.experts) json["experts"].push_back({{"block", block}, {"tokens", tokens}});
   json["changes"] = Json::array();

@@ -40,13 +40,28 @@ double Report::padding_avoided() const {
   return ratio(padded - real, real);
 }
 
-std::vector<std::pair<size_t, double>> Report::validation_losses() const {
-  std::vector<std::pair<size_t, double>> losses;
-  if (initial_validation_loss) losses.emplace_back(0, *initial_validation_loss);
-  for (const StepRecord& record : steps) {
-    if (record.validation_loss) losses.emplace_back(record.step, *record.validation_loss);
+size_t Report::samples_trained() const {
+  size_t sum = 0;
+  for (const StepRecord& record : steps) sum += record.batch_size;
+  return sum;
+}
+
+double Report::step_seconds() const {
+  double sum = 0;
+  for (const StepRecord& record : steps) sum += record.seconds;
+  return sum;
+}
+
+std::optional<Rewards> Report::last_rewards() const {
+  constexpr size_t kLastSteps = 10;
+  const size_t count = std::min(kLastSteps, ceil_div(steps.size(), 4));
+  Rewards mean;
+  for (size_t index = steps.size() - count; index < steps.size(); ++index) {
+    const std::optional<Rewards>& rewards = steps[index].rewards;
+    if (!rewards) return std::nullopt;
+    mean = {mean.margin + ratio(rewards->margin, count), mean.accuracy + ratio(rewards->accuracy, count)};
   }
-  return losses;
+  return count > 0 ? std::optional(mean) : std::nullopt;
 }
 
 }  // namespace stagecoach

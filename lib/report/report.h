@@ -109,6 +109,25 @@ struct Report {
   /// That the memory model expects to fit the budget, with the same partition and checkpoints.
   size_t largest_microbatch = 0;
   std::vector<ExpertReport> experts;
+  /// 0 without LoRA.
+  size_t lora_rank = 0;
+  /// How many the training data has, and what one is: "sequence", "example" or "pair".
+  size_t samples = 0;
+  std::string sample_kind = "sequence";
+  /// Of all launches, from the start of each process to its last snapshot or its end.
+  double elapsed_seconds = 0;
+  /// That of the least validation loss.
+  std::optional<size_t> best_step{};
+  /// Whether the saved model is that step's.
+  bool kept_best = false;
+  bool out_of_patience = false;
+
+  size_t samples_trained() const;
+  double step_seconds() const;
+  double epochs() const { return ratio(samples_trained(), samples); }
+  double samples_per_second() const { return ratio(samples_trained(), step_seconds()); }
+  /// For preferences: the mean over the last few steps.
+  std::optional<Rewards> last_rewards() const;
 
   /// What the rank with the least to spare did not use of its budget.
   size_t memory_left_bytes() const;
@@ -118,9 +137,11 @@ struct Report {
   /// The median over the steps after the first.
   double tokens_per_second() const;
   double gflops() const { return tokens_per_second() * flops_per_token / 1e9; }
-  /// (step, loss), with the initial one at step 0.
-  std::vector<std::pair<size_t, double>> validation_losses() const;
+  ValidationLosses validation_losses() const { return stagecoach::validation_losses(initial_validation_loss, steps); }
 };
+
+/// If a finished run ended too early or too late: that, and what to change. Otherwise empty.
+std::string length_advice(const Report& report);
 
 /// The batching report, the checkpoint report, the ranks' table and the result, for a terminal.
 std::string report_text(const Report& report);

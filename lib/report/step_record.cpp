@@ -9,6 +9,15 @@
 
 namespace stagecoach {
 
+ValidationLosses validation_losses(std::optional<double> initial, const History& history) {
+  ValidationLosses losses;
+  if (initial) losses.emplace_back(0, *initial);
+  for (const StepRecord& record : history) {
+    if (record.validation_loss) losses.emplace_back(record.step, *record.validation_loss);
+  }
+  return losses;
+}
+
 std::string to_json_line(const StepRecord& record) {
   nlohmann::ordered_json json = {{"step", record.step},
                                  {"loss", record.loss},
@@ -21,6 +30,10 @@ std::string to_json_line(const StepRecord& record) {
                                  {"memory_usage", record.memory_usage},
                                  {"performance", record.performance}};
   if (record.validation_loss) json["val_loss"] = *record.validation_loss;
+  if (record.rewards) {
+    json["reward_margin"] = record.rewards->margin;
+    json["reward_accuracy"] = record.rewards->accuracy;
+  }
   return json.dump();
 }
 
@@ -42,6 +55,8 @@ History read_history(const fs::path& path) {
                          json.at("microbatch_size"), json.at("tokens"), json.at("seconds"), json.at("memory_usage"),
                          json.at("performance")});
       if (json.contains("val_loss")) history.back().validation_loss = json["val_loss"].get<double>();
+      if (json.contains("reward_margin"))
+        history.back().rewards = Rewards{json["reward_margin"], json.at("reward_accuracy")};
     }
     text.erase(0, start);
   }

@@ -4,9 +4,16 @@
 #include <optional>
 #include <string>
 
+#include <vector>
 #include "base/file.h"
 
 namespace stagecoach {
+
+/// Of a batch of preferences: the mean of the chosen answer's reward less the rejected one's, and the share above 0.
+struct Rewards {
+  double margin = 0;
+  double accuracy = 0;
+};
 
 struct StepRecord {
   size_t step = 0;
@@ -22,6 +29,7 @@ struct StepRecord {
   /// The share of the step that the ranks spent computing.
   double performance = 0;
   std::optional<double> validation_loss{};
+  std::optional<Rewards> rewards{};
 
   double tokens_per_second() const { return ratio(tokens, seconds); }
 };
@@ -36,6 +44,10 @@ struct SettingChange {
 };
 
 using History = std::deque<StepRecord>;
+
+/// (step, loss), with the initial one at step 0.
+using ValidationLosses = std::vector<std::pair<size_t, double>>;
+ValidationLosses validation_losses(std::optional<double> initial, const History& history);
 
 /// A JSON object on one line, whose numbers read back exactly.
 std::string to_json_line(const StepRecord& record);

@@ -1,4 +1,5 @@
 #include <numeric>
+
 #include "base/units.h"
 #include "report/report.h"
 #include "report/table.h"
@@ -18,13 +19,14 @@ std::string batching_text(const Report& report) {
   const size_t largest = report.largest_microbatch;
   std::string text = fmt::format(
       "Batching report (--dynamic-batching {})\n"
-      "  sizes: batches of {} sequences and {} tokens, in microbatches of {}, with {} in {}\n"
+      "  sizes: batches of {} {}s and {} tokens, in microbatches of {}, with {} in {}\n"
       "  padding: none{}\n"
       "  memory: {} of the budget was left on the tightest rank; {}\n"
       "  performance: on average the ranks computed for {:.1f}% of a step\n",
       report.dynamic_batching, range_of(report.steps, &StepRecord::batch_size),
-      range_of(report.steps, &StepRecord::tokens), range_of(report.steps, &StepRecord::microbatch_size),
-      plural(batching.batch_size_changes, "change"), plural(batching.step_count, "step"),
+      report.sample_kind == "pair" ? "pair" : "sequence", range_of(report.steps, &StepRecord::tokens),
+      range_of(report.steps, &StepRecord::microbatch_size), plural(batching.batch_size_changes, "change"),
+      plural(batching.step_count, "step"),
       avoided > 0 ? fmt::format(", where padding to the longest sequence would add {:.0f}%", 100 * avoided) : "",
       format_bytes(report.memory_left_bytes()),
       largest > report.steps.back().microbatch_size ? fmt::format("microbatches of up to {} would fit", largest)
@@ -124,10 +126,21 @@ std::string report_text(const Report& report) {
   }
   if (const auto losses = report.validation_losses(); !losses.empty()) {
     text += loss_line("Validation loss", losses.front(), losses.back());
+    const auto best = std::ranges::min(losses, {}, [](const auto& point) { return point.second; });
+    if (best != losses.back()) text += loss_line("Least validation loss", best, best);
   }
-  return text + fmt::format("Speed: {} tokens/s, {:.1f} GFLOP/s\nWeights hash: {}\n",
-                            format_count(static_cast<size_t>(report.tokens_per_second())), report.gflops(),
-                            report.weights_hash);
+  if (const std::optional<Rewards> rewards = report.last_rewards()) {
+    text += fmt::format("Rewards in the last steps: margin {:.3f}, accuracy {:.1f}%\n", rewards->margin,
+                        100 * rewards->accuracy);
+  }
+  text += fmt::format("Speed: {} tokens/s, {:.1f} GFLOP/s, {:.1f} {}s/s\n",
+                      format_count(static_cast<size_t>(report.tokens_per_second())), report.gflops(),
+                      report.samples_per_second(), report.sample_kind);
+  text += fmt::format("Elapsed: {}, of which {} in training steps; {:.3g} epochs of {}\nWeights hash: {}\n",
+                      format_duration(report.elapsed_seconds), format_duration(report.step_seconds()), report.epochs(),
+                      plural(report.samples, report.sample_kind), report.weights_hash);
+  const std::string advice = length_advice(report);
+  return advice.empty() ? text : text + advice + "\n";
 }
 
 }  // namespace stagecoach

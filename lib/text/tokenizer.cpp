@@ -257,6 +257,10 @@ std::optional<Token> Tokenizer::find(std::string_view token_text) const {
   return stages_->bpe.vocabulary().find(token_text);
 }
 
+bool Tokenizer::is_added(Token token) const {
+  return stages_ && std::ranges::count(stages_->added, token, &AddedToken::id) > 0;
+}
+
 size_t Tokenizer::cut_margin() const { return stages_ ? stages_->cut_context : 0; }
 
 std::optional<size_t> Tokenizer::next_cut(std::string_view text, size_t from) const {

@@ -40,6 +40,8 @@ class Tokenizer {
   std::string decode(Token token) const;
   /// The token that decodes to exactly `token_text`.
   std::optional<Token> find(std::string_view token_text) const;
+  /// Whether it is an added or special token, which no plain text is made of.
+  bool is_added(Token token) const;
   /// The tokenizer config's `eos_token`, else the model config's first `eos_token_id`.
   std::optional<Token> end_of_text() const { return end_of_text_; }
 

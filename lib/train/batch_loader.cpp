@@ -4,7 +4,8 @@
 
 namespace stagecoach {
 
-BatchLoader::BatchLoader(World& world, const SharedData& data, bool shuffle, std::uint64_t seed) : world_(world) {
+BatchLoader::BatchLoader(World& world, const SharedData& data, bool shuffle, std::uint64_t seed)
+    : world_(world), data_(data) {
   if (data.dataset) sampler_.emplace(*data.dataset, shuffle, seed);
 }
 
@@ -13,6 +14,10 @@ const Batch& BatchLoader::batch_at(size_t position, const StepShape& shape) {
   if (sampler_) sampler_->fill(position, shape.batch_size, shape.microbatch_size, batch_);
   for (auto* list : {&batch_.tokens, &batch_.labels}) broadcast_list(world_, *list, kPurpose);
   for (auto* list : {&batch_.offsets, &batch_.microbatch_starts}) broadcast_list(world_, *list, kPurpose);
+  if (!data_.shape.preferences) return batch_;
+  for (Batch::Pair& pair : batch_.pairs)
+    pair.reference = pair.sample < data_.reference.size() ? data_.reference[pair.sample] : 0;
+  broadcast_list(world_, batch_.pairs, kPurpose);
   return batch_;
 }
 

@@ -15,6 +15,7 @@ class BatchLoader {
 
  private:
   World& world_;
+  const SharedData& data_;
   std::optional<Sampler> sampler_;
   Batch batch_;
 };

@@ -10,14 +10,16 @@ namespace stagecoach {
 Evaluation evaluate(World& world, Worker& worker, const SharedData& data, const StepShape& shape) {
   BatchLoader loader(world, data, false, 0);
   double sum = 0;
+  size_t terms = 0;
   size_t targets = 0;
   for (size_t position = 0; position < data.samples;) {
     const Batch& batch = loader.batch_at(position, shape);
     sum += worker.evaluate(batch);
+    terms += worker.terms();
     targets += batch.targets();
-    position += batch.sequences();
+    position += batch.samples();
   }
-  return {ratio(sum, targets), targets};
+  return {ratio(sum, terms), targets};
 }
 
 Evaluation evaluate_model(World& world, const Settings& settings) {

@@ -6,7 +6,7 @@
 namespace stagecoach {
 
 struct Evaluation {
-  /// The mean over the targets.
+  /// The mean over the targets, or over the pairs of preferences.
   double loss = 0;
   size_t targets = 0;
 };

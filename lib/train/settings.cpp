@@ -30,13 +30,24 @@ void check_combination(const Settings& settings) {
   const auto needs = [](bool given, std::string_view flag, bool present, std::string_view other) {
     if (given && !present) throw InputError("{} needs {}.", flag, other);
   };
+  constexpr std::string_view kValidation = "--val-data or --val-split";
   const bool lora = settings.lora_rank.has_value();
   const bool dynamic = settings.dynamic_batching != DynamicBatching::kOff;
   needs(settings.lora_alpha.has_value(), "--lora-alpha", lora, "--lora-rank");
   needs(!settings.lora_targets.empty(), "--lora-targets", lora, "--lora-rank");
   needs(settings.base_bits > 0, "--base-bits", lora, "--lora-rank, since quantized weights cannot be trained");
   needs(!settings.lora_init.empty(), "--lora-init", lora, "--lora-rank");
-  needs(settings.eval_every.has_value(), "--eval-every", !settings.val_data.empty(), "--val-data");
+  needs(settings.eval_every.has_value(), "--eval-every", settings.validates(), kValidation);
+  needs(settings.patience.has_value(), "--patience", settings.validates(), kValidation);
+  needs(settings.keep_best, "--keep-best", settings.validates(), kValidation);
+  needs(settings.keep_best, "--keep-best", !settings.out.empty(), "--out, a folder to save in");
+  needs(settings.keep_best, "--keep-best", settings.snapshots(), "snapshots, which --save-every 0 turns off");
+  needs(!settings.train_tokens.empty() && settings.train_tokens.front() != "none" &&
+            settings.train_tokens.front() != "auto",
+        "--train-tokens", lora, "--lora-rank: without it, every token is trained");
+  if (settings.val_split && !settings.val_data.empty()) {
+    throw InputError("--val-split and --val-data both name the held-out data. Give one.");
+  }
   needs(settings.resume, "--resume", !settings.out.empty(), "--out, the folder of the run");
   needs(settings.resume, "--resume", settings.save_every != 0, "snapshots, which --save-every 0 turns off");
   needs(settings.change_optimizer, "--change-optimizer", settings.resume, "--resume");

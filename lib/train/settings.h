@@ -91,6 +91,17 @@ struct Settings {
   bool small_moments = false;
   double router_loss = 0;
 
+  /// A share of the data, or from 1 up a count.
+  std::optional<double> val_split;
+  bool keep_best = false;
+  std::optional<size_t> patience;
+  double dpo_beta = 0.1;
+  /// As they were given: "auto", "none", or tokens. `Job` turns them into `token_ids`.
+  std::vector<std::string> train_tokens;
+  std::vector<Token> token_ids;
+  fs::path tensorboard;
+
+  bool validates() const { return !val_data.empty() || val_split; }
   bool snapshots() const { return !out.empty() && save_every != 0; }
 };
 

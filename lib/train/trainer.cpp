@@ -2,14 +2,17 @@
 
 #include <cmath>
 
+#include "base/hash.h"
 #include "base/machine.h"
 #include "comm/collectives.h"
 #include "report/step_lines.h"
 #include "train/evaluation.h"
+#include "train/reference.h"
 #include "train/reporting/collect.h"
 #include "train/reporting/report_files.h"
 #include "train/reporting/start_text.h"
 #include "train/saving/export.h"
+#include "train/saving/model_card.h"
 #include "train/saving/recipe.h"
 #include "train/setup/agreement.h"
 
@@ -33,13 +36,17 @@ Trainer::Trainer(World& world, const Settings& settings, Stopwatch launch)
       console_(world.is_root()),
       folder_(check_first(world, settings)),
       job_(world, console_, with_saved_start(world, settings), Job::Kind::kTraining),
-      length_(settings, learning_rate(settings, job_.source()), job_.data().samples, job_.request().shape.batch_size),
+      length_(settings, learning_rate(settings, job_.source(), job_.data().shape.preferences), job_.data().samples,
+              job_.request().shape.batch_size),
       sizer_(job_.settings(), job_.model(), job_.request(), job_.plan()),
       description_(describe_export(job_.source(), job_.data().dataset.get())),
       clock_(launch, settings.time_limit_seconds),
       loader_(world, job_.data(), settings.shuffle, settings.seed),
       trace_(world, !settings.trace.empty()),
       keeper_(world.is_root() && settings.snapshots() ? settings.out : fs::path(), settings.keep),
+      watch_(settings, job_.data(), job_.validation(), length_.total_steps({}, job_.request().shape.batch_size),
+             job_.request().shape.batch_size),
+      launch_(launch),
       shape_(job_.request().shape) {
   if (folder_) folder_->claim();
   if (folder_ && !folder_->locked()) {
@@ -57,12 +64,13 @@ void Trainer::run() {
     begin();
     StepLines lines(console_);
     Verdict verdict;
-    while (!length_.finished(state_.progress) && verdict.stop == StopCause::kNone) {
+    while (!finished() && verdict.stop == StopCause::kNone) {
       StepRecord record = take_step();
       record.validation_loss = validate_if_due();
       if (world_.is_root()) {
         history_.push_back(record);
         if (folder_) folder_->add_metrics(record);
+        if (tensorboard_) tensorboard_->add(record);
         lines.add(record, length_.total_steps(state_.progress, shape_.batch_size));
         verdict = judge(record);
       }
@@ -76,8 +84,9 @@ void Trainer::run() {
 
 void Trainer::begin() {
   const Settings& settings = job_.settings();
-  const std::uint64_t weights_hash = settings.snapshots() ? worker_->weights_hash(false) : 0;
-  if (world_.is_root() && settings.snapshots()) state_ = initial_state(job_, length_, weights_hash);
+  const std::uint64_t weights_hash = settings.out.empty() ? 0 : worker_->weights_hash(false);
+  if (world_.is_root() && !settings.out.empty()) state_ = initial_state(job_, length_, weights_hash);
+  if (job_.data().shape.preferences) measure_references();
   const size_t planned_steps = length_.total_steps({}, shape_.batch_size);
   if (settings.resume && resume_snapshot(world_, console_, settings, *worker_, state_, history_)) {
     keeper_.reach_snapshot();
@@ -87,10 +96,43 @@ void Trainer::begin() {
     console_.say("validation loss {:.4f} before training", *state_.initial_validation_loss);
   }
   state_.planned_steps = planned_steps;
+  earlier_seconds_ = state_.elapsed_seconds;
+  for (const auto& [step, loss] : validation_losses(state_.initial_validation_loss, history_)) watch_.add(step, loss);
+  broadcast(world_, watch_, {"the validations so far"});
+  if (settings.keep_best) keeper_.protect(watch_.best_step().value_or(0));
   if (folder_) folder_->begin(history_);
+  if (world_.is_root() && !settings.tensorboard.empty()) {
+    // A resume replaces its run's file, and no other.
+    const std::string run =
+        settings.out.empty() ? fmt::format("{}", steady_seconds()) : resolved(settings.out).string();
+    tensorboard_.emplace(settings.tensorboard, "stagecoach-" + to_hex(hash_text(run)), state_.initial_validation_loss,
+                         history_);
+  }
   size_t state_bytes = 0;
   for (const RankMemory& memory : job_.plan().memory) state_bytes += memory.weights + memory.optimizer;
   clock_.expect_save_of(folder_ ? state_bytes : 0);
+}
+
+void Trainer::measure_references() {
+  const Settings& settings = job_.settings();
+  // A run that is refused must not replace the cache.
+  if (world_.is_root() && settings.resume) require_resumable(settings, state_);
+  const auto measure = [&](SharedData& data, ReferenceRequest request, std::string_view name) {
+    if (data.dataset && settings.snapshots()) {
+      request.cache = settings.out / "snapshots" / name;
+      make_folder(folder_of(request.cache));
+      request.key = to_hex(data.dataset->fingerprint());
+      for (const char* key : {kConfigKey, kWeightsKey, "--seed", "--shuffle", "--base-bits", "--lora-init"}) {
+        if (state_.recipe.contains(key)) request.key += " " + state_.recipe.at(key);
+      }
+    }
+    measure_reference(world_, console_, *worker_, data, shape_, request);
+  };
+  const size_t samples = job_.data().samples;
+  const bool bounded = settings.steps && settings.dynamic_batching != DynamicBatching::kGlobal;
+  const size_t needed = bounded ? std::min(samples, settings.steps.value_or(0) * shape_.batch_size) : samples;
+  measure(job_.data(), {settings.shuffle, settings.seed, needed}, "training.reference");
+  measure(job_.validation(), {.count = job_.validation().samples}, "validation.reference");
 }
 
 void Trainer::carry_on(size_t planned_steps) {
@@ -119,7 +161,7 @@ StepRecord Trainer::take_step() {
   last_position_ = progress.position;
   tried_ = false;
   const Batch& batch = loader_.batch_at(progress.position, shape_);
-  progress = {progress.step + 1, progress.position + batch.sequences()};
+  progress = {progress.step + 1, progress.position + batch.samples()};
   const double rate = length_.learning_rate(progress);
   const Worker::StepResult result = worker_->train(batch, progress.step, rate);
   trace_.add_step(progress.step, worker_->executor().spans(), result.optimizer_seconds);
@@ -140,8 +182,9 @@ StepRecord Trainer::take_step() {
 
   StepRecord record{progress.step,       result.loss,
                     result.grad_norm,    rate,
-                    batch.sequences(),   shape_.microbatch_size,
+                    batch.samples(),     shape_.microbatch_size,
                     batch.tokens.size(), watch.seconds() - pruning_seconds};
+  record.rewards = result.rewards;
   for (const Vitals& vitals : vitals_) {
     record.memory_usage = std::max(record.memory_usage, vitals.memory_usage);
     record.performance += ratio(vitals.busy_seconds / record.seconds, vitals_.size());
@@ -177,17 +220,18 @@ Trainer::Verdict Trainer::judge(const StepRecord& record) {
   if (std::ranges::any_of(vitals_, &Vitals::signalled)) verdict.stop = StopCause::kSignal;
   if (folder_ && folder_->has_stop_file()) verdict.stop = StopCause::kStopFile;
   verdict.save =
-      settings.snapshots() && (verdict.stop != StopCause::kNone || length_.finished(state_.progress) ||
-                               (settings.save_every ? record.step % *settings.save_every == 0 : clock_.snapshot_due()));
+      settings.snapshots() &&
+      (verdict.stop != StopCause::kNone || finished() || (settings.keep_best && watch_.best_step() == record.step) ||
+       (settings.save_every ? record.step % *settings.save_every == 0 : clock_.snapshot_due()));
   return verdict;
 }
 
 std::optional<double> Trainer::validate_if_due() {
   const Progress& progress = state_.progress;
-  const std::optional<size_t>& every = job_.settings().eval_every;
-  const bool due =
-      length_.finished(progress) || (every ? progress.step % *every : progress.position % job_.data().samples) == 0;
-  return due && job_.validation().samples > 0 ? std::optional(validate()) : std::nullopt;
+  if (job_.validation().samples == 0 || !(length_.finished(progress) || watch_.due(progress))) return std::nullopt;
+  const double loss = validate();
+  watch_.add(progress.step, loss);
+  return loss;
 }
 
 double Trainer::validate() {
@@ -209,23 +253,63 @@ void Trainer::save() {
   const Stopwatch watch;
   try_weights();
   state_.batching = sizer_.manager().state();
+  state_.elapsed_seconds = earlier_seconds_ + launch_.seconds();
   save_snapshot(world_, job_.settings().out, *worker_, description_, state_, history_);
   keeper_.reach_snapshot();
+  if (job_.settings().keep_best) keeper_.protect(watch_.best_step().value_or(0));
   clock_.record_save(watch.seconds());
   console_.say("saved a snapshot of step {} in {}", state_.progress.step, format_duration(watch.seconds()));
 }
 
+size_t Trainer::return_to_best() {
+  const Settings& settings = job_.settings();
+  const size_t last = state_.progress.step;
+  const size_t best = watch_.best_step().value_or(last);
+  if (!settings.keep_best || best == last) return last;
+  if (best == 0) {
+    console_.warn("no validation was better than the one before training, so --keep-best saves the starting weights.");
+    worker_->reload(job_.source(), settings.seed);
+    return best;
+  }
+  const std::string problem = load_snapshot(world_, settings.out, best, *worker_, state_);
+  if (problem.empty()) return best;
+  console_.warn(fmt::format("the snapshot of step {}, the best, is lost, so the model is that of step {}: {}", best,
+                            last, problem));
+  if (const std::string also = load_snapshot(world_, settings.out, last, *worker_, state_); !also.empty())
+    throw Error("{}", also);
+  return last;
+}
+
+void Trainer::say_where_saved() const {
+  const Settings& settings = job_.settings();
+  console_.say("The model is in {}", (settings.out / "model").string());
+  if (settings.lora_rank) console_.say("The adapter alone is in {}", (settings.out / "adapter").string());
+  const std::optional<WeightFiles>& base = job_.source().weights;
+  if (!base || base->matrix_dtype() == Dtype::kF32 || settings.given.contains("save-dtype")) return;
+  console_.say("The model is float32, and so twice the size of its base. --save-dtype bf16 halves it{}.",
+               settings.snapshots() ? ", also now, with --resume" : "");
+}
+
 void Trainer::finish(StopCause stop) {
   const Settings& settings = job_.settings();
-  const bool finished = length_.finished(state_.progress);
+  const bool finished = this->finished();
   try_weights();
   keeper_.approve();
+  if (watch_.out_of_patience()) {
+    console_.say("The run ends at step {}: the validation loss has not improved since step {}, and --patience is {}.",
+                 state_.progress.step, watch_.best_step().value_or(0), settings.patience.value_or(0));
+  }
   const bool exported = !settings.out.empty() && (finished || !settings.snapshots());
-  if (exported) export_trained(world_, console_, settings, *worker_, description_);
-  publish_report(finished);
+  const size_t step = exported ? return_to_best() : state_.progress.step;
+  if (exported) {
+    export_trained(world_, console_, settings, *worker_, description_, [&](const fs::path& folder, bool adapter) {
+      write_model_card(folder, state_, history_, step, adapter);
+    });
+  }
+  publish_report(step);
 
-  if (exported) console_.say("The model is in {}", (settings.out / "model").string());
-  if (exported && settings.lora_rank) console_.say("The adapter alone is in {}", (settings.out / "adapter").string());
+  if (exported && settings.keep_best) console_.say("The saved weights are those of step {}.", step);
+  if (exported) say_where_saved();
   if (!finished) {
     console_.say("Stopped by {} after step {}.{}", to_string(stop), state_.progress.step,
                  settings.snapshots() ? " The same command with --resume carries on." : "");
@@ -237,7 +321,7 @@ void Trainer::finish(StopCause stop) {
   folder_->set_status(finished ? RunStatus::kFinished : unfinished);
 }
 
-void Trainer::publish_report(bool finished) {
+void Trainer::publish_report(size_t weights_step) {
   const Settings& settings = job_.settings();
   Report report =
       collect_report(world_, job_, sizer_.plan_for(sizer_.size_in(shape_)), *worker_, figures_, trace_.last_step());
@@ -245,7 +329,11 @@ void Trainer::publish_report(bool finished) {
   worker_.reset();
   if (!settings.trace.empty()) trace_.write(console_, settings.trace, report.ranks);
   if (!world_.is_root()) return;
-  report.finished = finished;
+  report.finished = finished();
+  report.best_step = watch_.best_step();
+  report.kept_best = settings.keep_best && report.best_step == weights_step;
+  report.out_of_patience = watch_.out_of_patience();
+  report.elapsed_seconds = earlier_seconds_ + launch_.seconds();
   report.steps = std::move(history_);
   report.initial_validation_loss = state_.initial_validation_loss;
   report.changes = state_.changes;

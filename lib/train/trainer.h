@@ -1,6 +1,7 @@
 #pragma once
 
 #include "report/report.h"
+#include "report/tensorboard.h"
 #include "report/trace.h"
 #include "train/batch_loader.h"
 #include "train/batch_sizer.h"
@@ -9,6 +10,7 @@
 #include "train/saving/snapshots.h"
 #include "train/setup/job.h"
 #include "train/stopping.h"
+#include "train/validation_watch.h"
 
 namespace stagecoach {
 
@@ -35,6 +37,8 @@ class Trainer {
   };
 
   void begin();
+  void measure_references();
+  bool finished() const { return length_.finished(state_.progress) || watch_.out_of_patience(); }
   /// After a snapshot has been loaded.
   void carry_on(size_t planned_steps);
   StepRecord take_step();
@@ -44,8 +48,11 @@ class Trainer {
   void resize(size_t size);
   void save();
   void finish(StopCause stop);
+  /// Under `--keep-best`, loads the best weights. Returns the step of those that the worker then has.
+  size_t return_to_best();
+  void say_where_saved() const;
   /// Also ends the worker.
-  void publish_report(bool finished);
+  void publish_report(size_t weights_step);
   /// Ends the run unless the weights as they now are give a finite loss: an update may ruin them.
   void try_weights();
   void require_finite(double value, std::string_view what);
@@ -63,6 +70,10 @@ class Trainer {
   std::unique_ptr<Worker> worker_;
   Trace trace_;
   SnapshotKeeper keeper_;
+  ValidationWatch watch_;
+  std::optional<TensorBoardLog> tensorboard_;
+  Stopwatch launch_;
+  double earlier_seconds_ = 0;
 
   StepShape shape_;
   RunState state_;

@@ -5,6 +5,7 @@
 
 #include "base/units.h"
 #include "comm/collectives.h"
+#include "model/objectives/preference.h"
 #include "schedules/generators.h"
 
 namespace stagecoach {
@@ -21,7 +22,8 @@ Worker::Worker(World& world, const ModelSource& source, const Model& model, cons
       executor_(world, model, layout_, workspace_, replica() * schedule_.ranks()),
       replicas_(world, replicas()),
       sums_(2 * model.layers().size() + 1),
-      scratch_(sums_.size()) {
+      scratch_(sums_.size()),
+      dpo_beta_(settings.dpo_beta) {
   const size_t rank = world.rank() % schedule_.ranks();
   const RankMemory& planned = plan.memory[rank];
   activations_.set_resident_limit(resources.budget_bytes - planned.base - planned.state() - planned.packed -
@@ -49,9 +51,41 @@ Worker::~Worker() {
 
 void Worker::combine_sums() { sum_over_ranks(world_, sums_, scratch_, {"the loss and the gradient's norm"}); }
 
-Worker::StepResult Worker::train(const Batch& batch, size_t step, double learning_rate) {
+void Worker::reload(const ModelSource& source, std::uint64_t seed) {
+  for (Layer* layer : layers_) {
+    layer->release();
+    source.load(*layer, {workspace_.threads, &state_}, seed);
+    state_.trim();
+  }
+}
+
+void Worker::run(const Schedule& schedule, Pass pass) {
+  std::vector<double> reference(pass.batch.pairs.size());
+  std::ranges::transform(pass.batch.pairs, reference.begin(), &Batch::Pair::reference);
+  log_ratios_.assign(reference.size(), 0);
+  const PreferenceObjective preference(dpo_beta_, reference, log_ratios_);
+  if (!reference.empty()) pass.objective = &preference;
+  terms_ = pass.objective->terms(pass.batch.sequences(), pass.batch.targets());
   std::ranges::fill(sums_, 0);
-  sums_.back() = executor_.run(schedule_, {batch, my_microbatches(batch), true, dropout_.with(step), true});
+  sums_.back() = executor_.run(schedule, pass);
+  if (reference.empty()) return;
+  std::vector<double> scratch(log_ratios_.size());
+  sum_over_ranks(world_, log_ratios_, scratch, {"the pairs' log-probabilities"});
+}
+
+Rewards Worker::rewards(const Batch& batch) const {
+  double margins = 0;
+  size_t right = 0;
+  for (size_t pair = 0; pair < batch.pairs.size(); ++pair) {
+    const double margin = dpo_beta_ * (log_ratios_[pair] - batch.pairs[pair].reference);
+    margins += margin;
+    right += margin > 0 ? 1 : 0;
+  }
+  return {ratio(margins, batch.pairs.size()), ratio(right, batch.pairs.size())};
+}
+
+Worker::StepResult Worker::train(const Batch& batch, size_t step, double learning_rate) {
+  run(schedule_, {batch, my_microbatches(batch), true, dropout_.with(step), true});
 
   StepResult result;
   result.compute_seconds = executor_.busy_seconds();
@@ -65,7 +99,8 @@ Worker::StepResult Worker::train(const Batch& batch, size_t step, double learnin
   }
   combine_sums();
   const auto total = [&](size_t first) { return std::accumulate(&sums_[first], &sums_[first + count], 0.0); };
-  result.loss = ratio(sums_.back(), batch.targets()) + total(count);
+  result.loss = ratio(sums_.back(), terms_) + total(count);
+  if (!batch.pairs.empty()) result.rewards = rewards(batch);
   result.grad_norm = std::sqrt(total(0));
   if (!std::isfinite(result.grad_norm)) return result;
 
@@ -78,9 +113,8 @@ Worker::StepResult Worker::train(const Batch& batch, size_t step, double learnin
 
 double Worker::evaluate(const Batch& batch) {
   const Range mine = my_microbatches(batch);
-  std::ranges::fill(sums_, 0);
   const Schedule forwards = forward_only(layout_.placement, std::min(mine.size(), schedule_.microbatches()));
-  sums_.back() = executor_.run(forwards, {batch, mine, false, {}, true});
+  run(forwards, {batch, mine, false, {}, true});
   combine_sums();
   return sums_.back();
 }

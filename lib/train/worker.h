@@ -4,6 +4,7 @@
 #include "model/files/model_source.h"
 #include "pipeline/executor.h"
 #include "plan/estimator.h"
+#include "report/step_record.h"
 #include "train/setup/hosts.h"
 
 namespace stagecoach {
@@ -18,6 +19,7 @@ class Worker {
     // This rank's own.
     double compute_seconds = 0;
     double optimizer_seconds = 0;
+    std::optional<Rewards> rewards{};
   };
 
   /// Allocates this rank's layers, and reads or draws their weights. `model` must outlive it.
@@ -27,8 +29,14 @@ class Worker {
 
   /// `step` counts from 1. The weights stay as they are if the gradient is not finite.
   StepResult train(const Batch& batch, size_t step, double learning_rate);
-  /// The sum of the targets' losses.
+  /// The sum of the loss's terms.
   double evaluate(const Batch& batch);
+  /// How many terms the last batch's loss has.
+  size_t terms() const { return terms_; }
+  /// Of each pair of the last batch, as `PreferenceObjective` defines them.
+  std::span<const double> log_ratios() const { return log_ratios_; }
+  /// Goes back to the weights that the run began with.
+  void reload(const ModelSource& source, std::uint64_t seed);
   /// Takes the schedule for other sizes, and gives back the memory of the old ones.
   void reschedule(Schedule schedule);
 
@@ -47,6 +55,9 @@ class Worker {
  private:
   Range my_microbatches(const Batch& batch) const { return share(batch.microbatches(), replicas(), replica()); }
   void combine_sums();
+  /// With the objective that the batch asks for. Leaves this rank's loss in `sums_`.
+  void run(const Schedule& schedule, Pass pass);
+  Rewards rewards(const Batch& batch) const;
 
   World& world_;
   const Model& model_;
@@ -64,6 +75,9 @@ class Worker {
   /// one, so the split cannot change their sums.
   std::vector<double> sums_;
   std::vector<double> scratch_;
+  double dpo_beta_;
+  size_t terms_ = 0;
+  std::vector<double> log_ratios_;
 };
 
 }  // namespace stagecoach

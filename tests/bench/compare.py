@@ -11,6 +11,7 @@ import statistics
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,6 +20,7 @@ from typing import Any
 HERE = Path(__file__).resolve().parent
 LORA_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 LORA_BATCH = 16
+PROMPTS, ANSWER_TOKENS = 128, 16
 
 
 @dataclass(frozen=True)
@@ -74,11 +76,11 @@ def peer(label: str, script: str, arguments: list[str]) -> Result:
     return noted(label, Result(**json.loads(line)))
 
 
-def best_size(measure: Callable[[int], Result], most: int, known: int | None) -> tuple[int, Result]:
+def best_size(measure: Callable[[int], Result], most: int, known: int | None, least: int = 1) -> tuple[int, Result]:
     """Doubles the microbatch size for as long as that gains 2%, and returns the fastest."""
     if known:
         return known, measure(known)
-    results = {1: measure(1)}
+    results = {least: measure(least)}
     while (size := 2 * max(results)) <= most:
         results[size] = measure(size)
         if results[size].speed < 1.02 * results[size // 2].speed:
@@ -88,6 +90,11 @@ def best_size(measure: Callable[[int], Result], most: int, known: int | None) ->
 
 def spread(values: list[float], digits: int = 2) -> str:
     return f"{statistics.median(values):.{digits}f} ({min(values):.{digits}f}-{max(values):.{digits}f})"
+
+
+def words(draw: random.Random, typical: int) -> str:
+    known = "the coach left town at dawn with mail for every inn along that old road".split()
+    return "".join(" " + word for word in draw.choices(known, k=1 + int(typical * draw.lognormvariate(0, 0.6))))
 
 
 class Bench:
@@ -119,7 +126,7 @@ class Bench:
 
         def ours(label: str, ranks: int, extra: list[str], baseline: bool = False) -> Result:
             extra = extra + flags(replicas=min(ranks, work.replicas))
-            report = self.train(ranks, flags(model=folder, data=data, steps=work.steps + 1) + sizes + extra, baseline)
+            report = self.train(ranks, flags(model=folder, data=data, token_dtype="uint16", steps=work.steps + 1) + sizes + extra, baseline)
             peak = max(rank["peak_rss_bytes"] for rank in report["per_rank"])
             return noted(f"{label} ({report['schedule']}, {report['gflops']:.0f} GFLOP/s)", Result(report["tokens_per_second"], peak, report["gflops"]))
 
@@ -159,13 +166,9 @@ class Bench:
         }
 
     def lora(self) -> dict[str, str]:
-        draw, words = random.Random(0), "the coach left town at dawn with mail for every inn along that old road".split()
-
-        def text(typical: int) -> str:
-            return "".join(" " + word for word in draw.choices(words, k=1 + int(typical * draw.lognormvariate(0, 0.6))))
-
+        draw = random.Random(0)
         data, steps = self.scratch / "examples.jsonl", 3
-        data.write_text("".join(json.dumps({"prompt": text(50), "completion": text(20)}) + "\n" for _ in range(LORA_BATCH * (steps + 1))))
+        data.write_text("".join(json.dumps({"prompt": words(draw, 50), "completion": words(draw, 20)}) + "\n" for _ in range(LORA_BATCH * (steps + 1))))
 
         def ours(baseline: bool = False) -> Result:
             report = self.train(2, flags(model=LORA_MODEL, data=data, lora_rank=16, batch_size=LORA_BATCH, shuffle="off"), baseline)
@@ -184,6 +187,23 @@ class Bench:
             "PyTorch's fastest mode": f"peft, microbatch {size}",
         }
 
+    def answering(self) -> dict[str, str]:
+        draw, data = random.Random(0), self.scratch / "prompts.jsonl"
+        data.write_text("".join(json.dumps({"prompt": words(draw, 12)}) + "\n" for _ in range(PROMPTS)))
+        settings = flags(precision=self.precision, max_tokens=ANSWER_TOKENS)
+
+        def ours() -> Result:
+            start = time.perf_counter()
+            output_of([str(self.command), "generate", "--as-chat", *flags(model=LORA_MODEL, data=data), *settings])
+            return noted("Stagecoach", Result(PROMPTS / (time.perf_counter() - start), 0))
+
+        def theirs(size: int) -> Result:
+            return peer(f"transformers at {size}", "peer_generate.py", [LORA_MODEL, str(data), *settings, *flags(batch_size=size)])
+
+        size, first = best_size(theirs, PROMPTS, self.sizes.get("generate"), least=32)
+        ratios = [ours().speed / (theirs(size) if index else first).speed for index in range(self.rounds)]
+        return {"speed over PyTorch's fastest mode": spread(ratios), "PyTorch's fastest mode": f"transformers, batch {size}"}
+
 
 def table(precision: str, columns: dict[str, dict[str, str]]) -> str:
     lines = [[precision, *columns], ["---"] * (len(columns) + 1)]
@@ -195,7 +215,7 @@ def table(precision: str, columns: dict[str, dict[str, str]]) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("stagecoach", type=Path)
-    parser.add_argument("--only", nargs="+", choices=[*WORKLOADS, "lora"], default=[*WORKLOADS, "lora"])
+    parser.add_argument("--only", nargs="+", choices=[*WORKLOADS, "lora", "generate"], default=[*WORKLOADS, "lora", "generate"])
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--sizes", nargs="+", default=[], metavar="MODE=N", help="microbatch sizes that need no search: ddp=2 peft=4")
     native = "avx512_bf16" in Path("/proc/cpuinfo").read_text()
@@ -215,7 +235,7 @@ def main() -> None:
             bench, columns = Bench(a, Path(scratch), precision, peaks[precision]), {}
             for name in a.only:
                 print(name, precision, file=sys.stderr, flush=True)
-                columns[name] = bench.lora() if name == "lora" else bench.pretraining(name)
+                columns[name] = bench.pretraining(name) if name in WORKLOADS else bench.lora() if name == "lora" else bench.answering()
         print(f"\nTwo cores of {bench.machine}, each with a peak of {peaks[precision]:.0f} GFLOP/s; PyTorch {torch.strip()}.")
         print(f"Median (least-most) of {a.rounds} rounds.\n\n{table(precision, columns)}", flush=True)
 

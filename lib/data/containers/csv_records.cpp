@@ -72,7 +72,7 @@ class CsvRecords final : public RecordReader {
     for (size_t index = 0; index < header_.cells.size(); ++index) {
       const std::string name(strip_spaces(header_.cells[index]));
       source.filter.sees(name);
-      if (!source.filter.wants(name)) continue;
+      if (!source.filter.keeps(name)) continue;
       if (std::ranges::count(wanted_, Value(name), &Column::name) > 0) {
         throw InputError("{} has two columns named {}. Rename one.", source.path.string(), to_repr(name));
       }

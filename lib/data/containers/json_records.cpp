@@ -24,7 +24,7 @@ class JsonRecords final : public RecordReader {
                              : fmt::format("{}, line {}", source_.path.string(), text_.line());
     record.fields = parse_value(by_lines_ ? take_line() : take_value(), record.place, [&](const std::string& key) {
       source_.filter.sees(key);
-      return source_.filter.wants(key);
+      return source_.filter.keeps(key);
     });
     if (!record.fields.is_dict()) {
       throw InputError("{}: found a JSON {}, but a record must be an object.", record.place, record.fields.type_name());

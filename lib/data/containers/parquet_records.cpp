@@ -161,7 +161,7 @@ class ParquetRecords final : public RecordReader {
     std::vector<int> leaves;
     for (const parquet::arrow::SchemaField& column : reader_->manifest().schema_fields) {
       filter.sees(column.field->name());
-      if (filter.wants(column.field->name())) add_leaves(column, leaves);
+      if (filter.keeps(column.field->name())) add_leaves(column, leaves);
     }
     const std::shared_ptr<parquet::FileMetaData> metadata = reader_->parquet_reader()->metadata();
     std::vector<int> groups;

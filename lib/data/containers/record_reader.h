@@ -22,6 +22,8 @@ class FieldFilter {
  public:
   virtual ~FieldFilter() = default;
   virtual bool wants(std::string_view name) const = 0;
+  /// Those, and any that are only passed on.
+  virtual bool keeps(std::string_view name) const { return wants(name); }
   /// Is told of every field or column that the file has.
   virtual void sees(const std::string& name) = 0;
 };
@@ -44,12 +46,15 @@ struct RecordSource {
 
 /// A record on each line; or else an array of them, or one after another with any line breaks inside.
 std::unique_ptr<RecordReader> open_json(const RecordSource& source, bool by_lines);
+/// A "prompt" for each line of text that is not blank.
+std::unique_ptr<RecordReader> open_lines(const RecordSource& source);
 std::unique_ptr<RecordReader> open_csv(const RecordSource& source);
 std::unique_ptr<RecordReader> open_parquet(const RecordSource& source);
 
 inline std::unique_ptr<RecordReader> open_records(const RecordSource& source) {
   const DataFormat format = format_of(source.path, source.reading);
   if (format == DataFormat::kCsv) return open_csv(source);
+  if (format == DataFormat::kText) return open_lines(source);
   return format == DataFormat::kParquet ? open_parquet(source) : open_json(source, format == DataFormat::kJsonLines);
 }
 

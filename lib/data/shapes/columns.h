@@ -18,6 +18,7 @@ class Columns final : public FieldFilter {
   explicit Columns(const Reading& reading);
 
   bool wants(std::string_view name) const override { return wanted_.contains(fold(name)); }
+  bool keeps(std::string_view name) const override { return (reading_->asking && !name.empty()) || wants(name); }
   void sees(const std::string& name) override;
 
   const PromptFormat& prompt_format() const { return prompt_format_; }

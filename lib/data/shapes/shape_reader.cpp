@@ -22,7 +22,15 @@ ShapeReader::ShapeReader(const fs::path& path, const Reading& reading, DataWarni
 
 std::optional<Shaped> ShapeReader::read() {
   if (!records_->read(record_)) return std::nullopt;
-  return Shaped{record_.place, at_place(record_.place, [&] { return shape(); }), record_.fields.bytes()};
+  return at_place(record_.place, [&] {
+    if (!holds_preference()) return Shaped{record_.place, shape(), record_.fields.bytes()};
+    auto [chosen, rejected] = preference();
+    return Shaped{record_.place, std::move(chosen), record_.fields.bytes(), std::move(rejected)};
+  });
+}
+
+bool ShapeReader::left_open(const std::string& role) const {
+  return reading_.asking && !has(role) && (!columns_.is_mapped(role) || columns_.was_seen(columns_.name_of(role)));
 }
 
 /// An empty cell is how a table leaves a value out.
@@ -68,6 +76,7 @@ std::string ShapeReader::take_cell(const std::string& column) {
 std::optional<Value> ShapeReader::take_turns(const std::string& role) {
   const Value& value = take(role);
   if (value.is_list()) return value;
+  if (value.is_dict() && (role == "chosen" || role == "rejected")) return Value(List{value});
   if (!record_.cells || !value.is_string() || !value.string().starts_with('[')) return std::nullopt;
   try {
     const Value turns = unpack_json(value, role);
@@ -95,21 +104,23 @@ void ShapeReader::refuse_unsupported_keys() const {
   if (lower_case(to_text(value_of("label"))) == "false") refuse("label");
 }
 
-std::variant<Document, Completion, Chat> ShapeReader::shape() {
+Shape ShapeReader::document() {
+  const bool blank = record_.cells && take("text").is_string() && !has("text");
+  std::string text = blank ? "" : take_text("text");
+  if (!reading_.asking) return Document{std::move(text)};
+  if (!reading_.as_chat) return Completion{std::move(text), ""};
+  Chat chat;
+  chat.add("user", std::move(text));
+  return with_context(std::move(chat));
+}
+
+Shape ShapeReader::shape() {
   if (columns_.is_mapped("messages")) return messages("messages");
   if (columns_.is_mapped("prompt") || columns_.is_mapped("completion") || !reading_.prompt_format.empty()) {
     return pair();
   }
-  const auto document = [&] {
-    const bool blank = record_.cells && take("text").is_string() && !has("text");
-    return Document{blank ? "" : take_text("text")};
-  };
   if (columns_.is_mapped("text")) return document();
 
-  if (has("chosen") && has("rejected")) {
-    throw InputError(R"("chosen" and "rejected" are preferences, which are not supported. To learn only the better )"
-                     "answers, give --columns completion=chosen or --columns messages=chosen.");
-  }
   const bool is_chat = has("messages") || has("conversations");
   const bool is_pair = has("prompt") && has("completion");
   const bool is_alpaca = has("instruction") && has("output");
@@ -142,14 +153,22 @@ Chat ShapeReader::messages(const std::string& role) {
   return with_context(std::move(chat));
 }
 
-std::variant<Document, Completion, Chat> ShapeReader::pair() {
+void ShapeReader::add_answer(const std::string& role, Chat& chat) {
+  if (const std::optional<Value> turns = take_turns(role)) {
+    add_turns(*turns, columns_.name_of(role), {}, chat, turn_keys_);
+  } else if (!left_open(role)) {
+    chat.add("assistant", take_text(role), true);
+  }
+}
+
+Shape ShapeReader::pair(const std::string& answer) {
   const bool formatted = !reading_.prompt_format.empty();
   const std::optional<Value> asked = formatted ? std::nullopt : take_turns("prompt");
-  const std::optional<Value> answered = take_turns("completion");
+  const bool answered = take_turns(answer).has_value();
   Completion texts;
   if (formatted) texts.prompt = columns_.prompt_format().fill([&](const std::string& name) { return take_cell(name); });
   if (!formatted && !asked) texts.prompt = take_text("prompt");
-  if (!answered) texts.completion = take_text("completion");
+  if (!answered && !left_open(answer)) texts.completion = take_text(answer);
 
   if (!asked && !answered && !reading_.as_chat) {
     // A user who names the columns has chosen, and is told of the others.
@@ -163,12 +182,11 @@ std::variant<Document, Completion, Chat> ShapeReader::pair() {
   Chat chat;
   asked ? add_turns(*asked, columns_.name_of("prompt"), {.learnt = false}, chat, turn_keys_)
         : chat.add("user", texts.prompt);
-  answered ? add_turns(*answered, columns_.name_of("completion"), {}, chat, turn_keys_)
-           : chat.add("assistant", texts.completion, true);
+  add_answer(answer, chat);
   return with_context(std::move(chat));
 }
 
-Chat ShapeReader::alpaca() {
+Chat ShapeReader::alpaca(const std::string& answer) {
   Chat chat;
   const Value& given = take("history");
   const Value history = given.truthy() ? unpack_json(given, "history") : Value(List{});
@@ -178,12 +196,12 @@ Chat ShapeReader::alpaca() {
       throw InputError("\"history\" must be a list of pairs of strings: a question and its answer.");
     }
     chat.add("user", exchange.list()[0]);
-    chat.add("assistant", exchange.list()[1], true);
+    chat.add("assistant", exchange.list()[1], answer == "output");
   }
   const std::string instruction = take_text("instruction");
   const std::string input = take("input").is_absent() || !has("input") ? "" : take_text("input");
   chat.add("user", input.empty() ? instruction : instruction + "\n" + input);
-  chat.add("assistant", take_text("output"), true);
+  add_answer(answer, chat);
   return with_context(std::move(chat));
 }
 

@@ -21,12 +21,16 @@ struct Completion {
   std::string completion;
 };
 
+using Shape = std::variant<Document, Completion, Chat>;
+
 /// What a record means.
 struct Shaped {
   /// Such as "notes.csv, line 3".
   std::string place;
-  std::variant<Document, Completion, Chat> shape;
+  Shape shape;
   size_t bytes = 0;
+  /// For a preference: the same prompt with the worse answer.
+  std::optional<Shape> rejected{};
 
   bool is_example() const { return !std::holds_alternative<Document>(shape); }
 };
@@ -42,6 +46,9 @@ class ShapeReader {
   /// Nothing at the end of the file. A record of no known shape is an `InputError` that names its place and the key.
   std::optional<Shaped> read();
 
+  /// Of the record that was read last.
+  const Value& fields() const { return record_.fields; }
+
   /// Names the keys that nothing has read: neither a shape nor, of a turn's keys, the template `jinja`.
   void warn_of_unused(std::string_view jinja) const;
 
@@ -54,10 +61,24 @@ class ShapeReader {
   [[noreturn]] void refuse_missing(const std::string& name) const;
   void refuse_unsupported_keys() const;
 
-  std::variant<Document, Completion, Chat> shape();
+  /// Whether a record that is to be answered leaves this role open.
+  bool left_open(const std::string& role) const;
+
+  Shape shape();
+  Shape document();
   Chat messages(const std::string& role);
-  std::variant<Document, Completion, Chat> pair();
-  Chat alpaca();
+  /// `answer` is the role of the text or turns that are learnt.
+  Shape pair(const std::string& answer = "completion");
+  Chat alpaca(const std::string& answer = "output");
+  void add_answer(const std::string& role, Chat& chat);
+
+  // These are in preferences.cpp.
+  bool holds_preference() const;
+  /// The chosen, then the rejected.
+  std::pair<Shape, Shape> preference();
+  std::optional<std::pair<Shape, Shape>> whole_chats();
+  std::pair<Shape, Shape> transcripts();
+
   Chat with_context(Chat chat);
 
   const fs::path& path_;

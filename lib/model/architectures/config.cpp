@@ -104,6 +104,14 @@ std::vector<std::string> Config::items(const std::string& key) const {
   return items;
 }
 
+std::vector<std::string> Config::keys_of(const std::string& key) const {
+  std::vector<std::string> keys;
+  if (const Json* value = find(key); value && value->is_object()) {
+    for (const auto& member : value->items()) keys.push_back(member.key());
+  }
+  return keys;
+}
+
 bool Config::is_text(const std::string& key) const {
   const Json* value = find(key);
   return value && value->is_string();

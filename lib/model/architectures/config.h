@@ -40,6 +40,8 @@ class Config {
 
   /// The items of a list as text, or a lone value as one item.
   std::vector<std::string> items(const std::string& key) const;
+  /// Empty unless its value is an object.
+  std::vector<std::string> keys_of(const std::string& key) const;
   bool is_text(const std::string& key) const;
 
   /// Counts `key` as used: it is known to change nothing here.

@@ -8,9 +8,11 @@
 #include "base/hash.h"
 #include "base/strings.h"
 #include "base/text_reader.h"
+#include "base/units.h"
 #include "hub/file_names.h"
 #include "kernels/rows.h"
 #include "model/architectures/unused_keys.h"
+#include "model/layers/trained_tokens.h"
 
 namespace stagecoach {
 namespace {
@@ -19,7 +21,7 @@ constexpr std::string_view kPeftPrefix = "base_model.model.";
 
 constexpr std::string_view kOtherMathematics =
     "use_dora rank_pattern alpha_pattern modules_to_save lora_bias alora_invocation_tokens layer_replication "
-    "trainable_token_indices target_parameters use_qalora arrow_config megatron_config loftq_config";
+    "target_parameters use_qalora arrow_config megatron_config loftq_config";
 
 /// Those that are used, and those that matter only with one of the above or while an adapter is made.
 constexpr std::string_view kKnownAdapterKeys =
@@ -31,6 +33,7 @@ constexpr std::string_view kKnownAdapterKeys =
 /// "model.layers.0.mlp.up_proj", for either of its tensors.
 std::string module_of(std::string_view tensor) {
   if (tensor.starts_with(kPeftPrefix)) tensor.remove_prefix(kPeftPrefix.size());
+  if (tensor.ends_with(kTrainedRowsSuffix)) tensor.remove_suffix(kTrainedRowsSuffix.size());
   return std::string(tensor.substr(0, tensor.rfind(".lora_")));
 }
 
@@ -58,6 +61,25 @@ std::string AdapterConfig::base() const {
   const std::string name = config_.text("base_model_name_or_path", "");
   const std::string revision = config_.text("revision", "");
   return name.empty() || revision.empty() || is_there(name) ? name : name + "@" + revision;
+}
+
+std::vector<Token> AdapterConfig::tokens_of(std::string_view tensor) const {
+  std::vector<std::string> items;
+  if (const std::vector<std::string> tables = config_.keys_of(kTokensKey); tables.empty()) {
+    items = config_.items(kTokensKey);
+  } else {
+    for (const std::string& table : tables) {
+      const std::vector<std::string> listed = config_.object(kTokensKey).items(table);
+      if (items.empty() && (tensor.empty() || module_of(tensor).ends_with(table))) items = listed;
+    }
+  }
+  std::vector<Token> tokens;
+  for (const std::string& item : items) {
+    const size_t id = parse_count(item).value_or(SIZE_MAX);
+    if (id > std::numeric_limits<Token>::max()) config_.refuse(kTokensKey, "it must list ids");
+    tokens.push_back(static_cast<Token>(id));
+  }
+  return tokens;
 }
 
 fs::path AdapterConfig::weights_path() const {
@@ -124,6 +146,10 @@ MergedAdapter::MergedAdapter(const AdapterConfig& config, const Model& model)
   }
   for (const auto& [stored_name, stored] : file_.tensors()) {
     const std::string name = unwrapped_name(stored_name);
+    if (name.ends_with(kTrainedRowsSuffix) && config.trains_tokens()) {
+      take_rows(config, model.spec(), stored_name);
+      continue;
+    }
     const bool is_a = name.ends_with(".lora_A.weight");
     const auto weight = weights.find(module_of(name) + ".weight");
     if ((!is_a && !name.ends_with(".lora_B.weight")) || weight == weights.end() || weight->second.size() != 2) {
@@ -141,11 +167,30 @@ MergedAdapter::MergedAdapter(const AdapterConfig& config, const Model& model)
     }
     (is_a ? pairs_[weight->first].a : pairs_[weight->first].b) = stored_name;
   }
+  if (config.trains_tokens() && rows_.empty())
+    config.config().refuse(AdapterConfig::kTokensKey, "the adapter holds no such rows");
   if (pairs_.empty()) throw InputError("{} holds no tensor. Save the adapter again.", file_.path().string());
   for (const auto& [weight, pair] : pairs_) {
     if (!pair.a.empty() && !pair.b.empty()) continue;
     throw InputError("{} has only one of lora_A and lora_B for \"{}\".", file_.path().string(), weight);
   }
+}
+
+void MergedAdapter::take_rows(const AdapterConfig& config, const ModelSpec& spec, const std::string& stored_name) {
+  const std::string name = unwrapped_name(stored_name);
+  const std::string module = module_of(name);
+  // `peft` ties the head's rows to the embedding's.
+  if (spec.tied && module == spec.head) return;
+  const std::vector<Token> tokens = config.tokens_of(name);
+  const StoredTensor& stored = file_.tensors().at(stored_name);
+  const bool known =
+      std::ranges::all_of(tokens, [&](Token token) { return static_cast<size_t>(token) < spec.vocab_size; });
+  if ((module != spec.head && module != spec.body_prefix + spec.token_table) || !known || !stored.dtype ||
+      stored.shape != std::vector{tokens.size(), spec.width}) {
+    config.config().refuse(AdapterConfig::kTokensKey,
+                           fmt::format("{} does not fit that and the model", quote_some({stored_name})));
+  }
+  rows_[module + ".weight"] = {stored_name, tokens};
 }
 
 void MergedAdapter::add_to(Parameter& parameter, const Threads& threads) const {
@@ -159,6 +204,9 @@ void MergedAdapter::add_to(Parameter& parameter, const Threads& threads) const {
     return flipped;
   };
   for (const NamedTensor& tensor : parameter.tensors) {
+    if (const auto rows = rows_.find(tensor.name); rows != rows_.end()) {
+      replace_rows(rows->second.tokens, read(rows->second.stored_name, false).matrix(), 0, parameter.value.matrix());
+    }
     const auto pair = pairs_.find(tensor.name);
     if (pair == pairs_.end()) continue;
     const Tensor a = read(pair->second.a, transposed_);

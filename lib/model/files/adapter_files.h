@@ -11,11 +11,16 @@ namespace stagecoach {
 /// A folder's adapter_config.json.
 class AdapterConfig {
  public:
+  static constexpr const char* kTokensKey = "trainable_token_indices";
+
   explicit AdapterConfig(const fs::path& folder);
 
   const Config& config() const { return config_; }
   size_t rank() const { return config_.size("r", 8); }
   double alpha() const { return config_.number("lora_alpha", 8); }
+  bool trains_tokens() const { return config_.has(kTokensKey); }
+  /// Those whose rows the tensor of that name holds, in order. Without a name, those of the first table that has any.
+  std::vector<Token> tokens_of(std::string_view tensor = {}) const;
   /// As `--model` would name it. Empty if it is not given.
   std::string base() const;
   /// Throws an `InputError` if the weights are there only as a pickle.
@@ -50,11 +55,19 @@ class MergedAdapter {
     std::string b;
   };
 
+  struct Rows {
+    std::string stored_name;
+    std::vector<Token> tokens;
+  };
+
+  void take_rows(const AdapterConfig& config, const ModelSpec& spec, const std::string& stored_name);
+
   SafetensorsFile file_;
   float scale_;
   bool transposed_;
   /// By the name of the weight.
   std::map<std::string, Pair> pairs_;
+  std::map<std::string, Rows> rows_;
 };
 
 }  // namespace stagecoach

@@ -51,7 +51,7 @@ ModelDescription::ModelDescription(const ModelSource& source)
   pass_on(source);
 }
 
-void ModelDescription::write(const fs::path& folder, Dtype dtype) const {
+void ModelDescription::write_companions(const fs::path& folder) const {
   for (const std::string_view name : companion_files()) {
     if (const auto path = file_in(folder_, name)) copy_synced(*path, folder / name);
   }
@@ -67,7 +67,17 @@ void ModelDescription::write(const fs::path& folder, Dtype dtype) const {
       write_atomically(*path, dump_json(tokenizer, 2) + "\n");
     }
   }
+  Json generation = generation_config(folder_);
+  if (!generation.contains("eos_token_id"))
+    generation["eos_token_id"] = eos_tokens(parse_json(config_text_, "config.json"));
+  // Otherwise `transformers` may rebuild this file from config.json.
+  generation.erase("_from_model_config");
+  for (const Token token : stop_tokens_) add_eos_token(generation, token);
+  if (!stop_tokens_.empty()) write_atomically(folder / kGenerationConfig, dump_json(generation, 2) + "\n");
+}
 
+void ModelDescription::write(const fs::path& folder, Dtype dtype) const {
+  write_companions(folder);
   Json config = parse_json(config_text_, "config.json");
   config["architectures"] = {class_name_};
   if (untied_) config["tie_word_embeddings"] = false;
@@ -79,17 +89,7 @@ void ModelDescription::write(const fs::path& folder, Dtype dtype) const {
       if (config.contains(part) && config[part].is_object()) config[part].erase(key);
     }
   }
-  if (!stop_tokens_.empty()) {
-    Json generation = generation_config(folder_);
-    if (!generation.contains("eos_token_id")) generation["eos_token_id"] = eos_tokens(config);
-    // Otherwise `transformers` may rebuild this file from config.json.
-    generation.erase("_from_model_config");
-    for (const Token token : stop_tokens_) {
-      add_eos_token(generation, token);
-      add_eos_token(config, token);
-    }
-    write_atomically(folder / kGenerationConfig, dump_json(generation, 2) + "\n");
-  }
+  for (const Token token : stop_tokens_) add_eos_token(config, token);
   write_atomically(folder / "config.json", dump_json(config, 2) + "\n");
 }
 

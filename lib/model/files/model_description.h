@@ -23,6 +23,8 @@ class ModelDescription {
 
   /// Writes and syncs the files, for weights of `dtype`.
   void write(const fs::path& folder, Dtype dtype) const;
+  /// All but the config, as they belong beside an adapter.
+  void write_companions(const fs::path& folder) const;
 
  private:
   fs::path folder_;

@@ -46,7 +46,7 @@ std::string adapter_config(const Model& model, const std::string& base) {
   const Json targets = spec.wrapped
                            ? Json(fmt::format(R"(.*language_model\..*\.({}))", join(model.adapted_modules(), "|")))
                            : Json(model.adapted_modules());
-  const Json config = {
+  Json config = {
       {"peft_type", "LORA"},
       {"task_type", "CAUSAL_LM"},
       {"base_model_name_or_path", base.substr(0, at)},
@@ -58,6 +58,10 @@ std::string adapter_config(const Model& model, const std::string& base) {
       {"fan_in_fan_out", spec.transposed_weights},
       {"target_modules", targets},
       {"inference_mode", true}};
+  if (!lora.tokens.empty()) {
+    config[AdapterConfig::kTokensKey][spec.body_prefix + spec.token_table] = lora.tokens;
+    if (!spec.tied) config[AdapterConfig::kTokensKey][spec.head] = lora.tokens;
+  }
   return dump_json(config, 2) + "\n";
 }
 

@@ -9,8 +9,10 @@
 namespace stagecoach {
 namespace {
 
-const std::optional<WeightFiles>& files_for(const ModelSource& source, const Parameter& parameter) {
-  return parameter.role == Role::kAdapter ? source.adapter : source.weights;
+/// Null if its first values are in no file.
+const WeightFiles* files_for(const ModelSource& source, const Parameter& parameter) {
+  const std::optional<WeightFiles>& files = parameter.role == Role::kAdapter ? source.adapter : source.weights;
+  return files && (!parameter.rows_of_table || files->holds(source.spec, parameter)) ? &*files : nullptr;
 }
 
 }  // namespace
@@ -43,7 +45,8 @@ void ModelSource::open_weights(const FolderRules& rules) {
     }
     const AdapterConfig config(place);
     merged.emplace_back(config, outline);
-    spec.table_dtype = weights->matrix_dtype();
+    const bool exact = spec.table_dtype == Dtype::kF32 || config.trains_tokens();
+    spec.table_dtype = exact ? Dtype::kF32 : weights->matrix_dtype();
     if (const auto warning = config.warning()) warnings.push_back(*warning);
   }
 }
@@ -68,7 +71,7 @@ std::uint64_t ModelSource::fingerprint() const {
 void ModelSource::check(const Model& model) const {
   for (const auto& layer : model.layers()) {
     for (const Parameter& parameter : layer->parameters()) {
-      if (const auto& files = files_for(*this, parameter)) files->check(spec, parameter);
+      if (const WeightFiles* files = files_for(*this, parameter)) files->check(spec, parameter);
     }
   }
 }
@@ -76,7 +79,7 @@ void ModelSource::check(const Model& model) const {
 void ModelSource::load(Layer& layer, const Workspace& workspace, std::uint64_t seed) const {
   const auto fill = [this, seed](Parameter& parameter, const Workspace& space) {
     parameter.allocate(space);
-    if (const auto& files = files_for(*this, parameter)) {
+    if (const WeightFiles* files = files_for(*this, parameter)) {
       files->load(spec, parameter);
       for (const MergedAdapter& update : merged) update.add_to(parameter, space.threads);
     } else {
@@ -84,6 +87,12 @@ void ModelSource::load(Layer& layer, const Workspace& workspace, std::uint64_t s
     }
   };
   for (Parameter& parameter : layer.parameters()) {
+    if (const std::optional<LoraSettings>& lora = layer.options().lora;
+        lora && parameter.rows_of_table && !files_for(*this, parameter)) {
+      parameter.allocate(workspace);
+      parameter.rows_of_table->gather(workspace, lora->tokens, parameter.value.matrix());
+      continue;
+    }
     if (parameter.use.bits == 0) {
       fill(parameter, workspace);
       continue;

@@ -8,6 +8,7 @@
 #include "hub/file_names.h"
 #include "model/architectures/unused_keys.h"
 #include "model/files/adapter_files.h"
+#include "model/layers/trained_tokens.h"
 
 namespace stagecoach {
 namespace {
@@ -82,7 +83,16 @@ WeightFiles WeightFiles::of_adapter(const fs::path& folder, const LoraSettings& 
         key);
   }
   WeightFiles weights(adapter.weights_path(), {adapter.weights_path()}, hint);
+  size_t tables = 0;
   for (const auto& [name, place] : weights.index_) {
+    if (name.ends_with(kTrainedRowsSuffix) && adapter.trains_tokens()) {
+      if (adapter.tokens_of(name) != lora.tokens) {
+        config.refuse(AdapterConfig::kTokensKey,
+                      "the run trains other tokens, and the same for the embedding and the head");
+      }
+      ++tables;
+      continue;
+    }
     if (!rules.lenient && is_adapted(name, lora)) adapter.require_targeted(name);
     if (is_adapted(name, lora)) continue;
     throw InputError(
@@ -90,6 +100,8 @@ WeightFiles WeightFiles::of_adapter(const fs::path& folder, const LoraSettings& 
         "blocks' linear layers can be adapted.",
         weights.origin_.string(), name);
   }
+  if (adapter.trains_tokens() && tables == 0)
+    config.refuse(AdapterConfig::kTokensKey, "the adapter holds no such rows");
   return weights;
 }
 
@@ -222,6 +234,17 @@ std::vector<PassedTensor> WeightFiles::passed_on(const ModelSpec& spec) const {
     }
   }
   return tensors;
+}
+
+std::vector<float> WeightFiles::head_row(const ModelSpec& spec, Token token) const {
+  const std::string table = spec.tied ? spec.body_prefix + spec.token_table : spec.head;
+  const Found found = find(spec, {table + ".weight", {spec.vocab_size, spec.width}});
+  StoredTensor part = *found.tensor;
+  part.bytes = share(part.bytes.size(), spec.vocab_size, static_cast<size_t>(token));
+  part.bytes = {found.tensor->bytes.begin + part.bytes.begin, found.tensor->bytes.begin + part.bytes.end};
+  std::vector<float> row(spec.width);
+  found.file->read(part, Dtype::kF32, std::as_writable_bytes(std::span(row)));
+  return row;
 }
 
 void WeightFiles::check(const ModelSpec& spec, const Parameter& parameter) const {

@@ -21,6 +21,7 @@ class WeightFiles {
   /// Nothing if the folder has no weights. Weights in another format are an `InputError`.
   static std::optional<WeightFiles> of_model(const fs::path& folder, const FolderRules& rules = {});
   /// An adapter to train further. Throws an `InputError` unless it is plain LoRA with `lora`'s rank, alpha and targets.
+  /// `lora` must train any tokens that it has.
   static WeightFiles of_adapter(const fs::path& folder, const LoraSettings& lora, const FolderRules& rules = {});
 
   /// The narrowest type that holds all of the model's matrices exactly.
@@ -36,6 +37,12 @@ class WeightFiles {
   /// What an export copies unchanged.
   std::vector<PassedTensor> passed_on(const ModelSpec& spec) const;
 
+  /// A token's row of the head.
+  std::vector<float> head_row(const ModelSpec& spec, Token token) const;
+
+  bool holds(const ModelSpec& spec, const Parameter& parameter) const {
+    return look_for(spec, parameter.tensors.front()).has_value();
+  }
   /// Throws an `InputError` unless each of the parameter's tensors is there, with its shape.
   void check(const ModelSpec& spec, const Parameter& parameter) const;
   void load(const ModelSpec& spec, Parameter& parameter) const;

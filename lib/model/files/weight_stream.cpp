@@ -4,6 +4,7 @@
 #include "base/hash.h"
 #include "kernels/convert.h"
 #include "kernels/matmul.h"
+#include "model/layers/trained_tokens.h"
 
 namespace stagecoach {
 namespace {
@@ -92,6 +93,9 @@ void WeightStream::write(const Layer& layer, const Workspace& workspace, ByteSin
       widen(parameter.value.any_matrix().slice_cols(tensor.elements), floats.matrix());
     }
     if (tensor.update) merge(workspace, *tensor.update, rows, floats.matrix());
+    if (const std::optional<LoraSettings>& lora = layer.options().lora; lora && parameter.trained_rows) {
+      replace_rows(lora->tokens, parameter.trained_rows->value.matrix(), rows.begin, floats.matrix());
+    }
     Tensor piece({rows.size(), cols, dtype}, workspace.pool);
     narrow(floats.floats(), dtype, piece.bytes());
     sink(piece.bytes());

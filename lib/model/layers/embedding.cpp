@@ -22,6 +22,7 @@ Embedding::Embedding(const ModelSpec& spec, const ModelOptions& options) : Layer
   };
   if (!spec.tied) tokens_ = add_table(spec.token_table, spec.vocab_size);
   if (!spec.position_table.empty()) positions_ = add_table(spec.position_table, spec.positions);
+  if (tokens_) trained_tokens_ = TrainedTokens(*this, *tokens_);
 }
 
 Tensor Embedding::rows_of(const Tensor& tokens, const LayerContext& context) const {
@@ -38,6 +39,7 @@ Tensor Embedding::forward(Tensor input, Tape& tape, const LayerContext& context)
   const Tensor& table = tokens_ ? tokens_->value : context.step->token_rows->values;
   Tensor output = context.workspace().floats(tape.input.rows(), spec().width);
   gather_rows(threads, table.any_matrix(), rows_of(tape.input, context).tokens(), output.matrix());
+  trained_tokens_.overlay(tape.input.tokens(), output.matrix());
   if (spec().embedding_scale != 1) scale_to(threads, output.matrix(), spec().embedding_scale, output.matrix());
   if (positions_) {
     Tensor placed(output.shape(), context.workspace().pool);
@@ -54,18 +56,21 @@ Tensor Embedding::backward_input(Tensor grad_output, Tape& tape, const LayerCont
   const Threads& threads = context.threads();
   const Tensor tokens = std::move(tape.input);
   Tensor& table = tokens_ ? tokens_->gradient : context.step->token_rows->gradients;
-  if (table.empty()) return {};
+  if (table.empty() && trained_tokens_.empty()) return {};
 
   const Matrix grad = grad_output.matrix();
   if (const Dropout mask = dropout(context, 0); spec().residual_dropout && mask.active()) {
     apply_dropout(threads, mask, context.sequences, grad, {}, grad);
   }
-  if (positions_) scatter_add_rows(threads, grad, positions_of(context).tokens(), positions_->gradient.matrix());
+  if (positions_ && positions_->trainable()) {
+    scatter_add_rows(threads, grad, positions_of(context).tokens(), positions_->gradient.matrix());
+  }
   if (spec().embedding_scale != 1) scale_to(threads, grad, spec().embedding_scale, grad);
   for (size_t row = 0; row < grad.rows; ++row) {
     if (tokens.tokens()[row] == spec().padding_token) std::fill_n(grad.row(row), grad.cols, 0.0F);
   }
-  scatter_add_rows(threads, grad, rows_of(tokens, context).tokens(), table.matrix());
+  trained_tokens_.add_gradients(tokens.tokens(), grad);
+  if (!table.empty()) scatter_add_rows(threads, grad, rows_of(tokens, context).tokens(), table.matrix());
   return {};
 }
 

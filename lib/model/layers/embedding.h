@@ -1,6 +1,6 @@
 #pragma once
 
-#include "model/layers/layer.h"
+#include "model/layers/trained_tokens.h"
 
 namespace stagecoach {
 
@@ -20,6 +20,7 @@ class Embedding final : public Layer {
 
   Parameter* tokens_ = nullptr;
   Parameter* positions_ = nullptr;
+  TrainedTokens trained_tokens_;
 };
 
 }  // namespace stagecoach

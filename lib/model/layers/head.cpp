@@ -21,8 +21,18 @@ std::string table_name(const ModelSpec& spec) {
 Head::Head(const ModelSpec& spec, const ModelOptions& options)
     : Layer(spec, options, spec.layers() - 1),
       norm_(*this, spec.body_prefix + spec.final_norm, spec.width),
-      table_(
-          add_weight({{table_name(spec), {spec.vocab_size, spec.width}}}, spec.initial_deviation, false, spec.tied)) {}
+      table_(add_weight({{table_name(spec), {spec.vocab_size, spec.width}}}, spec.initial_deviation, false, spec.tied)),
+      trained_tokens_(*this, table_) {}
+
+void Head::look_up(const Workspace& workspace, std::span<const Token> ids, Matrix rows) const {
+  table_.gather(workspace, ids, rows);
+  trained_tokens_.overlay(ids, rows);
+}
+
+void Head::add_row_gradients(const Threads& threads, std::span<const Token> ids, ConstMatrix gradients) {
+  if (table_.trainable()) scatter_add_rows(threads, gradients, ids, table_.gradient.matrix());
+  trained_tokens_.add_gradients(ids, gradients);
+}
 
 Tensor Head::forward(Tensor input, Tape& tape, const LayerContext& context) {
   if (context.step->training) {
@@ -83,6 +93,7 @@ void Head::score(ConstMatrix input, const Tile& tile, const LayerContext& contex
   norm_.forward(workspace.threads, picked.matrix(), statistics.matrix(), normed.matrix());
   scale(workspace.threads, normed.matrix());
   multiply(workspace, engine(), as_is(normed.matrix()), table_.factor(), scores.matrix());
+  trained_tokens_.score(workspace, normed.matrix(), scores.matrix());
 
   std::array<Token, kTile> labels{};
   for (size_t row = 0; row < count; ++row) labels[row] = context.labels[static_cast<size_t>(targets[row])];
@@ -92,8 +103,10 @@ void Head::score(ConstMatrix input, const Tile& tile, const LayerContext& contex
     if (table_.trainable()) {
       add_outer_products(workspace, engine(), scores.matrix(), normed.matrix(), table_.gradient.matrix());
     }
+    const Tensor taken = trained_tokens_.take_gradients(workspace, normed.matrix(), scores.matrix());
     const Matrix grad = normed.matrix();
     multiply(workspace, engine(), as_is(scores.matrix()), table_.factor().flipped(), grad);
+    trained_tokens_.add_input_gradient(workspace.threads, taken, grad);
     scale(workspace.threads, grad);
     norm_.backward(workspace.threads, picked.matrix(), statistics.matrix(), {}, grad);
     scatter_add_rows(workspace.threads, grad, targets, grad_input);
@@ -111,6 +124,7 @@ Tensor Head::logits(const Workspace& workspace, ConstMatrix input) const {
   norm_.forward(workspace.threads, input, statistics.matrix(), normed.matrix());
   scale(workspace.threads, normed.matrix());
   multiply(workspace, engine(), as_is(normed.matrix()), table_.factor(), scores.matrix());
+  trained_tokens_.score(workspace, normed.matrix(), scores.matrix());
   if (spec().logit_cap > 0) cap_softly(scores.floats(), spec().logit_cap);
   return scores;
 }
@@ -132,7 +146,7 @@ LayerCost Head::cost(const Workload& workload) const {
   const size_t lists = float_bytes(workload.tokens, 4);
   const size_t panels = linear_scratch_bytes(options().precision, most, std::max(width, spec().vocab_size),
                                              table_.trainable() ? spec().vocab_size : 0, workload.threads);
-  const size_t scratch = tile_values + lists + panels;
+  const size_t scratch = tile_values + lists + panels + trained_tokens_.scratch_bytes(most, workload.threads);
   return {.forward = options().training ? 0 : product + passes,
           .input = products * product + passes,
           .useful_flops = products * 2 * static_cast<double>(targets * table_.shape.elements()),

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "model/layers/norm.h"
+#include "model/layers/trained_tokens.h"
 
 namespace stagecoach {
 
@@ -21,6 +22,10 @@ class Head final : public Layer {
 
   /// [vocabulary, width]. If tied, also the embedding's.
   Parameter& table() { return table_; }
+  /// For the embedding of a tied model: the rows of these tokens, and the way back for their gradients.
+  void look_up(const Workspace& workspace, std::span<const Token> ids, Matrix rows) const;
+  bool trains_rows() const { return table_.trainable() || !trained_tokens_.empty(); }
+  void add_row_gradients(const Threads& threads, std::span<const Token> ids, ConstMatrix gradients);
 
  private:
   /// Some targets: their rows of the input, their weights in the gradient, and the place for their log-probabilities.
@@ -38,6 +43,7 @@ class Head final : public Layer {
 
   Norm norm_;
   Parameter& table_;
+  TrainedTokens trained_tokens_;
 };
 
 }  // namespace stagecoach

@@ -1,5 +1,6 @@
 #include <fmt/core.h>
 
+#include "base/strings.h"
 #include "base/units.h"
 #include "report/html/chart.h"
 #include "report/html/rank_cards.h"
@@ -10,16 +11,23 @@ namespace {
 size_t last_step(const Report& report) { return report.steps.empty() ? 0 : report.steps.back().step; }
 
 std::string heading(const Report& report) {
-  const std::string trained = report.trained_parameters == report.parameters
-                                  ? ""
-                                  : fmt::format(" ({} trained)", format_count(report.trained_parameters));
-  const std::string summary =
-      fmt::format("{} after {} · {} parameters{} · {} on {}{} · sequences of {} tokens",
-                  report.finished ? "Finished" : "Stopped", plural(last_step(report), "step"),
-                  format_count(report.parameters), trained, report.schedule, plural(report.ranks.size(), "rank"),
-                  report.replicas > 1 ? " in " + plural(report.replicas, "replica") : "", format_count(report.seq_len));
+  std::vector<std::string> facts{
+      fmt::format("{} after {}", report.finished ? "Finished" : "Stopped", plural(last_step(report), "step")),
+      fmt::format("{:.3g} epochs of {}, the longest of {}", report.epochs(), plural(report.samples, report.sample_kind),
+                  plural(report.longest_sequence, "token")),
+      plural(report.parameters, "parameter")};
+  if (report.lora_rank > 0) {
+    facts.push_back(
+        fmt::format("LoRA of rank {} ({} trained)", report.lora_rank, format_count(report.trained_parameters)));
+  }
+  facts.push_back(fmt::format("{} on {}{}, in {}", report.schedule, plural(report.ranks.size(), "rank"),
+                              report.replicas > 1 ? " in " + plural(report.replicas, "replica") : "",
+                              report.precision));
+  if (report.kept_best) facts.push_back("the model is that of step " + format_count(report.best_step.value_or(0)));
+  const std::string advice = length_advice(report);
   return fmt::format("<header>{}{}{}</header>\n", element("small", "Stagecoach training report"),
-                     element("h1", report.model), element("p", summary));
+                     element("h1", report.model),
+                     element("p", join(facts, " · ")) + (advice.empty() ? "" : element("p", advice)));
 }
 
 std::string headlines(const Report& report) {
@@ -33,15 +41,17 @@ std::string headlines(const Report& report) {
     html += tile("Validation loss", fmt::format("{:.4f}", losses.back().second),
                  fmt::format("best {:.4f}, at step {}", best.second, format_count(best.first)));
   }
-  html += tile("Tokens a second", format_count(static_cast<size_t>(report.tokens_per_second())),
-               fmt::format("{:.1f} GFLOP/s", report.gflops()));
-  size_t tokens = 0;
-  double seconds = 0;
-  for (const StepRecord& record : report.steps) {
-    tokens += record.tokens;
-    seconds += record.seconds;
+  if (const std::optional<Rewards> rewards = report.last_rewards()) {
+    html += tile("Reward accuracy", fmt::format("{:.1f}%", 100 * rewards->accuracy),
+                 fmt::format("margin {:.3f}, in the last steps", rewards->margin));
   }
-  html += tile("Training time", format_duration(seconds), "for " + plural(tokens, "token"));
+  html += tile("Tokens a second", format_count(static_cast<size_t>(report.tokens_per_second())),
+               fmt::format("{:.1f} {}s a second, {:.1f} GFLOP/s", report.samples_per_second(), report.sample_kind,
+                           report.gflops()));
+  size_t tokens = 0;
+  for (const StepRecord& record : report.steps) tokens += record.tokens;
+  html += tile("Elapsed", format_duration(report.elapsed_seconds),
+               fmt::format("{} in steps, for {}", format_duration(report.step_seconds()), plural(tokens, "token")));
   if (!report.ranks.empty()) {
     const RankReport& fullest = *std::ranges::max_element(report.ranks, {}, [](const RankReport& rank) {
       return ratio(rank.measured.peak_rss_bytes, rank.budget_bytes);
@@ -78,7 +88,14 @@ std::string charts(const Report& report) {
                         {"microbatch", kGreen, curve_of(&StepRecord::microbatch_size)},
                         {"budget used", kOrange, curve_of(&StepRecord::memory_usage), true}},
                        Chart::Axis::kCounts};
-  return draw_chart(loss) + simple_chart("Learning rate", kPurple, &StepRecord::learning_rate) +
+  const auto accuracy = [](const StepRecord& record) { return record.rewards.value_or(Rewards()).accuracy; };
+  const auto margin = [](const StepRecord& record) { return record.rewards.value_or(Rewards()).margin; };
+  const std::string rewards =
+      !report.last_rewards()
+          ? ""
+          : draw_chart({"Reward margin", last, {{"margin", kBlue, curve_of(margin)}}, Chart::Axis::kFitted}) +
+                simple_chart("Reward accuracy", kGreen, accuracy);
+  return draw_chart(loss) + rewards + simple_chart("Learning rate", kPurple, &StepRecord::learning_rate) +
          simple_chart("Gradient norm, before the clip", kRed, &StepRecord::grad_norm) +
          simple_chart("Speed, in tokens a second", kGreen, &StepRecord::tokens_per_second) + draw_chart(batching);
 }

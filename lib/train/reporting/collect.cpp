@@ -32,6 +32,9 @@ Report describe(const Job& job) {
   report.replicas = settings.replicas;
   report.seq_len = job.seq_len();
   report.longest_sequence = job.data().shape.longest;
+  report.lora_rank = settings.lora_rank.value_or(0);
+  report.samples = job.data().samples;
+  if (job.data().dataset) report.sample_kind = sample_kind(job.data().dataset->summary());
   report.command = fmt::format("{}stagecoach train {}", ranks > 1 ? fmt::format("mpirun -n {} ", ranks) : "",
                                shell_words(settings.given));
   report.cpu = cpu_name();

@@ -34,6 +34,14 @@ std::vector<fs::path> paths_in_use(const Settings& settings) {
 }  // namespace
 
 void check_report_paths(const Settings& settings) {
+  if (!settings.tensorboard.empty()) require_writable_folder(settings.tensorboard, "--tensorboard");
+  for (const char* replaced : {"model", "adapter", "snapshots"}) {
+    if (settings.tensorboard.empty() || settings.out.empty() ||
+        resolved(settings.tensorboard) != resolved(settings.out / replaced))
+      continue;
+    throw InputError("--tensorboard {} is a folder that the run replaces. Choose another.",
+                     settings.tensorboard.string());
+  }
   std::vector<fs::path> taken = paths_in_use(settings);
   for (const auto& [flag, path] :
        {std::pair("--report", settings.report), {"--html", settings.html}, {"--trace", settings.trace}}) {

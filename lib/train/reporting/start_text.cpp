@@ -61,6 +61,8 @@ void warn_of_idle_options(const Console& console, const Job& job, size_t steps) 
   needs("max-batch-size", dynamic, "--dynamic-batching micro or global");
   needs("chunks", schedule == "auto" || schedule == "interleaved", "--schedule interleaved");
   needs("save-dtype", !settings.out.empty(), "--out");
+  needs("dpo-beta", job.data().shape.preferences, "data that has chosen and rejected answers");
+  needs("train-tokens", settings.lora_rank.has_value(), "--lora-rank");
   needs("keep", settings.snapshots(), "snapshots");
   if (settings.warmup_steps > steps) {
     console.warn(fmt::format("--warmup-steps {} is more than the run's {}, so the rate never reaches --lr.",
@@ -74,11 +76,12 @@ std::string describe_data(const DataSummary& summary, size_t seq_len) {
   if (!summary.examples) {
     return fmt::format("{} tokens in {}", format_count(summary.tokens), plural(summary.samples, "sequence"));
   }
-  return fmt::format("{}{}, {} tokens, {} targets; {} cut to --seq-len {}; {} left out with no target",
-                     plural(summary.samples, "example"),
+  return fmt::format("{}{}, {} tokens, {} targets; {} cut to --seq-len {}; {} left out with no target{}",
+                     plural(summary.samples, sample_kind(summary)),
                      summary.chat_template.empty() ? "" : " in the " + summary.chat_template + " chat template",
                      format_count(summary.tokens), format_count(summary.targets), format_count(summary.cut_examples),
-                     seq_len, format_count(summary.examples_without_target));
+                     seq_len, format_count(summary.examples_without_target),
+                     summary.preferences ? ", or with equal answers" : "");
 }
 
 void announce(const Console& console, const Job& job, const TrainingLength& length) {
@@ -93,6 +96,8 @@ void announce(const Console& console, const Job& job, const TrainingLength& leng
   }
   console.say("Training     {} from {} weights; learning rate {}", plural(steps, "step"),
               job.source().weights ? "the model's" : "random", describe_rate(length.rate()));
+  if (job.data().shape.preferences)
+    console.say("Objective    DPO with beta {:g}, against the starting model", settings.dpo_beta);
   if (const std::string rates = replaced_dropout(job); !rates.empty() && !settings.given.contains("dropout")) {
     console.say("Dropout      none, in place of the files' {}; --dropout sets a rate", rates);
   }

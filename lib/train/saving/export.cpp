@@ -16,7 +16,7 @@ ModelDescription describe_export(const ModelSource& source, const Dataset* data)
 }
 
 void export_trained(World& world, const Console& console, const Settings& settings, const Worker& worker,
-                    const ModelDescription& description) {
+                    const ModelDescription& description, const CardWriter& write_card) {
   constexpr Purpose kPurpose{"the weights to export"};
   const Model& model = worker.model();
   const bool lora = model.options().lora.has_value();
@@ -43,12 +43,16 @@ void export_trained(World& world, const Console& console, const Settings& settin
     }
   };
   if (lora) {
-    write_folder_atomically(settings.out / "adapter",
-                            [&](const fs::path& folder) { write_adapter(folder, model, settings.model, write_layer); });
+    write_folder_atomically(settings.out / "adapter", [&](const fs::path& folder) {
+      write_adapter(folder, model, settings.model, write_layer);
+      description.write_companions(folder);
+      if (write_card) write_card(folder, true);
+    });
   }
   write_folder_atomically(settings.out / "model", [&](const fs::path& folder) {
     const auto warning = write_model(folder, model, description, settings.save_dtype, write_layer);
     if (warning) console.warn(*warning);
+    if (write_card) write_card(folder, false);
   });
 }
 

@@ -9,9 +9,12 @@ namespace stagecoach {
 /// The model's files, set to stop and chat as `data` teaches. That is null on all ranks but 0.
 ModelDescription describe_export(const ModelSource& source, const Dataset* data);
 
+/// Is called on rank 0 for each folder, before that takes its name.
+using CardWriter = std::function<void(const fs::path& folder, bool adapter)>;
+
 /// Writes `--out`/model, and `--out`/adapter for LoRA, each replacing the old one in one step. Every rank takes
 /// part: the weights stream to rank 0 a piece at a time, so no file system need be shared.
 void export_trained(World& world, const Console& console, const Settings& settings, const Worker& worker,
-                    const ModelDescription& description);
+                    const ModelDescription& description, const CardWriter& write_card = {});
 
 }  // namespace stagecoach

@@ -24,11 +24,11 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(BatchSizeChange, step, size, reason)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(DynamicBatchingState::Trial, size, steps, speed)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(DynamicBatchingState, history, steps, memory_sum, performance_sum, ceiling, trials,
                                    settled)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LoraSettings, rank, alpha, targets)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LoraSettings, rank, alpha, targets, tokens)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(SettingChange, step, option, from, to)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RunState, progress, recipe, microbatch_size, planned_steps, batching,
                                    initial_validation_loss, lora, base_model, from_scratch, seed, hub_model, hub_commit,
-                                   lenient_reading, changes, template_clock)
+                                   lenient_reading, changes, template_clock, elapsed_seconds, facts)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Manifest::Entry, file, checksum)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Manifest, state, tensors, files)
 
@@ -72,9 +72,16 @@ Manifest Manifest::read(const fs::path& snapshot) {
                                {"hub_commit", ""},
                                {"lenient_reading", true},
                                {"changes", Json::array()},
-                               {"template_clock", local_clock()}});
-      json["state"].at("recipe").update(
-          {{"--optimizer", "adamw"}, {"--base-bits", "not given"}, {"--router-loss", "0"}});
+                               {"template_clock", local_clock()},
+                               {"elapsed_seconds", 0},
+                               {"facts", Json::object()}});
+      if (json["state"].at("lora").is_object()) json["state"]["lora"]["tokens"] = Json::array();
+      json["state"].at("recipe").update({{"--optimizer", "adamw"},
+                                         {"--base-bits", "not given"},
+                                         {"--router-loss", "0"},
+                                         {"--val-split", "not given"},
+                                         {"--keep-best", "not given"},
+                                         {"--train-tokens", "none"}});
       json["format_version"] = 2;
     }
     if (json.at("format_version") == kFormatVersion) {

@@ -45,6 +45,10 @@ struct RunState {
   std::vector<SettingChange> changes;
   /// As `Reading::clock`.
   std::int64_t template_clock = 0;
+  /// Of the launches so far.
+  double elapsed_seconds = 0;
+  /// For the model card: the base's name without any path, the data's size, and the last launch's precision.
+  std::map<std::string, std::string> facts{};
 };
 
 /// A snapshot's manifest.json. docs/snapshots.md describes the format.

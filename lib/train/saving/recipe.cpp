@@ -2,8 +2,10 @@
 
 #include <array>
 
+#include <fmt/ranges.h>
 #include "base/hash.h"
 #include "base/strings.h"
+#include "base/units.h"
 
 namespace stagecoach {
 namespace {
@@ -49,7 +51,19 @@ RunState initial_state(const Job& job, const TrainingLength& length, std::uint64
                   {"--optimizer", settings.small_moments ? "adamw-8bit" : "adamw"},
                   {"--base-bits", settings.base_bits > 0 ? text(settings.base_bits) : "not given"},
                   {"--router-loss", text(settings.router_loss)},
+                  {"--val-split", settings.val_split ? text(*settings.val_split) : "not given"},
+                  {"--keep-best", settings.keep_best ? "given" : "not given"},
                   {"--lora-rank", state.lora ? text(state.lora->rank) : "not given"}};
+  const DataSummary& data = job.data().dataset->summary();
+  state.facts = {
+      {"base", state.hub_model.empty() ? resolved(fs::path(settings.model) / "").parent_path().filename().string()
+                                       : state.hub_model},
+      {"data", fmt::format("{}, {}", plural(data.samples, sample_kind(data)), plural(data.tokens, "token"))},
+      {"precision", text(to_string(job.survey().precision))}};
+  if (data.preferences) state.recipe["--dpo-beta"] = text(settings.dpo_beta);
+  // Otherwise the held-out data decides nothing.
+  if (settings.keep_best || settings.patience)
+    state.recipe["--val-data"] = recipe_hash(job.validation().dataset->fingerprint());
   if (rate.decay != Decay::kConstant) state.recipe["--min-lr"] = text(rate.least);
   if (state.lora || (job.source().spec.wrapped && job.source().weights)) {
     state.base_model = fs::is_directory(settings.model) ? fs::absolute(settings.model).string() : settings.model;
@@ -57,6 +71,8 @@ RunState initial_state(const Job& job, const TrainingLength& length, std::uint64
   if (state.lora) {
     state.recipe["--lora-alpha"] = text(state.lora->alpha);
     state.recipe["--lora-targets"] = join(job.model().adapted_modules(), ",");
+    state.recipe["--train-tokens"] =
+        state.lora->tokens.empty() ? "none" : fmt::format("ids {}", fmt::join(state.lora->tokens, ","));
     state.recipe["--lora-init"] = recipe_hash(job.source().adapter ? job.source().adapter->fingerprint() : 0);
   }
   return state;

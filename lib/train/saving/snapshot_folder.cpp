@@ -23,6 +23,10 @@ fs::path unused_name(const fs::path& run) {
 
 }  // namespace
 
+fs::path snapshot_path(const fs::path& run, size_t step) {
+  return snapshots_of(run) / fmt::format("{}{:08}", kPrefix, step);
+}
+
 std::vector<fs::path> list_snapshots(const fs::path& run) {
   std::map<size_t, fs::path, std::greater<>> by_step;
   std::error_code missing;
@@ -47,12 +51,13 @@ fs::path start_snapshot(const fs::path& run) {
 void commit_snapshot(const fs::path& draft, size_t step) {
   const fs::path folder = draft.parent_path();
   sync_folder(draft);
-  fs::rename(draft, folder / fmt::format("{}{:08}", kPrefix, step));
+  fs::rename(draft, snapshot_path(folder.parent_path(), step));
   sync_folder(folder);
 }
 
-void prune_snapshots(const fs::path& run, size_t keep) {
+void prune_snapshots(const fs::path& run, size_t keep, std::optional<size_t> best_step) {
   for (std::vector<fs::path> all = list_snapshots(run); all.size() > keep; all.pop_back()) {
+    if (best_step && all.back() == snapshot_path(run, *best_step)) continue;
     const fs::path discarded = fmt::format("{}-{}", unused_name(run).string(), all.size());
     fs::rename(all.back(), discarded);
     // NFS cannot remove a folder while `export` reads from it, which is no reason to end the run.

@@ -2,11 +2,14 @@
 
 #include <vector>
 
+#include <optional>
 #include "base/file.h"
 
 // Where a run's snapshots lie. One gets its name only when it is whole and synced, and loses it before it is removed.
 
 namespace stagecoach {
+
+fs::path snapshot_path(const fs::path& run, size_t step);
 
 /// Newest first.
 std::vector<fs::path> list_snapshots(const fs::path& run);
@@ -16,8 +19,8 @@ std::vector<fs::path> list_snapshots(const fs::path& run);
 fs::path start_snapshot(const fs::path& run);
 /// Gives that folder its name.
 void commit_snapshot(const fs::path& draft, size_t step);
-/// Removes all but the newest `keep`.
-void prune_snapshots(const fs::path& run, size_t keep);
+/// Removes all but the newest `keep`, and that of `best_step`.
+void prune_snapshots(const fs::path& run, size_t keep, std::optional<size_t> best_step = {});
 /// Removes the snapshots that an earlier launch was writing or removing when it ended.
 void remove_unfinished_snapshots(const fs::path& run);
 

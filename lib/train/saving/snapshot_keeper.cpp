@@ -9,7 +9,7 @@
 namespace stagecoach {
 
 void SnapshotKeeper::approve() {
-  if (std::exchange(on_trial_, false) && !run_.empty()) prune_snapshots(run_, keep_);
+  if (std::exchange(on_trial_, false) && !run_.empty()) prune_snapshots(run_, keep_, best_step_);
 }
 
 std::string SnapshotKeeper::reject() {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include "base/file.h"
 
 namespace stagecoach {
@@ -12,6 +13,8 @@ class SnapshotKeeper {
 
   /// The weights are now those of the newest snapshot, which was just saved or loaded.
   void reach_snapshot() { on_trial_ = true; }
+  /// That step's snapshot stays, however old it becomes.
+  void protect(size_t step) { best_step_ = step; }
   /// They gave a finite loss and gradient, or the launch ends with a finite loss.
   void approve();
   /// Some weights were not finite. Sets the newest snapshot aside if they were its own, and says how to go on.
@@ -21,6 +24,7 @@ class SnapshotKeeper {
   fs::path run_;
   size_t keep_;
   bool on_trial_ = false;
+  std::optional<size_t> best_step_;
 };
 
 }  // namespace stagecoach

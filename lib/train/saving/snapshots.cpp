@@ -82,7 +82,20 @@ std::string try_to_load(World& world, const fs::path& snapshot, bool change_opti
   state.batching = manifest.state.batching;
   state.initial_validation_loss = manifest.state.initial_validation_loss;
   state.changes = manifest.state.changes;
+  state.elapsed_seconds = manifest.state.elapsed_seconds;
   std::ranges::move(changes, std::back_inserter(state.changes));
+  return {};
+}
+
+/// That of the newest snapshot whose manifest is whole. The others are named when the run resumes.
+RunState newest_state(const fs::path& run) {
+  for (const fs::path& snapshot : list_snapshots(run)) {
+    try {
+      return Manifest::read(snapshot).state;
+    } catch (const DamagedSnapshot&) {
+      continue;
+    }
+  }
   return {};
 }
 
@@ -146,18 +159,18 @@ bool resume_snapshot(World& world, const Console& console, const Settings& setti
       run.string());
 }
 
+void require_resumable(const Settings& settings, const RunState& state) {
+  require_same_recipe(settings.out, newest_state(settings.out), state, settings.change_optimizer);
+}
+
+std::string load_snapshot(World& world, const fs::path& run, size_t step, Worker& worker, RunState state) {
+  return try_to_load(world, snapshot_path(run, step), true, worker, state);
+}
+
 Settings with_saved_start(World& world, Settings settings) {
   constexpr Purpose kPurpose{"how the run began"};
   if (!settings.resume) return settings;
-  RunState saved;
-  for (const fs::path& snapshot : world.is_root() ? list_snapshots(settings.out) : std::vector<fs::path>()) {
-    try {
-      saved = Manifest::read(snapshot).state;
-      break;
-    } catch (const DamagedSnapshot&) {
-      continue;  // It is named when the run resumes.
-    }
-  }
+  RunState saved = world.is_root() ? newest_state(settings.out) : RunState();
   if (saved.hub_model == settings.model) settings.model_commit = saved.hub_commit;
   settings.lenient_reading = saved.lenient_reading;
   broadcast(world, saved.microbatch_size, kPurpose);

@@ -19,6 +19,13 @@ void save_snapshot(World& world, const fs::path& run, const Worker& worker, cons
 bool resume_snapshot(World& world, const Console& console, const Settings& settings, Worker& worker, RunState& state,
                      History& history);
 
+/// Only for rank 0: the check of `resume_snapshot`, before any work.
+void require_resumable(const Settings& settings, const RunState& state);
+
+/// Loads the snapshot of one step into the worker. Returns what is wrong with it, if anything: it may then be half
+/// loaded.
+std::string load_snapshot(World& world, const fs::path& run, size_t step, Worker& worker, RunState state);
+
 /// `settings`, with what a resume keeps of the run's start: its microbatch size unless one is given, its model's
 /// commit, and how its files were read.
 Settings with_saved_start(World& world, Settings settings);

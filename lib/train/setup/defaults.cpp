@@ -29,7 +29,8 @@ double default_peak(const Settings& settings, const ModelSource& source) {
 
 DataShape DataShape::of(const DataSummary& summary, size_t seq_len) {
   if (!summary.examples) return of_text(seq_len);
-  return {summary.longest_sample, ceil_div(summary.tokens, summary.samples), ratio(summary.targets, summary.tokens)};
+  return {summary.longest_sample, ceil_div(summary.tokens, summary.samples), ratio(summary.targets, summary.tokens),
+          summary.preferences};
 }
 
 FolderRules folder_rules(const Settings& settings) {
@@ -81,13 +82,15 @@ ModelOptions model_options(const Settings& settings, const ModelSource& source, 
     throw InputError("--router-loss balances a mixture's experts, but {} has none.", source.name);
   }
   if (const std::optional<size_t> rank = settings.lora_rank) {
-    options.lora = {*rank, settings.lora_alpha.value_or(2 * static_cast<double>(*rank)), settings.lora_targets};
+    options.lora = {*rank, settings.lora_alpha.value_or(2 * static_cast<double>(*rank)), settings.lora_targets,
+                    settings.token_ids};
   }
   return options;
 }
 
-LearningRate learning_rate(const Settings& settings, const ModelSource& source) {
-  const double peak = settings.learning_rate.value_or(default_peak(settings, source));
+LearningRate learning_rate(const Settings& settings, const ModelSource& source, bool preferences) {
+  // A pair's margin sums over a whole answer, so it moves far in a step.
+  const double peak = settings.learning_rate.value_or(default_peak(settings, source) / (preferences ? 20 : 1));
   const double least = settings.min_learning_rate.value_or(peak / 10);
   if (least > peak) throw InputError("--min-lr {} is above the learning rate, {}. Use {} or less.", least, peak, peak);
   return {peak, least, settings.warmup_steps, settings.decay};

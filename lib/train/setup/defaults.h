@@ -13,6 +13,8 @@ struct DataShape {
   size_t longest = 0;
   size_t typical = 0;
   double target_share = 1;
+  /// A sample is then a pair of sequences.
+  bool preferences = false;
 
   static DataShape of_text(size_t seq_len) { return {seq_len, seq_len}; }
   static DataShape of(const DataSummary& summary, size_t seq_len);
@@ -30,7 +32,7 @@ StepShape step_shape(const Settings& settings, DataShape data);
 ModelOptions model_options(const Settings& settings, const ModelSource& source, size_t positions, bool training,
                            Precision precision = Precision::kF32);
 
-LearningRate learning_rate(const Settings& settings, const ModelSource& source);
+LearningRate learning_rate(const Settings& settings, const ModelSource& source, bool preferences = false);
 
 DataOptions data_options(const Settings& settings, const ModelSource& source, size_t seq_len);
 

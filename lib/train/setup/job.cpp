@@ -12,25 +12,11 @@
 #include "text/builtin_templates.h"
 #include "train/saving/recipe.h"
 #include "train/setup/agreement.h"
+#include "train/setup/shared_model.h"
+#include "train/setup/token_choice.h"
 
 namespace stagecoach {
 namespace {
-
-ModelSource find_model(World& world, const Console& console, const Settings& settings) {
-  // Rank 0 goes first, so that it does the downloading and shows the progress.
-  constexpr Purpose kPurpose{"the model's files"};
-  if (!world.is_root()) barrier(world, kPurpose);
-  ModelSource source = ModelSource::find(settings.model, settings.from_scratch ? HubFiles::kTokenizer : HubFiles::kAll,
-                                         console.notes(), folder_rules(settings));
-  if (world.is_root()) barrier(world, kPurpose);
-  if (const auto lora = model_options(settings, source, 1, true).lora; lora && !settings.lora_init.empty()) {
-    source.adapter = WeightFiles::of_adapter(settings.lora_init, *lora, folder_rules(settings));
-    if (const auto warning = AdapterConfig(settings.lora_init).warning()) source.warnings.push_back(*warning);
-  }
-  console.warn_of(source.warnings);
-  require_same(world, "the model " + settings.model, std::to_string(source.fingerprint()));
-  return source;
-}
 
 /// Release 0.1.0 took a model's template for the built-in one that it resembled, and did not record which.
 /// This is the one that gives the run's tokens; empty for the model's own.
@@ -56,28 +42,22 @@ Job::Job(World& world, const Console& console, Settings given, Kind kind)
   if (survey_.ranks[world.rank()].unbind) unbind_threads(survey_.ranks[world.rank()].threads);
   request_.ranks = pipeline_limits(survey_.ranks, settings_.replicas);
   request_.choices = plan_choices(settings_);
+  if (!settings_.lora_init.empty()) settings_.token_ids = AdapterConfig(settings_.lora_init).tokens_of();
   source_ = find_model(world, console, settings_);
 
   bool examples = world.is_root() && holds_examples(settings_.data, settings_.reading);
   broadcast(world, examples, {"the kind of data"});
   seq_len_ = sequence_length(settings_, source_, examples);
-  model_ = std::make_unique<Model>(
-      source_.spec, model_options(settings_, source_, seq_len_, kind == Kind::kTraining, survey_.precision));
-  source_.check(*model_);
-
-  DataOptions options = data_options(settings_, source_, seq_len_);
-  options.keep_short_tail = kind == Kind::kEvaluation;
-  if (world.is_root() && examples && options.reading.as_first_release && options.chat_template.empty()) {
-    options.chat_template = first_release_template(options, settings_.saved_data, Threads(survey_.ranks[0].threads));
-  }
-  data_ = open_shared(world, options, survey_.ranks[0].threads);
-  options.files = settings_.val_data;
-  options.keep_short_tail = true;
-  options.flag = "--val-data";
-  validation_ = open_shared(world, options, survey_.ranks[0].threads);
-
+  describe_model(kind);
+  open_data(world, examples, kind);
   for (const Dataset* dataset : {data_.dataset.get(), validation_.dataset.get()}) {
     if (dataset) console.warn_of(dataset->summary().warnings);
+  }
+  if (settings_.lora_rank) {
+    if (data_.dataset) settings_.token_ids = choose_trained_tokens(console, settings_, source_, *data_.dataset);
+    trim_heap();
+    broadcast_list(world, settings_.token_ids, {"the tokens to train"});
+    if (!settings_.token_ids.empty()) describe_model(kind);
   }
   request_.shape = step_shape(settings_, data_.shape);
   request_.shape.seq_len = std::max(request_.shape.seq_len, validation_.shape.longest);
@@ -91,12 +71,42 @@ Job::Job(World& world, const Console& console, Settings given, Kind kind)
   barrier(world, {"the end of the checks"});
 }
 
+void Job::describe_model(Kind kind) {
+  model_ = std::make_unique<Model>(
+      source_.spec, model_options(settings_, source_, seq_len_, kind == Kind::kTraining, survey_.precision));
+  source_.check(*model_);
+}
+
+void Job::open_data(World& world, bool examples, Kind kind) {
+  DataOptions options = data_options(settings_, source_, seq_len_);
+  options.keep_short_tail = kind == Kind::kEvaluation;
+  if (world.is_root() && examples && options.reading.as_first_release && options.chat_template.empty()) {
+    options.chat_template = first_release_template(options, settings_.saved_data, Threads(survey_.ranks[0].threads));
+  }
+  data_ = open_shared(world, options, survey_.ranks[0].threads);
+  options.files = settings_.val_data;
+  options.keep_short_tail = true;
+  options.flag = "--val-data";
+  validation_ = open_shared(world, options, survey_.ranks[0].threads);
+  if (settings_.val_split) validation_ = hold_out(world, data_, *settings_.val_split, options, settings_.seed);
+  if (kind == Kind::kEvaluation && data_.shape.preferences) {
+    throw InputError(
+        "--data holds preferences, whose loss needs a training run's reference. To measure the better answers, "
+        "give --columns completion=chosen or --columns messages=chosen.");
+  }
+  if (validation_.samples > 0 && validation_.shape.preferences != data_.shape.preferences) {
+    throw InputError(
+        "only one of --data and --val-data holds preferences, so their losses would not compare. Give both one kind.");
+  }
+}
+
 void Job::add_measured_base(World& world) {
   constexpr size_t kGrowthBytes = 3 * kMiB;
   const size_t steps =
       settings_.steps.value_or(settings_.epochs.value_or(1) * ceil_div(data_.samples, request_.shape.batch_size));
+  const size_t references = data_.shape.preferences ? (data_.samples + validation_.samples) * sizeof(double) : 0;
   const size_t records =
-      (world.is_root() ? steps * sizeof(StepRecord) : 0) + (settings_.trace.empty() ? 0 : kMostTraceBytes);
+      (world.is_root() ? steps * sizeof(StepRecord) + references : 0) + (settings_.trace.empty() ? 0 : kMostTraceBytes);
   const std::vector<size_t> mine{resident_bytes() + kGrowthBytes + records +
                                  engine_bytes(survey_.ranks[world.rank()].engine)};
   const auto all = exchange_lists(world, mine, {"the memory in use"});

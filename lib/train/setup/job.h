@@ -22,10 +22,15 @@ class Job {
   size_t seq_len() const { return seq_len_; }
   const SharedData& data() const { return data_; }
   const SharedData& validation() const { return validation_; }
+  /// For the reference of preferences.
+  SharedData& data() { return data_; }
+  SharedData& validation() { return validation_; }
   const PlanRequest& request() const { return request_; }
   const Plan& plan() const { return plan_; }
 
  private:
+  void open_data(World& world, bool examples, Kind kind);
+  void describe_model(Kind kind);
   /// Tells the planner of ranks that already hold more than it assumes, or will as their records grow.
   void add_measured_base(World& world);
 

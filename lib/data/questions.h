@@ -1,0 +1,42 @@
+#pragma once
+
+#include "data/example_encoder.h"
+
+namespace stagecoach {
+
+/// A record that a model is to answer.
+struct Question {
+  std::string place;
+  /// All of the record's.
+  Value fields;
+  std::vector<Token> prompt;
+  /// Whether the prompt is a chat, whose answer ends with the template's end of turn.
+  bool chat = false;
+  /// Its completion, or its last turn if that is the assistant's.
+  std::optional<std::string> expected{};
+};
+
+/// The records of some files, one at a time. A text file has one on each line.
+class QuestionReader {
+ public:
+  explicit QuestionReader(DataOptions options);
+
+  /// Nothing after the last. Any fault is an `InputError` that names its place.
+  std::optional<Question> read();
+
+  const Tokenizer& tokenizer() const { return encoder_.tokenizer(); }
+  // These describe what has been read.
+  std::string end_of_turn() const;
+  const std::vector<std::string>& warnings() const { return warnings_.lines(); }
+
+ private:
+  Question pose(Shaped record) const;
+
+  DataOptions options_;
+  ExampleEncoder encoder_;
+  DataWarnings warnings_;
+  size_t files_opened_ = 0;
+  std::unique_ptr<ShapeReader> reader_;
+};
+
+}  // namespace stagecoach

@@ -1,0 +1,85 @@
+// The ways in which a record gives a prompt, and a better and a worse answer to it.
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "data/shapes/shape_reader.h"
+#include "data/shapes/turns.h"
+
+namespace stagecoach {
+
+bool ShapeReader::holds_preference() const {
+  if (columns_.is_mapped("chosen") || columns_.is_mapped("rejected")) return true;
+  if (columns_.is_mapped("completion") || columns_.is_mapped("messages") || columns_.is_mapped("text")) return false;
+  return columns_.was_seen("chosen") && columns_.was_seen("rejected") && (has("chosen") || has("rejected"));
+}
+
+std::pair<Shape, Shape> ShapeReader::preference() {
+  if (reading_.columns.empty()) refuse_unsupported_keys();
+  for (const char* role : {"chosen", "rejected"}) {
+    if (!has(role)) refuse_missing(columns_.name_of(role));
+  }
+  if (take_turns("chosen").has_value() != take_turns("rejected").has_value()) {
+    throw InputError(R"("{}" and "{}" must both be text, or both be turns.)", columns_.name_of("chosen"),
+                     columns_.name_of("rejected"));
+  }
+  if (auto chats = whole_chats()) return std::move(*chats);
+  if (has("prompt") || columns_.is_mapped("prompt") || !reading_.prompt_format.empty()) {
+    return {pair("chosen"), pair("rejected")};
+  }
+  if (has("instruction")) return {alpaca("chosen"), alpaca("rejected")};
+  if (!has("messages") && !has("conversations")) return transcripts();
+  Chat chosen = messages(has("messages") ? "messages" : "conversations");
+  if (is_assistant(chosen.turns.back())) {
+    throw InputError(R"(the chat ends with the assistant's turn, so "chosen" and "rejected" answer nothing.)");
+  }
+  chosen.learnt.assign(chosen.turns.size(), false);
+  Chat rejected = chosen;
+  add_answer("chosen", chosen);
+  add_answer("rejected", rejected);
+  return {std::move(chosen), std::move(rejected)};
+}
+
+/// Each side holds the prompt's turns too.
+std::optional<std::pair<Shape, Shape>> ShapeReader::whole_chats() {
+  if (!take_turns("chosen")) return std::nullopt;
+  Chat chosen;
+  Chat rejected;
+  add_answer("chosen", chosen);
+  add_answer("rejected", rejected);
+  if (is_assistant(chosen.turns.front())) return std::nullopt;
+
+  const auto alike = std::ranges::mismatch(chosen.turns, rejected.turns).in1 - chosen.turns.begin();
+  if (alike == 0) throw InputError(R"("chosen" and "rejected" start with different turns, so they share no prompt.)");
+  for (Chat* chat : {&chosen, &rejected}) std::fill_n(chat->learnt.begin(), alike, false);
+  if (has("prompt")) {
+    Chat prompt;
+    const std::optional<Value> turns = take_turns("prompt");
+    turns ? add_turns(*turns, "prompt", {}, prompt, turn_keys_) : prompt.add("user", take_text("prompt"));
+    if (std::ranges::search(chosen.turns, prompt.turns).empty()) {
+      throw InputError(R"("chosen" and "rejected" are whole chats, but "{}" is not in them. Keep one prompt.)",
+                       columns_.name_of("prompt"));
+    }
+  }
+  return std::pair<Shape, Shape>(with_context(std::move(chosen)), with_context(std::move(rejected)));
+}
+
+/// Two texts of "Human:" and "Assistant:" turns. Any other common start may be chance, with the prompt in another
+/// column.
+std::pair<Shape, Shape> ShapeReader::transcripts() {
+  constexpr std::string_view kHeader = "\n\nAssistant:";
+  size_t cut = std::string::npos;
+  const std::string chosen = take_turns("chosen") ? "" : take_text("chosen");
+  const std::string rejected = take_turns("rejected") ? "" : take_text("rejected");
+  if (!reading_.as_chat)
+    cut = std::string_view(chosen.begin(), std::ranges::mismatch(chosen, rejected).in1).rfind(kHeader);
+  if (cut == std::string::npos) {
+    throw InputError("the preference has no prompt. The file has {}. Name it, as in --columns prompt=NAME.",
+                     columns_.all());
+  }
+  cut += kHeader.size();
+  return {Completion{chosen.substr(0, cut), chosen.substr(cut)},
+          Completion{chosen.substr(0, cut), rejected.substr(cut)}};
+}
+
+}  // namespace stagecoach

@@ -1,0 +1,104 @@
+#include "data/split.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/error.h"
+#include "base/hash.h"
+#include "base/random.h"
+#include "base/units.h"
+
+namespace stagecoach {
+namespace {
+
+/// Some samples of a dataset, in its order.
+class Subset final : public Dataset {
+ public:
+  /// `listed` is in ascending order. It names the samples that are in, or with `all_but` those that are out.
+  Subset(std::shared_ptr<const Dataset> whole, std::vector<size_t> listed, bool all_but)
+      : whole_(std::move(whole)), listed_(std::move(listed)), all_but_(all_but), summary_(whole_->summary()) {
+    fingerprint_ = hash_text(
+        fmt::format("{} {} {}", whole_->fingerprint(), hash_bytes(std::as_bytes(std::span(listed_))), all_but));
+    const size_t all = summary_.samples;
+    summary_.samples = all_but ? all - listed_.size() : listed_.size();
+    // Each then counts the samples that are in before it.
+    for (size_t place = 0; all_but && place < listed_.size(); ++place) listed_[place] -= place;
+    if (!all_but) {
+      summary_.cut_examples = summary_.examples_without_target = 0;
+      summary_.warnings.clear();
+    }
+    if (summary_.examples) {
+      count_tokens();
+    } else {
+      summary_.tokens = summary_.targets = summary_.tokens / all * summary_.samples;
+    }
+  }
+
+  const DataSummary& summary() const override { return summary_; }
+  void read(size_t index, Sample& sample) const override { whole_->read(index_in_whole(index), sample); }
+  std::uint64_t fingerprint() const override { return fingerprint_; }
+
+ private:
+  size_t index_in_whole(size_t index) const {
+    if (!all_but_) return listed_.at(index);
+    return index + static_cast<size_t>(std::ranges::upper_bound(listed_, index) - listed_.begin());
+  }
+
+  void count_tokens() {
+    summary_.tokens = summary_.targets = summary_.longest_sample = 0;
+    Sample sample;
+    for (size_t index = 0; index < summary_.samples; ++index) {
+      whole_->read(index_in_whole(index), sample);
+      summary_.tokens += sample.tokens.size();
+      summary_.targets += sample.labels.size() - static_cast<size_t>(std::ranges::count(sample.labels, kNoTarget));
+      summary_.longest_sample = std::max(summary_.longest_sample, sample.tokens.size());
+    }
+  }
+
+  std::shared_ptr<const Dataset> whole_;
+  std::vector<size_t> listed_;
+  bool all_but_;
+  DataSummary summary_;
+  std::uint64_t fingerprint_ = 0;
+};
+
+/// A random number for each sample. Windows of text go by their places, since there may be too many to read.
+std::vector<std::uint64_t> draw_lots(const Dataset& data, std::uint64_t seed) {
+  const RandomKey key = RandomKey(seed).with("validation");
+  std::vector<std::uint64_t> lots(data.summary().samples);
+  Sample sample;
+  for (size_t index = 0; index < lots.size(); ++index) {
+    if (!data.summary().examples) {
+      lots[index] = key.bits(index);
+      continue;
+    }
+    data.read(index, sample);
+    lots[index] = key.with(hash_bytes(std::as_bytes(std::span(sample.tokens))))
+                      .bits(hash_bytes(std::as_bytes(std::span(sample.labels))));
+  }
+  return lots;
+}
+
+}  // namespace
+
+DataSplit split_dataset(std::unique_ptr<Dataset> whole, double size, std::uint64_t seed) {
+  const size_t samples = whole->summary().samples;
+  const auto all = static_cast<double>(samples);
+  const auto count = static_cast<size_t>(std::clamp(std::round(size < 1 ? size * all : size), 1.0, all));
+  const std::vector<std::uint64_t> lots = draw_lots(*whole, seed);
+  std::vector<std::uint64_t> least(count);
+  std::ranges::partial_sort_copy(lots, least);
+  std::vector<size_t> held;
+  for (size_t index = 0; index < samples; ++index) {
+    if (lots[index] <= least.back()) held.push_back(index);
+  }
+  if (held.size() == samples) {
+    throw InputError("--val-split {} leaves none of the {} to train on{}. Hold out fewer, or give --val-data.", size,
+                     plural(samples, sample_kind(whole->summary())),
+                     count < samples ? ", since copies of an example are held out with it" : "");
+  }
+  const std::shared_ptr<const Dataset> shared = std::move(whole);
+  return {std::make_unique<Subset>(shared, held, true), std::make_unique<Subset>(shared, held, false)};
+}
+
+}  // namespace stagecoach

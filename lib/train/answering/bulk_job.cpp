@@ -1,0 +1,147 @@
+#include "train/answering/bulk_job.h"
+
+#include "base/error.h"
+#include "base/machine.h"
+#include "comm/collectives.h"
+#include "report/progress_bar.h"
+#include "text/tokenizer_files.h"
+#include "train/setup/agreement.h"
+#include "train/setup/defaults.h"
+#include "train/setup/shared_model.h"
+
+namespace stagecoach {
+namespace {
+
+constexpr size_t kDefaultPromptsAtOnce = 64;
+
+/// What crosses ranks beside a prompt's tokens, or an answer's text.
+struct Heading {
+  size_t length = 0;
+  /// `Prompt::chat`, or `Answer::cut`.
+  bool flag = false;
+};
+
+}  // namespace
+
+BulkJob::BulkJob(World& world, const Console& console, const Settings& settings, bool compared)
+    : world_(world), settings_(settings) {
+  world.set_timeout(settings.timeout_seconds);
+  require_same_options(world, settings);
+  survey_ = survey_hosts(world, settings);
+  if (survey_.ranks[world.rank()].unbind) unbind_threads(survey_.ranks[world.rank()].threads);
+  source_ = find_model(world, console, settings);
+  if (!source_.weights) console.warn(settings.model + " has no weights, so random ones write the text.");
+  if (survey_.precision_warning) console.warn(*survey_.precision_warning);
+  console.warn_of(survey_.warnings);
+  if (world.is_root()) {
+    read_through(console, compared);
+    reader_ = std::make_unique<QuestionReader>(data_options(settings, source_, 0));
+    next_ = reader_->read();
+  }
+  constexpr Purpose kPurpose{"the outline of the data"};
+  broadcast(world, outline_, kPurpose);
+  broadcast_list(world, shared_start_, kPurpose);
+  broadcast_list(world, end_of_turn_, kPurpose);
+}
+
+void BulkJob::read_through(const Console& console, bool compared) {
+  QuestionReader reader(data_options(settings_, source_, 0));
+  const size_t positions = generation_positions(source_);
+  bool plain = false;
+  while (const std::optional<Question> question = reader.read()) {
+    const std::vector<Token>& prompt = question->prompt;
+    if (prompt.size() > positions) {
+      throw InputError("{}: the prompt has {} tokens, but {} can take {}. Shorten it.", question->place, prompt.size(),
+                       source_.name, positions);
+    }
+    if (compared && !question->expected) {
+      throw InputError("{} has no expected answer: a completion, or a last turn with the assistant's text.",
+                       question->place);
+    }
+    if (const std::optional<std::string>& expected = question->expected; compared && expected) {
+      outline_.longest_expected =
+          std::max(outline_.longest_expected, reader.tokenizer().encode_continuation(*expected).size());
+    }
+    if (outline_.records++ == 0) shared_start_ = prompt;
+    shared_start_.erase(
+        std::mismatch(shared_start_.begin(), shared_start_.end(), prompt.begin(), prompt.end() - 1).first,
+        shared_start_.end());
+    plain = plain || !question->chat;
+  }
+  if (outline_.records == 0) throw InputError("--data {} has no records.", settings_.data.front().string());
+  end_of_turn_ = reader.end_of_turn();
+  console.warn_of(reader.warnings());
+  if (plain && read_chat_template(source_.folder)) {
+    console.note("The prompts are given as plain text. If the model was tuned on chats, add --as-chat.");
+  }
+}
+
+std::optional<Question> BulkJob::skip() {
+  ++done_;
+  return std::exchange(next_, reader_->read());
+}
+
+void BulkJob::run(const Console& console, CompletionSettings completion,
+                  FunctionRef<void(Questions, std::span<const Answer>)> finished) {
+  broadcast(world_, done_, {"the records that are done"});
+  if (done_ == outline_.records) return;
+  const RankResources& mine = survey_.ranks[world_.rank()];
+  completion.threads = mine.threads;
+  completion.budget_bytes = mine.budget_bytes;
+  completion.precision = survey_.precision;
+  completion.base_bits = settings_.base_bits;
+  Answerer answerer(source_, completion, shared_start_, end_of_turn_);
+  ProgressBar progress(console, "answers", done_, outline_.records);
+  const size_t round = settings_.batch_size.value_or(kDefaultPromptsAtOnce * world_.size());
+  while (done_ < outline_.records) {
+    const size_t count = std::min(round, outline_.records - done_);
+    std::vector<Question> questions;
+    while (world_.is_root() && questions.size() < count) {
+      std::optional<Question> question = std::exchange(next_, reader_->read());
+      if (!question || question->prompt.size() <= shared_start_.size() ||
+          !std::equal(shared_start_.begin(), shared_start_.end(), question->prompt.begin())) {
+        throw InputError("--data has changed since the command began. Run it again.");
+      }
+      questions.push_back(std::move(*question));
+    }
+    const std::vector<Answer> answers = answer_round(answerer, questions);
+    if (world_.is_root()) finished(questions, answers);
+    progress.reach(done_ += count);
+  }
+}
+
+std::vector<Answer> BulkJob::answer_round(Answerer& answerer, Questions questions) {
+  std::vector<Heading> headings;
+  std::vector<Token> tokens;
+  for (const Question& question : questions) {
+    headings.push_back({question.prompt.size(), question.chat});
+    tokens.insert(tokens.end(), question.prompt.begin(), question.prompt.end());
+  }
+  broadcast_list(world_, headings, {"the next prompts"});
+  broadcast_list(world_, tokens, {"the next prompts"});
+  std::vector<Prompt> prompts;
+  for (size_t index = 0, start = 0; index < headings.size(); start += headings[index++].length) {
+    if (index % world_.size() != world_.rank()) continue;
+    prompts.push_back({done_ + index, headings[index].flag, std::span(tokens).subspan(start, headings[index].length)});
+  }
+
+  headings.clear();
+  std::string text;
+  for (const Answer& answer : answerer.answer(prompts)) {
+    headings.push_back({answer.text.size(), answer.cut});
+    text += answer.text;
+  }
+  const auto all_headings = gather_lists(world_, headings, {"the answers"});
+  const auto all_text = gather_lists(world_, text, {"the answers"});
+  std::vector<Answer> answers;
+  std::vector<size_t> starts(world_.size());
+  for (size_t index = 0; index < questions.size(); ++index) {
+    const size_t rank = index % world_.size();
+    const Heading& heading = all_headings[rank][index / world_.size()];
+    answers.push_back({all_text[rank].substr(starts[rank], heading.length), heading.flag});
+    starts[rank] += heading.length;
+  }
+  return answers;
+}
+
+}  // namespace stagecoach

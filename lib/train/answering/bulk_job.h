@@ -1,0 +1,49 @@
+#pragma once
+
+#include "data/questions.h"
+#include "report/console.h"
+#include "train/answering/answerer.h"
+#include "train/setup/hosts.h"
+
+namespace stagecoach {
+
+/// Answers every record of `--data`. Each rank holds the whole model and takes a share of each round of records, which
+/// only rank 0 reads.
+class BulkJob {
+ public:
+  /// What a first pass found in the data.
+  struct Outline {
+    size_t records = 0;
+    /// In tokens.
+    size_t longest_expected = 0;
+  };
+  using Questions = std::span<const Question>;
+
+  /// Finds the model, and checks every record. With `compared`, each needs an expected answer.
+  BulkJob(World& world, const Console& console, const Settings& settings, bool compared);
+
+  const Outline& outline() const { return outline_; }
+  /// On rank 0: the next record. `skip` takes it, so that `run` leaves it out.
+  const std::optional<Question>& next() const { return next_; }
+  std::optional<Question> skip();
+  /// Calls `finished` on rank 0 with each round. It sets the threads, precision and budget of `completion` itself.
+  void run(const Console& console, CompletionSettings completion,
+           FunctionRef<void(Questions, std::span<const Answer>)> finished);
+
+ private:
+  void read_through(const Console& console, bool compared);
+  std::vector<Answer> answer_round(Answerer& answerer, Questions questions);
+
+  World& world_;
+  const Settings& settings_;
+  HostSurvey survey_;
+  ModelSource source_;
+  Outline outline_;
+  std::vector<Token> shared_start_;
+  std::string end_of_turn_;
+  std::unique_ptr<QuestionReader> reader_;
+  std::optional<Question> next_;
+  size_t done_ = 0;
+};
+
+}  // namespace stagecoach

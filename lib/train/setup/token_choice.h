@@ -1,0 +1,14 @@
+#pragma once
+
+#include "model/files/model_source.h"
+#include "report/console.h"
+#include "train/settings.h"
+
+namespace stagecoach {
+
+/// The ids that `--train-tokens` asks for, or those of an adapter that the run goes on with. Warns if the chat template
+/// has tokens that the model has not learnt, and that stay frozen.
+std::vector<Token> choose_trained_tokens(const Console& console, const Settings& settings, const ModelSource& source,
+                                         const Dataset& data);
+
+}  // namespace stagecoach

@@ -1,0 +1,139 @@
+#include <doctest/doctest.h>
+#include <fmt/core.h>
+
+#include "base/random.h"
+#include "e2e/commands.h"
+
+namespace stagecoach::test {
+namespace {
+
+/// Of many lengths, after a start that all share and that is longer than a piece.
+Words drawn_prompts(size_t count) {
+  Words prompts;
+  for (size_t index = 0; index < count; ++index) {
+    const RandomKey key = RandomKey(3).with(index);
+    std::string prompt = "The coach to the town ";
+    for (size_t letter = 0; letter <= key.bits(99) % 25; ++letter)
+      prompt += static_cast<char>('a' + key.bits(letter) % 26);
+    prompts.push_back(prompt);
+  }
+  return prompts;
+}
+
+std::vector<Json> parse_lines(const std::string& text) {
+  std::vector<Json> lines;
+  for (const std::string_view line : split(text, '\n')) {
+    if (!line.empty()) lines.push_back(parse_json(line, "the output"));
+  }
+  return lines;
+}
+
+Words answering(const std::string& model, const fs::path& data) {
+  return {"generate", "--model", oracle(model + "/model"), "--data", data, "--max-tokens", "9", "--threads", "1"};
+}
+
+}  // namespace
+
+TEST_CASE("an answer is that of the prompt alone, whatever shares its batch, its start or the ranks") {
+  const Scratch scratch;
+  const Words prompts = drawn_prompts(11);
+  const fs::path data = scratch.write("prompts.txt", join(prompts, "\r\n") + "\n\n");
+  const fs::path unshared = scratch.write("unshared.txt", join(prompts, "\n") + "\nOther");
+  for (const char* model : {"llama", "gemma2", "qwen3.5", "phi3", "olmoe"}) {
+    INFO(model);
+    const std::vector<Json> lines = parse_lines(output_of(stagecoach_on(0) + answering(model, data)));
+    REQUIRE(lines.size() == prompts.size());
+    const std::string alone =
+        output_of(stagecoach_on(0) + Words{"generate", "--model", oracle(model) + "/model", "--prompt", prompts[4]} +
+                  flags("--temperature 0 --max-tokens 9"));
+    CHECK(dump_json(lines[4]) == dump_json({{"prompt", prompts[4]}, {"output", alone.substr(0, alone.size() - 1)}}));
+
+    const Words sampled = flags("--temperature 1 --seed 5 --precision bf16");
+    const std::string together = output_of(stagecoach_on(0) + answering(model, data) + sampled);
+    CHECK(parse_lines(together) != lines);
+    CHECK(output_of(stagecoach_on(3) + answering(model, unshared) + sampled + flags("--batch-size 4 --threads 2"))
+              .starts_with(together));
+  }
+}
+
+TEST_CASE("a line has its record's own fields, and the expected answer is no part of the prompt") {
+  const Scratch scratch;
+  const auto first_line = [&](const std::string& name, const std::string& contents, const Words& options) {
+    return parse_lines(output_of(stagecoach_on(0) + answering("llama", scratch.write(name, contents)) + options)).at(0);
+  };
+  const Words chatml = flags("--chat-template chatml");
+  const Json table =
+      first_line("a.csv", "id;Text;label\n007;Hi;=A1\n", chatml + flags("--columns prompt=text,completion=label"));
+  CHECK(table == Json{{"id", "007"}, {"Text", "Hi"}, {"label", "=A1"}, {"output", table["output"]}});
+  const Json alpaca = first_line("a.json", R"([{"instruction": "Hi", "output": "Hello", "meta": {"n": [1]}}])", chatml);
+  CHECK(alpaca["expected_output"] == "Hello");
+  CHECK(alpaca["meta"]["n"][0] == 1);
+  CHECK(alpaca["output"] == table["output"]);
+  for (const char* answer : {"", R"(, {"role": "assistant", "content": "Hello"})"}) {
+    CHECK(first_line("a.jsonl", fmt::format(R"({{"messages": [{{"role": "user", "content": "Hi"}}{}]}})", answer),
+                     chatml)["output"] == table["output"]);
+  }
+  CHECK(first_line("b.csv", "text\nHi\n", chatml)["output"] == table["output"]);
+
+  const auto failure = [&](const std::string& contents, const Words& options) {
+    return run(stagecoach_on(2) + answering("llama", scratch.write("bad.csv", contents)) + options);
+  };
+  check_failure(failure("prompt\nHi\n" + std::string(65, 'a') + "\n", {}), 2, {"line 3", "65 tokens"});
+  check_failure(failure("text\nHi\n", flags("--columns prompt=text,completion=label")), 2, {"label", "missing"});
+  check_failure(failure("prompt\nHi\n", Words{"--out", scratch / "answers.csv"}), 2, {"JSON Lines"});
+  check_failure(run(stagecoach_on(0) + flags("generate --model gpt-tiny --prompt a --out b.jsonl")), 2,
+                {"--out needs --data"});
+}
+
+TEST_CASE("a file of answers is never overwritten, and --resume completes one that was cut anywhere") {
+  const Scratch scratch;
+  const Words command = stagecoach_on(0) +
+                        answering("llama", scratch.write("prompts.txt", join(drawn_prompts(6), "\n"))) +
+                        Words{"--out", scratch / "out.jsonl", "--temperature", "1", "--batch-size", "4"};
+  output_of(command);
+  const std::string whole = read_bytes(scratch / "out.jsonl", kMiB);
+  check_failure(run(command), 2, {"--resume"});
+  for (const size_t cut : {size_t{3}, whole.find('\n') + 1, whole.size() / 2, whole.size() - 1, whole.size()}) {
+    scratch.write("out.jsonl", whole.substr(0, cut));
+    output_of(command + Words{"--resume"});
+    CHECK(read_bytes(scratch / "out.jsonl", kMiB) == whole);
+  }
+  for (const std::string& other : Words{"my notes", "{\"prompt\": \"Other\", \"output\": \"\"}\n", whole + whole}) {
+    scratch.write("out.jsonl", other);
+    check_failure(run(command + Words{"--resume"}), 2, {"is not that record"});
+    CHECK(read_bytes(scratch / "out.jsonl", kMiB) == other);
+  }
+}
+
+TEST_CASE("eval --generate counts exact matches, outer space aside, and the commonest confusions") {
+  const Scratch scratch;
+  output_of(stagecoach_on(0) +
+            Words{"train", "--model", oracle("llama/model"), "--out", scratch / "run", "--data",
+                  scratch.write("train.csv", "prompt,completion\nup, yes\ndown, no\nleft, maybe\n")} +
+            flags("--steps 200 --lr 1e-2 --threads 1"));
+  const Words evaluation{"eval",
+                         "--model",
+                         scratch / "run/model",
+                         "--generate",
+                         "--data",
+                         scratch.write("test.csv", "prompt,completion\nup,yes\ndown,no \nup,no\nup,no\nleft,yes\n")};
+  const Json result = json_of(stagecoach_on(2) + evaluation);
+  CHECK(result["exact_match"] == 0.4);
+  CHECK(result["unexpected"] == 1);
+  CHECK(result["confusions"][0] == Json{{"expected", "no"}, {"output", "yes"}, {"count", 2}});
+  CHECK(contains(output_of(stagecoach_on(0) + evaluation), "exact match 40.0%: 2 of 5"));
+  check_failure(run(stagecoach_on(0) +
+                    Words{"eval", "--model", "gpt-tiny", "--generate", "--data", scratch.write("a.txt", "up\ndown")}),
+                2, {"no expected answer"});
+}
+
+TEST_CASE("a chat from a pipe says that it is one conversation") {
+  const Outcome outcome =
+      Process(stagecoach_on(0) + flags("generate --model llama-tiny --chat-template chatml --max-tokens 1"), "a\nb\n")
+          .finish();
+  CHECK(outcome.status == 0);
+  CHECK(contains(outcome.err, "one conversation"));
+  CHECK(contains(outcome.err, "--data"));
+}
+
+}  // namespace stagecoach::test

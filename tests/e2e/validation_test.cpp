@@ -1,0 +1,99 @@
+#include <doctest/doctest.h>
+#include <fmt/core.h>
+
+#include "e2e/commands.h"
+#include "e2e/weights.h"
+
+namespace stagecoach::test {
+namespace {
+
+/// So few examples are soon learnt by heart, and the held-out loss then rises.
+Words overfitting() {
+  return oracle_training("llama", "examples/examples.jsonl") +
+         flags("--seq-len 64 --lr 1e-2 --val-split 5 --eval-every 2 --steps 60");
+}
+
+}  // namespace
+
+TEST_CASE("--keep-best and --patience give the best step's model, through resumes and pruning") {
+  const Scratch out;
+  const Json plain = train(stagecoach_on(0) + overfitting() + flags("--patience 4"));
+  const auto best = plain["best_step"].get<size_t>();
+  REQUIRE((best > 0 && best < 40));
+  CHECK(contains(plain["advice"].get<std::string>(),
+                 fmt::format("too late: the validation loss was least at step {}", best)));
+  const Json at_best =
+      train(stagecoach_on(0) + overfitting() + Words{"--steps", std::to_string(best), "--out", out / "short"});
+
+  const Words keeping =
+      overfitting() + flags("--keep-best --patience 4 --keep 1 --save-every 1 --resume --out") + Words{out / "run"};
+  train(stagecoach_on(2) + keeping + Words{"--steps", std::to_string(best + 4)});
+  for (const size_t ranks : {size_t{3}, size_t{0}}) {
+    const Json report = train(stagecoach_on(ranks) + keeping);
+    CHECK(report["finished"] == true);
+    CHECK(report["steps"].size() == best + 8);
+    CHECK(report["best_step"] == best);
+    CHECK(report["weights_hash"] == at_best["weights_hash"]);
+    CHECK(read_weights(out / "run/model/model.safetensors") == read_weights(out / "short/model/model.safetensors"));
+  }
+  CHECK(contains(read_bytes(out / "run/model/README.md", kMiB), fmt::format("after step {} of {}", best, best + 8)));
+  check_failure(run(stagecoach_on(0) + keeping + flags("--val-split 4")), 2, {"--val-split was 5"});
+
+  fs::remove(out / fmt::format("run/snapshots/step-{:08}/part-00000.safetensors", best));
+  const Outcome lost = run(stagecoach_on(0) + keeping);
+  CHECK(lost.status == 0);
+  CHECK(contains(lost.err, "the best, is lost"));
+}
+
+TEST_CASE("if no step helps, --keep-best saves the starting weights") {
+  const Scratch out;
+  const Json report =
+      train(stagecoach_on(2) + overfitting() + flags("--lr 3 --steps 2 --keep-best --out") + Words{out.path()});
+  CHECK(report["best_step"] == 0);
+  CHECK(read_weights(out / "model/model.safetensors") == read_weights(oracle("llama/model/model.safetensors")));
+}
+
+TEST_CASE("a short run validates often enough for a curve, and says what happened") {
+  const Scratch out;
+  const Outcome outcome =
+      run(stagecoach_on(0) + oracle_training("llama", "examples/examples.jsonl") +
+          flags("--seq-len 64 --lr 1e-2 --val-split 0.1 --batch-size 2 --steps 9 --lora-rank 2") +
+          Words{"--html", out / "page.html", "--report", out / "report.json", "--out", out / "run"});
+  const Json report = read_json_object(out / "report.json");
+  CHECK(report["validation"].size() >= 6);
+  CHECK(report["examples"] == 19);
+  CHECK(report["epochs"] == 18.0 / 19);
+  double seconds = 0;
+  for (const Json& step : report["steps"]) seconds += step["seconds"].get<double>();
+  CHECK(report["elapsed_seconds"] > seconds);
+  for (const char* part : {"examples/s", "Elapsed: "}) CHECK(contains(outcome.out, part));
+  const std::string page = read_bytes(out / "page.html", kMiB);
+  for (const char* part : {"LoRA of rank 2", "epochs of 19 examples, the longest of"}) CHECK(contains(page, part));
+
+  for (const char* folder : {"run/model", "run/adapter"}) {
+    const std::string card = read_bytes(out / folder / "README.md", kMiB);
+    INFO(card);
+    for (const char* part : {"19 examples", "| `--lora-rank` | `2` |", "validation loss at step 9", "xxh3:"})
+      CHECK(contains(card, part));
+    for (const char* part : {"examples.jsonl", "oracle", "Peru"}) CHECK(!contains(card, part));
+  }
+}
+
+TEST_CASE("a run that ends while its loss still falls says so, with or without validation") {
+  const Words training = stagecoach_on(0) + oracle_training("llama") + flags("--lr 1e-2");
+  CHECK(contains(train(training + flags("--val-split 3 --steps 4"))["advice"].dump(),
+                 "ended too early: the validation loss"));
+  CHECK(contains(train(training + flags("--steps 40"))["advice"].dump(), "may have ended too early"));
+  CHECK(train(training + flags("--steps 40 --lr 0"))["advice"].is_null());
+}
+
+TEST_CASE("options that need held-out data, or leave none to train on, are refused") {
+  const Words training = stagecoach_on(0) + oracle_training("llama", "examples/examples.jsonl");
+  check_failure(run(training + flags("--patience 2")), 2, {"--patience needs --val-data or --val-split"});
+  check_failure(run(training + flags("--val-split 2 --keep-best")), 2, {"--keep-best needs --out"});
+  check_failure(run(training + flags("--val-split 21")), 2, {"--val-split 21 leaves none"});
+  check_failure(run(training + flags("--val-split 2.5")), 2, {"--val-split", "whole count"});
+  check_failure(run(training + Words{"--val-split", "2", "--val-data", oracle("text.txt")}), 2, {"Give one"});
+}
+
+}  // namespace stagecoach::test
