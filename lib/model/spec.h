@@ -10,6 +10,8 @@
 
 #include "kernels/activation.h"
 #include "kernels/attention.h"
+#include "kernels/delta_rule.h"
+#include "kernels/routing.h"
 
 namespace stagecoach {
 
@@ -39,6 +41,20 @@ struct BranchSpec {
   float scale = 1;
   /// Without it, a block's first branch is attention, and its second an MLP.
   SublayerMaker sublayer{};
+};
+
+/// What RoPE's frequencies were made from, for a format that stores this and not them.
+struct RopeOrigin {
+  enum class Scaling { kNone, kLinear, kLlama3, kYarn, kLongRope };
+  float theta = 0;
+  Scaling scaling = Scaling::kNone;
+  /// Of the linear scaling and of YaRN.
+  double factor = 1;
+  /// Of YaRN: the context before it was stretched, and whether its blend starts and ends where it does by default.
+  size_t first_context = 0;
+  bool usual_blend = true;
+
+  bool operator==(const RopeOrigin&) const = default;
 };
 
 /// A branch that mixes tokens, then one that works on each alone.
@@ -82,6 +98,7 @@ struct BlockSpec {
     kGatedQueries
   };
   QkvOrder qkv_order = QkvOrder::kApart;
+  RopeOrigin rope_origin;
 };
 
 /// A decoder-only transformer, and the names that `transformers` gives its tensors. An architecture is a function
@@ -139,6 +156,9 @@ struct ModelSpec : BlockSpec {
   size_t mixture_blocks = 0;
   /// What the embedding and the head are frozen as, where that is narrower than the blocks' weights.
   std::optional<Dtype> table_dtype;
+  /// Of the blocks that have a mixture, and of those that have the gated delta rule.
+  Routing routing;
+  DeltaShape delta_shape;
 
   std::string stored_name(const std::string& name) const {
     for (const auto& [prefix, stored] : stored_prefixes) {

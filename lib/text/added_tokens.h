@@ -18,6 +18,7 @@ struct AddedToken {
   bool rstrip = false;       ///< and after it
   bool single_word = false;  ///< not where it touches a word
   bool normalized = false;   ///< looked for after normalization, rather than before
+  bool special = false;      ///< a marker, which servers do not show
 };
 
 /// Finds added tokens: the leftmost first, and of those the longest.

@@ -34,7 +34,8 @@ inline AddedToken added_token(const Json& token, Token id) {
           .lstrip = flag_of(token, "lstrip"),
           .rstrip = flag_of(token, "rstrip"),
           .single_word = flag_of(token, "single_word"),
-          .normalized = flag_of(token, "normalized", !flag_of(token, "special"))};
+          .normalized = flag_of(token, "normalized", !flag_of(token, "special")),
+          .special = flag_of(token, "special")};
 }
 
 }  // namespace stagecoach::tokenizer_json

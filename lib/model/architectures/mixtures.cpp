@@ -24,6 +24,7 @@ ModelSpec with_experts(
         spec.mlp.norm, {}, {}, "", 1, [usual](const SublayerPlace& place) { return make_mixture(place, usual); }};
     ++spec.mixture_blocks;
   }
+  spec.routing = usual.routing;
   return spec;
 }
 

@@ -33,6 +33,7 @@ ModelSpec qwen3_5_text(const Config& config) {
       {config.size("linear_num_key_heads", 16, 4096), config.size("linear_key_head_dim", 128, 4096),
        config.size("linear_num_value_heads", 32, 4096), config.size("linear_value_head_dim", 128, 4096)},
       config.size("linear_conv_kernel_dim", 4, 256)};
+  spec.delta_shape = delta.shape;
   const DeltaShape& shape = delta.shape;
   if (shape.value_heads % shape.key_heads != 0) config.refuse("linear_num_key_heads", "it must divide the value heads");
   const BranchSpec recurrent{

@@ -3,7 +3,9 @@
 #include "base/durable.h"
 #include "base/machine.h"
 #include "base/units.h"
+#include "hub/file_names.h"
 #include "model/files/model_folder.h"
+#include "train/gguf/gguf_export.h"
 #include "train/saving/recipe.h"
 #include "train/saving/snapshot_folder.h"
 #include "train/saving/snapshot_tensors.h"
@@ -11,12 +13,77 @@
 namespace stagecoach {
 namespace {
 
+GgufExport plan_gguf(const Console& console, const ExportRequest& request, const Model& model, const fs::path& folder,
+                     std::vector<Token> stops) {
+  const GgufType type = request.quantized               ? GgufType::kQ8
+                        : request.dtype == Dtype::kBf16 ? GgufType::kBf16
+                        : request.dtype == Dtype::kF16  ? GgufType::kF16
+                                                        : GgufType::kF32;
+  GgufExport gguf(model, folder, std::move(stops), type, request.out);
+  console.warn_of(gguf.warnings());
+  return gguf;
+}
+
+void announce_gguf(const Console& console, const ExportRequest& request, const GgufExport& gguf,
+                   std::string_view origin) {
+  console.say("Wrote {} ({}) from {}", request.out.string(), format_bytes(fs::file_size(request.out)), origin);
+  if (!gguf.modelfile_path().empty()) console.say("Wrote {}, for Ollama", gguf.modelfile_path().string());
+}
+
+void write_model_or_warn(const Console& console, const fs::path& folder, const Model& model,
+                         const ModelDescription& description, Dtype dtype, LayerWriter write_layer) {
+  if (const auto warning = write_model(folder, model, description, dtype, write_layer)) console.warn(*warning);
+}
+
+/// A model, or an adapter over the base that it or the request names.
+ModelSource folder_source(const Console& console, const ExportRequest& request) {
+  const bool rebased = !request.base_model.empty();
+  if (rebased && !file_in(request.from, kAdapterConfigFile)) {
+    throw InputError("--model names an adapter's base, but {} holds a whole model. Leave it out.",
+                     request.from.string());
+  }
+  ModelSource source =
+      ModelSource::find(rebased ? request.base_model : request.from.string(), HubFiles::kAll, console.notes());
+  if (!source.weights) throw InputError("{} has no weights to export. Name a model that has.", source.name);
+  if (rebased) {
+    const AdapterConfig adapter(request.from);
+    source.merged.emplace_back(adapter, Model(source.spec, {}));
+    if (const auto warning = adapter.warning()) source.warnings.push_back(*warning);
+    if (file_in(request.from, kTokenizerFile)) source.folder = request.from;
+  }
+  console.warn_of(source.warnings);
+  return source;
+}
+
+void export_folder(const Console& console, const ExportRequest& request) {
+  const ModelSource source = folder_source(console, request);
+  const Model model(source.spec, {.training = false, .frozen_dtype = source.frozen_dtype()});
+  source.check(model);
+  const Workspace workspace{Threads(available_cores())};
+  const auto write_layer = [&](Layer& layer, const WeightStream& stream, ByteSink sink) {
+    source.load(layer, workspace, 0);
+    stream.write(layer, workspace, sink);
+    layer.release();
+  };
+  const std::string origin = request.from.string() + (source.merged.empty() ? "" : ", merged");
+  if (request.format == ExportFormat::kGguf) {
+    const GgufExport gguf = plan_gguf(console, request, model, source.folder, stop_tokens(source));
+    gguf.write(write_layer, [] {});
+    return announce_gguf(console, request, gguf, origin);
+  }
+  write_folder_atomically(request.out, [&](const fs::path& folder) {
+    write_model_or_warn(console, folder, model, ModelDescription(source), request.dtype, write_layer);
+  });
+  console.say("Wrote {} from {}", request.out.string(), origin);
+}
+
 void export_one(const Console& console, const ExportRequest& request, const fs::path& snapshot) {
   const Manifest manifest = Manifest::read(snapshot);
   const RunState& state = manifest.state;
 
   ModelSource source = ModelSource::find((snapshot / "model").string(), HubFiles::kTokenizer, console.notes());
   ModelDescription description(source);
+  const std::vector<Token> stops = stop_tokens(source);
   const std::string& base = request.base_model.empty() ? state.base_model : request.base_model;
   const auto require_base = [&](const char* key, std::uint64_t hash) {
     if (recipe_hash(hash) == state.recipe.at(key)) return;
@@ -50,12 +117,19 @@ void export_one(const Console& console, const ExportRequest& request, const fs::
     stream.write(layer, workspace, sink);
     layer.release();
   };
+  const auto require_same_weights = [&] {
+    if (state.lora) require_base(kWeightsKey, combine_hashes(hashes));
+  };
+  if (request.format == ExportFormat::kGguf) {
+    const GgufExport gguf = plan_gguf(console, request, model, snapshot / "model", stops);
+    gguf.write(write_layer, require_same_weights);
+    return announce_gguf(console, request, gguf,
+                         fmt::format("step {}{}", state.progress.step, state.lora ? ", merged" : ""));
+  }
   write_folder_atomically(request.out, [&](const fs::path& folder) {
-    if (const auto warning = write_model(folder, model, description, request.dtype, write_layer)) {
-      console.warn(*warning);
-    }
+    write_model_or_warn(console, folder, model, description, request.dtype, write_layer);
+    require_same_weights();
     if (!state.lora) return;
-    require_base(kWeightsKey, combine_hashes(hashes));
     // `transformers` would apply an adapter that lay beside the merged weights a second time.
     make_folder(folder / "adapter");
     write_adapter(folder / "adapter", model, base, write_layer);
@@ -64,17 +138,31 @@ void export_one(const Console& console, const ExportRequest& request, const fs::
               state.lora ? ", merged, with the adapter in adapter/" : "");
 }
 
-}  // namespace
-
-void export_snapshot(const Console& console, const ExportRequest& given) {
-  ExportRequest request = given;
-  request.out = request.out.has_filename() ? request.out : request.out.parent_path();
+void require_new_folder(const Console& console, const ExportRequest& request) {
+  if (request.quantized) throw InputError("--save-dtype q8_0 is only for --format gguf. Use f32, bf16 or f16.");
   require_writable_folder(request.out, "--out");
   if (fs::exists(request.out) && !fs::is_empty(request.out)) {
     throw InputError("--out {} is not empty. Name a new folder.", request.out.string());
   }
-  const bool one = fs::exists(request.from / "manifest.json");
+  if (extension_of(request.out) == ".gguf") {
+    console.warn(request.out.string() + " will be a Hugging Face folder. For a GGUF file, add --format gguf.");
+  }
+}
+
+}  // namespace
+
+void export_snapshot(const Console& console, const ExportRequest& given) {
+  ExportRequest request = given;
+  if (request.format == ExportFormat::kGguf) {
+    require_new_gguf(request.out);
+  } else {
+    request.out = request.out.has_filename() ? request.out : request.out.parent_path();
+    require_new_folder(console, request);
+  }
+  const bool is_model = file_in(request.from, kConfigFile) || file_in(request.from, kAdapterConfigFile);
+  const bool one = !is_model && fs::exists(request.from / "manifest.json");
   const std::vector<fs::path> snapshots = one ? std::vector{request.from} : list_snapshots(request.from);
+  if (is_model && snapshots.empty()) return export_folder(console, request);
   for (const fs::path& snapshot : snapshots) {
     try {
       return export_one(console, request, snapshot);
@@ -82,8 +170,10 @@ void export_snapshot(const Console& console, const ExportRequest& given) {
       console.warn(damage_warning(snapshot, error.what()));
     }
   }
-  throw InputError("{} holds no whole snapshot. Name a run's --out folder, or a folder in its snapshots/.",
-                   request.from.string());
+  const fs::path finished = request.from / "model";
+  throw InputError(
+      "{} holds no whole snapshot. Name a run's --out folder, a folder in its snapshots/, or a model's folder{}.",
+      request.from.string(), !one && file_in(finished, kConfigFile) ? ", such as " + finished.string() : "");
 }
 
 }  // namespace stagecoach
