@@ -111,10 +111,10 @@ TEST_CASE("llama.cpp makes the same prompt of a chat, and knows where an answer 
   }
   const std::string turns =
       "{% for turn in messages %}<y>{{ turn.role }}\n{{ turn.content + pad_token }}\n{% endfor %}";
-  const std::string header = "{% if add_generation_prompt %}<y>assistant\n{% endif %}";
+  const std::string prompting = turns + "{% if add_generation_prompt %}<y>assistant\n{% endif %}";
   for (const char* name : {"pieces", "old-pieces"}) {
     INFO(name);
-    Served(plain_pieces(name), chatting_by("{{ bos_token }}" + turns + header)).check_chat();
+    Served(plain_pieces(name), chatting_by("{{ bos_token }}" + prompting)).check_chat();
     // It has no BOS, and does not ask whether to start an answer.
     Served(plain_pieces(name), chatting_by(turns + "\n")).check_chat();
   }
@@ -122,7 +122,7 @@ TEST_CASE("llama.cpp makes the same prompt of a chat, and knows where an answer 
   Json phi3 = plain_pieces("old-pieces");
   phi3["added_tokens"].push_back({{"id", 500}, {"content", "<|endoftext|>"}, {"special", true}});
   for (Json& token : phi3["added_tokens"]) token["rstrip"] = token["id"] > 1 && token["id"] < 500;
-  Served stripping(phi3, chatting_by(turns + header));
+  Served stripping(phi3, chatting_by(prompting));
   stripping.check_chat();
 
   stripping.folder().write("generation_config.json", R"({"eos_token_id": [2, 300]})");

@@ -48,6 +48,7 @@ ModelSource folder_source(const Console& console, const ExportRequest& request) 
   if (rebased) {
     const AdapterConfig adapter(request.from);
     source.merged.emplace_back(adapter, Model(source.spec, {}));
+    source.spec.table_dtype.reset();
     if (const auto warning = adapter.warning()) source.warnings.push_back(*warning);
     if (file_in(request.from, kTokenizerFile)) source.folder = request.from;
   }
