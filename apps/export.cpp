@@ -13,7 +13,8 @@ Command export_command() {
       "Options",
       {
           {"from", "DIR",
-           "A run's folder, for its newest whole snapshot; one folder in its snapshots/; or the folder of a model or "
+           "A run's folder, for its newest whole snapshot, or its best under --keep-best; one folder in its "
+           "snapshots/; or the folder of a model or "
            "an adapter.",
            [&](Arg a) { request.from = a.text(); }, true},
           {"out", "DIR|FILE.gguf", "The new model's folder, or the GGUF file.", [&](Arg a) { request.out = a.text(); },

@@ -2,6 +2,7 @@
 
 #include "base/json.h"
 #include "base/machine.h"
+#include "base/strings.h"
 #include "cli/job_options.h"
 #include "cli/launch_script.h"
 #include "cli/output.h"
@@ -21,15 +22,22 @@ struct PlanOptions {
   Cluster cluster{1, available_cores(), usable_bytes(host_memory_bytes()), 10, typical_core_gflops()};
   bool json = false;
   bool slurm = false;
+  /// With the options of `plan` itself.
+  GivenOptions given;
 };
 
-Json plan_json(const Model& model, const PlanRequest& request, const Plan& plan, double core_gflops) {
+Json plan_json(const Forecast& forecast, const PlanRequest& request, const Plan& plan, double core_gflops) {
+  const Model& model = forecast.model();
   Json json = {{"fits", plan.fits()},
                {"tokens_per_second", tokens_per_second(request, plan, core_gflops)},
                {"parameters", model.own_parameters()},
                {"schedule", plan.schedule.name},
                {"replicas", request.shape.replicas},
                {"microbatch_size", request.shape.microbatch_size}};
+  const double step = forecast.step_seconds(request, plan, core_gflops);
+  const std::optional<size_t> steps = forecast.steps();
+  json["step_seconds"] = step;
+  json["total_seconds"] = steps ? Json(step * static_cast<double>(*steps)) : Json();
   for (size_t rank = 0; rank < request.ranks.size() * request.shape.replicas; ++rank) {
     const size_t place = rank % request.ranks.size();
     const RankMemory& memory = plan.memory[place];
@@ -54,34 +62,94 @@ Json plan_json(const Model& model, const PlanRequest& request, const Plan& plan,
 
 std::string format_speed(double speed) { return fmt::format("{:.{}f}", speed, speed < 10 ? 2 : 0); }
 
-std::string outlook(const Model& model, const PlanRequest& request, const Plan& plan, double core_gflops) {
-  if (!plan.fits()) return "\nIt does not fit: " + explain_misfit(model, request, plan) + "\n";
+std::string outlook(const Forecast& forecast, const PlanRequest& request, const Plan& plan, double core_gflops) {
+  if (!plan.fits()) return "\nIt does not fit: " + explain_misfit(forecast.model(), request, plan) + "\n";
+  const double step = forecast.step_seconds(request, plan, core_gflops);
+  const std::optional<size_t> steps = forecast.steps();
   return fmt::format(
-      "\nIt fits. Expect about {} tokens/s at {:g} GFLOP/s a core, with the ranks idle {:.0f}% of the time.\n",
-      format_speed(tokens_per_second(request, plan, core_gflops)), core_gflops, 100 * plan.idle_share());
+      "\nIt fits. Expect about {} tokens/s at {:g} GFLOP/s a core, with the ranks idle {:.0f}% of the time.\nA step "
+      "takes about {}{}\n",
+      format_speed(tokens_per_second(request, plan, core_gflops)), core_gflops, 100 * plan.idle_share(),
+      format_duration(step),
+      steps ? fmt::format(", so the total time for {} is {}, without validation and saving.", plural(*steps, "step"),
+                          format_duration(step * static_cast<double>(*steps)))
+            : ". Give --steps for the total time.");
 }
 
 void plan_for_ranks(const PlanOptions& options, const Forecast& forecast) {
   const Model& model = forecast.model();
-  const PlanRequest request = forecast.request_for(options.ranks.value_or(options.settings.replicas));
-  const Plan plan = make_plan(model, request);
-  if (options.json) return print(dump_json(plan_json(model, request, plan, options.cluster.core_gflops), 1) + "\n");
-  print(describe_plan(forecast.source(), model, request, plan) +
-        outlook(model, request, plan, options.cluster.core_gflops));
+  PlanRequest request = forecast.request_for(options.ranks.value_or(options.settings.replicas));
+  const Cluster& cluster = options.cluster;
+  Plan plan = make_plan(model, request);
+  // `train` does not know the network, so that changes the time and not the choices.
+  if (options.given.contains("network-gbits") || options.given.contains("network-latency")) {
+    request.operations_per_byte = 8 * cluster.core_gflops / cluster.gigabits_per_second;
+    request.latency_operations = cluster.latency_seconds * cluster.core_gflops * 1e9;
+    const Estimator estimator(model, request, plan.schedule);
+    estimator.weigh_work(plan);
+    estimator.weigh_time(plan);
+  }
+  if (options.json) return print(dump_json(plan_json(forecast, request, plan, cluster.core_gflops), 1) + "\n");
+  print(describe_plan(forecast.source(), model, request, plan) + outlook(forecast, request, plan, cluster.core_gflops));
   if (const auto warning = imbalance_warning(request, plan)) Console(true).warn(*warning);
 }
 
-/// The speed on 1, 2, 4... of the nodes.
-std::string scaling_table(const Forecast& forecast, Cluster cluster, const Deployment& whole) {
+/// What the user did not say of the cluster and the job.
+std::vector<std::string> assumptions(const PlanOptions& options) {
+  const Cluster& cluster = options.cluster;
+  std::vector<std::string> lines;
+  const auto assume = [&](const std::string& option, const std::string& what) {
+    if (!options.given.contains(option)) lines.push_back(fmt::format("Assumed {}. Give --{}.", what, option));
+  };
+  assume("data", "plain text in data.txt");
+  assume("cores-per-node", plural(cluster.cores_per_node, "core") + " a node, as on this host");
+  assume("memory-per-node", format_bytes(host_memory_bytes()) + " a node, as on this host");
+  assume("core-gflops", fmt::format("{:g} GFLOP/s a core, as is typical of this host's CPU", cluster.core_gflops));
+  if (cluster.nodes == 1) return lines;
+  assume("network-gbits", fmt::format("links of {:g} Gbit/s", cluster.gigabits_per_second));
+  assume("network-latency", fmt::format("a delay of {:g} ms", 1e3 * cluster.latency_seconds));
+  return lines;
+}
+
+/// On 1, 2, 4... of the nodes, where it fits, and on all.
+std::vector<Deployment> smaller_deployments(const Forecast& forecast, Cluster cluster, const Deployment& whole) {
+  std::vector<Deployment> all;
+  for (cluster.nodes = 1; cluster.nodes < whole.nodes; cluster.nodes *= 2) {
+    if (std::optional<Deployment> some = forecast.deploy_on(cluster)) all.push_back(std::move(*some));
+  }
+  all.push_back(whole);
+  return all;
+}
+
+std::string scaling_table(const std::vector<Deployment>& deployments) {
   Table table({"nodes", "ranks", "replicas", "threads", "tokens/s", "per node"});
-  for (cluster.nodes = 1; cluster.nodes < 2 * whole.nodes; cluster.nodes *= 2) {
-    const std::optional<Deployment> some = cluster.nodes < whole.nodes ? forecast.deploy_on(cluster) : whole;
-    if (!some) continue;
-    table.add({std::to_string(some->nodes), std::to_string(some->ranks()), std::to_string(some->request.shape.replicas),
-               std::to_string(some->request.ranks[0].threads), format_speed(some->tokens_per_second),
-               format_speed(ratio(some->tokens_per_second, some->nodes))});
+  for (const Deployment& some : deployments) {
+    table.add({std::to_string(some.nodes), std::to_string(some.ranks()), std::to_string(some.request.shape.replicas),
+               std::to_string(some.request.ranks[0].threads), format_speed(some.tokens_per_second),
+               format_speed(ratio(some.tokens_per_second, some.nodes))});
   }
   return "\nExpected scaling\n" + table.text();
+}
+
+/// Fewer nodes do as well if they are nearly as fast, or finish within what a queue would add.
+std::optional<std::string> advice_on_nodes(const Forecast& forecast, const std::vector<Deployment>& deployments,
+                                           double core_gflops) {
+  constexpr double kNearlyAsFast = 0.8;
+  constexpr double kShortRunSeconds = 600;
+  const auto seconds = [&](const Deployment& some) {
+    return forecast.step_seconds(some.request, some.plan, core_gflops);
+  };
+  const double whole = seconds(deployments.back());
+  const std::optional<size_t> steps = forecast.steps();
+  for (const Deployment& some : std::span(deployments).first(deployments.size() - 1)) {
+    const double step = seconds(some);
+    const auto count = static_cast<double>(steps.value_or(1));
+    if (whole < kNearlyAsFast * step && (!steps || step * count > kShortRunSeconds)) continue;
+    return fmt::format("Fewer nodes would do as well: {} takes {} on {}, and {} on {}. Give --nodes {}.",
+                       steps ? "the run" : "a step", format_duration(step * count), plural(some.nodes, "node"),
+                       format_duration(whole * count), deployments.back().nodes, some.nodes);
+  }
+  return std::nullopt;
 }
 
 void plan_for_nodes(const PlanOptions& options, const Forecast& forecast) {
@@ -93,19 +161,28 @@ void plan_for_nodes(const PlanOptions& options, const Forecast& forecast) {
         "--batch-size, or `plan --ranks`, which says what is short.",
         cluster.nodes, format_bytes(cluster.bytes_per_node));
   }
-  if (options.slurm) return print(slurm_script(*best, options.settings));
+  const std::vector<Deployment> deployments = smaller_deployments(forecast, cluster, *best);
+  std::vector<std::string> notes = assumptions(options);
+  if (const auto advice = advice_on_nodes(forecast, deployments, cluster.core_gflops)) notes.push_back(*advice);
+  const std::string expected = outlook(forecast, best->request, best->plan, cluster.core_gflops);
+  if (options.slurm) {
+    Console(true).note(trim(expected));
+    Console(true).warn_of(notes);
+    return print(slurm_script(*best, options.settings, notes));
+  }
   const std::string command = mpirun_line(*best, options.settings.given);
   if (options.json) {
-    Json json = plan_json(forecast.model(), best->request, best->plan, cluster.core_gflops);
+    Json json = plan_json(forecast, best->request, best->plan, cluster.core_gflops);
     json.update({{"nodes", best->nodes},
                  {"ranks", best->ranks()},
                  {"threads", best->request.ranks[0].threads},
-                 {"command", command}});
+                 {"command", command},
+                 {"notes", notes}});
     return print(dump_json(json, 1) + "\n");
   }
-  print(describe_plan(forecast.source(), forecast.model(), best->request, best->plan) +
-        outlook(forecast.model(), best->request, best->plan, cluster.core_gflops) +
-        scaling_table(forecast, cluster, *best) + "\nRun it with\n  " + command + "\n");
+  print(describe_plan(forecast.source(), forecast.model(), best->request, best->plan) + expected +
+        scaling_table(deployments) + (notes.empty() ? "" : "\n" + join(notes, "\n") + "\n") + "\nRun it with\n  " +
+        command + "\n");
 }
 
 }  // namespace
@@ -127,6 +204,8 @@ Command plan_command() {
            [&](Arg a) { o.cluster.bytes_per_node = usable_bytes(a.bytes()); }},
           {"network-gbits", "X", "The speed of a node's link, in Gbit/s. Default: 10.",
            [&](Arg a) { o.cluster.gigabits_per_second = a.positive(); }},
+          {"network-latency", "MS", "The network's delay one way, in milliseconds. Default: 0.05.",
+           [&](Arg a) { o.cluster.latency_seconds = a.number() / 1e3; }},
           {"core-gflops", "X",
            "A core's rate in float32 products; bf16 counts double. Default: 90 with AVX2, 140 with AVX-512.",
            [&](Arg a) { o.cluster.core_gflops = a.positive(); }},
@@ -138,7 +217,7 @@ Command plan_command() {
   groups.insert(groups.begin(), own);
   const auto run = [options, own](const Invocation& invocation) {
     Settings& settings = options->settings;
-    settings.given = invocation.given;
+    options->given = settings.given = invocation.given;
     for (const Option& option : own.options) settings.given.erase(option.name);
     if (options->nodes && (options->ranks || settings.threads || settings.memory_budget)) {
       throw InputError(

@@ -27,7 +27,10 @@ std::string mpirun_line(const Deployment& deployment, GivenOptions options) {
   return launch(deployment, std::move(options), deployment.nodes > 1 ? " --hostfile hosts" : "");
 }
 
-std::string slurm_script(const Deployment& deployment, const Settings& settings) {
+std::string slurm_script(const Deployment& deployment, const Settings& settings,
+                         const std::vector<std::string>& notes) {
+  std::string comments;
+  for (const std::string& note : notes) comments += "# " + note + "\n";
   constexpr size_t kSpareMinutes = 10;
   const double limit = settings.time_limit_seconds.value_or(12 * 3600);
   GivenOptions options = settings.given;
@@ -42,14 +45,22 @@ std::string slurm_script(const Deployment& deployment, const Settings& settings)
 #SBATCH --hint=nomultithread
 #SBATCH --mem={}M
 #SBATCH --time={}
+#SBATCH --signal=B:USR1@300
 #SBATCH --requeue
 #SBATCH --open-mode=append
-set -eu
+{}set -eu
 
 # Some releases of srun, which mpirun uses too, do not inherit --cpus-per-task.
 export SRUN_CPUS_PER_TASK={}
 
-{}
+{} &
+job=$!
+# Slurm signals this script five minutes before its limit. mpirun passes that on, and the run saves and stops.
+trap 'kill -USR1 "$job"; signalled=1' USR1
+until signalled=; wait "$job"; do
+  status=$?
+  [ -n "$signalled" ] || exit "$status"
+done
 
 if [ "$(cat -- {})" = stopped ]; then
   scontrol requeue "$SLURM_JOB_ID"
@@ -57,7 +68,7 @@ fi
 )script",
                      deployment.nodes, deployment.ranks_per_node, rank.threads,
                      deployment.ranks_per_node * rank.budget_bytes / kMiB * 21 / 20,
-                     static_cast<size_t>(std::ceil(limit / 60)) + kSpareMinutes, rank.threads,
+                     static_cast<size_t>(std::ceil(limit / 60)) + kSpareMinutes, comments, rank.threads,
                      launch(deployment, options, ""), shell_quote((settings.out / "status").string()));
 }
 

@@ -58,6 +58,8 @@ File File::create(const fs::path& path) { return open_to_write(path, O_RDWR | O_
 
 File File::open_to_append(const fs::path& path) { return open_to_write(path, O_RDWR | O_APPEND); }
 
+File File::open_to_update(const fs::path& path) { return open_to_write(path, O_RDWR); }
+
 File File::temporary() {
   // /tmp is often held in memory; /var/tmp is a disk.
   const std::string folder = environment("TMPDIR").value_or(access("/var/tmp", W_OK) == 0 ? "/var/tmp" : "/tmp");

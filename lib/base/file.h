@@ -26,6 +26,8 @@ class File {
   static File create(const fs::path& path);
   /// A file to add to, made if it is missing.
   static File open_to_append(const fs::path& path);
+  /// A file to write at chosen places, as it is.
+  static File open_to_update(const fs::path& path);
   /// A nameless file under $TMPDIR, or else /var/tmp, that vanishes when closed or when the process dies.
   static File temporary();
   /// Takes an exclusive lock on `path`, or returns nothing if another holds it. The lock lasts

@@ -86,7 +86,31 @@ std::vector<int> allowed_cpus() {
     cpus.resize(known + static_cast<size_t>(omp_get_place_num_procs(place)));
     omp_get_place_proc_ids(place, cpus.data() + known);
   }
-  return cpus.empty() ? cpus_of(0) : cpus;
+  // So does `bind_threads`.
+  static const std::vector<int> kAtStart = cpus_of(0);
+  return cpus.empty() ? kAtStart : cpus;
+}
+
+template <typename Cpus>
+cpu_set_t mask_of(const Cpus& cpus) {
+  cpu_set_t mask;
+  CPU_ZERO(&mask);
+  for (const auto cpu : cpus) CPU_SET(cpu, &mask);
+  return mask;
+}
+
+/// What `bind_threads` gave the process, if it was called.
+std::optional<cpu_set_t>& bound_mask() {
+  static std::optional<cpu_set_t> mask;
+  return mask;
+}
+
+void bind_every_thread(const cpu_set_t& mask, size_t threads) {
+  // OpenMP binds a thread as it starts it, and not again while the team keeps its size.
+  Threads(threads).for_shares(threads, [](size_t) {});
+  for (const fs::path& task : fs::directory_iterator("/proc/self/task")) {
+    sched_setaffinity(std::stoi(task.filename()), sizeof mask, &mask);
+  }
 }
 
 std::vector<size_t> physical_cores(const std::vector<int>& cpus) {
@@ -132,15 +156,36 @@ size_t slurm_cores() {
 
 bool threads_are_bound() { return omp_get_proc_bind() != omp_proc_bind_false; }
 
-void unbind_threads(size_t threads) {
-  cpu_set_t mask;
-  CPU_ZERO(&mask);
-  for (const int cpu : allowed_cpus()) CPU_SET(cpu, &mask);
-  // OpenMP binds a thread as it starts it, and not again while the team keeps its size.
-  Threads(threads).for_shares(threads, [](size_t) {});
-  for (const fs::path& task : fs::directory_iterator("/proc/self/task")) {
-    sched_setaffinity(std::stoi(task.filename()), sizeof mask, &mask);
-  }
+void unbind_threads(size_t threads) { bind_every_thread(mask_of(allowed_cpus()), threads); }
+
+std::vector<size_t> placeable_cpus() {
+  const auto any_set = [](std::initializer_list<const char*> names) {
+    return std::ranges::any_of(names, [](const char* name) { return environment(name).has_value(); });
+  };
+  // Open MPI 4 passes its options on as these variables.
+  const std::optional<std::string> policy = environment("OMPI_MCA_hwloc_base_binding_policy");
+  const bool unbound = policy == "none";
+  const bool mapped =
+      any_set({"OMPI_MCA_rmaps_base_mapping_policy", "OMPI_MCA_hwloc_base_cpu_list", "OMPI_MCA_hwloc_base_cpu_set",
+               "OMPI_MCA_orte_rankfile", "OMPI_MCA_rmaps_rank_file_path", "OMPI_MCA_rmaps_base_cpus_per_rank"});
+  if (any_set({"OMP_PROC_BIND", "OMP_PLACES", "GOMP_CPU_AFFINITY"}) || (!unbound && (policy || mapped))) return {};
+  const bool by_default = !unbound && environment("OMPI_MCA_orte_bound_at_launch");
+  const std::vector<int> cpus = by_default ? cpus_of(getppid()) : allowed_cpus();
+  return {cpus.begin(), cpus.end()};
+}
+
+void bind_threads(const std::vector<size_t>& cpus, size_t threads, bool pin) {
+  allowed_cpus();  // remembers the first mask
+  bind_every_thread(bound_mask().emplace(mask_of(cpus)), threads);
+  if (!pin) return;
+  Threads(threads).for_shares(threads, [&](size_t index) {
+    const cpu_set_t mask = mask_of(std::array{cpus[index]});
+    sched_setaffinity(0, sizeof mask, &mask);
+  });
+}
+
+void unpin_this_thread() {
+  if (const std::optional<cpu_set_t>& mask = bound_mask()) sched_setaffinity(0, sizeof(cpu_set_t), &*mask);
 }
 
 size_t core_quota() {

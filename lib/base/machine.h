@@ -20,6 +20,13 @@ size_t slurm_cores();
 bool threads_are_bound();
 /// Starts so many threads, and lets each thread of the process run on any of its cores.
 void unbind_threads(size_t threads);
+/// The hardware threads that this rank may be placed on: those that it may run on, or those of its launcher if `mpirun`
+/// bound it by default. None if the user chose a binding, of the launcher's or of OpenMP's.
+std::vector<size_t> placeable_cpus();
+/// Binds the process to these hardware threads. With `pin`, thread i runs on cpus[i] alone.
+void bind_threads(const std::vector<size_t>& cpus, size_t threads, bool pin);
+/// For a thread that a pinned one started: lets it run wherever the process may.
+void unpin_this_thread();
 /// The cores' worth of time that this process's cgroups allow it and its neighbours: very large if unlimited.
 size_t core_quota();
 /// Threads for a process that has the host to itself.

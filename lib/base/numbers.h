@@ -31,6 +31,13 @@ struct Range {
   bool operator==(const Range&) const = default;
 };
 
+/// What both hold, which may be nothing.
+constexpr Range common_part(Range a, Range b) {
+  const size_t begin = a.begin > b.begin ? a.begin : b.begin;
+  const size_t end = a.end < b.end ? a.end : b.end;
+  return {begin, end > begin ? end : begin};
+}
+
 /// `length` indices from `begin`, or as many as there are before `limit`.
 constexpr Range run_from(size_t begin, size_t length, size_t limit) {
   return {begin, begin + length < limit ? begin + length : limit};

@@ -1,59 +1,164 @@
 #include "comm/replica_group.h"
 
+#include <algorithm>
+
+#include <array>
 #include "comm/collectives.h"
 
 namespace stagecoach {
+namespace {
 
-ReplicaGroup::ReplicaGroup(World& world, size_t replicas)
-    : world_(world), me_(world.rank() / (world.size() / replicas)) {
+/// Members share no pipeline, so no mailbox uses it between them.
+constexpr size_t kSumTag = kCollectiveTag + 1;
+constexpr Purpose kGradientsPurpose{"a replica's gradients"};
+constexpr Purpose kWeightsPurpose{"a replica's weights"};
+
+std::vector<size_t> array_starts(const std::vector<ReplicaGroup::Array>& arrays) {
+  std::vector<size_t> starts{0};
+  for (const ReplicaGroup::Array& array : arrays) starts.push_back(starts.back() + array.gradients.size());
+  return starts;
+}
+
+size_t bucket_count(size_t floats, size_t replicas) {
+  // More buckets start sooner and need less scratch, but each is two messages to each member.
+  constexpr size_t kMostMessages = 960;
+  constexpr size_t kMostBuckets = 128;
+  constexpr size_t kLeastBuckets = 4;
+  if (replicas == 1 || floats == 0) return 0;
+  const size_t allowed = std::clamp(kMostMessages / 2 / (replicas - 1), kLeastBuckets, kMostBuckets);
+  return std::min(allowed, ceil_div(float_bytes(1, floats), kMiB));
+}
+
+}  // namespace
+
+Buckets::Buckets(size_t floats, size_t replicas)
+    : count(bucket_count(floats, replicas)),
+      window(std::min(count, std::max<size_t>(2, count / 12))),
+      messages(2 * count * (replicas - 1)),
+      scratch_bytes(count == 0 ? 0 : window * float_bytes(replicas - 1, ceil_div(floats, count * replicas)) + kMiB) {}
+
+ReplicaGroup::ReplicaGroup(World& world, size_t replicas, std::vector<Array> arrays, Workspace workspace)
+    : world_(world),
+      me_(world.rank() / (world.size() / replicas)),
+      arrays_(std::move(arrays)),
+      starts_(array_starts(arrays_)),
+      buckets_(starts_.back(), replicas),
+      workspace_(workspace) {
   const size_t pipeline_ranks = world.size() / replicas;
   for (size_t rank = world.rank() % pipeline_ranks; rank < world.size(); rank += pipeline_ranks) {
     members_.push_back(rank);
   }
-  requests_.reserve(2 * replicas);
 }
 
-void ReplicaGroup::sum(const Workspace& workspace, std::span<float> values) {
-  if (members_.size() == 1) return;
-  const size_t piece = kScratchBytes / sizeof(float) / members_.size() * members_.size();
-  for (size_t at = 0; at < values.size(); at += piece) {
-    sum_piece(workspace, values.subspan(at, std::min(piece, values.size() - at)));
+ReplicaGroup::Pieces ReplicaGroup::pieces_of(size_t bucket, size_t member, std::span<float> Array::*values) const {
+  const Range floats = floats_of(bucket);
+  Pieces pieces;
+  const auto first = static_cast<size_t>(std::ranges::upper_bound(starts_, floats.begin) - starts_.begin()) - 1;
+  for (size_t index = first; starts_[index] < floats.end; ++index) {
+    // A bucket that holds a part of an array holds that part of each member's share.
+    const Array& array = arrays_[index];
+    const Range part = common_part(floats, {starts_[index], starts_[index + 1]});
+    if (part.size() == 0) continue;
+    const size_t owned = array.cuts[member + 1] - array.cuts[member];
+    const auto scaled = [&](size_t at) {
+      return array.cuts[member] + owned * (at - starts_[index]) / array.gradients.size();
+    };
+    const Range mine{scaled(part.begin), scaled(part.end)};
+    if (mine.size() > 0) pieces.push_back(std::as_writable_bytes((array.*values).subspan(mine.begin, mine.size())));
+  }
+  return pieces;
+}
+
+void ReplicaGroup::send(size_t bucket, size_t owner, size_t to, std::span<float> Array::*values) {
+  const Pieces pieces = pieces_of(bucket, owner, values);
+  if (pieces.empty()) return;
+  requests_.push_back(world_.send_pieces(pieces, members_[to], kSumTag,
+                                         values == &Array::weights ? kWeightsPurpose : kGradientsPurpose));
+  ++messages_sent_;
+}
+
+void ReplicaGroup::expect(size_t bucket) {
+  size_t floats = 0;
+  for (const std::span<std::byte> piece : pieces_of(bucket, me_, &Array::gradients))
+    floats += piece.size() / sizeof(float);
+  Arriving& arriving = arriving_.emplace_back();
+  if (floats == 0) return;
+  arriving.parts = workspace_.floats(members_.size() - 1, floats);
+  for (size_t row = 0; row + 1 < members_.size(); ++row) {
+    const std::span<float> theirs(arriving.parts.matrix().row(row), floats);
+    arriving.requests.push_back(world_.receive(std::as_writable_bytes(theirs), members_[row < me_ ? row : row + 1],
+                                               kSumTag, kGradientsPurpose));
   }
 }
 
-void ReplicaGroup::sum_piece(const Workspace& workspace, std::span<float> values) {
-  constexpr Purpose kPurpose{"a replica's gradients"};
-  const auto share_of = [&](size_t member) {
-    const Range range = share(values.size(), members_.size(), member);
-    return values.subspan(range.begin, range.size());
-  };
-  const std::span<float> mine = share_of(me_);
-  parts_ = workspace.floats(members_.size(), mine.size());
-  const Matrix parts = parts_.matrix();
-  for (size_t member = 0; member < members_.size(); ++member) {
-    if (member == me_) continue;
-    const std::span<float> theirs(parts.row(member), mine.size());
-    requests_.push_back(world_.receive(std::as_writable_bytes(theirs), members_[member], kCollectiveTag, kPurpose));
-    requests_.push_back(world_.send(std::as_bytes(share_of(member)), members_[member], kCollectiveTag, kPurpose));
-  }
-  wait_for_all();
-
-  workspace.threads.for_ranges(mine.size(), 4096, [&](Range range) {
-    for (size_t index = range.begin; index < range.end; ++index) {
-      float sum = 0;
-      for (size_t member = 0; member < parts.rows; ++member) {
-        sum += member == me_ ? mine[index] : parts.row(member)[index];
+void ReplicaGroup::add_up(size_t bucket, ConstMatrix parts) {
+  static constexpr size_t kRun = 2048;
+  size_t start = 0;
+  for (const std::span<std::byte> piece : pieces_of(bucket, me_, &Array::gradients)) {
+    const std::span mine(reinterpret_cast<float*>(piece.data()), piece.size() / sizeof(float));
+    workspace_.threads.for_ranges(mine.size(), 8 * kRun, [&](Range range) {
+      for (size_t at = range.begin; at < range.end; at += kRun) {
+        const size_t count = run_from(at, kRun, range.end).size();
+        std::array<float, kRun> sums{};
+        for (size_t member = 0; member < members_.size(); ++member) {
+          const float* values = member == me_ ? &mine[at] : parts.row(member < me_ ? member : member - 1) + start + at;
+          // A count that the compiler knows lets it use vectors.
+          if (count == kRun) {
+            for (size_t index = 0; index < kRun; ++index) sums[index] += values[index];
+          } else {
+            for (size_t index = 0; index < count; ++index) sums[index] += values[index];
+          }
+        }
+        std::copy_n(sums.begin(), count, &mine[at]);
       }
-      mine[index] = sum;
-    }
-  });
-  parts_ = {};
+    });
+    start += mine.size();
+  }
+}
 
-  for (size_t member = 0; member < members_.size(); ++member) {
-    if (member == me_) continue;
-    requests_.push_back(
-        world_.receive(std::as_writable_bytes(share_of(member)), members_[member], kCollectiveTag, kPurpose));
-    requests_.push_back(world_.send(std::as_bytes(mine), members_[member], kCollectiveTag, kPurpose));
+void ReplicaGroup::advance(bool block) {
+  while (summed_ < offered_) {
+    while (arriving_.size() < buckets_.window && summed_ + arriving_.size() < offered_)
+      expect(summed_ + arriving_.size());
+    Arriving& first = arriving_.front();
+    for (Request& request : first.requests) {
+      if (!block && !world_.finished(request)) return;
+      world_.wait(request);
+    }
+    if (!first.parts.empty()) add_up(summed_, first.parts.matrix());
+    arriving_.pop_front();
+    ++summed_;
+  }
+}
+
+void ReplicaGroup::offer(size_t count) {
+  if (offered_ == 0) messages_sent_ = 0;
+  for (; offered_ < buckets_.count && floats_of(offered_).end <= starts_[count]; ++offered_) {
+    // Each starts with another member, so that they do not all send to one.
+    for (size_t step = 1; step < members_.size(); ++step) {
+      const size_t member = (me_ + step) % members_.size();
+      send(offered_, member, member, &Array::gradients);
+    }
+  }
+  advance(false);
+}
+
+void ReplicaGroup::finish_sum() {
+  offer(arrays_.size());
+  advance(true);
+  wait_for_all();
+  offered_ = summed_ = 0;
+}
+
+void ReplicaGroup::gather_weights() {
+  for (size_t bucket = 0; bucket < buckets_.count; ++bucket) {
+    for (size_t step = 1; step < members_.size(); ++step) {
+      const size_t member = (me_ + step) % members_.size();
+      if (const Pieces theirs = pieces_of(bucket, member, &Array::weights); !theirs.empty()) {
+        requests_.push_back(world_.receive_pieces(theirs, members_[member], kSumTag, kWeightsPurpose));
+      }
+      send(bucket, me_, member, &Array::weights);
+    }
   }
   wait_for_all();
 }

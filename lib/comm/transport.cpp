@@ -7,6 +7,7 @@
 #include <cstring>
 #include <limits>
 
+#include <vector>
 #include "base/error.h"
 #include "base/strings.h"
 
@@ -45,6 +46,19 @@ class Extent {
     MPI_Type_free(&gibibyte);
     count = 1;
   }
+  /// Relative to MPI_BOTTOM.
+  explicit Extent(std::span<const std::span<std::byte>> pieces) : count(1) {
+    std::vector<int> lengths;
+    std::vector<MPI_Aint> addresses;
+    for (const std::span<std::byte> piece : pieces) {
+      for (size_t at = 0; at < piece.size(); at += kGiB) {
+        lengths.push_back(static_cast<int>(std::min(kGiB, piece.size() - at)));
+        MPI_Get_address(&piece[at], &addresses.emplace_back());
+      }
+    }
+    MPI_Type_create_hindexed(static_cast<int>(lengths.size()), lengths.data(), addresses.data(), MPI_BYTE, &type);
+    MPI_Type_commit(&type);
+  }
   ~Extent() {
     if (type != MPI_BYTE) MPI_Type_free(&type);
   }
@@ -54,6 +68,18 @@ class Extent {
   int count;
   MPI_Datatype type = MPI_BYTE;
 };
+
+auto sending(const void* data, size_t to, int tag) {
+  return [=](const Extent& extent, MPI_Request* request) {
+    return MPI_Isend(data, extent.count, extent.type, static_cast<int>(to), tag, MPI_COMM_WORLD, request);
+  };
+}
+
+auto receiving(void* data, size_t from, int tag) {
+  return [=](const Extent& extent, MPI_Request* request) {
+    return MPI_Irecv(data, extent.count, extent.type, static_cast<int>(from), tag, MPI_COMM_WORLD, request);
+  };
+}
 
 }  // namespace
 
@@ -89,26 +115,32 @@ int Transport::checked_tag(size_t tag) const {
   return static_cast<int>(tag) + kSignalTags;
 }
 
-Transport::Handle Transport::send(std::span<const std::byte> bytes, size_t to, size_t tag) {
+template <typename Bytes, typename Post>
+Transport::Handle Transport::start(Bytes bytes, const Post& post, const char* name) {
   const std::lock_guard lock(mutex_);
-  const Extent extent(bytes.size());
+  const Extent extent(bytes);
   RequestBits bits;
-  check(MPI_Isend(bytes.data(), extent.count, extent.type, static_cast<int>(to), checked_tag(tag), MPI_COMM_WORLD,
-                  &bits.request),
-        "MPI_Isend");
+  check(post(extent, &bits.request), name);
   ++unspent_;
   return bits.handle;
 }
 
+Transport::Handle Transport::send(std::span<const std::byte> bytes, size_t to, size_t tag) {
+  return start(bytes.size(), sending(bytes.data(), to, checked_tag(tag)), "MPI_Isend");
+}
+
 Transport::Handle Transport::receive(std::span<std::byte> bytes, size_t from, size_t tag) {
-  const std::lock_guard lock(mutex_);
-  const Extent extent(bytes.size());
-  RequestBits bits;
-  check(MPI_Irecv(bytes.data(), extent.count, extent.type, static_cast<int>(from), checked_tag(tag), MPI_COMM_WORLD,
-                  &bits.request),
-        "MPI_Irecv");
-  ++unspent_;
-  return bits.handle;
+  return start(bytes.size(), receiving(bytes.data(), from, checked_tag(tag)), "MPI_Irecv");
+}
+
+Transport::Handle Transport::send(std::span<const std::span<std::byte>> pieces, size_t to, size_t tag) {
+  if (pieces.size() == 1) return send(pieces.front(), to, tag);
+  return start(pieces, sending(MPI_BOTTOM, to, checked_tag(tag)), "MPI_Isend");
+}
+
+Transport::Handle Transport::receive(std::span<const std::span<std::byte>> pieces, size_t from, size_t tag) {
+  if (pieces.size() == 1) return receive(pieces.front(), from, tag);
+  return start(pieces, receiving(MPI_BOTTOM, from, checked_tag(tag)), "MPI_Irecv");
 }
 
 bool Transport::finished(Handle handle) {

@@ -32,6 +32,9 @@ class Transport {
 
   Handle send(std::span<const std::byte> bytes, size_t to, size_t tag);
   Handle receive(std::span<std::byte> bytes, size_t from, size_t tag);
+  /// The same for a message whose bytes lie in several places.
+  Handle send(std::span<const std::span<std::byte>> pieces, size_t to, size_t tag);
+  Handle receive(std::span<const std::span<std::byte>> pieces, size_t from, size_t tag);
   /// Once this is true the handle is spent.
   bool finished(Handle handle);
   /// Whether any handle is unspent.
@@ -46,6 +49,8 @@ class Transport {
 
  private:
   int checked_tag(size_t tag) const;
+  template <typename Bytes, typename Post>
+  Handle start(Bytes bytes, const Post& post, const char* name);
 
   std::mutex mutex_;
   size_t rank_ = 0;

@@ -24,23 +24,32 @@ World::~World() {
   guard([&] { barrier(*this, {"the end of the job"}); });
 }
 
-Request World::send(std::span<const std::byte> bytes, size_t to, size_t tag, Purpose purpose) {
+Request World::track(std::uintptr_t handle, size_t peer, bool sending, Purpose purpose) {
   Request request;
-  request.handle_ = transport_->send(bytes, to, tag);
-  request.peer_ = to;
-  request.sending_ = true;
+  request.handle_ = handle;
+  request.peer_ = peer;
+  request.sending_ = sending;
   request.purpose_ = purpose;
-  sent_bytes_ += bytes.size();
-  if (!finished(request)) watchdog_->wake();
+  if (sending && !finished(request)) watchdog_->wake();
   return request;
 }
 
+Request World::send(std::span<const std::byte> bytes, size_t to, size_t tag, Purpose purpose) {
+  sent_bytes_ += bytes.size();
+  return track(transport_->send(bytes, to, tag), to, true, purpose);
+}
+
 Request World::receive(std::span<std::byte> bytes, size_t from, size_t tag, Purpose purpose) {
-  Request request;
-  request.handle_ = transport_->receive(bytes, from, tag);
-  request.peer_ = from;
-  request.purpose_ = purpose;
-  return request;
+  return track(transport_->receive(bytes, from, tag), from, false, purpose);
+}
+
+Request World::send_pieces(std::span<const std::span<std::byte>> pieces, size_t to, size_t tag, Purpose purpose) {
+  for (const std::span<std::byte> piece : pieces) sent_bytes_ += piece.size();
+  return track(transport_->send(pieces, to, tag), to, true, purpose);
+}
+
+Request World::receive_pieces(std::span<const std::span<std::byte>> pieces, size_t from, size_t tag, Purpose purpose) {
+  return track(transport_->receive(pieces, from, tag), from, false, purpose);
 }
 
 bool World::finished(Request& request) {

@@ -45,6 +45,9 @@ class World {
 
   Request send(std::span<const std::byte> bytes, size_t to, size_t tag, Purpose purpose);
   Request receive(std::span<std::byte> bytes, size_t from, size_t tag, Purpose purpose);
+  /// The same for one message whose bytes lie in several places.
+  Request send_pieces(std::span<const std::span<std::byte>> pieces, size_t to, size_t tag, Purpose purpose);
+  Request receive_pieces(std::span<const std::span<std::byte>> pieces, size_t from, size_t tag, Purpose purpose);
   bool finished(Request& request);
   /// The only place where a rank blocks. It ends the job if the peer answers no ping for the timeout;
   /// a peer that is only slow keeps answering.
@@ -63,6 +66,7 @@ class World {
   size_t sent_bytes() const { return sent_bytes_; }
 
  private:
+  Request track(std::uintptr_t handle, size_t peer, bool sending, Purpose purpose);
   [[noreturn]] void give_up(const Request& request);
 
   std::unique_ptr<Transport> transport_;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <vector>
 
+#include <optional>
 #include "data/dataset.h"
 
 namespace stagecoach {
@@ -22,10 +23,16 @@ struct Batch {
   /// For preferences: pair p is sequences 2p, the chosen, and 2p + 1, in one microbatch.
   std::vector<Pair> pairs{};
 
+  /// On a rank that holds only the tokens and labels that it needs: where those start, and the whole batch's targets.
+  size_t first_held = 0;
+  std::optional<size_t> all_targets{};
+
   size_t samples() const { return pairs.empty() ? sequences() : pairs.size(); }
   size_t sequences() const { return offsets.empty() ? 0 : offsets.size() - 1; }
   size_t microbatches() const { return microbatch_starts.empty() ? 0 : microbatch_starts.size() - 1; }
-  size_t targets() const { return labels.size() - static_cast<size_t>(std::ranges::count(labels, kNoTarget)); }
+  size_t targets() const {
+    return all_targets ? *all_targets : labels.size() - static_cast<size_t>(std::ranges::count(labels, kNoTarget));
+  }
 };
 
 }  // namespace stagecoach

@@ -98,8 +98,8 @@ void update_8bit_range(const AdamWStep& step, AdamWState state, Range range) {
     std::fill(firsts.begin() + count, firsts.end(), 0.0F);
     std::fill(seconds.begin() + count, seconds.end(), 0.0F);
     for (size_t at = 0; at < count; at += kMomentBlock) {
-      encode_block<false>(&firsts[at], key.bits(0), start + at, &state.first_moments[word_of(at)]);
-      encode_block<true>(&seconds[at], key.bits(1), start + at, &state.second_moments[word_of(at)]);
+      encode_block<false>(&firsts[at], key.bits(0), state.first + start + at, &state.first_moments[word_of(at)]);
+      encode_block<true>(&seconds[at], key.bits(1), state.first + start + at, &state.second_moments[word_of(at)]);
     }
   }
 }

@@ -23,6 +23,8 @@ struct AdamWState {
   std::span<float> gradients;
   std::span<float> first_moments;
   std::span<float> second_moments;
+  /// The index of its first element in its tensor: the start of a block.
+  size_t first = 0;
 };
 
 /// Clips, updates and zeroes the gradients, in one pass.

@@ -50,13 +50,33 @@ Range Parameter::moment_words(const NamedTensor& tensor) const {
   return words;
 }
 
+Parameter::Share Parameter::share_of(size_t member) const {
+  if (!small_moments) return {share(shape.elements(), replicas, member), share(shape.elements(), replicas, member)};
+  const Range blocks = share(moment_words(tensors.back()).end / kMomentBlockWords, replicas, member);
+  const auto element_at = [&](size_t block) {
+    for (const NamedTensor& tensor : tensors) {
+      const size_t own = ceil_div(tensor.elements.size(), kMomentBlock);
+      if (block < own) return tensor.elements.begin + block * kMomentBlock;
+      block -= own;
+    }
+    return shape.elements();
+  };
+  return {{element_at(blocks.begin), element_at(blocks.end)},
+          {blocks.begin * kMomentBlockWords, blocks.end * kMomentBlockWords}};
+}
+
+Parameter::Share Parameter::own_part(const NamedTensor& tensor) const {
+  const Share own = share_of(replica);
+  return {common_part(own.elements, tensor.elements), common_part(own.words, moment_words(tensor))};
+}
+
 size_t Parameter::held_bytes() const {
   return use.bits > 0 ? PackedWeight::bytes_for(factor().plain.rows(), factor().plain.cols(), use.bits) : shape.bytes();
 }
 
 void Parameter::allocate(const Workspace& workspace) {
   packed = {};
-  const TensorShape moments = small_moments ? TensorShape{1, moment_words(tensors.back()).end} : shape;
+  const TensorShape moments = small_moments || replicas > 1 ? TensorShape{1, share_of(replica).words.size()} : shape;
   for (Tensor* storage : {&value, &gradient, &first_moment, &second_moment}) {
     *storage = Tensor(storage == &value || storage == &gradient ? shape : moments, workspace.pool);
     fill_zero(workspace.threads, storage->bytes());

@@ -80,13 +80,24 @@ struct Parameter {
   /// These link a frozen table and the rows that LoRA trains in place of some of its own.
   const Parameter* trained_rows = nullptr;
   const Parameter* rows_of_table = nullptr;
+  /// So many replicas share its update out. This one holds the moments of `share_of(replica)` alone.
+  size_t replicas = 1;
+  size_t replica = 0;
 
   bool trainable() const { return role != Role::kFrozen; }
   bool is_matrix() const { return tensors.front().shape.size() > 1; }
 
-  /// Where one of `tensors` lies in each moment.
+  /// Some consecutive elements, and their words in each whole moment.
+  struct Share {
+    Range elements;
+    Range words;
+  };
+  Share share_of(size_t member) const;
+  /// The part of this replica's share that is in one of `tensors`.
+  Share own_part(const NamedTensor& tensor) const;
+  /// Where one of `tensors` lies in each whole moment.
   Range moment_words(const NamedTensor& tensor) const;
-  /// Of both.
+  /// Of both, over all replicas.
   size_t moment_bytes() const { return trainable() ? float_bytes(2, moment_words(tensors.back()).end) : 0; }
   /// Of the weights, without any packed copy.
   size_t held_bytes() const;

@@ -16,8 +16,9 @@ Sequences sequences_of(const Pass& pass, size_t id) {
   return sequences_of(pass.batch, {pass.microbatches.begin + id, pass.microbatches.begin + id + 1});
 }
 
-std::span<const Token> part_of(const std::vector<Token>& tokens, Sequences sequences) {
-  return std::span(tokens).subspan(sequences.offsets.front(), sequences.tokens());
+std::span<const Token> part_of(const Batch& batch, const std::vector<Token>& tokens, Sequences sequences) {
+  if (tokens.empty()) return {};
+  return std::span(tokens).subspan(sequences.offsets.front() - batch.first_held, sequences.tokens());
 }
 
 }  // namespace
@@ -46,12 +47,15 @@ double Executor::run(const Schedule& schedule, const Pass& pass) {
   double loss = 0;
   world_.guard([&] {
     prepare(schedule, pass);
-    tied_table_.lend(part_of(pass.batch.tokens, sequences_of(pass.batch, pass.microbatches)), step_);
+    tied_table_.lend(part_of(pass.batch, pass.batch.tokens, sequences_of(pass.batch, pass.microbatches)), step_);
     const size_t each = schedule.microbatches();
     for (size_t first = pass.microbatches.begin; first < pass.microbatches.end; first += each) {
       const Range round = run_from(first, each, pass.microbatches.end);
       const size_t earlier = spans_.size();
-      walk(schedule.actions.at(world_.rank() - first_rank_), {pass.batch, round, pass.training, pass.dropout});
+      Pass part = pass;
+      part.microbatches = round;
+      if (round.end < pass.microbatches.end) part.layer_done = nullptr;
+      walk(schedule.actions.at(world_.rank() - first_rank_), part);
       for (Span& span : std::span(spans_).subspan(earlier)) {
         busy_seconds_ += span.end - span.start;
         span.action.microbatch += first - pass.microbatches.begin;
@@ -75,7 +79,7 @@ void Executor::prepare(const Schedule& schedule, const Pass& pass) {
   step_.training = pass.training;
   step_.dropout = pass.dropout;
   step_.objective = pass.objective;
-  step_.tokens = pass.batch.tokens.size();
+  step_.tokens = pass.batch.offsets.back();
   step_.targets = pass.objective->terms(pass.batch.sequences(), pass.batch.targets());
   for (LocalStage& local : stages_) local.manager.grow(count);
 }
@@ -93,6 +97,10 @@ void Executor::walk(std::span<const Action> actions, const Pass& pass) {
     }
   };
 
+  for (const Action& action : actions) {
+    const bool adds = action.kind == ActionKind::kBackward || action.kind == ActionKind::kWeight;
+    if (adds && !skipped(action)) local_stage(action.stage).last_gradient = &action;
+  }
   look_ahead();
   // The first stage's inputs are the batch's tokens, which are all here.
   for (size_t id = 0; id < pass.microbatches.size() && stages_.front().index == 0; ++id) {
@@ -106,6 +114,7 @@ void Executor::walk(std::span<const Action> actions, const Pass& pass) {
     look_ahead();
     mailbox_.tidy();
 
+    step_.layer_done = pass.layer_done && &action == local.last_gradient ? &pass.layer_done : nullptr;
     const double start = steady_seconds();
     Microbatch& microbatch = local.manager.get(action.microbatch);
     if (action.kind == ActionKind::kForward) {
@@ -117,6 +126,7 @@ void Executor::walk(std::span<const Action> actions, const Pass& pass) {
           local, microbatch,
           action.kind == ActionKind::kInput ? PipelineStage::Backward::kInputOnly : PipelineStage::Backward::kWhole);
     }
+    step_.layer_done = nullptr;
     spans_.push_back({action, start, steady_seconds()});
     if (action.kind == ActionKind::kBackward || action.kind == ActionKind::kWeight) --in_flight_;
     // No backward holds a fast stage back in evaluation, so its outputs would pile up. Those of two
@@ -162,8 +172,10 @@ void Executor::forward(LocalStage& local, Microbatch& microbatch, const Pass& pa
   const size_t id = microbatch.id;
   BufferPool* pool = step_.workspace.pool;
   microbatch.sequences = sequences_of(pass, id);
-  if (local.index == 0) microbatch.input = token_tensor(part_of(pass.batch.tokens, microbatch.sequences), pool);
-  if (is_last(local.index)) microbatch.labels = token_tensor(part_of(pass.batch.labels, microbatch.sequences), pool);
+  if (local.index == 0)
+    microbatch.input = token_tensor(part_of(pass.batch, pass.batch.tokens, microbatch.sequences), pool);
+  if (is_last(local.index))
+    microbatch.labels = token_tensor(part_of(pass.batch, pass.batch.labels, microbatch.sequences), pool);
   if (pass.training) peak_in_flight_ = std::max(peak_in_flight_, ++in_flight_);
 
   local.stage.forward(microbatch, local.checkpointer);

@@ -19,6 +19,9 @@ struct Pass {
   /// Whether there may be more microbatches than the schedule has. It is then run for each round of them in turn.
   bool in_rounds = false;
   const Objective* objective = &next_token_objective();
+  /// Is told each of this rank's layers as soon as its gradients are done. A tied head's are done only when the pass
+  /// is.
+  std::function<void(size_t layer)> layer_done{};
 };
 
 /// Walks this rank's list of actions. What arrives joins a stage's queues, and each action takes its microbatch from
@@ -54,6 +57,8 @@ class Executor {
     PipelineStage stage;
     MicrobatchManager manager;
     Checkpointer checkpointer;
+    /// In this round: the last that adds to its gradients.
+    const Action* last_gradient = nullptr;
   };
   /// A tensor that an action needs, and the rank that makes it.
   struct Need {

@@ -20,6 +20,11 @@ void require_shape(const Tensor& tensor, const char* name, const Microbatch& mic
 
 bool is_head(const Layer& layer) { return layer.index() + 1 == layer.spec().layers(); }
 
+void add_weight_gradient(Layer& layer, Tape& tape, const LayerContext& context) {
+  layer.backward_weight(tape, context);
+  if (context.step->layer_done) (*context.step->layer_done)(layer.index());
+}
+
 }  // namespace
 
 PipelineStage::PipelineStage(Layers layers, const StepContext& step, const RecomputedLayers& recomputed)
@@ -135,16 +140,17 @@ Tensor PipelineStage::backward_segment(Microbatch& microbatch, Tensor grad, bool
     Layer& layer = *saved.segment.layers[index];
     grad = layer.backward_input(std::move(grad), saved.tapes[index], context);
     microbatch.loss += std::exchange(saved.tapes[index].loss, 0);
-    if (with_weights) layer.backward_weight(saved.tapes[index], context);
+    if (with_weights) add_weight_gradient(layer, saved.tapes[index], context);
   }
   if (--microbatch.depth == 0) microbatch.labels.reset();
   return grad;
 }
 
 void PipelineStage::backward_weight(Microbatch& microbatch) const {
-  for (SavedSegment& saved : microbatch.saved) {
-    for (size_t index = 0; index < saved.segment.layers.size(); ++index) {
-      saved.segment.layers[index]->backward_weight(saved.tapes[index], context_of(microbatch));
+  // Last layer first, as in a B: that is the order in which replicas sum them.
+  for (auto saved = microbatch.saved.rbegin(); saved != microbatch.saved.rend(); ++saved) {
+    for (size_t index = saved->segment.layers.size(); index-- > 0;) {
+      add_weight_gradient(*saved->segment.layers[index], saved->tapes[index], context_of(microbatch));
     }
   }
 }

@@ -24,7 +24,8 @@ std::optional<Deployment> sketch(const Model& model, const Cluster& cluster, siz
                                                 : ratio(cluster.gigabits_per_second, ranks_per_node);
   Deployment deployment{cluster.nodes,
                         ranks_per_node,
-                        {shape, std::vector(ranks, limits), choices, 8 * cluster.core_gflops / gigabits},
+                        {shape, std::vector(ranks, limits), choices, 8 * cluster.core_gflops / gigabits,
+                         cluster.nodes == 1 ? 0 : cluster.latency_seconds * cluster.core_gflops * 1e9},
                         {},
                         0};
 
@@ -44,7 +45,8 @@ std::optional<Deployment> sketch(const Model& model, const Cluster& cluster, siz
   const double per_rank = std::max(heaviest, ratio(work, ranks));
   const double pipeline =
       std::max(work * 2 / 3, per_rank * (static_cast<double>(shape.microbatches()) + ratio(ranks - 1, 4)));
-  const double summing = shape.summing_traffic() * ratio(gradients, ranks) * deployment.request.operations_per_byte;
+  // The backward may hide half.
+  const double summing = shape.summing_traffic() / 2 * ratio(gradients, ranks) * deployment.request.operations_per_byte;
   deployment.plan.operations = pipeline / speed_of_threads(limits.threads) + summing;
   return deployment;
 }

@@ -11,6 +11,8 @@ struct Cluster {
   size_t bytes_per_node = 0;
   double gigabits_per_second = 10;
   double core_gflops = 90;
+  /// One way.
+  double latency_seconds = 50e-6;
 };
 
 /// How to spread a job over a cluster's nodes.

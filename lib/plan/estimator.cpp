@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+#include "comm/replica_group.h"
 
 namespace stagecoach {
 namespace {
@@ -12,6 +13,14 @@ constexpr double kActionOperations = 2e6;
 constexpr double kLatencyOperations = 1e7;
 /// The gradient's norm and AdamW stream through memory: for each byte of gradient.
 constexpr double kOptimizerOperations = 35;
+/// Adding a replica's gradients, zeroing them and copying its weights, for each byte that is sent.
+constexpr double kSummingOperations = 12;
+/// A large message is announced, asked for and sent.
+constexpr double kTripsPerMessage = 3;
+/// The batch, the norm, the statistics and the verdict each cross the network once or twice.
+constexpr double kTripsPerStep = 6;
+/// A layer's threads meet about ten times in a pass, for a few microseconds each time that their number doubles.
+constexpr double kMeetingOperations = 2e6;
 
 }  // namespace
 
@@ -44,7 +53,8 @@ void Estimator::weigh_memory(Plan& plan) const {
 
 Costs Estimator::stage_costs(const Layout& layout) const {
   Costs costs{.stages = {},
-              .transfer = kLatencyOperations + request_.operations_per_byte * static_cast<double>(needs_.stream_bytes)};
+              .transfer = kLatencyOperations + kTripsPerMessage * request_.latency_operations +
+                          request_.operations_per_byte * static_cast<double>(needs_.stream_bytes)};
   for (size_t stage = 0; stage < layout.stages.size(); ++stage) {
     StageCost sum{0, 0, 0, 0, 0};
     const Range layers = layout.stages[stage];
@@ -63,8 +73,10 @@ Costs Estimator::stage_costs(const Layout& layout) const {
       }
     }
     const double cores = speed(layout.placement[stage]);
-    sum.forward = sum.forward / cores + kActionOperations;
-    sum.input = model_.options().training ? sum.input / cores + kActionOperations : 0;
+    const double meetings = kMeetingOperations * static_cast<double>(layers.size()) *
+                            std::log2(request_.ranks[layout.placement[stage]].threads);
+    sum.forward = sum.forward / cores + kActionOperations + meetings;
+    sum.input = model_.options().training ? sum.input / cores + kActionOperations + 2 * meetings : 0;
     sum.weight /= cores;
     costs.stages.push_back(sum);
   }
@@ -72,13 +84,29 @@ Costs Estimator::stage_costs(const Layout& layout) const {
 }
 
 double Estimator::closing_operations(const Plan& plan) const {
-  const double sent = request_.shape.summing_traffic();
+  const StepShape& shape = request_.shape;
+  const double trip = request_.latency_operations;
   double longest = 0;
   for (size_t rank = 0; rank < plan.memory.size(); ++rank) {
-    const double per_byte = kOptimizerOperations / speed(rank) + sent * request_.operations_per_byte;
-    longest = std::max(longest, per_byte * static_cast<double>(plan.memory[rank].gradients));
+    const size_t bytes = plan.memory[rank].gradients;
+    const double sent = shape.summing_traffic() * static_cast<double>(bytes);
+    double closing = (kOptimizerOperations * ratio(bytes, shape.replicas) + kSummingOperations * sent) / speed(rank);
+    if (const Buckets buckets(bytes / sizeof(float), shape.replicas); buckets.count > 0) {
+      // Half of the traffic is the gradients' sum, and half the weights' gathering. The sum starts in the last
+      // microbatch's backward, but for its last bucket and the table of tokens, whose gradient is done last.
+      const double half = sent / 2 * request_.operations_per_byte;
+      const double sum = std::max(half, kTripsPerMessage * trip * ratio(buckets.count, buckets.window));
+      const size_t table = model_.spec().tied ? needs_.costs.size() - 1 : 0;
+      const double late = ratio(1, buckets.count) +
+                          (plan.layout.rank_of_layer(table) == rank ? ratio(needs_.trained_bytes[table], bytes) : 0);
+      // Where W is apart, only that half of the backward is left when gradients start to be done.
+      const bool split = std::ranges::count(schedule_.actions[rank], ActionKind::kWeight, &Action::kind) > 0;
+      const double cover = ratio(plan.busy[rank], shape.microbatches()) * (split ? 1 : 2) / 3;
+      closing += std::max(sum - cover, std::min(late, 1.0) * half) + half + 2 * kTripsPerMessage * trip;
+    }
+    longest = std::max(longest, closing);
   }
-  return longest;
+  return longest + (plan.memory.size() * shape.replicas > 1 ? kTripsPerStep * trip : 0);
 }
 
 void Estimator::weigh_work(Plan& plan) const {

@@ -54,7 +54,8 @@ class Estimator {
   Plan weigh(Layout layout) const;
 
  private:
-  /// The optimizer and the replicas' sum, on the rank where they take longest.
+  /// The optimizer, and what the backward does not hide of the replicas' exchange, on the rank where they take longest.
+  /// After `busy` is set.
   double closing_operations(const Plan& plan) const;
 
   const Model& model_;

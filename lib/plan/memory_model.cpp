@@ -13,14 +13,17 @@ namespace {
 // Measured on Debian 12: the program with its libraries, and what Open MPI adds to it.
 constexpr size_t kProgramBytes = 16 * kMiB;
 constexpr size_t kMpiBytes = 10 * kMiB;
+/// What it buffers for each other replica, and for so many at most: a scattered message is copied in fragments.
+constexpr size_t kPeerBytes = 2 * kMiB;
+constexpr size_t kMostBusyPeers = 16;
 /// Gaps between the pool's buffers, as a share of those in use.
 constexpr size_t kGapDivisor = 50;
 /// The pool of the weights and that of the activations each end in a huge page.
 constexpr size_t kPoolEndBytes = 2 * BufferPool::kHugePage;
 /// An MLP's usual width over the model's.
 constexpr size_t kMlpWidening = 4;
-/// As read, as dealt to microbatches, and for validation.
-constexpr size_t kBatchCopies = 3;
+/// As read, as dealt to microbatches, the next one, and for validation.
+constexpr size_t kBatchCopies = 4;
 /// A `SavedSegment` and the slots of its tapes, without their tensors.
 constexpr size_t kSegmentRecordBytes = sizeof(SavedSegment) + kKiB;
 /// A piece as it is stored, as floats, and as it is written.
@@ -38,7 +41,7 @@ LayerNeeds::LayerNeeds(const Model& model, const PlanRequest& request)
     for (auto* list : {&weight_bytes, &trained_bytes, &moment_bytes, &passing_bytes}) list->push_back(0);
     for (const Parameter& parameter : layer->parameters()) {
       weight_bytes.back() += parameter.held_bytes();
-      moment_bytes.back() += parameter.moment_bytes();
+      moment_bytes.back() += ceil_div(parameter.moment_bytes(), request.shape.replicas);
       if (parameter.use.bits > 0) passing_bytes.back() = std::max(passing_bytes.back(), parameter.shape.bytes());
       trained_bytes.back() += parameter.trainable() ? parameter.shape.bytes() : 0;
     }
@@ -126,6 +129,7 @@ size_t MemoryModel::base_bytes(size_t rank) const {
   const RankLimits& limits = request_.ranks[rank];
   const ModelSpec& spec = model_.spec();
   const size_t process = kProgramBytes + (request_.ranks.size() * shape.replicas > 1 ? kMpiBytes : 0);
+  const size_t peers = kPeerBytes * std::min(shape.replicas - 1, kMostBusyPeers);
   const size_t longest_side = std::max({shape.microbatch_tokens(), kMlpWidening * spec.width, spec.vocab_size});
   const size_t blas = limits.threads * blas_buffer_bytes(longest_side);
   const size_t tokens_and_labels = 2 * shape.batch_size * shape.seq_len * sizeof(Token);
@@ -133,7 +137,7 @@ size_t MemoryModel::base_bytes(size_t rank) const {
   const size_t batches = kBatchCopies * (tokens_and_labels + sequence_and_microbatch_starts);
   const size_t token_rows_index = 2 * spec.vocab_size * sizeof(Token);
   const size_t segments = request_.round_microbatches() * ceil_div(spec.layers(), request_.ranks.size());
-  return std::max(process, limits.least_base_bytes) + blas + batches + token_rows_index +
+  return std::max(process, limits.least_base_bytes) + peers + blas + batches + token_rows_index +
          segments * kSegmentRecordBytes + model_.shared_bytes();
 }
 
@@ -169,8 +173,9 @@ RankMemory MemoryModel::of_rank(const Layout& layout, size_t rank) const {
     }
   }
 
-  // Summing the replicas and exporting happen while no microbatch is in flight.
-  size_t peak = std::max(request_.shape.replicas > 1 ? ReplicaGroup::kScratchBytes : 0, passing + kExportBytes);
+  // The sum over the replicas runs beside the backward, but exporting while no microbatch is in flight.
+  memory.transfers += Buckets(memory.gradients / sizeof(float), request_.shape.replicas).scratch_bytes;
+  size_t peak = passing + kExportBytes;
   for (const Moment& moment : moments_[rank]) {
     const StageBytes& own = stages[moment.local_stage];
     size_t held = moment.kind == ActionKind::kForward ? own.forward

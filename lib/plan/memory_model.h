@@ -38,7 +38,7 @@ struct LayerNeeds {
   /// The largest weight that is whole for a moment, while it is quantized or exported.
   std::vector<size_t> passing_bytes;
 
-  /// The weights, and for those that are trained a gradient and two moments.
+  /// The weights, and for those that are trained a gradient and one replica's share of two moments.
   size_t state_bytes(size_t layer) const { return weight_bytes[layer] + trained_bytes[layer] + moment_bytes[layer]; }
 };
 

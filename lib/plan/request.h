@@ -63,6 +63,8 @@ struct PlanRequest {
   PlanChoices choices{};
   /// The time to send a byte, in one core's operations: a 10 Gbit/s network beside AVX2 cores.
   double operations_per_byte = 64;
+  /// The network's delay, one way, in the same unit.
+  double latency_operations = 0;
 
   /// The microbatches that the schedule lists. A step with more runs it again and again, in *rounds*, so that the
   /// cost of planning has a bound. Emptying the pipeline after so many costs about 3% at most.

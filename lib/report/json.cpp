@@ -29,6 +29,10 @@ Json rank_json(const RankReport& rank) {
           {"compute_seconds", measured.compute_seconds},
           {"wait_seconds", measured.wait_seconds},
           {"optimizer_seconds", measured.optimizer_seconds},
+          {"sum_wait_seconds", measured.sum_wait_seconds},
+          {"gather_wait_seconds", measured.gather_wait_seconds},
+          {"sum_messages", measured.sum_messages},
+          {"snapshot_seconds", measured.snapshot_seconds},
           {"sent_bytes", measured.sent_bytes},
           {"forward_queue", queue_json(measured.forward_queues)},
           {"backward_queue", queue_json(measured.backward_queues)}};

@@ -21,6 +21,13 @@ struct RankFigures {
   /// These cover validation too.
   QueueFigures forward_queues{};
   QueueFigures backward_queues{};
+  /// Parts of `wait_seconds`: for the replicas' gradients after the backward, and for their weights.
+  double sum_wait_seconds = 0;
+  double gather_wait_seconds = 0;
+  /// In one step.
+  size_t sum_messages = 0;
+  /// How long it stood still for snapshots.
+  double snapshot_seconds = 0;
 };
 
 struct RankReport {

@@ -1,24 +1,87 @@
 #include "train/batch_loader.h"
 
+#include "base/background.h"
 #include "comm/collectives.h"
 
 namespace stagecoach {
+namespace {
+
+constexpr Purpose kBatchPurpose{"the next batch"};
+
+}  // namespace
 
 BatchLoader::BatchLoader(World& world, const SharedData& data, bool shuffle, std::uint64_t seed)
     : world_(world), data_(data) {
   if (data.dataset) sampler_.emplace(*data.dataset, shuffle, seed);
 }
 
-const Batch& BatchLoader::batch_at(size_t position, const StepShape& shape) {
-  constexpr Purpose kPurpose{"the next batch"};
-  if (sampler_) sampler_->fill(position, shape.batch_size, shape.microbatch_size, batch_);
-  for (auto* list : {&batch_.tokens, &batch_.labels}) broadcast_list(world_, *list, kPurpose);
-  for (auto* list : {&batch_.offsets, &batch_.microbatch_starts}) broadcast_list(world_, *list, kPurpose);
-  if (!data_.shape.preferences) return batch_;
-  for (Batch::Pair& pair : batch_.pairs)
-    pair.reference = pair.sample < data_.reference.size() ? data_.reference[pair.sample] : 0;
-  broadcast_list(world_, batch_.pairs, kPurpose);
+void BatchLoader::read_ahead(size_t position, const StepShape& shape) {
+  // A lone rank keeps nobody waiting, and has no core to spare.
+  if (!sampler_ || reading_.valid() || world_.size() == 1) return;
+  ahead_order_ = {position, shape.batch_size, shape.microbatch_size};
+  reading_ = in_background(
+      [this, sampler = &*sampler_] { sampler->fill(ahead_order_[0], ahead_order_[1], ahead_order_[2], ahead_); });
+}
+
+const Batch& BatchLoader::batch_at(size_t position, const StepShape& shape, const Worker& worker) {
+  const bool ready = reading_.valid() && ahead_order_ == Order{position, shape.batch_size, shape.microbatch_size};
+  if (reading_.valid()) reading_.get();
+  if (ready) {
+    std::swap(batch_, ahead_);
+  } else if (sampler_) {
+    sampler_->fill(position, shape.batch_size, shape.microbatch_size, batch_);
+  }
+  share_sizes();
+  if (data_.shape.preferences) {
+    for (Batch::Pair& pair : batch_.pairs) {
+      pair.reference = pair.sample < data_.reference.size() ? data_.reference[pair.sample] : 0;
+    }
+    broadcast_list(world_, batch_.pairs, kBatchPurpose);
+  }
+  deal(worker);
   return batch_;
+}
+
+void BatchLoader::share_sizes() {
+  if (world_.size() == 1) return;
+  if (world_.is_root()) {
+    sizes_ = {batch_.targets(), batch_.offsets.size()};
+    for (const auto* list : {&batch_.offsets, &batch_.microbatch_starts})
+      sizes_.insert(sizes_.end(), list->begin(), list->end());
+  }
+  broadcast_list(world_, sizes_, kBatchPurpose);
+  if (world_.is_root()) return;
+  const auto starts = sizes_.begin() + 2 + static_cast<std::ptrdiff_t>(sizes_[1]);
+  batch_.all_targets = sizes_[0];
+  batch_.offsets.assign(sizes_.begin() + 2, starts);
+  batch_.microbatch_starts.assign(starts, sizes_.end());
+}
+
+void BatchLoader::deal(const Worker& worker) {
+  const size_t pipeline_ranks = world_.size() / worker.replicas();
+  const std::vector<size_t>& placement = worker.layout().placement;
+  std::vector<Request> requests;
+  for (size_t rank = 1; rank < world_.size(); ++rank) {
+    if (!world_.is_root() && rank != world_.rank()) continue;
+    const Range microbatches = share(batch_.microbatches(), worker.replicas(), rank / pipeline_ranks);
+    const Range part{batch_.offsets[batch_.microbatch_starts[microbatches.begin]],
+                     batch_.offsets[batch_.microbatch_starts[microbatches.end]]};
+    const auto pass = [&](std::vector<Token>& list) {
+      if (world_.is_root()) {
+        return world_.send(std::as_bytes(std::span(list).subspan(part.begin, part.size())), rank, kCollectiveTag,
+                           kBatchPurpose);
+      }
+      batch_.first_held = part.begin;
+      list.resize(part.size());
+      return world_.receive(std::as_writable_bytes(std::span(list)), 0, kCollectiveTag, kBatchPurpose);
+    };
+    const bool last = rank % pipeline_ranks == placement.back();
+    // A tied head lends the embedding its tokens' rows.
+    if (rank % pipeline_ranks == placement.front() || (last && worker.model().spec().tied))
+      requests.push_back(pass(batch_.tokens));
+    if (last) requests.push_back(pass(batch_.labels));
+  }
+  for (Request& request : requests) world_.wait(request);
 }
 
 }  // namespace stagecoach

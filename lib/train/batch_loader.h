@@ -1,23 +1,39 @@
 #pragma once
 
+#include <future>
+
 #include "data/sampler.h"
 #include "train/setup/shared_data.h"
+#include "train/worker.h"
 
 namespace stagecoach {
 
-/// Gives every rank the same batches. Rank 0 reads them, so the data need be on its host only.
+/// Rank 0 reads the batches, so the data need be on its host only. Every rank learns a batch's sizes, and only the
+/// first and last stages get the tokens and labels of their own replica.
 class BatchLoader {
  public:
   BatchLoader(World& world, const SharedData& data, bool shuffle, std::uint64_t seed);
 
   /// As `Sampler::fill`. The batch lasts until the next call.
-  const Batch& batch_at(size_t position, const StepShape& shape);
+  const Batch& batch_at(size_t position, const StepShape& shape, const Worker& worker);
+  /// Starts reading the batch that is likely to be asked for next.
+  void read_ahead(size_t position, const StepShape& shape);
 
  private:
+  /// A position, and the sizes of a batch and a microbatch.
+  using Order = std::array<size_t, 3>;
+
+  void share_sizes();
+  void deal(const Worker& worker);
+
   World& world_;
   const SharedData& data_;
   std::optional<Sampler> sampler_;
   Batch batch_;
+  std::vector<size_t> sizes_;
+  Batch ahead_;
+  Order ahead_order_{};
+  std::future<void> reading_;
 };
 
 }  // namespace stagecoach

@@ -13,7 +13,8 @@ Evaluation evaluate(World& world, Worker& worker, const SharedData& data, const 
   size_t terms = 0;
   size_t targets = 0;
   for (size_t position = 0; position < data.samples;) {
-    const Batch& batch = loader.batch_at(position, shape);
+    const Batch& batch = loader.batch_at(position, shape, worker);
+    if (position + batch.samples() < data.samples) loader.read_ahead(position + batch.samples(), shape);
     sum += worker.evaluate(batch);
     terms += worker.terms();
     targets += batch.targets();

@@ -57,7 +57,7 @@ void measure_reference(World& world, const Console& console, Worker& worker, Sha
   BatchLoader loader(world, data, request.shuffle, request.seed);
   ProgressBar progress(console, "reference", measured, request.count);
   for (Stopwatch unsaved; measured < request.count;) {
-    const Batch& batch = loader.batch_at(measured, shape);
+    const Batch& batch = loader.batch_at(measured, shape, worker);
     worker.evaluate(batch);
     for (size_t pair = 0; pair < batch.pairs.size() && world.is_root(); ++pair) {
       data.reference[batch.pairs[pair].sample] = worker.log_ratios()[pair];

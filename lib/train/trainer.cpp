@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "base/durable.h"
 #include "base/hash.h"
 #include "base/machine.h"
 #include "comm/collectives.h"
@@ -76,7 +77,10 @@ void Trainer::run() {
       }
       broadcast(world_, verdict, {"the next step's sizes"});
       resize(verdict.size);
-      if (verdict.save) save();
+      if (verdict.commit || verdict.save) commit_draft();
+      // Otherwise the next step tries them.
+      if (verdict.save && (finished() || verdict.stop != StopCause::kNone)) try_weights();
+      if (verdict.save) start_saving();
     }
     finish(verdict.stop);
   });
@@ -160,30 +164,38 @@ StepRecord Trainer::take_step() {
   Progress& progress = state_.progress;
   last_position_ = progress.position;
   tried_ = false;
-  const Batch& batch = loader_.batch_at(progress.position, shape_);
+  const Batch& batch = loader_.batch_at(progress.position, shape_, *worker_);
   progress = {progress.step + 1, progress.position + batch.samples()};
   const double rate = length_.learning_rate(progress);
-  const Worker::StepResult result = worker_->train(batch, progress.step, rate);
+  if (!length_.finished(progress)) loader_.read_ahead(progress.position, shape_);
+  double stalled = 0;
+  const Worker::StepResult result = worker_->train(batch, progress.step, rate, [this, &stalled] {
+    const Stopwatch stall;
+    if (saving_.draft) saving_.draft->await_copy();
+    stalled = stall.seconds();
+  });
+  saving_.stalled_seconds += stalled;
   trace_.add_step(progress.step, worker_->executor().spans(), result.optimizer_seconds);
   require_finite(result.loss, "loss");
   require_finite(result.grad_norm, "gradient");
-  const Stopwatch pruning;
+  saving_.approved = true;
   keeper_.approve();
-  const double pruning_seconds = pruning.seconds();
 
   // The pools keep their pages, so what is resident now is the step's peak.
   const Vitals mine{ratio(resident_bytes(), job_.survey().ranks[world_.rank()].budget_bytes),
-                    result.compute_seconds + result.optimizer_seconds, stop_signalled()};
+                    result.compute_seconds + result.optimizer_seconds, stop_signalled(),
+                    saving_.draft && saving_.draft->written()};
   gather(world_, mine, vitals_, {"the step's statistics"});
   figures_.compute_seconds += result.compute_seconds;
   figures_.optimizer_seconds += result.optimizer_seconds;
   figures_.wait_seconds += world_.waited_seconds() - waited;
+  figures_.sum_wait_seconds += result.sum_wait_seconds;
+  figures_.gather_wait_seconds += result.gather_wait_seconds;
+  figures_.sum_messages = result.sum_messages;
   figures_.sent_bytes += world_.sent_bytes() - sent;
 
-  StepRecord record{progress.step,       result.loss,
-                    result.grad_norm,    rate,
-                    batch.samples(),     shape_.microbatch_size,
-                    batch.tokens.size(), watch.seconds() - pruning_seconds};
+  StepRecord record{progress.step,          result.loss,         result.grad_norm,         rate, batch.samples(),
+                    shape_.microbatch_size, batch.tokens.size(), watch.seconds() - stalled};
   record.rewards = result.rewards;
   for (const Vitals& vitals : vitals_) {
     record.memory_usage = std::max(record.memory_usage, vitals.memory_usage);
@@ -194,11 +206,15 @@ StepRecord Trainer::take_step() {
 
 void Trainer::try_weights() {
   if (std::exchange(tried_, true)) return;
-  require_finite(worker_->evaluate(loader_.batch_at(last_position_, shape_)), "loss after the update");
+  require_finite(worker_->evaluate(loader_.batch_at(last_position_, shape_, *worker_)), "loss after the update");
 }
 
 void Trainer::require_finite(double value, std::string_view what) {
-  if (std::isfinite(value) || !world_.is_root()) return;
+  if (std::isfinite(value)) return;
+  if (saving_.draft && !saving_.approved) std::exchange(saving_.draft, nullptr)->abandon();
+  commit_draft();
+  // Rank 0 ends the job.
+  if (!world_.is_root()) return barrier(world_, {"the end of a failed run"});
   if (folder_) folder_->set_status(RunStatus::kFailed);
   throw Error("the {} is {} at step {}, so the run stops. {}", what, std::isnan(value) ? "NaN" : "infinite",
               state_.progress.step, keeper_.reject());
@@ -222,7 +238,8 @@ Trainer::Verdict Trainer::judge(const StepRecord& record) {
   verdict.save =
       settings.snapshots() &&
       (verdict.stop != StopCause::kNone || finished() || (settings.keep_best && watch_.best_step() == record.step) ||
-       (settings.save_every ? record.step % *settings.save_every == 0 : clock_.snapshot_due()));
+       (settings.save_every ? record.step % *settings.save_every == 0 : !saving_.draft && clock_.snapshot_due()));
+  verdict.commit = std::ranges::all_of(vitals_, &Vitals::written);
   return verdict;
 }
 
@@ -249,16 +266,29 @@ void Trainer::resize(size_t size) {
   worker_->reschedule(sizer_.plan_for(size).schedule);
 }
 
-void Trainer::save() {
+void Trainer::start_saving() {
   const Stopwatch watch;
-  try_weights();
   state_.batching = sizer_.manager().state();
   state_.elapsed_seconds = earlier_seconds_ + launch_.seconds();
-  save_snapshot(world_, job_.settings().out, *worker_, description_, state_, history_);
+  keeper_.settle();
+  saving_ = {std::make_unique<SnapshotDraft>(world_, job_.settings().out, *worker_, description_, state_, history_),
+             watch_.best_step().value_or(0), watch.seconds()};
+}
+
+void Trainer::commit_draft() {
+  const std::unique_ptr<SnapshotDraft> draft = std::move(saving_.draft);
+  if (!draft) return;
+  const Stopwatch watch;
+  const double writing = draft->commit();
+  if (job_.settings().keep_best) keeper_.protect(saving_.best_step);
   keeper_.reach_snapshot();
-  if (job_.settings().keep_best) keeper_.protect(watch_.best_step().value_or(0));
-  clock_.record_save(watch.seconds());
-  console_.say("saved a snapshot of step {} in {}", state_.progress.step, format_duration(watch.seconds()));
+  keeper_.approve();
+  const double stalled = saving_.stalled_seconds + watch.seconds();
+  figures_.snapshot_seconds += stalled;
+  const double whole = std::max(writing, stalled);
+  clock_.record_save(whole);
+  console_.say("saved a snapshot of step {} in {}; training stood still for {}", draft->step(), format_duration(whole),
+               format_duration(stalled));
 }
 
 size_t Trainer::return_to_best() {
@@ -294,7 +324,9 @@ void Trainer::finish(StopCause stop) {
   const Settings& settings = job_.settings();
   const bool finished = this->finished();
   try_weights();
+  commit_draft();
   keeper_.approve();
+  keeper_.settle();
   if (watch_.out_of_patience()) {
     console_.say("The run ends at step {}: the validation loss has not improved since step {}, and --patience is {}.",
                  state_.progress.step, watch_.best_step().value_or(0), settings.patience.value_or(0));
@@ -303,7 +335,7 @@ void Trainer::finish(StopCause stop) {
   const size_t step = exported ? return_to_best() : state_.progress.step;
   if (exported) {
     export_trained(world_, console_, settings, *worker_, description_, [&](const fs::path& folder, bool adapter) {
-      write_model_card(folder, state_, history_, step, adapter);
+      write_atomically(folder / kCardFile, model_card(state_, history_, step, adapter));
     });
   }
   publish_report(step);

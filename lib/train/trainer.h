@@ -6,6 +6,7 @@
 #include "train/batch_loader.h"
 #include "train/batch_sizer.h"
 #include "train/saving/run_folder.h"
+#include "train/saving/snapshot_draft.h"
 #include "train/saving/snapshot_keeper.h"
 #include "train/saving/snapshots.h"
 #include "train/setup/job.h"
@@ -28,12 +29,15 @@ class Trainer {
     size_t size = 0;
     bool save = false;
     StopCause stop = StopCause::kNone;
+    /// Every rank has written its part of the draft.
+    bool commit = false;
   };
   /// What each rank tells it.
   struct Vitals {
     double memory_usage = 0;
     double busy_seconds = 0;
     bool signalled = false;
+    bool written = false;
   };
 
   void begin();
@@ -46,7 +50,9 @@ class Trainer {
   std::optional<double> validate_if_due();
   double validate();
   void resize(size_t size);
-  void save();
+  void start_saving();
+  /// Gives the draft its name, if there is one. Its weights must have given a finite loss.
+  void commit_draft();
   void finish(StopCause stop);
   /// Under `--keep-best`, loads the best weights. Returns the step of those that the worker then has.
   size_t return_to_best();
@@ -83,6 +89,16 @@ class Trainer {
   /// Where the last batch began, and whether the weights have been tried since their last update.
   size_t last_position_ = 0;
   bool tried_ = false;
+
+  struct Saving {
+    std::unique_ptr<SnapshotDraft> draft;
+    /// The best step when it began, and how long training has stood still for it.
+    size_t best_step = 0;
+    double stalled_seconds = 0;
+    /// A step has gone well from its weights.
+    bool approved = false;
+  };
+  Saving saving_;
 };
 
 }  // namespace stagecoach

@@ -20,7 +20,6 @@ Worker::Worker(World& world, const ModelSource& source, const Model& model, cons
       dropout_{static_cast<float>(settings.dropout), RandomKey(settings.seed).with("dropout")},
       workspace_{Threads(resources.threads), &activations_},
       executor_(world, model, layout_, workspace_, replica() * schedule_.ranks()),
-      replicas_(world, replicas()),
       sums_(2 * model.layers().size() + 1),
       scratch_(sums_.size()),
       dpo_beta_(settings.dpo_beta) {
@@ -32,6 +31,10 @@ Worker::Worker(World& world, const ModelSource& source, const Model& model, cons
   try {
     for (const size_t index : layout_.layers_on(rank)) {
       layers_.push_back(model.layers()[index].get());
+      for (Parameter& parameter : layers_.back()->parameters()) {
+        parameter.replicas = replicas();
+        parameter.replica = replica();
+      }
       source.load(*layers_.back(), {workspace_.threads, &state_}, settings.seed);
       // A weight that was quantized has left pages behind.
       if (model.options().base_bits > 0) state_.trim();
@@ -39,6 +42,7 @@ Worker::Worker(World& world, const ModelSource& source, const Model& model, cons
     }
     state_.trim();
     activations_.trim();
+    if (replicas() > 1) replica_sum_.emplace(world, replicas(), layers_, workspace_);
   } catch (...) {
     for (Layer* layer : layers_) layer->release();
     throw;
@@ -52,6 +56,7 @@ Worker::~Worker() {
 void Worker::combine_sums() { sum_over_ranks(world_, sums_, scratch_, {"the loss and the gradient's norm"}); }
 
 void Worker::reload(const ModelSource& source, std::uint64_t seed) {
+  replica_sum_.reset();
   for (Layer* layer : layers_) {
     layer->release();
     source.load(*layer, {workspace_.threads, &state_}, seed);
@@ -84,18 +89,22 @@ Rewards Worker::rewards(const Batch& batch) const {
   return {ratio(margins, batch.pairs.size()), ratio(right, batch.pairs.size())};
 }
 
-Worker::StepResult Worker::train(const Batch& batch, size_t step, double learning_rate) {
-  run(schedule_, {batch, my_microbatches(batch), true, dropout_.with(step), true});
+Worker::StepResult Worker::train(const Batch& batch, size_t step, double learning_rate,
+                                 const std::function<void()>& before_update) {
+  Pass pass{batch, my_microbatches(batch), true, dropout_.with(step), true};
+  if (replica_sum_) pass.layer_done = [sum = &*replica_sum_](size_t layer) { sum->layer_done(layer); };
+  run(schedule_, std::move(pass));
 
   StepResult result;
   result.compute_seconds = executor_.busy_seconds();
   const Stopwatch watch;
   const double waited = world_.waited_seconds();
   const size_t count = model_.layers().size();
+  if (replica_sum_) replica_sum_->finish();
+  result.sum_wait_seconds = world_.waited_seconds() - waited;
   for (Layer* layer : layers_) {
-    for (Parameter& parameter : layer->parameters()) replicas_.sum(workspace_, parameter.gradient.floats());
     sums_[count + layer->index()] = std::exchange(layer->expert_load().loss, 0);
-    if (replica() == 0) sums_[layer->index()] = gradient_squares(workspace_.threads, *layer);
+    sums_[layer->index()] = gradient_squares(workspace_.threads, *layer);
   }
   combine_sums();
   const auto total = [&](size_t first) { return std::accumulate(&sums_[first], &sums_[first + count], 0.0); };
@@ -104,10 +113,19 @@ Worker::StepResult Worker::train(const Batch& batch, size_t step, double learnin
   result.grad_norm = std::sqrt(total(0));
   if (!std::isfinite(result.grad_norm)) return result;
 
+  const Stopwatch pause;
+  if (before_update) before_update();
+  const double paused = pause.seconds();
   for (Layer* layer : layers_) {
     optimizer_.update(workspace_.threads, *layer, step, learning_rate, result.grad_norm);
   }
-  result.optimizer_seconds = watch.seconds() - (world_.waited_seconds() - waited);
+  if (replica_sum_) {
+    const double before = world_.waited_seconds();
+    replica_sum_->gather_weights();
+    result.gather_wait_seconds = world_.waited_seconds() - before;
+    result.sum_messages = replica_sum_->messages_sent();
+  }
+  result.optimizer_seconds = watch.seconds() - paused - (world_.waited_seconds() - waited);
   return result;
 }
 

@@ -1,10 +1,10 @@
 #pragma once
 
-#include "comm/replica_group.h"
 #include "model/files/model_source.h"
 #include "pipeline/executor.h"
 #include "plan/estimator.h"
 #include "report/step_record.h"
+#include "train/replica_sum.h"
 #include "train/setup/hosts.h"
 
 namespace stagecoach {
@@ -20,6 +20,10 @@ class Worker {
     double compute_seconds = 0;
     double optimizer_seconds = 0;
     std::optional<Rewards> rewards{};
+    /// Waiting for the replicas' gradients after the last action, and for their weights.
+    double sum_wait_seconds = 0;
+    double gather_wait_seconds = 0;
+    size_t sum_messages = 0;
   };
 
   /// Allocates this rank's layers, and reads or draws their weights. `model` must outlive it.
@@ -28,14 +32,16 @@ class Worker {
   ~Worker();
 
   /// `step` counts from 1. The weights stay as they are if the gradient is not finite.
-  StepResult train(const Batch& batch, size_t step, double learning_rate);
+  /// They and the moments do not change until `before_update` has returned.
+  StepResult train(const Batch& batch, size_t step, double learning_rate,
+                   const std::function<void()>& before_update = {});
   /// The sum of the loss's terms.
   double evaluate(const Batch& batch);
   /// How many terms the last batch's loss has.
   size_t terms() const { return terms_; }
   /// Of each pair of the last batch, as `PreferenceObjective` defines them.
   std::span<const double> log_ratios() const { return log_ratios_; }
-  /// Goes back to the weights that the run began with.
+  /// Goes back to the weights that the run began with. It cannot train after that.
   void reload(const ModelSource& source, std::uint64_t seed);
   /// Takes the schedule for other sizes, and gives back the memory of the old ones.
   void reschedule(Schedule schedule);
@@ -70,7 +76,8 @@ class Worker {
   Workspace workspace_;
   std::vector<Layer*> layers_;
   Executor executor_;
-  ReplicaGroup replicas_;
+  /// Only with several replicas.
+  std::optional<ReplicaSum> replica_sum_;
   /// Each layer's squared gradient, each layer's router loss, and the loss. Each is 0 on all of a pipeline's ranks but
   /// one, so the split cannot change their sums.
   std::vector<double> sums_;

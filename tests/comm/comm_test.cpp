@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <array>
 
+#include <numeric>
 #include "base/error.h"
 #include "base/random.h"
 #include "comm/collectives.h"
@@ -55,24 +56,48 @@ TEST_CASE("a sum over the ranks is added in rank order") {
   CHECK(values == std::array{3.25, 6.0});
 }
 
-TEST_CASE("replicas sum tensors of no, one and several pieces in replica order") {
-  constexpr size_t kPiece = ReplicaGroup::kScratchBytes / sizeof(float);
+TEST_CASE("replicas sum their shares of any arrays in replica order, and gather what they make of them") {
   for (const size_t replicas : {2U, 3U, 6U}) {
-    ReplicaGroup group(world(), replicas);
     const size_t pipeline_ranks = world().size() / replicas;
-    for (const size_t count : {size_t{0}, size_t{1}, size_t{1001}, 2 * kPiece + 5}) {
-      INFO(replicas, " replicas, ", count, " values");
-      std::vector<float> expected(count);
-      for (size_t rank = world().rank() % pipeline_ranks; rank < world().size(); rank += pipeline_ranks) {
-        std::ranges::transform(expected, values_of(rank, count), expected.begin(), std::plus());
-      }
-      std::vector<float> values = values_of(world().rank(), count);
-      BufferPool pool;
-      group.sum({Threads(1), &pool}, values);
-      CHECK((values == expected));
-      CHECK(pool.peak_bytes_in_use() <= ReplicaGroup::kScratchBytes);
+    const size_t me = world().rank() / pipeline_ranks;
+    const std::vector<size_t> counts{1, 1001, 0, 3 * kMiB / 2 + 5, 7, 300'000};
+    std::vector<std::vector<float>> gradients(counts.size());
+    std::vector<std::vector<float>> weights(counts.size());
+    std::vector<ReplicaGroup::Array> arrays;
+    for (size_t index = 0; index < counts.size(); ++index) {
+      gradients[index].resize(counts[index]);
+      weights[index].resize(counts[index]);
+      arrays.push_back({gradients[index], weights[index], {0}});
+      for (size_t member = 0; member < replicas; ++member)
+        arrays.back().cuts.push_back(share(counts[index], replicas, member).end);
     }
+    BufferPool pool;
+    ReplicaGroup group(world(), replicas, arrays, {Threads(1), &pool});
+    const Buckets buckets(std::accumulate(counts.begin(), counts.end(), size_t{0}), replicas);
+    for (size_t step = 0; step < 2; ++step) {
+      for (size_t index = 0; index < counts.size(); ++index) {
+        std::ranges::copy(values_of(world().rank() + step, counts[index]), gradients[index].begin());
+        // Members offer at different times.
+        if ((index + me) % 2 == 0) group.offer(index + 1);
+      }
+      group.finish_sum();
+      for (const ReplicaGroup::Array& array : arrays) {
+        std::ranges::copy(array.gradients.subspan(array.cuts[me], array.cuts[me + 1] - array.cuts[me]),
+                          array.weights.subspan(array.cuts[me]).begin());
+      }
+      group.gather_weights();
+      for (size_t index = 0; index < counts.size(); ++index) {
+        std::vector<float> expected(counts[index]);
+        for (size_t rank = world().rank() % pipeline_ranks; rank < world().size(); rank += pipeline_ranks) {
+          std::ranges::transform(expected, values_of(rank + step, counts[index]), expected.begin(), std::plus());
+        }
+        CHECK((weights[index] == expected));
+      }
+      CHECK(group.messages_sent() == buckets.messages);
+    }
+    CHECK(pool.peak_bytes_in_use() <= buckets.scratch_bytes);
   }
+  CHECK(Buckets(1'236'000'000, 64).messages < 1000);
 }
 
 TEST_CASE("a mailbox gives each tensor to its address, in whatever order they are taken") {

@@ -16,7 +16,7 @@ std::string exported_gguf(const fs::path& from, const Words& options = {}) {
   const Outcome outcome = export_from(from, scratch / "new/model.gguf", options);
   INFO(outcome.err);
   REQUIRE(outcome.status == 0);
-  CHECK(names_in(scratch / "new") == Words{"Modelfile", "model.gguf"});
+  CHECK(names_in(scratch / "new") == Words{"Modelfile", "model.gguf", "model.md"});
   return contents_of(scratch / "new/model.gguf");
 }
 

@@ -22,7 +22,7 @@ TEST_CASE("a ruined run keeps its good snapshot, and goes on from it under anoth
   const Words wild = flags("--steps 9 --lr 1e30");
   check_failure(run(saved.command({0, wild})), 2, {"--lr was 0.001", "--change-optimizer"});
   check_failure(run(saved.command({2, wild + flags("--change-optimizer")})), 1,
-                {"step 4", saved.snapshot(3), "--resume --change-optimizer"});
+                {"step 5", saved.snapshot(3), "--resume --change-optimizer"});
   CHECK(names_in(saved.out() / "snapshots") == Words{"step-00000003"});
 
   const Words tame = flags("--lr 1e-4 --clip 0.5");

@@ -100,7 +100,7 @@ TEST_CASE("--time-limit stops a run that would pass it, and no other") {
 
 TEST_CASE("a run that diverges has failed, and saves no ruined weights") {
   const SavedRun saved({"--lr", "1e30", "--steps", "9"});
-  check_failure(run(saved.command({2, {"--save-every", "1"}})), 1, {"at step 1", "--lr"});
+  check_failure(run(saved.command({2, {"--save-every", "1"}})), 1, {"at step 2", "--lr"});
   CHECK(saved.status() == "failed");
   CHECK(!fs::exists(saved.snapshot(1)));
 }

@@ -36,6 +36,8 @@ TEST_CASE("--keep-best and --patience give the best step's model, through resume
     CHECK(read_weights(out / "run/model/model.safetensors") == read_weights(out / "short/model/model.safetensors"));
   }
   CHECK(contains(read_bytes(out / "run/model/README.md", kMiB), fmt::format("after step {} of {}", best, best + 8)));
+  output_of(stagecoach_on(0) + Words{"export", out / "run", "--out", out / "best"});
+  CHECK(read_weights(out / "best/model.safetensors") == read_weights(out / "short/model/model.safetensors"));
   check_failure(run(stagecoach_on(0) + keeping + flags("--val-split 4")), 2, {"--val-split was 5"});
 
   fs::remove(out / fmt::format("run/snapshots/step-{:08}/part-00000.safetensors", best));
@@ -69,7 +71,9 @@ TEST_CASE("a short run validates often enough for a curve, and says what happene
   const std::string page = read_bytes(out / "page.html", kMiB);
   for (const char* part : {"LoRA of rank 2", "epochs of 19 examples, the longest of"}) CHECK(contains(page, part));
 
-  for (const char* folder : {"run/model", "run/adapter"}) {
+  output_of(stagecoach_on(0) + Words{"export", out / "run", "--out", out / "again"});
+  output_of(stagecoach_on(0) + Words{"export", out / "run/model", "--out", out / "copy"});
+  for (const char* folder : {"run/model", "run/adapter", "again", "again/adapter", "copy"}) {
     const std::string card = read_bytes(out / folder / "README.md", kMiB);
     INFO(card);
     for (const char* part : {"19 examples", "| `--lora-rank` | `2` |", "validation loss at step 9", "xxh3:"})
@@ -82,7 +86,10 @@ TEST_CASE("a run that ends while its loss still falls says so, with or without v
   const Words training = stagecoach_on(0) + oracle_training("llama") + flags("--lr 1e-2");
   CHECK(contains(train(training + flags("--val-split 3 --steps 4"))["advice"].dump(),
                  "ended too early: the validation loss"));
-  CHECK(contains(train(training + flags("--steps 16 --lr 3e-2"))["advice"].dump(), "may have ended too early"));
+  CHECK(contains(train(stagecoach_on(0) + oracle_training("llama", "examples/examples.jsonl") +
+                       flags("--lr 1e-2 --steps 24"))["advice"]
+                     .dump(),
+                 "may have ended too early"));
   CHECK(train(training + flags("--steps 40 --lr 0"))["advice"].is_null());
 }
 

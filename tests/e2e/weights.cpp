@@ -37,9 +37,17 @@ Weights first_gradients(const Words& training) {
   // With no momentum and no clip, AdamW's first moment is the gradient.
   const Scratch out;
   train(training + Words{"--steps", "1", "--betas", "0,0.95", "--clip", "0", "--out", out.path()});
+  // Replicas store slices, as NAME@START.
   Weights gradients;
   for (const fs::directory_entry& part : fs::directory_iterator(out / "snapshots/step-00000001")) {
-    if (part.path().extension() == ".safetensors") gradients.merge(read_weights(part.path(), "first_moment/"));
+    if (part.path().extension() != ".safetensors") continue;
+    for (const auto& [name, values] : read_weights(part.path(), "first_moment/")) {
+      const size_t mark = name.find('@');
+      const size_t start = mark == std::string::npos ? 0 : std::stoul(name.substr(mark + 1));
+      std::vector<float>& whole = gradients[name.substr(0, mark)];
+      whole.resize(std::max(whole.size(), start + values.size()));
+      std::ranges::copy(values, &whole[start]);
+    }
   }
   return gradients;
 }

@@ -14,11 +14,6 @@
 namespace stagecoach {
 namespace {
 
-bool has_infinity(std::span<const std::byte> f16) {
-  const std::span halves(reinterpret_cast<const std::uint16_t*>(f16.data()), f16.size() / 2);
-  return std::ranges::any_of(halves, [](std::uint16_t half) { return (half & 0x7fff) == 0x7c00; });
-}
-
 /// Returns a layer that has a weight beyond F16's range, if that is the stream's type.
 std::optional<size_t> write_weights(const fs::path& path, const Model& model, const WeightStream& stream,
                                     LayerWriter write_layer, std::span<const PassedTensor> passed = {}) {
@@ -27,7 +22,7 @@ std::optional<size_t> write_weights(const fs::path& path, const Model& model, co
   std::optional<size_t> overflowed;
   for (const auto& layer : model.layers()) {
     write_layer(*layer, stream, [&](std::span<const std::byte> piece) {
-      if (stream.dtype == Dtype::kF16 && has_infinity(piece)) overflowed = layer->index();
+      if (has_overflow(stream, piece)) overflowed = layer->index();
       file.append(piece);
     });
   }
@@ -67,17 +62,25 @@ std::string adapter_config(const Model& model, const std::string& base) {
 
 }  // namespace
 
+bool has_overflow(const WeightStream& stream, std::span<const std::byte> piece) {
+  const std::span halves(reinterpret_cast<const std::uint16_t*>(piece.data()), piece.size() / 2);
+  return stream.dtype == Dtype::kF16 &&
+         std::ranges::any_of(halves, [](std::uint16_t half) { return (half & 0x7fff) == 0x7c00; });
+}
+
+std::string overflow_warning(const ModelSpec& spec, size_t layer) {
+  return fmt::format(
+      "--save-dtype f16 cannot hold weights beyond 65,504, and the layer \"{}\" has some, so they are saved as "
+      "infinite. Save the model again as bf16 or f32.",
+      layer_name(spec, layer));
+}
+
 std::optional<std::string> write_model(const fs::path& folder, const Model& model, const ModelDescription& description,
                                        Dtype dtype, LayerWriter write_layer) {
   const std::optional<size_t> overflowed =
       write_weights(folder / kWeightsFile, model, {.dtype = dtype}, write_layer, description.passed());
   description.write(folder, dtype);
-  if (!overflowed) return std::nullopt;
-  return fmt::format(
-      "--save-dtype f16 cannot hold weights beyond 65,504, and the layer \"{}\" has some, so they are saved as "
-      "infinite. "
-      "Save the model again as bf16 or f32.",
-      layer_name(model.spec(), *overflowed));
+  return overflowed ? std::optional(overflow_warning(model.spec(), *overflowed)) : std::nullopt;
 }
 
 void write_adapter(const fs::path& folder, const Model& model, const std::string& base, LayerWriter write_layer) {

@@ -10,6 +10,10 @@ namespace stagecoach {
 /// Gives the sink one layer's part of the stream.
 using LayerWriter = FunctionRef<void(Layer&, const WeightStream&, ByteSink)>;
 
+/// Whether a piece of the stream has a weight that its type could not hold, and what to say if a layer has.
+bool has_overflow(const WeightStream& stream, std::span<const std::byte> piece);
+std::string overflow_warning(const ModelSpec& spec, size_t layer);
+
 /// As `transformers` loads it. Returns a warning if some weight is too large for `dtype`.
 std::optional<std::string> write_model(const fs::path& folder, const Model& model, const ModelDescription& description,
                                        Dtype dtype, LayerWriter write_layer);

@@ -30,6 +30,8 @@ struct StepContext {
   const Objective* objective = &next_token_objective();
   /// Of the whole batch.
   size_t tokens = 1;
+  /// While a stage adds the step's last gradients: is told each layer that is done.
+  const std::function<void(size_t layer)>* layer_done = nullptr;
 };
 
 /// What a mixture of experts has counted in its backwards.

@@ -1,7 +1,6 @@
 #include "train/answering/bulk_job.h"
 
 #include "base/error.h"
-#include "base/machine.h"
 #include "comm/collectives.h"
 #include "report/progress_bar.h"
 #include "text/tokenizer_files.h"
@@ -28,7 +27,6 @@ BulkJob::BulkJob(World& world, const Console& console, const Settings& settings,
   world.set_timeout(settings.timeout_seconds);
   require_same_options(world, settings);
   survey_ = survey_hosts(world, settings);
-  if (survey_.ranks[world.rank()].unbind) unbind_threads(survey_.ranks[world.rank()].threads);
   source_ = find_model(world, console, settings);
   if (!source_.weights) console.warn(settings.model + " has no weights, so random ones write the text.");
   if (survey_.precision_warning) console.warn(*survey_.precision_warning);

@@ -90,6 +90,7 @@ void announce(const Console& console, const Job& job, const TrainingLength& leng
   const size_t steps = length.total_steps({}, job.request().shape.batch_size);
   console.say("Stagecoach {} on {} (OpenBLAS {}, {})", version(), cpu_name(), blas_kernel_name(), simd_name());
   console.say("{}", describe_plan(job.source(), job.model(), job.request(), job.plan()));
+  if (!job.survey().placement.empty()) console.say("Placement    {}", job.survey().placement);
   console.say("Data         {}", describe_data(data.summary(), job.seq_len()));
   if (job.validation().dataset) {
     console.say("Validation   {}", describe_data(job.validation().dataset->summary(), job.seq_len()));

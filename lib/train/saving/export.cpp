@@ -2,7 +2,9 @@
 
 #include "base/durable.h"
 #include "comm/collectives.h"
+#include "hub/file_names.h"
 #include "model/files/model_folder.h"
+#include "train/saving/shared_weights.h"
 
 namespace stagecoach {
 
@@ -20,6 +22,8 @@ void export_trained(World& world, const Console& console, const Settings& settin
   constexpr Purpose kPurpose{"the weights to export"};
   const Model& model = worker.model();
   const bool lora = model.options().lora.has_value();
+  const WeightStream weights{.dtype = settings.save_dtype};
+  const bool shared = world.size() > 1 && settings.snapshots();
   if (!world.is_root()) {
     const auto send = [&](const WeightStream& stream) {
       for (const Layer* layer : worker.layers()) {
@@ -29,7 +33,8 @@ void export_trained(World& world, const Console& console, const Settings& settin
       }
     };
     if (worker.replica() == 0 && lora) send({.adapter = true});
-    if (worker.replica() == 0) send({.dtype = settings.save_dtype});
+    if (worker.replica() == 0 && !shared) send(weights);
+    if (shared) write_weights_together(world, worker, weights, "", {});
     return;
   }
 
@@ -50,8 +55,14 @@ void export_trained(World& world, const Console& console, const Settings& settin
     });
   }
   write_folder_atomically(settings.out / "model", [&](const fs::path& folder) {
-    const auto warning = write_model(folder, model, description, settings.save_dtype, write_layer);
-    if (warning) console.warn(*warning);
+    if (shared) {
+      const auto overflowed =
+          write_weights_together(world, worker, weights, folder / kWeightsFile, description.passed());
+      description.write(folder, settings.save_dtype);
+      if (overflowed) console.warn(overflow_warning(model.spec(), *overflowed));
+    } else if (const auto warning = write_model(folder, model, description, settings.save_dtype, write_layer)) {
+      console.warn(*warning);
+    }
     if (write_card) write_card(folder, false);
   });
 }

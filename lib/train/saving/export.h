@@ -13,7 +13,7 @@ ModelDescription describe_export(const ModelSource& source, const Dataset* data)
 using CardWriter = std::function<void(const fs::path& folder, bool adapter)>;
 
 /// Writes `--out`/model, and `--out`/adapter for LoRA, each replacing the old one in one step. Every rank takes
-/// part: the weights stream to rank 0 a piece at a time, so no file system need be shared.
+/// part. With snapshots they share the folder, and each writes its own weights. Otherwise those stream to rank 0.
 void export_trained(World& world, const Console& console, const Settings& settings, const Worker& worker,
                     const ModelDescription& description, const CardWriter& write_card = {});
 

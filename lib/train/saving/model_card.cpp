@@ -1,6 +1,5 @@
 #include "train/saving/model_card.h"
 
-#include "base/durable.h"
 #include "base/units.h"
 #include "train/saving/recipe.h"
 
@@ -71,20 +70,17 @@ std::string result_rows(const RunState& state, const History& history, size_t st
 
 }  // namespace
 
-void write_model_card(const fs::path& folder, const RunState& state, const History& history, size_t step,
-                      bool adapter) {
+std::string model_card(const RunState& state, const History& history, size_t step, bool adapter) {
   const std::string_view kind = adapter      ? "A LoRA adapter"
                                 : state.lora ? "A model with a LoRA adapter merged in"
                                              : "A model";
   const std::string_view objective =
       state.recipe.contains("--dpo-beta") ? "on preferences, by DPO" : "to predict tokens";
-  write_atomically(
-      folder / "README.md",
-      fmt::format(
-          "{}\n# {}\n\nTrained {}, with Stagecoach {}.\n\n| origin | |\n|---|---|\n{}\n| setting | |\n|---|---|\n{}\n"
-          "| result | |\n|---|---|\n{}",
-          front_matter(state, adapter), kind, objective, version(), origin_rows(state), setting_rows(state),
-          result_rows(state, history, step)));
+  return fmt::format(
+      "{}\n# {}\n\nTrained {}, with Stagecoach {}.\n\n| origin | |\n|---|---|\n{}\n| setting | |\n|---|---|\n{}\n"
+      "| result | |\n|---|---|\n{}",
+      front_matter(state, adapter), kind, objective, version(), origin_rows(state), setting_rows(state),
+      result_rows(state, history, step));
 }
 
 }  // namespace stagecoach

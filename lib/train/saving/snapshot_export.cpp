@@ -1,13 +1,17 @@
 #include "train/saving/snapshot_export.h"
 
 #include "base/durable.h"
+#include "base/json.h"
 #include "base/machine.h"
+#include "base/strings.h"
 #include "base/units.h"
 #include "hub/file_names.h"
 #include "model/files/model_folder.h"
 #include "train/gguf/gguf_export.h"
+#include "train/saving/model_card.h"
 #include "train/saving/recipe.h"
 #include "train/saving/snapshot_folder.h"
+#include "train/saving/snapshot_history.h"
 #include "train/saving/snapshot_tensors.h"
 
 namespace stagecoach {
@@ -24,8 +28,11 @@ GgufExport plan_gguf(const Console& console, const ExportRequest& request, const
   return gguf;
 }
 
-void announce_gguf(const Console& console, const ExportRequest& request, const GgufExport& gguf,
-                   std::string_view origin) {
+/// With the model card beside it.
+void finish_gguf(const Console& console, const ExportRequest& request, const GgufExport& gguf, std::string_view origin,
+                 const std::string& card) {
+  if (const fs::path path = fs::path(request.out).replace_extension(".md"); !card.empty() && !is_there(path))
+    write_atomically(path, card);
   console.say("Wrote {} ({}) from {}", request.out.string(), format_bytes(fs::file_size(request.out)), origin);
   if (!gguf.modelfile_path().empty()) console.say("Wrote {}, for Ollama", gguf.modelfile_path().string());
 }
@@ -66,14 +73,18 @@ void export_folder(const Console& console, const ExportRequest& request) {
     stream.write(layer, workspace, sink);
     layer.release();
   };
+  const std::optional<fs::path> own_card = file_in(request.from, kCardFile);
+  std::string card = own_card ? read_bytes(*own_card, kMostJsonFileBytes) : "";
+  if (!source.merged.empty()) card = replace_all(card, "\nlibrary_name: peft\n", "\nlibrary_name: transformers\n");
   const std::string origin = request.from.string() + (source.merged.empty() ? "" : ", merged");
   if (request.format == ExportFormat::kGguf) {
     const GgufExport gguf = plan_gguf(console, request, model, source.folder, stop_tokens(source));
     gguf.write(write_layer, [] {});
-    return announce_gguf(console, request, gguf, origin);
+    return finish_gguf(console, request, gguf, origin, card);
   }
   write_folder_atomically(request.out, [&](const fs::path& folder) {
     write_model_or_warn(console, folder, model, ModelDescription(source), request.dtype, write_layer);
+    if (!card.empty()) write_atomically(folder / kCardFile, card);
   });
   console.say("Wrote {} from {}", request.out.string(), origin);
 }
@@ -118,25 +129,41 @@ void export_one(const Console& console, const ExportRequest& request, const fs::
     stream.write(layer, workspace, sink);
     layer.release();
   };
+  const History history = read_snapshot_history(snapshot);
+  const auto card = [&](bool adapter) { return model_card(state, history, state.progress.step, adapter); };
   const auto require_same_weights = [&] {
     if (state.lora) require_base(kWeightsKey, combine_hashes(hashes));
   };
   if (request.format == ExportFormat::kGguf) {
     const GgufExport gguf = plan_gguf(console, request, model, snapshot / "model", stops);
     gguf.write(write_layer, require_same_weights);
-    return announce_gguf(console, request, gguf,
-                         fmt::format("step {}{}", state.progress.step, state.lora ? ", merged" : ""));
+    return finish_gguf(console, request, gguf,
+                       fmt::format("step {}{}", state.progress.step, state.lora ? ", merged" : ""), card(false));
   }
   write_folder_atomically(request.out, [&](const fs::path& folder) {
     write_model_or_warn(console, folder, model, description, request.dtype, write_layer);
     require_same_weights();
+    write_atomically(folder / kCardFile, card(false));
     if (!state.lora) return;
     // `transformers` would apply an adapter that lay beside the merged weights a second time.
     make_folder(folder / "adapter");
     write_adapter(folder / "adapter", model, base, write_layer);
+    description.write_companions(folder / "adapter");
+    write_atomically(folder / "adapter" / kCardFile, card(true));
   });
   console.say("Wrote {} from step {}{}", request.out.string(), state.progress.step,
               state.lora ? ", merged, with the adapter in adapter/" : "");
+}
+
+/// For a run with `--keep-best`, that of its best step so far. Otherwise `newest` itself.
+fs::path snapshot_to_export(const Console& console, const fs::path& run, const fs::path& newest) {
+  const RunState state = Manifest::read(newest).state;
+  const ValidationLosses losses = validation_losses(state.initial_validation_loss, read_snapshot_history(newest));
+  if (state.recipe.at("--keep-best") != "given" || losses.empty()) return newest;
+  const size_t best = std::ranges::min(losses, {}, [](const auto& point) { return point.second; }).first;
+  if (is_there(snapshot_path(run, best))) return snapshot_path(run, best);
+  console.warn(fmt::format("the run's best step is {}, which has no snapshot, so this is its last.", best));
+  return newest;
 }
 
 void require_new_folder(const Console& console, const ExportRequest& request) {
@@ -166,7 +193,9 @@ void export_snapshot(const Console& console, const ExportRequest& given) {
   if (is_model && snapshots.empty()) return export_folder(console, request);
   for (const fs::path& snapshot : snapshots) {
     try {
-      return export_one(console, request, snapshot);
+      return export_one(
+          console, request,
+          one || snapshot != snapshots.front() ? snapshot : snapshot_to_export(console, request.from, snapshot));
     } catch (const DamagedSnapshot& error) {
       console.warn(damage_warning(snapshot, error.what()));
     }

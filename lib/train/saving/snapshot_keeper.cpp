@@ -4,15 +4,23 @@
 
 #include <utility>
 
+#include "base/background.h"
 #include "train/saving/snapshot_folder.h"
 
 namespace stagecoach {
 
 void SnapshotKeeper::approve() {
-  if (std::exchange(on_trial_, false) && !run_.empty()) prune_snapshots(run_, keep_, best_step_);
+  if (!std::exchange(on_trial_, false) || run_.empty()) return;
+  settle();
+  pruning_ = in_background([run = run_, keep = keep_, best = best_step_] { prune_snapshots(run, keep, best); });
+}
+
+void SnapshotKeeper::settle() {
+  if (pruning_.valid()) pruning_.get();
 }
 
 std::string SnapshotKeeper::reject() {
+  settle();
   std::vector<fs::path> snapshots = run_.empty() ? std::vector<fs::path>() : list_snapshots(run_);
   std::string fate = "These weights are not saved.";
   if (on_trial_ && !snapshots.empty()) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <future>
 #include <optional>
 #include "base/file.h"
 
@@ -16,7 +17,10 @@ class SnapshotKeeper {
   /// That step's snapshot stays, however old it becomes.
   void protect(size_t step) { best_step_ = step; }
   /// They gave a finite loss and gradient, or the launch ends with a finite loss.
+  /// The older ones go in the background.
   void approve();
+  /// Waits for that.
+  void settle();
   /// Some weights were not finite. Sets the newest snapshot aside if they were its own, and says how to go on.
   std::string reject();
 
@@ -25,6 +29,7 @@ class SnapshotKeeper {
   size_t keep_;
   bool on_trial_ = false;
   std::optional<size_t> best_step_;
+  std::future<void> pruning_;
 };
 
 }  // namespace stagecoach

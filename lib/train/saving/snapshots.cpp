@@ -10,41 +10,6 @@
 namespace stagecoach {
 namespace {
 
-std::string part_name(size_t rank) { return fmt::format("part-{:05}.safetensors", rank); }
-
-/// Replicas hold the same parameters, so they take turns.
-std::vector<const Parameter*> my_share(const Worker& worker) {
-  std::vector<const Parameter*> mine;
-  size_t turn = 0;
-  for (const Layer* layer : worker.layers()) {
-    for (const Parameter& parameter : layer->parameters()) {
-      if (parameter.trainable() && turn++ % worker.replicas() == worker.replica()) mine.push_back(&parameter);
-    }
-  }
-  return mine;
-}
-
-void write_parts(World& world, const fs::path& folder, const fs::path& run, const Worker& worker,
-                 const ModelDescription& description, const RunState& state, const History& history) {
-  const std::string mine = write_snapshot_part(folder / part_name(world.rank()), my_share(worker));
-  const std::vector<std::string> parts = gather_lists(world, mine, {"its part of a snapshot"});
-  if (!world.is_root()) return;
-
-  Manifest manifest{state, {}, {}};
-  for (size_t rank = 0; rank < parts.size(); ++rank) {
-    for (const std::string_view line : split(parts[rank], '\n')) {
-      const std::vector<std::string_view> words = split(line, ' ');
-      if (words.size() == 2) manifest.tensors[std::string(words[0])] = {part_name(rank), std::string(words[1])};
-    }
-  }
-  const std::vector<fs::path> earlier = list_snapshots(run);
-  write_snapshot_history(folder, earlier.empty() ? fs::path() : earlier.front(), history, state.progress.step);
-  make_folder(folder / "model");
-  description.write(folder / "model", Dtype::kF32);
-  manifest.write(folder);
-  commit_snapshot(folder, state.progress.step);
-}
-
 /// What some rank found wrong with the snapshot, or nothing once it is loaded.
 std::string try_to_load(World& world, const fs::path& snapshot, bool change_optimizer, Worker& worker,
                         RunState& state) {
@@ -100,22 +65,6 @@ RunState newest_state(const fs::path& run) {
 }
 
 }  // namespace
-
-void save_snapshot(World& world, const fs::path& run, const Worker& worker, const ModelDescription& description,
-                   const RunState& state, const History& history) {
-  std::string draft;
-  try {
-    if (world.is_root()) draft = start_snapshot(run).string();
-    broadcast_list(world, draft, {"the start of a snapshot"});
-    write_parts(world, draft, run, worker, description, state, history);
-  } catch (const std::exception& error) {
-    // On a full disk, the pieces would be in the way of everything else.
-    std::error_code ignored;
-    if (!draft.empty()) fs::remove(fs::path(draft) / part_name(world.rank()), ignored);
-    throw Error("the snapshot could not be saved, and any earlier one is untouched: {}", error.what());
-  }
-  barrier(world, {"the end of a snapshot"});
-}
 
 bool resume_snapshot(World& world, const Console& console, const Settings& settings, Worker& worker, RunState& state,
                      History& history) {

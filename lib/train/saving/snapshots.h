@@ -1,18 +1,13 @@
 #pragma once
 
-#include "model/files/model_description.h"
 #include "report/console.h"
 #include "report/step_record.h"
 #include "train/saving/manifest.h"
 #include "train/worker.h"
 
-// Saving and resuming, with every rank taking part. A run's state and history are rank 0's.
+// Resuming, with every rank taking part. A run's state and history are rank 0's.
 
 namespace stagecoach {
-
-/// Returns once the snapshot is whole and synced. It removes no older one.
-void save_snapshot(World& world, const fs::path& run, const Worker& worker, const ModelDescription& description,
-                   const RunState& state, const History& history);
 
 /// Loads the newest whole snapshot into the worker, `state` and `history`, naming any that are damaged.
 /// False if the run has no snapshot. Throws an `InputError` if none is whole, or if its recipe is not `state`'s.

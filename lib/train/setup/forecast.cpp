@@ -17,12 +17,27 @@ Forecast::Forecast(const Console& console, Settings settings) : settings_(std::m
   }
   console.warn_of(source_.warnings);
   const size_t seq_len = sequence_length(settings_, source_, examples);
-  data_ = examples ? DataShape::of(
-                         open_dataset(data_options(settings_, source_, seq_len), Threads(available_cores()))->summary(),
-                         seq_len)
-                   : DataShape::of_text(seq_len);
+  data_ = DataShape::of_text(seq_len);
+  if (examples) {
+    const DataSummary summary =
+        open_dataset(data_options(settings_, source_, seq_len), Threads(available_cores()))->summary();
+    data_ = DataShape::of(summary, seq_len);
+    samples_ = summary.samples;
+  }
   const Precision precision = share_hosts({RankEnvironment::here(settings_)}, settings_.precision).precision;
   model_ = std::make_unique<Model>(source_.spec, model_options(settings_, source_, seq_len, true, precision));
+}
+
+std::optional<size_t> Forecast::steps() const {
+  if (settings_.steps || samples_ == 0) return settings_.steps;
+  return settings_.epochs.value_or(1) * ceil_div(samples_, step_shape(settings_, data_).batch_size);
+}
+
+double Forecast::step_seconds(const PlanRequest& request, const Plan& plan, double core_gflops) const {
+  if (data_.typical == data_.longest) return plan.operations / (core_gflops * 1e9);
+  PlanRequest typical = request;
+  typical.shape.seq_len = data_.typical;
+  return Estimator(*model_, typical, plan.schedule).weigh(plan.layout).operations / (core_gflops * 1e9);
 }
 
 PlanRequest Forecast::request_for(size_t ranks) const {

@@ -19,10 +19,17 @@ class Forecast {
   PlanRequest request_for(size_t ranks) const;
   std::optional<Deployment> deploy_on(const Cluster& cluster) const;
 
+  /// Those that `--steps` or the data's size gives, if either is known.
+  std::optional<size_t> steps() const;
+  /// The plan is made for the longest examples. This is for typical ones.
+  double step_seconds(const PlanRequest& request, const Plan& plan, double core_gflops) const;
+
  private:
   Settings settings_;
   ModelSource source_;
   DataShape data_;
+  /// 0 if the data was not read.
+  size_t samples_ = 0;
   std::unique_ptr<Model> model_;
 };
 

@@ -8,6 +8,7 @@
 #include <boost/serialization/vector.hpp>
 #include <sstream>
 
+#include <utility>
 #include "base/error.h"
 #include "base/machine.h"
 #include "base/strings.h"
@@ -18,10 +19,15 @@
 namespace stagecoach {
 
 template <typename Archive>
+void serialize(Archive& archive, Core& core, unsigned /*version*/) {
+  archive& core.cpu& core.node& core.cache;
+}
+
+template <typename Archive>
 void serialize(Archive& archive, RankEnvironment& rank, unsigned /*version*/) {
   archive& rank.host& rank.cores& rank.unbound_cores& rank.core_quota& rank.host_bytes;
   archive& rank.threads& rank.budget_bytes& rank.blas_kernel& rank.better_blas_kernel& rank.bf16_engine;
-  archive& rank.by_srun& rank.bound_threads;
+  archive& rank.by_srun& rank.bound_threads& rank.free_cores;
 }
 
 namespace {
@@ -41,6 +47,44 @@ size_t default_threads(const RankEnvironment& rank, const Host& host) {
   for (const size_t core : rank.cores) share_of_cores += ratio(1, host.sharers.at(core));
   const size_t share_of_quota = rank.core_quota / host.ranks;
   return std::max<size_t>(1, std::min(static_cast<size_t>(share_of_cores), share_of_quota));
+}
+
+/// Sets the `cores` of the ranks of each host where all are free, on the same cores. Returns which ranks those are.
+/// If they or their threads are too many for cores of their own, they share all.
+std::vector<bool> place_free_ranks(std::vector<RankEnvironment>& ranks) {
+  std::map<std::string, std::vector<size_t>> by_host;
+  for (size_t rank = 0; rank < ranks.size(); ++rank) by_host[ranks[rank].host].push_back(rank);
+  std::vector<bool> placed(ranks.size());
+  for (const auto& host : by_host) {
+    const std::vector<size_t>& members = host.second;
+    const std::vector<Core>& cores = ranks[members.front()].free_cores;
+    if (cores.empty() || std::ranges::any_of(members, [&](size_t rank) { return ranks[rank].free_cores != cores; }))
+      continue;
+    std::vector<Range> places =
+        members.size() <= cores.size() ? place_ranks(cores, members.size()) : std::vector<Range>();
+    for (size_t index = 0; index < places.size(); ++index) {
+      if (ranks[members[index]].threads > places[index].size()) places.clear();
+    }
+    places.resize(members.size(), {0, cores.size()});
+    for (size_t index = 0; index < members.size(); ++index) {
+      std::vector<size_t>& cpus = ranks[members[index]].cores;
+      cpus.clear();
+      for (size_t core = places[index].begin; core < places[index].end; ++core) cpus.push_back(cores[core].cpu);
+      placed[members[index]] = true;
+    }
+  }
+  return placed;
+}
+
+std::string describe_placement(const std::vector<RankResources>& ranks) {
+  std::vector<std::string> places;
+  for (size_t rank = 0; rank < ranks.size(); ++rank) {
+    if (ranks[rank].host != ranks[0].host || ranks[rank].cpus.empty()) continue;
+    if (rank > 0 && ranks[rank].cpus == ranks[0].cpus)
+      return fmt::format("the ranks of {} share CPUs {}", ranks[0].host, format_cpus(ranks[0].cpus));
+    places.push_back(fmt::format("rank {} on {}", rank, format_cpus(ranks[rank].cpus)));
+  }
+  return places.empty() ? "" : fmt::format("CPUs of {}: {}", ranks[0].host, join(places, "; "));
 }
 
 enum class Trouble { kTooFewCores, kCrowdedHost, kSlowBlas, kBudgetBeyondHost, kIdleCores, kUnbound };
@@ -124,7 +168,9 @@ RankEnvironment RankEnvironment::here(const Settings& settings) {
           threads_are_bound()};
 }
 
-HostSurvey share_hosts(const std::vector<RankEnvironment>& ranks, std::optional<Precision> precision) {
+HostSurvey share_hosts(const std::vector<RankEnvironment>& found, std::optional<Precision> precision) {
+  std::vector<RankEnvironment> ranks = found;
+  const std::vector<bool> placed = place_free_ranks(ranks);
   std::map<std::string, Host> hosts;
   for (const RankEnvironment& rank : ranks) {
     ++hosts[rank.host].ranks;
@@ -148,9 +194,11 @@ HostSurvey share_hosts(const std::vector<RankEnvironment>& ranks, std::optional<
                             bf16 ? rank.bf16_engine : Engine::kFloats});
     const auto is_shared = [&](size_t core) { return host.sharers[core] > 1; };
     survey.ranks.back().unbind = rank.bound_threads && std::ranges::any_of(rank.cores, is_shared);
+    if (placed[survey.ranks.size() - 1]) survey.ranks.back().cpus = rank.cores;
     host.threads += survey.ranks.back().threads;
     host.budget_bytes += survey.ranks.back().budget_bytes;
   }
+  survey.placement = describe_placement(survey.ranks);
   survey.warnings = warnings_for(ranks, survey.ranks, hosts);
   return survey;
 }
@@ -171,8 +219,9 @@ std::vector<RankLimits> pipeline_limits(const std::vector<RankResources>& ranks,
 
 HostSurvey survey_hosts(World& world, const Settings& settings) {
   std::ostringstream mine;
-  const RankEnvironment here = RankEnvironment::here(settings);
-  boost::archive::binary_oarchive(mine, boost::archive::no_header) << here;
+  RankEnvironment here = RankEnvironment::here(settings);
+  here.free_cores = cores_of(placeable_cpus());
+  boost::archive::binary_oarchive(mine, boost::archive::no_header) << std::as_const(here);
   std::vector<RankEnvironment> ranks;
   std::vector<std::string> hosts;
   for (const std::string& bytes : exchange_lists(world, mine.str(), {"a description of the host"})) {
@@ -181,7 +230,19 @@ HostSurvey survey_hosts(World& world, const Settings& settings) {
     hosts.push_back(ranks.back().host);
   }
   world.set_hosts(std::move(hosts));
-  return share_hosts(ranks, settings.precision);
+  HostSurvey survey = share_hosts(ranks, settings.precision);
+  const RankResources& own = survey.ranks[world.rank()];
+  const auto shares_cpus = [&](const RankResources& other) {
+    return &other != &own && other.host == own.host && other.cpus == own.cpus;
+  };
+  if (own.unbind) unbind_threads(own.threads);
+  if (own.threads > own.cpus.size() || std::ranges::any_of(survey.ranks, shares_cpus)) {
+    // A crowd may want the cores' other hardware threads too.
+    if (!own.cpus.empty()) bind_threads(placeable_cpus(), own.threads, false);
+  } else {
+    bind_threads(own.cpus, own.threads, own.threads == own.cpus.size());
+  }
+  return survey;
 }
 
 }  // namespace stagecoach

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "train/settings.h"
+#include "train/setup/placement.h"
 
 namespace stagecoach {
 
@@ -23,6 +24,8 @@ struct RankEnvironment {
   bool by_srun = false;
   /// OpenMP binds its threads, from its first core on.
   bool bound_threads = false;
+  /// Where it may be placed. Empty if the user bound it.
+  std::vector<Core> free_cores{};
 
   static RankEnvironment here(const Settings& settings);
 };
@@ -35,6 +38,8 @@ struct RankResources {
   Engine engine = Engine::kFloats;
   /// OpenMP's binding would put its threads on the same cores as another rank's.
   bool unbind = false;
+  /// The hardware threads that it was placed on, if it was.
+  std::vector<size_t> cpus{};
 };
 
 struct HostSurvey {
@@ -46,19 +51,22 @@ struct HostSurvey {
   bool fast_bf16 = false;
   /// If a rank computes in bf16 without them.
   std::optional<std::string> precision_warning{};
+  /// Of rank 0's host, in words. Empty if its ranks were not placed.
+  std::string placement{};
 };
 
 /// What a job may take of a host's memory. The rest is for the system.
 constexpr size_t usable_bytes(size_t host_bytes) { return host_bytes / 10 * 9; }
 
-/// Ranks on one host split its memory evenly, and each core evenly among the ranks that may run on it.
-/// Without a `precision`, it is bf16 if that is fast on every rank.
-HostSurvey share_hosts(const std::vector<RankEnvironment>& ranks, std::optional<Precision> precision = Precision::kF32);
+/// Ranks on one host split its memory evenly. If they are all free to be placed, each gets cores of its own. Otherwise
+/// each core is split evenly among the ranks that may run on it. Without a `precision`, it is bf16 if that is fast on
+/// every rank.
+HostSurvey share_hosts(const std::vector<RankEnvironment>& found, std::optional<Precision> precision = Precision::kF32);
 
 /// One pipeline's share of `ranks`: each of its ranks has the least that any replica has there.
 std::vector<RankLimits> pipeline_limits(const std::vector<RankResources>& ranks, size_t replicas);
 
-/// The same answer on every rank.
+/// The same answer on every rank. It binds this rank's threads as it says.
 HostSurvey survey_hosts(World& world, const Settings& settings);
 
 }  // namespace stagecoach

@@ -39,7 +39,6 @@ std::string first_release_template(DataOptions options, const std::string& saved
 
 Job::Job(World& world, const Console& console, Settings given, Kind kind)
     : settings_(std::move(given)), survey_(survey_hosts(world, settings_)) {
-  if (survey_.ranks[world.rank()].unbind) unbind_threads(survey_.ranks[world.rank()].threads);
   request_.ranks = pipeline_limits(survey_.ranks, settings_.replicas);
   request_.choices = plan_choices(settings_);
   if (!settings_.lora_init.empty()) settings_.token_ids = AdapterConfig(settings_.lora_init).tokens_of();
