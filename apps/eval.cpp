@@ -33,8 +33,9 @@ std::string match_text(const ExactMatch& match) {
                                  format_count(match.right), format_count(match.records));
   if (match.confusions.empty()) return text;
   Table table({"times", "expected", "answered"});
-  for (const auto& [expected, output, count] : match.confusions)
+  for (const auto& [expected, output, count] : match.confusions) {
     table.add({format_count(count), dump_json(expected), dump_json(output)});
+  }
   return text + fmt::format("{} that no record expects\nThe commonest confusions\n{}",
                             plural(match.unexpected, "answer"), table.text());
 }

@@ -79,8 +79,9 @@ void ReplicaGroup::send(size_t bucket, size_t owner, size_t to, std::span<float>
 
 void ReplicaGroup::expect(size_t bucket) {
   size_t floats = 0;
-  for (const std::span<std::byte> piece : pieces_of(bucket, me_, &Array::gradients))
+  for (const std::span<std::byte> piece : pieces_of(bucket, me_, &Array::gradients)) {
     floats += piece.size() / sizeof(float);
+  }
   Arriving& arriving = arriving_.emplace_back();
   if (floats == 0) return;
   arriving.parts = workspace_.floats(members_.size() - 1, floats);
@@ -118,8 +119,9 @@ void ReplicaGroup::add_up(size_t bucket, ConstMatrix parts) {
 
 void ReplicaGroup::advance(bool block) {
   while (summed_ < offered_) {
-    while (arriving_.size() < buckets_.window && summed_ + arriving_.size() < offered_)
+    while (arriving_.size() < buckets_.window && summed_ + arriving_.size() < offered_) {
       expect(summed_ + arriving_.size());
+    }
     Arriving& first = arriving_.front();
     for (Request& request : first.requests) {
       if (!block && !world_.finished(request)) return;

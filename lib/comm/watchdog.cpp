@@ -42,6 +42,8 @@ Watchdog::Watchdog(Transport& transport)
     terminated = true;
     dismiss_witness();
   });
+  // Open MPI may write to the socket of a rank that has died, which must not kill this one too.
+  std::signal(SIGPIPE, SIG_IGN);
   thread_ = std::thread([this] { watch(); });
 }
 
@@ -172,5 +174,7 @@ extern "C" [[noreturn]] void ompi_rte_abort(int /*code*/, char* /*format*/, ...)
                  "stagecoach: a rank on %s lost its connection to another, so the job ends. Check the network.\n",
                  host_name().c_str());
   }
+  // At the first exit `mpirun` kills the rest, and a rank that had yet to take its SIGTERM would be reported as dead.
+  if (terminated) std::this_thread::sleep_for(std::chrono::duration<double>(kFarewellSeconds));
   _exit(std::max(ending_status.load(), 1));
 }

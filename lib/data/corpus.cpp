@@ -229,8 +229,9 @@ void Corpus::encode_records(const fs::path& path, FunctionRef<void(std::span<con
     threads_->for_each(records.size(), [&](size_t i, size_t) {
       at_place(records[i].place, [&] {
         examples[sides * i] = shapes.encode(records[i].shape);
-        if (const std::optional<Shape>& rejected = records[i].rejected)
+        if (const std::optional<Shape>& rejected = records[i].rejected) {
           examples[sides * i + 1] = shapes.encode(*rejected);
+        }
       });
     });
     for (const Example& example : examples) {

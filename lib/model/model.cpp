@@ -35,8 +35,9 @@ Model::Model(ModelSpec spec, ModelOptions options)
   }
   layers_.push_back(std::make_unique<Head>(spec_, options_));
   for (const auto& layer : layers_) {
-    for (Parameter& parameter : layer->parameters())
+    for (Parameter& parameter : layer->parameters()) {
       parameter.small_moments = options_.small_moments && parameter.trainable() && parameter.is_matrix();
+    }
   }
 }
 

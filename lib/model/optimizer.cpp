@@ -29,8 +29,9 @@ void Optimizer::update(const Threads& threads, Layer& layer, size_t step, double
     if (parameter.small_moments) {
       for (const NamedTensor& tensor : parameter.tensors) {
         const Parameter::Share some = parameter.own_part(tensor);
-        if (some.elements.size() > 0)
+        if (some.elements.size() > 0) {
           adamw_8bit_update(threads, settings, state_of(some, some.elements.begin - tensor.elements.begin));
+        }
       }
     } else {
       adamw_update(threads, settings, state_of(own, 0));

@@ -172,10 +172,12 @@ void Executor::forward(LocalStage& local, Microbatch& microbatch, const Pass& pa
   const size_t id = microbatch.id;
   BufferPool* pool = step_.workspace.pool;
   microbatch.sequences = sequences_of(pass, id);
-  if (local.index == 0)
+  if (local.index == 0) {
     microbatch.input = token_tensor(part_of(pass.batch, pass.batch.tokens, microbatch.sequences), pool);
-  if (is_last(local.index))
+  }
+  if (is_last(local.index)) {
     microbatch.labels = token_tensor(part_of(pass.batch, pass.batch.labels, microbatch.sequences), pool);
+  }
   if (pass.training) peak_in_flight_ = std::max(peak_in_flight_, ++in_flight_);
 
   local.stage.forward(microbatch, local.checkpointer);

@@ -11,7 +11,7 @@ namespace stagecoach {
 namespace {
 
 // Measured on Debian 12: the program with its libraries, and what Open MPI adds to it.
-constexpr size_t kProgramBytes = 16 * kMiB;
+constexpr size_t kProgramBytes = 20 * kMiB;
 constexpr size_t kMpiBytes = 10 * kMiB;
 /// What it buffers for each other replica, and for so many at most: a scattered message is copied in fragments.
 constexpr size_t kPeerBytes = 2 * kMiB;

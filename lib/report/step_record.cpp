@@ -55,8 +55,9 @@ History read_history(const fs::path& path) {
                          json.at("microbatch_size"), json.at("tokens"), json.at("seconds"), json.at("memory_usage"),
                          json.at("performance")});
       if (json.contains("val_loss")) history.back().validation_loss = json["val_loss"].get<double>();
-      if (json.contains("reward_margin"))
+      if (json.contains("reward_margin")) {
         history.back().rewards = Rewards{json["reward_margin"], json.at("reward_accuracy")};
+      }
     }
     text.erase(0, start);
   }

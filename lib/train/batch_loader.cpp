@@ -46,8 +46,9 @@ void BatchLoader::share_sizes() {
   if (world_.size() == 1) return;
   if (world_.is_root()) {
     sizes_ = {batch_.targets(), batch_.offsets.size()};
-    for (const auto* list : {&batch_.offsets, &batch_.microbatch_starts})
+    for (const auto* list : {&batch_.offsets, &batch_.microbatch_starts}) {
       sizes_.insert(sizes_.end(), list->begin(), list->end());
+    }
   }
   broadcast_list(world_, sizes_, kBatchPurpose);
   if (world_.is_root()) return;
@@ -77,8 +78,9 @@ void BatchLoader::deal(const Worker& worker) {
     };
     const bool last = rank % pipeline_ranks == placement.back();
     // A tied head lends the embedding its tokens' rows.
-    if (rank % pipeline_ranks == placement.front() || (last && worker.model().spec().tied))
+    if (rank % pipeline_ranks == placement.front() || (last && worker.model().spec().tied)) {
       requests.push_back(pass(batch_.tokens));
+    }
     if (last) requests.push_back(pass(batch_.labels));
   }
   for (Request& request : requests) world_.wait(request);

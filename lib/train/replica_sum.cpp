@@ -13,14 +13,15 @@ ReplicaSum::ReplicaSum(World& world, size_t replicas, std::span<Layer* const> la
 
 std::vector<ReplicaGroup::Array> ReplicaSum::list_arrays(std::span<Layer* const> layers) {
   for (size_t index = layers.size(); index-- > 0;) order_.push_back({layers[index]});
-  std::ranges::stable_partition(order_, [](const Entry& entry) { return !is_tied_head(*entry.layer); });
+  std::stable_partition(order_.begin(), order_.end(), [](const Entry& entry) { return !is_tied_head(*entry.layer); });
   std::vector<ReplicaGroup::Array> arrays;
   for (Entry& entry : order_) {
     for (Parameter& parameter : entry.layer->parameters()) {
       if (!parameter.trainable()) continue;
       arrays.push_back({parameter.gradient.floats(), parameter.value.floats(), {0}});
-      for (size_t member = 0; member < parameter.replicas; ++member)
+      for (size_t member = 0; member < parameter.replicas; ++member) {
         arrays.back().cuts.push_back(parameter.share_of(member).elements.end);
+      }
     }
     entry.arrays = arrays.size();
   }

@@ -305,8 +305,9 @@ size_t Trainer::return_to_best() {
   if (problem.empty()) return best;
   console_.warn(fmt::format("the snapshot of step {}, the best, is lost, so the model is that of step {}: {}", best,
                             last, problem));
-  if (const std::string also = load_snapshot(world_, settings.out, last, *worker_, state_); !also.empty())
+  if (const std::string also = load_snapshot(world_, settings.out, last, *worker_, state_); !also.empty()) {
     throw Error("{}", also);
+  }
   return last;
 }
 

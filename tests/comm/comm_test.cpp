@@ -68,8 +68,9 @@ TEST_CASE("replicas sum their shares of any arrays in replica order, and gather 
       gradients[index].resize(counts[index]);
       weights[index].resize(counts[index]);
       arrays.push_back({gradients[index], weights[index], {0}});
-      for (size_t member = 0; member < replicas; ++member)
+      for (size_t member = 0; member < replicas; ++member) {
         arrays.back().cuts.push_back(share(counts[index], replicas, member).end);
+      }
     }
     BufferPool pool;
     ReplicaGroup group(world(), replicas, arrays, {Threads(1), &pool});

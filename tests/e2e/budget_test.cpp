@@ -146,8 +146,9 @@ TEST_CASE("--dynamic-batching global uses each sample once an epoch, and ends at
 }
 
 TEST_CASE("a growing batch stops short of the budget") {
-  const Words words =
-      flags("--schedule gpipe --checkpoint-activations off --seq-len 256 --batch-size 1 --partition 2,2");
+  // A sample must outweigh the few MiB by which the resident pages of the program's files vary between runs.
+  const Words words = flags(
+      "--model gpt-small --schedule gpipe --checkpoint-activations off --seq-len 256 --batch-size 1 --partition 3,3");
   // A batch of 4 then just stays under the threshold of 85%.
   const size_t bytes = highest_peak(plan(2, words + flags("--batch-size 4"))) * 100 / 84;
   const Json report =

@@ -13,8 +13,9 @@ Words drawn_prompts(size_t count) {
   for (size_t index = 0; index < count; ++index) {
     const RandomKey key = RandomKey(3).with(index);
     std::string prompt = "The coach to the town ";
-    for (size_t letter = 0; letter <= key.bits(99) % 25; ++letter)
+    for (size_t letter = 0; letter <= key.bits(99) % 25; ++letter) {
       prompt += static_cast<char>('a' + key.bits(letter) % 26);
+    }
     prompts.push_back(prompt);
   }
   return prompts;

@@ -23,8 +23,9 @@ void check_splits_and_resume(const Words& training) {
 
 double final_loss(const Json& report) {
   double sum = 0;
-  for (size_t back = 1; back <= 20; ++back)
+  for (size_t back = 1; back <= 20; ++back) {
     sum += report["steps"][report["steps"].size() - back]["loss"].get<double>() / 20;
+  }
   return sum;
 }
 

@@ -25,8 +25,9 @@ TEST_CASE("a quantized weight is near the original, and multiplies as its widene
         // The worst case of 4 bits is -1 beside +1, under the lowest level at the least scale.
         CHECK(error_of(held, Doubles(weight)) < (bits == 4 ? 1 - 0.8549 * 0.88 : 0.005));
         double squares = 0;
-        for (size_t at = 0; at < held.floats().size(); ++at)
+        for (size_t at = 0; at < held.floats().size(); ++at) {
           squares += std::pow(held.floats()[at] - weight.floats()[at], 2);
+        }
         // 15 even steps over [-1, 1] would miss by 0.038.
         CHECK(std::sqrt(ratio(squares, held.floats().size())) < (bits == 4 ? 0.05 : 0.003));
         for_each_engine([&](Engine engine) {

@@ -56,7 +56,8 @@ std::optional<std::pair<Shape, Shape>> ShapeReader::whole_chats() {
     Chat prompt;
     const std::optional<Value> turns = take_turns("prompt");
     turns ? add_turns(*turns, "prompt", {}, prompt, turn_keys_) : prompt.add("user", take_text("prompt"));
-    if (std::ranges::search(chosen.turns, prompt.turns).empty()) {
+    if (std::search(chosen.turns.begin(), chosen.turns.end(), prompt.turns.begin(), prompt.turns.end()) ==
+        chosen.turns.end()) {
       throw InputError(R"("chosen" and "rejected" are whole chats, but "{}" is not in them. Keep one prompt.)",
                        columns_.name_of("prompt"));
     }
@@ -71,8 +72,9 @@ std::pair<Shape, Shape> ShapeReader::transcripts() {
   size_t cut = std::string::npos;
   const std::string chosen = take_turns("chosen") ? "" : take_text("chosen");
   const std::string rejected = take_turns("rejected") ? "" : take_text("rejected");
-  if (!reading_.as_chat)
+  if (!reading_.as_chat) {
     cut = std::string_view(chosen.begin(), std::ranges::mismatch(chosen, rejected).in1).rfind(kHeader);
+  }
   if (cut == std::string::npos) {
     throw InputError("the preference has no prompt. The file has {}. Name it, as in --columns prompt=NAME.",
                      columns_.all());

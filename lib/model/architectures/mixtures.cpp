@@ -14,8 +14,9 @@ ModelSpec with_experts(
   usual.experts =
       config.size("num_local_experts", config.size("num_experts", usual.experts, kMostExperts), kMostExperts);
   usual.routing.chosen = config.size("num_experts_per_tok", usual.routing.chosen);
-  if (usual.routing.chosen > usual.experts)
+  if (usual.routing.chosen > usual.experts) {
     config.refuse("num_experts_per_tok", fmt::format("there are {} experts", usual.experts));
+  }
   // --router-loss stands in their place, and the start of a run says so.
   for (const char* key : {"output_router_logits", "router_aux_loss_coef"}) config.pass_over(key);
   for (size_t block = 0; block < spec.blocks; ++block) {

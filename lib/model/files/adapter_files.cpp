@@ -167,8 +167,9 @@ MergedAdapter::MergedAdapter(const AdapterConfig& config, const Model& model)
     }
     (is_a ? pairs_[weight->first].a : pairs_[weight->first].b) = stored_name;
   }
-  if (config.trains_tokens() && rows_.empty())
+  if (config.trains_tokens() && rows_.empty()) {
     config.config().refuse(AdapterConfig::kTokensKey, "the adapter holds no such rows");
+  }
   if (pairs_.empty()) throw InputError("{} holds no tensor. Save the adapter again.", file_.path().string());
   for (const auto& [weight, pair] : pairs_) {
     if (!pair.a.empty() && !pair.b.empty()) continue;

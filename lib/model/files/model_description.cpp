@@ -68,8 +68,9 @@ void ModelDescription::write_companions(const fs::path& folder) const {
     }
   }
   Json generation = generation_config(folder_);
-  if (!generation.contains("eos_token_id"))
+  if (!generation.contains("eos_token_id")) {
     generation["eos_token_id"] = eos_tokens(parse_json(config_text_, "config.json"));
+  }
   // Otherwise `transformers` may rebuild this file from config.json.
   generation.erase("_from_model_config");
   for (const Token token : stop_tokens_) add_eos_token(generation, token);

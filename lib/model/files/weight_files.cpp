@@ -100,8 +100,9 @@ WeightFiles WeightFiles::of_adapter(const fs::path& folder, const LoraSettings& 
         "blocks' linear layers can be adapted.",
         weights.origin_.string(), name);
   }
-  if (adapter.trains_tokens() && tables == 0)
+  if (adapter.trains_tokens() && tables == 0) {
     config.refuse(AdapterConfig::kTokensKey, "the adapter holds no such rows");
+  }
   return weights;
 }
 

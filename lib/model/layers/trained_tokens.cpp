@@ -9,8 +9,9 @@ namespace stagecoach {
 void replace_rows(std::span<const Token> tokens, ConstMatrix rows, size_t first_row, Matrix piece) {
   for (size_t own = 0; own < tokens.size(); ++own) {
     const auto row = static_cast<size_t>(tokens[own]);
-    if (row >= first_row && row < first_row + piece.rows)
+    if (row >= first_row && row < first_row + piece.rows) {
       std::copy_n(rows.row(own), rows.cols, piece.row(row - first_row));
+    }
   }
 }
 

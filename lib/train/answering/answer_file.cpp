@@ -16,8 +16,9 @@ std::string line_start(const Question& question) {
   std::string line = "{";
   for (const auto& [key, value] : question.fields.dict()) {
     std::string name = key.string();
-    for (bool taken = name == "output"; taken; taken = !question.fields[name].is_undefined())
+    for (bool taken = name == "output"; taken; taken = !question.fields[name].is_undefined()) {
       name.insert(0, "expected_");
+    }
     line += fmt::format("{}: {}, ", to_json(name), to_json(value));
   }
   return line + "\"output\": ";
@@ -27,8 +28,9 @@ std::string line_start(const Question& question) {
 void check_answer_path(const Settings& settings) {
   const fs::path& out = settings.out;
   for (const char* other : {".csv", ".tsv", ".xlsx", ".parquet", ".gz", ".zst"}) {
-    if (extension_of(out) == other)
+    if (extension_of(out) == other) {
       throw InputError("--out {} would hold plain JSON Lines. Name it .jsonl.", out.string());
+    }
   }
   require_writable(out, "--out");
   if (!settings.resume && fs::is_regular_file(out) && fs::file_size(out) > 0) {

@@ -37,8 +37,9 @@ void check_report_paths(const Settings& settings) {
   if (!settings.tensorboard.empty()) require_writable_folder(settings.tensorboard, "--tensorboard");
   for (const char* replaced : {"model", "adapter", "snapshots"}) {
     if (settings.tensorboard.empty() || settings.out.empty() ||
-        resolved(settings.tensorboard) != resolved(settings.out / replaced))
+        resolved(settings.tensorboard) != resolved(settings.out / replaced)) {
       continue;
+    }
     throw InputError("--tensorboard {} is a folder that the run replaces. Choose another.",
                      settings.tensorboard.string());
   }

@@ -97,8 +97,9 @@ void announce(const Console& console, const Job& job, const TrainingLength& leng
   }
   console.say("Training     {} from {} weights; learning rate {}", plural(steps, "step"),
               job.source().weights ? "the model's" : "random", describe_rate(length.rate()));
-  if (job.data().shape.preferences)
+  if (job.data().shape.preferences) {
     console.say("Objective    DPO with beta {:g}, against the starting model", settings.dpo_beta);
+  }
   if (const std::string rates = replaced_dropout(job); !rates.empty() && !settings.given.contains("dropout")) {
     console.say("Dropout      none, in place of the files' {}; --dropout sets a rate", rates);
   }

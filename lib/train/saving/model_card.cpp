@@ -39,8 +39,9 @@ std::string origin_rows(const RunState& state) {
 std::string setting_rows(const RunState& state) {
   std::string rows;
   for (const auto& [flag, value] : state.recipe) {
-    if (value != "not given" && flag != kWeightsKey && !value.starts_with("xxh3:"))
+    if (value != "not given" && flag != kWeightsKey && !value.starts_with("xxh3:")) {
       rows += card_row(code_span(flag), code_span(value));
+    }
   }
   if (state.facts.contains("precision")) rows += card_row("`--precision`", code_span(state.facts.at("precision")));
   for (const SettingChange& change : state.changes) {

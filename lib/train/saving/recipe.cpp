@@ -62,8 +62,9 @@ RunState initial_state(const Job& job, const TrainingLength& length, std::uint64
       {"precision", text(to_string(job.survey().precision))}};
   if (data.preferences) state.recipe["--dpo-beta"] = text(settings.dpo_beta);
   // Otherwise the held-out data decides nothing.
-  if (settings.keep_best || settings.patience)
+  if (settings.keep_best || settings.patience) {
     state.recipe["--val-data"] = recipe_hash(job.validation().dataset->fingerprint());
+  }
   if (rate.decay != Decay::kConstant) state.recipe["--min-lr"] = text(rate.least);
   if (state.lora || (job.source().spec.wrapped && job.source().weights)) {
     state.base_model = fs::is_directory(settings.model) ? fs::absolute(settings.model).string() : settings.model;

@@ -69,8 +69,9 @@ std::optional<size_t> write_weights_together(World& world, const Worker& worker,
     // Replicas take turns by blocks.
     const size_t index = layer->index();
     if (index / 2 % worker.replicas() != worker.replica()) continue;
-    if (write_whole_pages(file, {starts[index], starts[index + 1]}, *layer, worker, stream, ends))
+    if (write_whole_pages(file, {starts[index], starts[index + 1]}, *layer, worker, stream, ends)) {
       overflowed.push_back(index);
+    }
   }
   file.sync();
   const auto places = gather_lists(world, ends.places, kExportPurpose);

@@ -31,8 +31,9 @@ GgufExport plan_gguf(const Console& console, const ExportRequest& request, const
 /// With the model card beside it.
 void finish_gguf(const Console& console, const ExportRequest& request, const GgufExport& gguf, std::string_view origin,
                  const std::string& card) {
-  if (const fs::path path = fs::path(request.out).replace_extension(".md"); !card.empty() && !is_there(path))
+  if (const fs::path path = fs::path(request.out).replace_extension(".md"); !card.empty() && !is_there(path)) {
     write_atomically(path, card);
+  }
   console.say("Wrote {} ({}) from {}", request.out.string(), format_bytes(fs::file_size(request.out)), origin);
   if (!gguf.modelfile_path().empty()) console.say("Wrote {}, for Ollama", gguf.modelfile_path().string());
 }

@@ -113,8 +113,9 @@ void SnapshotTensors::read_slice(const std::string& name, Range held, Range want
     }
     at += piece.size();
   });
-  if (to_hex(hasher.value()) != checksum)
+  if (to_hex(hasher.value()) != checksum) {
     throw InputError("\"{}\" in {} fails its checksum", name, part.path().string());
+  }
 }
 
 }  // namespace stagecoach

@@ -58,8 +58,9 @@ std::vector<bool> place_free_ranks(std::vector<RankEnvironment>& ranks) {
   for (const auto& host : by_host) {
     const std::vector<size_t>& members = host.second;
     const std::vector<Core>& cores = ranks[members.front()].free_cores;
-    if (cores.empty() || std::ranges::any_of(members, [&](size_t rank) { return ranks[rank].free_cores != cores; }))
+    if (cores.empty() || std::ranges::any_of(members, [&](size_t rank) { return ranks[rank].free_cores != cores; })) {
       continue;
+    }
     std::vector<Range> places =
         members.size() <= cores.size() ? place_ranks(cores, members.size()) : std::vector<Range>();
     for (size_t index = 0; index < places.size(); ++index) {
@@ -80,8 +81,9 @@ std::string describe_placement(const std::vector<RankResources>& ranks) {
   std::vector<std::string> places;
   for (size_t rank = 0; rank < ranks.size(); ++rank) {
     if (ranks[rank].host != ranks[0].host || ranks[rank].cpus.empty()) continue;
-    if (rank > 0 && ranks[rank].cpus == ranks[0].cpus)
+    if (rank > 0 && ranks[rank].cpus == ranks[0].cpus) {
       return fmt::format("the ranks of {} share CPUs {}", ranks[0].host, format_cpus(ranks[0].cpus));
+    }
     places.push_back(fmt::format("rank {} on {}", rank, format_cpus(ranks[rank].cpus)));
   }
   return places.empty() ? "" : fmt::format("CPUs of {}: {}", ranks[0].host, join(places, "; "));

@@ -46,8 +46,9 @@ std::set<Token> with_blank_rows(const std::set<Token>& tokens, const ModelSpec& 
     const double square = row_product(row, row);
     if (square < 1e-3 * usual) blank.insert(token);
     for (const auto& [other, theirs] : rows) {
-      if (other != token && row_product(row, theirs) > 0.9999 * std::sqrt(square * row_product(theirs, theirs)))
+      if (other != token && row_product(row, theirs) > 0.9999 * std::sqrt(square * row_product(theirs, theirs))) {
         blank.insert(token);
+      }
     }
   }
   return blank;
@@ -73,10 +74,11 @@ std::set<Token> named_tokens(const std::vector<std::string>& words, const Tokeni
   std::set<Token> tokens;
   for (const std::string& word : words) {
     const std::optional<Token> token = tokenizer.find(word);
-    if (!token)
+    if (!token) {
       throw InputError(
           "--train-tokens: {} is not one token of the model. Give auto, none, or tokens as they are written.",
           to_repr(word));
+    }
     tokens.insert(*token);
   }
   return tokens;
