@@ -95,6 +95,8 @@ def main() -> None:
     output_of("ip", "link", "set", "lo", "up")
     # Slurm resolves no name on a host whose only address is 127.0.0.1.
     output_of("ip", "address", "add", "127.0.0.2/8", "dev", "lo")
+    # With two addresses there, Open MPI passes over the loopback unless it is named.
+    os.environ["OMPI_MCA_oob_tcp_if_include"] = "lo"
     daemons: list[subprocess.Popen[bytes]] = []
     with tempfile.TemporaryDirectory() as scratch:
         site = Path(scratch)
