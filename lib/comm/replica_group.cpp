@@ -1,8 +1,8 @@
 #include "comm/replica_group.h"
 
 #include <algorithm>
-
 #include <array>
+
 #include "comm/collectives.h"
 
 namespace stagecoach {
@@ -29,11 +29,18 @@ size_t bucket_count(size_t floats, size_t replicas) {
   return std::min(allowed, ceil_div(float_bytes(1, floats), kMiB));
 }
 
+/// New receives start only between layers, so those in flight must last through a layer's backward, or the link idles.
+size_t window_of(size_t buckets, size_t floats) {
+  constexpr size_t kLeastBytes = 16 * kMiB;
+  if (buckets == 0) return 0;
+  return std::min(buckets, std::max({size_t{2}, buckets / 12, buckets * kLeastBytes / float_bytes(1, floats)}));
+}
+
 }  // namespace
 
 Buckets::Buckets(size_t floats, size_t replicas)
     : count(bucket_count(floats, replicas)),
-      window(std::min(count, std::max<size_t>(2, count / 12))),
+      window(window_of(count, floats)),
       messages(2 * count * (replicas - 1)),
       scratch_bytes(count == 0 ? 0 : window * float_bytes(replicas - 1, ceil_div(floats, count * replicas)) + kMiB) {}
 

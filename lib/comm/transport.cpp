@@ -6,8 +6,8 @@
 #include <array>
 #include <cstring>
 #include <limits>
-
 #include <vector>
+
 #include "base/error.h"
 #include "base/strings.h"
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+
 #include "comm/replica_group.h"
 
 namespace stagecoach {

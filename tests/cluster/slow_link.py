@@ -77,7 +77,7 @@ def main() -> None:
     a = parser.parse_args()
     os.environ["PATH"] += ":/usr/sbin:/sbin"
     os.environ.pop("OPENBLAS_CORETYPE", None)
-    command, steps = str(a.stagecoach.resolve()), 6
+    command, steps = str(a.stagecoach.resolve()), 12
     with tempfile.TemporaryDirectory() as scratch:
         hosts, report, data = Hosts(Path(scratch), a.gbits, a.delay_ms), Path(scratch, "report.json"), Path(scratch, "text.txt")
         data.write_text(100 * TEXT.read_text())
