@@ -104,7 +104,7 @@ class Bench:
         self.command, self.baseline, self.rounds = a.stagecoach.resolve(), a.baseline, a.rounds
         self.sizes = {mode: int(size) for mode, size in (word.split("=") for word in a.sizes)}
         self.scratch, self.precision, self.peak_gflops = scratch, precision, peak_gflops
-        self.machine = ""
+        self.machine = "this host"
 
     def train(self, ranks: int, arguments: list[str], baseline: bool = False) -> dict[str, Any]:
         launcher = ["mpirun", "--allow-run-as-root", "--bind-to", "none", "-n", str(ranks)] if ranks > 1 else []
@@ -200,7 +200,7 @@ class Bench:
         def theirs(size: int) -> Result:
             return peer(f"transformers at {size}", "peer_generate.py", [LORA_MODEL, str(data), *settings, *flags(batch_size=size)])
 
-        size, first = best_size(theirs, PROMPTS, self.sizes.get("generate"), least=32)
+        size, first = best_size(theirs, PROMPTS, self.sizes.get("generate"), least=16)
         ratios = [ours().speed / (theirs(size) if index else first).speed for index in range(self.rounds)]
         return {"speed over PyTorch's fastest mode": spread(ratios), "PyTorch's fastest mode": f"transformers, batch {size}"}
 
