@@ -30,17 +30,18 @@ size_t bucket_count(size_t floats, size_t replicas) {
 }
 
 /// New receives start only between layers, so those in flight must last through a layer's backward, or the link idles.
-size_t window_of(size_t buckets, size_t floats) {
-  constexpr size_t kLeastBytes = 16 * kMiB;
+/// That least size falls with more replicas, or a small model's scratch would take back what sharding saves.
+size_t window_of(size_t buckets, size_t floats, size_t replicas) {
   if (buckets == 0) return 0;
-  return std::min(buckets, std::max({size_t{2}, buckets / 12, buckets * kLeastBytes / float_bytes(1, floats)}));
+  const size_t least_bytes = 16 * kMiB / (replicas - 1);
+  return std::min(buckets, std::max({size_t{2}, buckets / 12, buckets * least_bytes / float_bytes(1, floats)}));
 }
 
 }  // namespace
 
 Buckets::Buckets(size_t floats, size_t replicas)
     : count(bucket_count(floats, replicas)),
-      window(window_of(count, floats)),
+      window(window_of(count, floats, replicas)),
       messages(2 * count * (replicas - 1)),
       scratch_bytes(count == 0 ? 0 : window * float_bytes(replicas - 1, ceil_div(floats, count * replicas)) + kMiB) {}
 
