@@ -1,8 +1,8 @@
 #include "cli/job_options.h"
 
 #include <algorithm>
-
 #include <cmath>
+
 #include "base/strings.h"
 #include "base/text_reader.h"
 #include "model/architectures/presets.h"

@@ -1,9 +1,9 @@
 #pragma once
 
 #include <algorithm>
+#include <optional>
 #include <vector>
 
-#include <optional>
 #include "data/dataset.h"
 
 namespace stagecoach {

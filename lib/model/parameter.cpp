@@ -1,9 +1,9 @@
 #include "model/parameter.h"
 
 #include <array>
-
 #include <cmath>
 #include <numeric>
+
 #include "base/error.h"
 #include "base/hash.h"
 #include "kernels/adamw.h"

@@ -3,8 +3,8 @@
 #include <deque>
 #include <optional>
 #include <string>
-
 #include <vector>
+
 #include "base/file.h"
 
 namespace stagecoach {

@@ -2,11 +2,11 @@
 
 #include <fmt/core.h>
 
+#include <bit>
 #include <boost/crc.hpp>
 #include <chrono>
 #include <protozero/pbf_writer.hpp>
 
-#include <bit>
 #include "base/durable.h"
 #include "base/text_writer.h"
 

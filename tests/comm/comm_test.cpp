@@ -3,8 +3,8 @@
 
 #include <algorithm>
 #include <array>
-
 #include <numeric>
+
 #include "base/error.h"
 #include "base/random.h"
 #include "comm/collectives.h"

@@ -1,12 +1,12 @@
-#include "support/families.h"
-
 #include <doctest/doctest.h>
 
 #include <numeric>
+
 #include "e2e/commands.h"
 #include "e2e/weights.h"
 #include "model/architectures/architectures.h"
 #include "schedules/generators.h"
+#include "support/families.h"
 
 namespace stagecoach::test {
 namespace {

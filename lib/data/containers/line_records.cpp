@@ -1,4 +1,5 @@
 #include <utility>
+
 #include "base/error.h"
 #include "base/strings.h"
 #include "data/containers/data_text.h"

@@ -1,8 +1,8 @@
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <numbers>
 
-#include <array>
 #include "base/units.h"
 #include "model/architectures/architectures.h"
 

@@ -1,7 +1,9 @@
 #include "model/layers/trained_tokens.h"
 
 #include <fmt/core.h>
+
 #include <utility>
+
 #include "kernels/rows.h"
 
 namespace stagecoach {

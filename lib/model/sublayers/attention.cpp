@@ -1,7 +1,7 @@
 #include <array>
-
 #include <cmath>
 #include <numeric>
+
 #include "kernels/gate.h"
 #include "model/layers/norm.h"
 #include "model/sublayers/key_value_cache.h"

@@ -1,8 +1,9 @@
 #include "train/saving/recipe.h"
 
+#include <fmt/ranges.h>
+
 #include <array>
 
-#include <fmt/ranges.h>
 #include "base/hash.h"
 #include "base/strings.h"
 #include "base/units.h"

@@ -1,8 +1,8 @@
 #pragma once
 
+#include <optional>
 #include <vector>
 
-#include <optional>
 #include "base/file.h"
 
 // Where a run's snapshots lie. One gets its name only when it is whole and synced, and loses it before it is removed.

@@ -2,6 +2,7 @@
 
 #include <future>
 #include <optional>
+
 #include "base/file.h"
 
 namespace stagecoach {

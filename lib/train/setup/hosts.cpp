@@ -7,8 +7,8 @@
 #include <boost/serialization/string.hpp>
 #include <boost/serialization/vector.hpp>
 #include <sstream>
-
 #include <utility>
+
 #include "base/error.h"
 #include "base/machine.h"
 #include "base/strings.h"
