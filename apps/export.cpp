@@ -20,7 +20,8 @@ Command export_command() {
           {"out", "DIR|FILE.gguf", "The new model's folder, or the GGUF file.", [&](Arg a) { request.out = a.text(); },
            true},
           {"format", "hf|gguf",
-           "A Hugging Face folder, or one file for llama.cpp with a Modelfile for Ollama beside it. Default: hf.",
+           "A Hugging Face folder, or one file for llama.cpp with a Modelfile for Ollama beside it. Default: gguf if "
+           "--out ends in .gguf, else hf.",
            [&](Arg a) {
              request.format = std::array{ExportFormat::kHuggingFace, ExportFormat::kGguf}[a.choice()];
            }},
@@ -35,7 +36,7 @@ Command export_command() {
   return {.name = "export",
           .summary = "Make a Hugging Face folder or a GGUF file from a snapshot or a model.",
           .examples = {"stagecoach export --from run --out model-so-far",
-                       "stagecoach export --from run/model --format gguf --save-dtype q8_0 --out serve/model.gguf"},
+                       "stagecoach export --from run/model --save-dtype q8_0 --out serve/model.gguf"},
           .groups = {group},
           .run = [options](const Invocation&) { export_snapshot(Console(true), *options); },
           .positional = "from"};

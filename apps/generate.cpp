@@ -68,8 +68,8 @@ OptionGroup file_options(Settings& settings) {
         "Answer each record, or each line of a text file, on its own. A completion or a last assistant's turn is left "
         "out of the prompt.",
         [&](Arg a) { settings.data = a.paths(); }},
-       {"out", "FILE.jsonl", "Write a line for each: its own fields, and \"output\". Default: stdout.",
-        [&](Arg a) { settings.out = a.text(); }},
+       output_option("out", "FILE.jsonl", "Write a line for each: its own fields, and \"output\". Default: stdout.",
+                     settings.out),
        {"resume", "", "Keep the lines that --out has, and go on after them.", [&](Arg) { settings.resume = true; }},
        {"batch-size", "N", "Records that are answered together, over all ranks. Default: 64 for each rank.",
         [&](Arg a) { settings.batch_size = a.count(1, 1 << 20); }}}};

@@ -4,13 +4,14 @@
 #include <csignal>
 #include <cstdlib>
 
+#include "base/signals.h"
 #include "base/strings.h"
+#include "base/terminal.h"
 #include "cli/help.h"
 #include "cli/lookup.h"
 #include "cli/output.h"
 #include "cli/parser.h"
 #include "kernels/cpu.h"
-#include "train/stopping.h"
 
 namespace stagecoach {
 namespace {
@@ -71,14 +72,17 @@ int main(int argc, char** argv) {
   try {
     const Stopwatch launch;
     restart_with_better_blas(argv);
-    catch_stop_signal();
+    handle_signals();
     // A file past its size limit is then a failed write, which is reported.
     std::signal(SIGXFSZ, SIG_IGN);
-    World world;
-    world.guard([&] { dispatch(world, {argv + 1, argv + argc}, launch); });
+    {
+      World world;
+      world.guard([&] { dispatch(world, {argv + 1, argv + argc}, launch); });
+    }
+    end_by_deferred_signal();
     return 0;
   } catch (const std::exception& error) {
-    std::fprintf(stderr, "stagecoach: %s\n", error.what());
+    print_error(error.what());
     return exit_status(error);
   }
 }

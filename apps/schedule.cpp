@@ -1,6 +1,6 @@
 #include <fmt/ranges.h>
 
-#include "base/durable.h"
+#include "base/publish.h"
 #include "cli/job_options.h"
 #include "cli/output.h"
 #include "plan/merit.h"
@@ -56,14 +56,11 @@ Schedule schedule_of(const ScheduleOptions& options) {
 void run(const ScheduleOptions& options) {
   if (options.csv && options.json) throw InputError("--csv and --json both print to stdout. Give one.");
   if (!options.svg.empty()) require_writable(options.svg, "--svg");
-  if (std::error_code ignored; fs::equivalent(options.svg, options.name, ignored)) {
-    throw InputError("--svg would overwrite the schedule, {}. Choose another name.", options.name);
-  }
   const Schedule schedule = schedule_of(options);
   const Timeline timeline = timeline_of(options, schedule);
   const std::string title =
       fmt::format("{}: {}, {} microbatches", schedule.name, plural(schedule.ranks(), "rank"), schedule.microbatches());
-  if (!options.svg.empty()) write_atomically(options.svg, draw_svg(timeline, title));
+  if (!options.svg.empty()) publish_file(options.svg, draw_svg(timeline, title));
   if (options.csv) return print(to_csv(schedule));
   if (options.json) {
     return print(fmt::format("{{\"makespan\": {}, \"bubble_fraction\": {}, \"peak_in_flight\": [{}]}}\n",
@@ -95,7 +92,7 @@ Command schedule_command() {
                  [&](Arg a) { o.chunks = a.count(); }},
                 {"csv", "", "Print it in PyTorch's pipelining CSV.", [&](Arg) { o.csv = true; }},
                 {"json", "", "Print JSON: makespan, bubble_fraction and peak_in_flight.", [&](Arg) { o.json = true; }},
-                {"svg", "FILE.svg", "Also write a picture.", [&](Arg a) { o.svg = a.text(); }},
+                output_option("svg", "FILE.svg", "Also write a picture.", o.svg),
             }},
            {"Costs, of a rank's whole share of the model",
             {

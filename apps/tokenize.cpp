@@ -38,6 +38,7 @@ void run(const TokenizeOptions& options) {
   const Settings& settings = options.settings;
   if (!options.out.empty()) require_writable(options.out, "--out");
   const ModelSource source = ModelSource::find(settings.model, HubFiles::kTokenizer, console.notes());
+  source.require_not_among_files(options.out, "--out");
   const Threads threads(settings.threads.value_or(available_cores()));
   DataOptions data = data_options(settings, source,
                                   sequence_length(settings, source, holds_examples(settings.data, settings.reading)));
@@ -63,8 +64,8 @@ void run(const TokenizeOptions& options) {
 Command tokenize_command() {
   const auto options = std::make_shared<TokenizeOptions>();
   OptionGroup group = pick_options("Options", options->settings, {"model", "data", "seq-len", "threads"});
-  group.options.push_back({"out", "FILE.bin", "Write an llm.c token file instead of printing the ids.",
-                           [options](Arg a) { options->out = a.text(); }});
+  group.options.push_back(
+      output_option("out", "FILE.bin", "Write an llm.c token file instead of printing the ids.", options->out));
   group.options.push_back({"preview", "N",
                            "Print the first N samples as the model sees them instead, with their targets marked.",
                            [options](Arg a) { options->preview = a.count(); }});

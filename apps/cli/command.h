@@ -16,10 +16,17 @@ struct Option {
   std::string help;
   std::function<void(const Argument&)> take;
   bool required = false;
+  /// Its value names a file that the command writes. Otherwise a FILE in `form` is one that it reads.
+  bool writes = false;
 
   bool is_switch() const { return form.empty(); }
   bool takes_many() const { return form.ends_with("..."); }
 };
+
+/// An option that names a file to write.
+inline Option output_option(std::string name, std::string form, std::string help, fs::path& path) {
+  return {std::move(name), std::move(form), std::move(help), [&path](Arg a) { path = a.text(); }, false, true};
+}
 
 struct OptionGroup {
   std::string title;

@@ -221,35 +221,34 @@ OptionGroup memory_group(Settings& s) {
 }
 
 OptionGroup output_group(Settings& s) {
-  return {
-      "Output",
-      {
-          {"out", "DIR", "The run's folder. The trained model is DIR/model. Without it nothing is saved.",
-           [&](Arg a) { s.out = a.text(); }},
-          {"save-dtype", "f32|bf16|f16", "The type of the saved model's weights. Default: f32.",
-           [&](Arg a) {
-             s.save_dtype = std::array{Dtype::kF32, Dtype::kBf16, Dtype::kF16}[a.choice()];
-           }},
-          {"save-every", "STEPS",
-           "Steps between snapshots; 0 for none at all. Default: about every 15 minutes, and at the end.",
-           [&](Arg a) { s.save_every = a.count(0); }},
-          {"keep", "N", "Snapshots to keep. Default: 2.", [&](Arg a) { s.keep = a.count(); }},
-          {"keep-best", "", "Make DIR/model the weights with the least validation loss, not the last.",
-           [&](Arg) { s.keep_best = true; }},
-          {"resume", "", "Continue from the newest whole snapshot in --out, or start if there is none.",
-           [&](Arg) { s.resume = true; }},
-          {"change-optimizer", "",
-           "With --resume: go on under another --lr, --lr-schedule, --warmup-steps, --min-lr, --clip, --betas or "
-           "--weight-decay.",
-           [&](Arg) { s.change_optimizer = true; }},
-          {"time-limit", "DURATION", "Save and exit before this launch has run so long, such as 11h30m.",
-           [&](Arg a) { s.time_limit_seconds = a.seconds(); }},
-          {"report", "FILE.json", "Write the report for programs.", [&](Arg a) { s.report = a.text(); }},
-          {"html", "FILE.html", "Write the report for people, as one page.", [&](Arg a) { s.html = a.text(); }},
-          {"trace", "FILE.json", "Write what each rank did when, for Perfetto.", [&](Arg a) { s.trace = a.text(); }},
-          {"tensorboard", "DIR", "Write each step's figures for TensorBoard.",
-           [&](Arg a) { s.tensorboard = a.text(); }},
-      }};
+  return {"Output",
+          {
+              {"out", "DIR", "The run's folder. The trained model is DIR/model. Without it nothing is saved.",
+               [&](Arg a) { s.out = a.text(); }},
+              {"save-dtype", "f32|bf16|f16", "The type of the saved model's weights. Default: f32.",
+               [&](Arg a) {
+                 s.save_dtype = std::array{Dtype::kF32, Dtype::kBf16, Dtype::kF16}[a.choice()];
+               }},
+              {"save-every", "STEPS",
+               "Steps between snapshots; 0 for none at all. Default: about every 15 minutes, and at the end.",
+               [&](Arg a) { s.save_every = a.count(0); }},
+              {"keep", "N", "Snapshots to keep. Default: 2.", [&](Arg a) { s.keep = a.count(); }},
+              {"keep-best", "", "Make DIR/model the weights with the least validation loss, not the last.",
+               [&](Arg) { s.keep_best = true; }},
+              {"resume", "", "Continue from the newest whole snapshot in --out, or start if there is none.",
+               [&](Arg) { s.resume = true; }},
+              {"change-optimizer", "",
+               "With --resume: go on under another --lr, --lr-schedule, --warmup-steps, --min-lr, --clip, --betas or "
+               "--weight-decay.",
+               [&](Arg) { s.change_optimizer = true; }},
+              {"time-limit", "DURATION", "Save and exit before this launch has run so long, such as 11h30m.",
+               [&](Arg a) { s.time_limit_seconds = a.seconds(); }},
+              output_option("report", "FILE.json", "Write the report for programs.", s.report),
+              output_option("html", "FILE.html", "Write the report for people, as one page.", s.html),
+              output_option("trace", "FILE.json", "Write what each rank did when, for Perfetto.", s.trace),
+              {"tensorboard", "DIR", "Write each step's figures for TensorBoard.",
+               [&](Arg a) { s.tensorboard = a.text(); }},
+          }};
 }
 
 }  // namespace

@@ -7,6 +7,7 @@
 #include "base/strings.h"
 #include "cli/config_file.h"
 #include "cli/lookup.h"
+#include "cli/outputs.h"
 
 namespace stagecoach {
 namespace {
@@ -54,20 +55,12 @@ GivenOptions parse_command_line(const Command& command, const std::vector<std::s
   return given;
 }
 
-void refuse_to_overwrite(const std::string& config, const GivenOptions& given) {
-  for (const char* name : {"report", "html", "trace", "svg"}) {
-    if (std::error_code ignored; given.contains(name) && fs::equivalent(given.at(name).front(), config, ignored)) {
-      throw InputError("--{} would overwrite the --config file, {}. Choose another name.", name, config);
-    }
-  }
-}
-
 }  // namespace
 
 ParsedOptions parse_options(const Command& command, const std::vector<std::string>& words) {
   GivenOptions given = parse_command_line(command, words);
   const auto config = given.extract("config");
-  if (!config) return {given, {}};
+  if (!config) return {given, {}, {}};
   ParsedOptions parsed = read_config(command, config.mapped().front());
   // They are two ways to say one thing, so the command line's overrides either.
   if (given.contains("steps")) parsed.given.erase("epochs");
@@ -76,7 +69,7 @@ ParsedOptions parse_options(const Command& command, const std::vector<std::strin
     parsed.given[name] = values;
     parsed.places.erase(name);
   }
-  refuse_to_overwrite(config.mapped().front(), parsed.given);
+  parsed.config = config.mapped().front();
   return parsed;
 }
 
@@ -94,6 +87,7 @@ void take_options(const Command& command, const ParsedOptions& parsed) {
     if (!option->required || parsed.given.contains(name)) continue;
     throw InputError("{} needs --{} {}. For example: {}", command.name, name, option->form, command.examples.front());
   }
+  require_distinct_outputs(command, parsed.given, parsed.config);
 }
 
 }  // namespace stagecoach

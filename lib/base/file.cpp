@@ -56,6 +56,12 @@ File File::open_to_write(const fs::path& path, int flags) {
 
 File File::create(const fs::path& path) { return open_to_write(path, O_RDWR | O_TRUNC); }
 
+File File::create_for(const fs::path& draft, const fs::path& name) {
+  File file(::open(draft.c_str(), O_CREAT | O_EXCL | O_CLOEXEC | O_RDWR, 0666), name);
+  if (file.descriptor_ < 0) fail_to("write", name);
+  return file;
+}
+
 File File::open_to_append(const fs::path& path) { return open_to_write(path, O_RDWR | O_APPEND); }
 
 File File::open_to_update(const fs::path& path) { return open_to_write(path, O_RDWR); }
@@ -166,6 +172,11 @@ std::optional<fs::path> file_in(const fs::path& folder, std::string_view name) {
 fs::path resolved(const fs::path& path) {
   std::error_code ignored;
   return fs::weakly_canonical(fs::absolute(path), ignored);
+}
+
+bool is_within(const fs::path& path, const fs::path& folder) {
+  const fs::path relative = resolved(path).lexically_relative(resolved(folder));
+  return !relative.empty() && *relative.begin() != "..";
 }
 
 void make_folder(const fs::path& folder) {

@@ -24,6 +24,8 @@ class File {
   static File open(const fs::path& path);
   /// An empty file, to read and write; replaces an existing one.
   static File create(const fs::path& path);
+  /// The same for a draft, which messages call by the name that it is to get.
+  static File create_for(const fs::path& draft, const fs::path& name);
   /// A file to add to, made if it is missing.
   static File open_to_append(const fs::path& path);
   /// A file to write at chosen places, as it is.
@@ -82,6 +84,9 @@ std::optional<fs::path> file_in(const fs::path& folder, std::string_view name);
 
 /// Absolute and without links, so that two names of one place are equal even if nothing is there yet.
 fs::path resolved(const fs::path& path);
+
+/// Whether `path` is `folder` or lies in it, by whatever links.
+bool is_within(const fs::path& path, const fs::path& folder);
 
 /// Makes a folder and those above it, naming it if that fails.
 void make_folder(const fs::path& folder);

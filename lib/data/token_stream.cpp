@@ -2,8 +2,8 @@
 
 #include <limits>
 
-#include "base/durable.h"
 #include "base/error.h"
+#include "base/publish.h"
 #include "base/units.h"
 #include "data/corpus.h"
 
@@ -45,7 +45,7 @@ size_t write_token_file(const DataOptions& options, const Threads& threads, cons
   require_token_file_place(options, out);
   const size_t width = id_width(options.vocab_size);
   size_t count = 0;
-  write_atomically(out, [&](File& file) {
+  publish_file(out, [&](File& file) {
     std::vector<std::int32_t> header = llmc_header(0, width);
     file.append(std::as_bytes(std::span(header)));
     for_each_token(

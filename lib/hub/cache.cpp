@@ -4,8 +4,8 @@
 
 #include <cerrno>
 
-#include "base/durable.h"
 #include "base/error.h"
+#include "base/publish.h"
 #include "base/strings.h"
 
 namespace stagecoach::hub {
@@ -37,7 +37,7 @@ void Cache::set_commit(std::string_view commit) {
   if (this->commit() == commit) return;
   const fs::path ref = folder_ / "refs" / revision_;
   make_folder(ref.parent_path());
-  write_atomically(ref, commit);
+  publish_file(ref, commit);
 }
 
 bool Cache::has(std::string_view commit, std::string_view name) const { return is_file(snapshot(commit) / name); }

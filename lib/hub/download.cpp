@@ -5,8 +5,8 @@
 #include <chrono>
 #include <thread>
 
-#include "base/durable.h"
 #include "base/machine.h"
+#include "base/publish.h"
 #include "base/units.h"
 #include "hub/backoff.h"
 

@@ -30,6 +30,32 @@ std::span<const std::string_view> processor_files() {
   return kNames;
 }
 
+std::vector<fs::path> further_templates_in(const fs::path& folder) {
+  std::vector<fs::path> names;
+  if (file_in(folder, kProcessorTemplateFile)) names.emplace_back(kProcessorTemplateFile);
+  std::error_code missing;
+  for (const fs::path& path : fs::directory_iterator(file_in(folder, kNamedTemplatesFolder).value_or(""), missing)) {
+    if (extension_of(path) == ".jinja") names.push_back(kNamedTemplatesFolder / path.filename());
+  }
+  return names;
+}
+
+bool is_model_file(const fs::path& folder, const fs::path& path) {
+  if (folder.empty() || path.empty()) return false;
+  std::vector<fs::path> names = further_templates_in(folder);
+  names.insert(names.end(),
+               {kConfigFile, kWeightsFile, kIndexFile, kAdapterConfigFile, kAdapterWeightsFile, kRecordFile});
+  names.insert(names.end(), companion_files().begin(), companion_files().end());
+  names.insert(names.end(), processor_files().begin(), processor_files().end());
+  std::error_code missing;
+  for (const fs::path& entry : fs::directory_iterator(folder, missing)) {
+    if (extension_of(entry) == ".safetensors") names.push_back(entry.filename());
+  }
+  return std::ranges::any_of(names, [&](const fs::path& name) {
+    return resolved(folder / name) == resolved(path) || fs::equivalent(folder / name, path, missing);
+  });
+}
+
 std::vector<std::string> shards_in(const fs::path& index) {
   constexpr size_t kLongestQuote = 100;
   const Json contents = read_json_object(index);

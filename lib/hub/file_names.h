@@ -17,6 +17,13 @@ inline constexpr std::string_view kWeightsFile = "model.safetensors";
 inline constexpr std::string_view kIndexFile = "model.safetensors.index.json";
 inline constexpr std::string_view kAdapterConfigFile = "adapter_config.json";
 inline constexpr std::string_view kAdapterWeightsFile = "adapter_model.safetensors";
+inline constexpr std::string_view kChatTemplateFile = "chat_template.jinja";
+/// Where a vision-language model's processor keeps the template.
+inline constexpr std::string_view kProcessorTemplateFile = "chat_template.json";
+/// Holds NAME.jinja for each template but the default.
+inline constexpr std::string_view kNamedTemplatesFolder = "additional_chat_templates";
+/// What Stagecoach records beside the weights that it writes.
+inline constexpr std::string_view kRecordFile = "stagecoach.json";
 
 /// Whether `folder / name` is an entry of `folder` itself, with a name that is safe to print.
 bool is_plain_file_name(std::string_view name);
@@ -25,6 +32,12 @@ bool is_plain_file_name(std::string_view name);
 std::span<const std::string_view> companion_files();
 /// The same for how a vision-language model reads images.
 std::span<const std::string_view> processor_files();
+
+/// The chat templates that `folder` has beside its default one, relative to it.
+std::vector<fs::path> further_templates_in(const fs::path& folder);
+
+/// Whether `path` is, by any name or link, a file that a model or an adapter in `folder` is read from, or would be.
+bool is_model_file(const fs::path& folder, const fs::path& path);
 
 /// The shards that an index names, sorted and once each. Any but a plain `*.safetensors` name is an `InputError`.
 std::vector<std::string> shards_in(const fs::path& index);

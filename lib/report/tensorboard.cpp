@@ -7,7 +7,7 @@
 #include <chrono>
 #include <protozero/pbf_writer.hpp>
 
-#include "base/durable.h"
+#include "base/publish.h"
 #include "base/text_writer.h"
 
 namespace stagecoach {
@@ -88,7 +88,7 @@ File start_events(const fs::path& path, std::optional<double> initial_validation
   double time = wall_time();
   for (const StepRecord& record : history) time -= record.seconds;
   make_folder(folder_of(path));
-  write_atomically(path, [&](File& file) {
+  publish_file(path, [&](File& file) {
     TextWriter writer(file);
     writer.write(opening_event(time));
     if (initial_validation_loss) writer.write(scalars_event(time, 0, {{"eval/loss", *initial_validation_loss}}));

@@ -4,8 +4,8 @@
 
 #include <nlohmann/json.hpp>
 
-#include "base/durable.h"
 #include "base/json.h"
+#include "base/publish.h"
 #include "base/text_writer.h"
 #include "base/units.h"
 #include "comm/collectives.h"
@@ -58,7 +58,7 @@ void Trace::write(const Console& console, const fs::path& path, const std::vecto
   }
 
   size_t last_whole_step = latest_step_;
-  write_atomically(path, [&](File& file) {
+  publish_file(path, [&](File& file) {
     TextWriter writer(file);
     writer.write(R"({"displayTimeUnit": "ms", "traceEvents": [)");
     for (size_t rank = 0; rank < world_.size(); ++rank) {

@@ -1,7 +1,7 @@
 #include "train/reference.h"
 
-#include "base/durable.h"
 #include "base/hash.h"
+#include "base/publish.h"
 #include "comm/collectives.h"
 #include "report/progress_bar.h"
 #include "train/batch_loader.h"
@@ -35,7 +35,7 @@ size_t read_cache(const ReferenceRequest& request, std::span<double> reference) 
 void write_cache(const ReferenceRequest& request, size_t measured, std::span<const double> reference) {
   if (request.cache.empty() || reference.empty()) return;
   const CacheHeader header = header_for(request, measured, reference);
-  write_atomically(request.cache, [&](File& file) {
+  publish_file(request.cache, [&](File& file) {
     file.append(std::as_bytes(std::span(&header, 1)));
     file.append(std::as_bytes(reference));
   });

@@ -1,41 +1,41 @@
 #include "train/stopping.h"
 
 #include <algorithm>
-#include <atomic>
+#include <array>
 #include <csignal>
+
+#include "base/signals.h"
 
 namespace stagecoach {
 namespace {
 
 constexpr double kSlowDiskBytesPerSecond = 100e6;
-constexpr double kSnapshotIntervalSeconds = 15 * 60;
-
-// A signal handler can reach nothing but a global.
-std::atomic<bool> signalled = false;
+constexpr double kLeastSnapshotIntervalSeconds = 60;
 
 }  // namespace
 
 std::string_view to_string(StopCause cause) {
-  switch (cause) {
-    case StopCause::kSignal:
-      return "SIGUSR1";
-    case StopCause::kStopFile:
-      return "the STOP file";
-    case StopCause::kTimeLimit:
-      return "--time-limit";
+  constexpr std::array kNames{"",       "SIGUSR1",       "Ctrl-C",        "SIGTERM",
+                              "SIGHUP", "a closed pipe", "the STOP file", "--time-limit"};
+  return kNames.at(static_cast<size_t>(cause));
+}
+
+StopCause signalled_stop() {
+  switch (stop_signal()) {
+    case SIGUSR1:
+      return StopCause::kUserSignal;
+    case SIGINT:
+      return StopCause::kInterrupt;
+    case SIGTERM:
+      return StopCause::kTermination;
+    case SIGHUP:
+      return StopCause::kHangUp;
+    case SIGPIPE:
+      return StopCause::kClosedPipe;
     default:
-      return "";
+      return StopCause::kNone;
   }
 }
-
-void catch_stop_signal() {
-  struct sigaction action {};
-  action.sa_handler = [](int) { signalled = true; };
-  action.sa_flags = SA_RESTART;
-  sigaction(SIGUSR1, &action, nullptr);
-}
-
-bool stop_signalled() { return signalled; }
 
 void Timekeeper::expect_save_of(size_t bytes) { save_seconds_ = ratio(bytes, kSlowDiskBytesPerSecond); }
 
@@ -43,11 +43,12 @@ void Timekeeper::record_step(double seconds) { step_seconds_ = std::max(seconds,
 
 void Timekeeper::record_save(double seconds) {
   save_seconds_ = seconds;
+  save_was_timed_ = true;
   since_save_ = {};
 }
 
-bool Timekeeper::snapshot_due() const {
-  return since_save_.seconds() > std::max(kSnapshotIntervalSeconds, 50 * save_seconds_);
+double Timekeeper::snapshot_interval() const {
+  return std::max(kLeastSnapshotIntervalSeconds, save_was_timed_ ? 50 * save_seconds_ : 0);
 }
 
 bool Timekeeper::out_of_time() const {

@@ -8,14 +8,22 @@
 
 namespace stagecoach {
 
-enum class StopCause : std::uint8_t { kNone, kSignal, kStopFile, kTimeLimit };
+enum class StopCause : std::uint8_t {
+  kNone,
+  kUserSignal,
+  kInterrupt,
+  kTermination,
+  kHangUp,
+  kClosedPipe,
+  kStopFile,
+  kTimeLimit
+};
 
 /// "SIGUSR1", and so on.
 std::string_view to_string(StopCause cause);
 
-/// From now on SIGUSR1 does not kill the process, but sets `stop_signalled`.
-void catch_stop_signal();
-bool stop_signalled();
+/// That of the signal that has asked this process to stop, if any has.
+StopCause signalled_stop();
 
 /// Decides, by the clock, when a snapshot is due and when a time limit is near.
 class Timekeeper {
@@ -29,8 +37,9 @@ class Timekeeper {
   void record_validation(double seconds) { validation_seconds_ = seconds; }
   void record_save(double seconds);
 
-  /// Every quarter of an hour, or more rarely if saving would take over 2% of the time.
-  bool snapshot_due() const;
+  /// A minute, or longer once saving has been seen to take over 2% of that.
+  double snapshot_interval() const;
+  bool snapshot_due() const { return since_save_.seconds() > snapshot_interval(); }
   /// Whether another step, with a validation, a snapshot and an export after it, might pass the limit.
   bool out_of_time() const;
 
@@ -41,6 +50,7 @@ class Timekeeper {
   double step_seconds_ = 0;
   double validation_seconds_ = 0;
   double save_seconds_ = 0;
+  bool save_was_timed_ = false;
 };
 
 }  // namespace stagecoach

@@ -2,7 +2,6 @@
 
 #include <cmath>
 
-#include "base/durable.h"
 #include "base/hash.h"
 #include "base/machine.h"
 #include "comm/collectives.h"
@@ -15,6 +14,7 @@
 #include "train/saving/export.h"
 #include "train/saving/model_card.h"
 #include "train/saving/recipe.h"
+#include "train/saving/snapshot_folder.h"
 #include "train/setup/agreement.h"
 
 namespace stagecoach {
@@ -49,6 +49,7 @@ Trainer::Trainer(World& world, const Settings& settings, Stopwatch launch)
              job_.request().shape.batch_size),
       launch_(launch),
       shape_(job_.request().shape) {
+  if (world.is_root()) check_report_paths(settings, job_.source());
   if (folder_) folder_->claim();
   if (folder_ && !folder_->locked()) {
     console_.warn(fmt::format("the file system of {} has no locks, so nothing keeps a second job out of it.",
@@ -92,7 +93,8 @@ void Trainer::begin() {
   if (world_.is_root() && !settings.out.empty()) state_ = initial_state(job_, length_, weights_hash);
   if (job_.data().shape.preferences) measure_references();
   const size_t planned_steps = length_.total_steps({}, shape_.batch_size);
-  if (settings.resume && resume_snapshot(world_, console_, settings, *worker_, state_, history_)) {
+  const bool fresh = !settings.resume || !resume_snapshot(world_, console_, settings, *worker_, state_, history_);
+  if (!fresh) {
     keeper_.reach_snapshot();
     carry_on(planned_steps);
   } else if (job_.validation().samples > 0) {
@@ -115,6 +117,8 @@ void Trainer::begin() {
   size_t state_bytes = 0;
   for (const RankMemory& memory : job_.plan().memory) state_bytes += memory.weights + memory.optimizer;
   clock_.expect_save_of(folder_ ? state_bytes : 0);
+  // The starting weights are the best so far.
+  if (settings.keep_best && fresh) start_saving();
 }
 
 void Trainer::measure_references() {
@@ -183,7 +187,7 @@ StepRecord Trainer::take_step() {
 
   // The pools keep their pages, so what is resident now is the step's peak.
   const Vitals mine{ratio(resident_bytes(), job_.survey().ranks[world_.rank()].budget_bytes),
-                    result.compute_seconds + result.optimizer_seconds, stop_signalled(),
+                    result.compute_seconds + result.optimizer_seconds, signalled_stop(),
                     saving_.draft && saving_.draft->written()};
   gather(world_, mine, vitals_, {"the step's statistics"});
   figures_.compute_seconds += result.compute_seconds;
@@ -233,7 +237,9 @@ Trainer::Verdict Trainer::judge(const StepRecord& record) {
                  manager.state().history.back().reason);
   }
   if (clock_.out_of_time()) verdict.stop = StopCause::kTimeLimit;
-  if (std::ranges::any_of(vitals_, &Vitals::signalled)) verdict.stop = StopCause::kSignal;
+  for (const Vitals& vitals : vitals_) {
+    if (vitals.signalled != StopCause::kNone) verdict.stop = vitals.signalled;
+  }
   if (folder_ && folder_->has_stop_file()) verdict.stop = StopCause::kStopFile;
   verdict.save =
       settings.snapshots() &&
@@ -291,24 +297,33 @@ void Trainer::commit_draft() {
                format_duration(stalled));
 }
 
-size_t Trainer::return_to_best() {
+std::string Trainer::return_to_best(size_t best) {
   const Settings& settings = job_.settings();
   const size_t last = state_.progress.step;
-  const size_t best = watch_.best_step().value_or(last);
-  if (!settings.keep_best || best == last) return last;
+  if (best == last) return "";
   if (best == 0) {
     console_.warn("no validation was better than the one before training, so --keep-best saves the starting weights.");
     worker_->reload(job_.source(), settings.seed);
-    return best;
+    return "";
   }
-  const std::string problem = load_snapshot(world_, settings.out, best, *worker_, state_);
-  if (problem.empty()) return best;
-  console_.warn(fmt::format("the snapshot of step {}, the best, is lost, so the model is that of step {}: {}", best,
-                            last, problem));
+  std::string problem = load_snapshot(world_, settings.out, best, *worker_, state_);
+  if (problem.empty()) return "";
+  // The reports then give the hash of some step's weights.
   if (const std::string also = load_snapshot(world_, settings.out, last, *worker_, state_); !also.empty()) {
     throw Error("{}", also);
   }
-  return last;
+  return problem;
+}
+
+void Trainer::answer_for_lost_best(size_t best, std::string_view problem) const {
+  const fs::path& run = job_.settings().out;
+  if (step_in_card(run / "model") == best) {
+    return console_.warn(
+        fmt::format("the snapshot of step {}, the best, is lost ({}). {} has its weights, and stays as it is.", best,
+                    problem, (run / "model").string()));
+  }
+  if (folder_) folder_->set_status(RunStatus::kFailed);
+  throw Error("no model is written: {}", lost_best_message(run, best, problem));
 }
 
 void Trainer::say_where_saved() const {
@@ -332,15 +347,17 @@ void Trainer::finish(StopCause stop) {
     console_.say("The run ends at step {}: the validation loss has not improved since step {}, and --patience is {}.",
                  state_.progress.step, watch_.best_step().value_or(0), settings.patience.value_or(0));
   }
-  const bool exported = !settings.out.empty() && (finished || !settings.snapshots());
-  const size_t step = exported ? return_to_best() : state_.progress.step;
+  const bool due = !settings.out.empty() && (finished || !settings.snapshots());
+  const size_t last = state_.progress.step;
+  const size_t step = due && settings.keep_best ? watch_.best_step().value_or(last) : last;
+  const std::string lost = return_to_best(step);
+  const bool exported = due && lost.empty();
   if (exported) {
-    export_trained(world_, console_, settings, *worker_, description_, [&](const fs::path& folder, bool adapter) {
-      write_atomically(folder / kCardFile, model_card(state_, history_, step, adapter));
-    });
+    export_trained(world_, console_, settings, *worker_, description_,
+                   [&](bool adapter) { return model_card(state_, history_, step, adapter); });
   }
-  publish_report(step);
-
+  publish_report(exported ? step : last);
+  if (folder_ && !lost.empty()) answer_for_lost_best(step, lost);
   if (exported && settings.keep_best) console_.say("The saved weights are those of step {}.", step);
   if (exported) say_where_saved();
   if (!finished) {

@@ -36,7 +36,7 @@ class Trainer {
   struct Vitals {
     double memory_usage = 0;
     double busy_seconds = 0;
-    bool signalled = false;
+    StopCause signalled = StopCause::kNone;
     bool written = false;
   };
 
@@ -54,8 +54,10 @@ class Trainer {
   /// Gives the draft its name, if there is one. Its weights must have given a finite loss.
   void commit_draft();
   void finish(StopCause stop);
-  /// Under `--keep-best`, loads the best weights. Returns the step of those that the worker then has.
-  size_t return_to_best();
+  /// Loads the weights of that step. If its snapshot is lost, it keeps the last weights and returns why.
+  std::string return_to_best(size_t best);
+  /// On rank 0: fails, unless the run's model already has the weights of that step.
+  void answer_for_lost_best(size_t best, std::string_view problem) const;
   void say_where_saved() const;
   /// Also ends the worker.
   void publish_report(size_t weights_step);

@@ -4,7 +4,6 @@
 #include <set>
 #include <vector>
 
-#include "base/durable.h"
 #include "base/error.h"
 #include "base/file.h"
 #include "base/random.h"
@@ -55,22 +54,6 @@ TEST_CASE("a lock is exclusive and ends with its holder") {
   CHECK_FALSE(File::try_lock(scratch / "lock").has_value());
   lock.reset();
   CHECK(File::try_lock(scratch / "lock").has_value());
-}
-
-TEST_CASE("a folder is replaced whole, or not at all") {
-  const Scratch scratch;
-  for (const char* name : {"first", "second"}) {
-    write_folder_atomically(scratch / "model", [&](const fs::path& draft) { File::create(draft / name).append(name); });
-  }
-  const auto fail_midway = [](const fs::path& draft) {
-    File::create(draft / "third");
-    throw Error("the disk is full");
-  };
-  CHECK_THROWS_AS(write_folder_atomically(scratch / "model", fail_midway), Error);
-  CHECK(read_bytes(scratch / "model/second", kKiB) == "second");
-  CHECK_FALSE(fs::exists(scratch / "model/first"));
-  CHECK_FALSE(fs::exists(scratch / "model/third"));
-  CHECK(std::distance(fs::directory_iterator(scratch.path()), {}) == 1);
 }
 
 }  // namespace

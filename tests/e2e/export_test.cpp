@@ -6,8 +6,7 @@ namespace stagecoach::test {
 namespace {
 
 Outcome export_from(const fs::path& from, const fs::path& out, const Words& options = {}) {
-  const Words format = out.extension() == ".gguf" ? flags("--format gguf") : Words{};
-  return run(stagecoach_on(0) + Words{"export", from, "--out", out} + format + options);
+  return run(stagecoach_on(0) + Words{"export", from, "--out", out} + options);
 }
 
 /// In a folder of its own, so that every such file has one name.

@@ -127,21 +127,23 @@ TEST_CASE("--save-dtype rounds the trained weights to the nearest of that type")
   check_type("f16", Dtype::kF16, "float16", 11);
 }
 
-TEST_CASE("a weight that F16 cannot hold draws a warning, from whichever rank it comes") {
+TEST_CASE("a weight that F16 cannot hold is never saved as infinite, from whichever rank it comes") {
   const Scratch out;
-  const auto warns = [](const Words& words) {
-    const Outcome outcome = run(words);
-    CHECK(outcome.status == 0);
-    return contains(outcome.err, "warning: --save-dtype f16") && contains(outcome.err, "\"head\"");
+  const auto saved_type = [&](const std::string& rate) {
+    output_of(stagecoach_on(2) + oracle_training("llama") + flags("--steps 1 --schedule 1f1b --save-dtype f16") +
+              Words{"--out", out / rate, "--lr", rate});
+    for (const auto& [name, values] : read_weights(out / rate / "model/model.safetensors")) {
+      CHECK(std::ranges::all_of(values, [](float value) { return std::isfinite(value); }));
+    }
+    return read_json_object(out / rate / "model/config.json")["dtype"];
   };
   // AdamW's first step moves a weight by about the learning rate.
-  const Words training =
-      stagecoach_on(2) + oracle_training("llama") + flags("--steps 1 --schedule 1f1b --save-dtype f16");
-  CHECK(!warns(training + Words{"--out", out / "small", "--lr", "5e4"}));
-  CHECK(warns(training + Words{"--out", out / "large", "--lr", "1e5"}));
-  const Words exporting = stagecoach_on(0) + Words{"export", out / "large", "--out"};
-  CHECK(warns(exporting + Words{out / "f16", "--save-dtype", "f16"}));
-  CHECK(!warns(exporting + Words{out / "bf16", "--save-dtype", "bf16"}));
+  CHECK(saved_type("5e4") == "float16");
+  CHECK(saved_type("1e5") == "float32");
+  const Words exporting = stagecoach_on(0) + Words{"export", out / "1e5", "--out", out / "again", "--save-dtype"};
+  check_failure(run(exporting + Words{"f16"}), 2, {"--save-dtype f16", "65,504", "bf16"});
+  CHECK(!fs::exists(out / "again"));
+  output_of(exporting + Words{"bf16"});
 }
 
 }  // namespace stagecoach::test

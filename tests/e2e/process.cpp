@@ -36,9 +36,14 @@ Process::Process(const Words& words, const std::string& input) {
   posix_spawn_file_actions_addopen(&files, STDIN_FILENO, scratch_.write("in", input).c_str(), O_RDONLY, 0);
   posix_spawn_file_actions_addopen(&files, STDOUT_FILENO, scratch_.write("out", "").c_str(), O_WRONLY, 0);
   posix_spawn_file_actions_addopen(&files, STDERR_FILENO, scratch_.write("err", "").c_str(), O_WRONLY, 0);
+  posix_spawn_file_actions_addchdir_np(&files, scratch_.path().c_str());
   posix_spawnattr_t attributes;
   posix_spawnattr_init(&attributes);
-  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID);
+  // Whatever started the tests may ignore some signals.
+  sigset_t all_signals;
+  sigfillset(&all_signals);
+  posix_spawnattr_setsigdefault(&attributes, &all_signals);
+  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGDEF);
   // Two mpiruns that start together would race to make one folder, and a killed one leaves its files behind.
   Words all = Words{"env", "OMPI_MCA_orte_tmpdir_base=" + scratch_.path().string(),
                     "OMPI_MCA_btl_vader_backing_directory=" + scratch_.path().string()} +

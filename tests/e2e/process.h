@@ -24,7 +24,8 @@ struct Outcome {
   std::vector<std::string> errors() const;
 };
 
-/// A child process with a POSIX session of its own, whose output is kept. Destroying it kills the whole session.
+/// A child process with a POSIX session and a current folder of its own, whose output is kept. Destroying it kills the
+/// whole session.
 class Process {
  public:
   explicit Process(const Words& words, const std::string& input = "");

@@ -1,8 +1,8 @@
 #include <doctest/doctest.h>
 #include <fmt/core.h>
 
-#include "base/durable.h"
 #include "base/hash.h"
+#include "base/publish.h"
 #include "e2e/saved_run.h"
 
 namespace stagecoach::test {
@@ -90,7 +90,7 @@ TEST_CASE("a snapshot of a later format is refused, not passed over") {
   saved.launch({0, {"--save-every", "1"}});
   const fs::path path = saved.snapshot(3) / "manifest.json";
   const std::string rest = "\n \"format_version\": 3\n}\n";
-  write_atomically(path, fmt::format(R"({{"checksum": "{}",{})", to_hex(hash_text(rest)), rest));
+  publish_file(path, fmt::format(R"({{"checksum": "{}",{})", to_hex(hash_text(rest)), rest));
   check_failure(run(saved.command()), 2, {"format version 3"});
   CHECK(saved.saved_step() == 3);
 }

@@ -2,7 +2,7 @@
 
 #include <future>
 
-#include "base/durable.h"
+#include "base/publish.h"
 #include "hub/mock_hub.h"
 
 namespace stagecoach::test {
@@ -72,7 +72,7 @@ TEST_CASE_FIXTURE(MockHub, "a failed refresh leaves the older copy in use") {
 TEST_CASE_FIXTURE(MockHub, "a damaged cache is repaired") {
   fetch();
   SUBCASE("a removed blob") { fs::remove(blob(kWeights)); }
-  SUBCASE("a broken reference") { write_atomically(folder() / "refs/main", "../elsewhere"); }
+  SUBCASE("a broken reference") { publish_file(folder() / "refs/main", "../elsewhere"); }
   SUBCASE("a shortened blob, on a refresh") {
     fs::resize_file(blob(kWeights), 10);
     settings.refresh = true;

@@ -2,7 +2,7 @@
 
 #include <limits>
 
-#include "base/durable.h"
+#include "base/publish.h"
 #include "report/html/curve.h"
 #include "report/report.h"
 #include "schedules/generators.h"
@@ -53,7 +53,7 @@ size_t count_of(std::string_view text, std::string_view part) {
 /// Also checks what holds for every page: tags close in order, nothing is fetched or run, and numbers are finite.
 std::string page_of(const Report& report) {
   const Scratch scratch;
-  write_atomically(scratch / "report.html", [&](File& file) { write_html_report(report, file); });
+  publish_file(scratch / "report.html", [&](File& file) { write_html_report(report, file); });
   std::string page = read_bytes(scratch / "report.html", 16 * kMiB);
 
   std::vector<std::string> open;

@@ -4,6 +4,7 @@
 
 #include <csignal>
 
+#include "base/signals.h"
 #include "support/tensors.h"
 #include "train/stopping.h"
 
@@ -82,11 +83,21 @@ TEST_CASE("a time limit leaves room for a step, a validation and the saves") {
   CHECK(keeper.out_of_time());
 }
 
+TEST_CASE("snapshots come each minute, or as often as 2% of the time allows") {
+  Timekeeper keeper({}, std::nullopt);
+  keeper.expect_save_of(1024 * kGiB);
+  CHECK(keeper.snapshot_interval() == 60);
+  keeper.record_save(0.1);
+  CHECK(keeper.snapshot_interval() == 60);
+  keeper.record_save(10);
+  CHECK(keeper.snapshot_interval() == 500);
+}
+
 TEST_CASE("SIGUSR1 asks for a stop") {
-  catch_stop_signal();
-  CHECK_FALSE(stop_signalled());
+  handle_signals();
+  CHECK(signalled_stop() == StopCause::kNone);
   REQUIRE(std::raise(SIGUSR1) == 0);
-  CHECK(stop_signalled());
+  CHECK(signalled_stop() == StopCause::kUserSignal);
 }
 
 }  // namespace

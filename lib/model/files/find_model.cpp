@@ -14,7 +14,7 @@ constexpr size_t kMostConfigBytes = 16 * kMiB;
 
 /// `folder` would hold a model if it were the `--out` of a run that had finished.
 void refuse_unfinished_run(const fs::path& folder) {
-  if (!is_there(folder / "metrics.jsonl") || is_there(folder / "model")) return;
+  if (!is_there(folder / "metrics.jsonl") || file_in(folder / "model", kConfigFile)) return;
   throw InputError(
       "--model: the run in {0} has no model folder, which is written only when it finishes. Carry it on with --resume, "
       "or use its last snapshot: stagecoach export --from {0} --out DIR",
@@ -27,6 +27,8 @@ std::optional<fs::path> local_folder(const std::string& name) {
   if (fs::is_directory(name, ignored)) {
     if (file_in(name, kConfigFile) || file_in(name, kAdapterConfigFile)) return name;
     refuse_unfinished_run(name);
+    if (const fs::path path = (fs::path(name) / "").parent_path(); path.filename() == "model")
+      refuse_unfinished_run(folder_of(path));
     const fs::path inside = fs::path(name) / "model";
     const bool is_run = fs::exists(inside / "config.json", ignored);
     throw InputError("--model: the folder {} has no config.json. Name a Hugging Face model's folder{}.", name,

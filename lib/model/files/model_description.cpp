@@ -2,8 +2,8 @@
 
 #include <nlohmann/json.hpp>
 
-#include "base/durable.h"
 #include "base/json.h"
+#include "base/publish.h"
 #include "hub/file_names.h"
 
 namespace stagecoach {
@@ -33,6 +33,18 @@ Json generation_config(const fs::path& folder) {
   return path ? read_json_object(*path) : Json();
 }
 
+/// `transformers` notes in its files where they were loaded from.
+Json without_paths(Json settings) {
+  for (const char* key : {"_name_or_path", "name_or_path", "special_tokens_map_file", "tokenizer_file", "vocab_file",
+                          "merges_file", "cache_dir"}) {
+    settings.erase(key);
+  }
+  for (const char* part : {"text_config", "vision_config"}) {
+    if (settings.contains(part) && settings[part].is_object()) settings[part] = without_paths(settings[part]);
+  }
+  return settings;
+}
+
 void copy_synced(const fs::path& from, const fs::path& to) {
   File copy = File::create(to);
   for_each_piece_of(from, [&](std::span<const std::byte> piece) { copy.append(piece); });
@@ -58,15 +70,22 @@ void ModelDescription::write_companions(const fs::path& folder) const {
   for (const std::string_view name : processor_files()) {
     if (const auto path = file_in(folder_, name)) copy_synced(*path, folder / name);
   }
-  if (!chat_template_.empty()) {
-    write_atomically(folder / "chat_template.jinja", chat_template_);
-    // Some servers look only here.
-    if (const auto path = file_in(folder, "tokenizer_config.json")) {
-      Json tokenizer = read_json_object(*path);
-      tokenizer["chat_template"] = chat_template_;
-      write_atomically(*path, dump_json(tokenizer, 2) + "\n");
+  if (chat_template_.empty()) {
+    for (const fs::path& name : further_templates_in(folder_)) {
+      make_folder(folder_of(folder / name));
+      copy_synced(folder_ / name, folder / name);
     }
+  } else {
+    publish_file(folder / kChatTemplateFile, chat_template_);
   }
+  if (const auto path = file_in(folder, "tokenizer_config.json")) {
+    const Json copied = read_json_object(*path);
+    Json tokenizer = without_paths(copied);
+    // Some servers look only here.
+    if (!chat_template_.empty()) tokenizer["chat_template"] = chat_template_;
+    if (tokenizer != copied) publish_file(*path, dump_json(tokenizer, 2) + "\n");
+  }
+
   Json generation = generation_config(folder_);
   if (!generation.contains("eos_token_id")) {
     generation["eos_token_id"] = eos_tokens(parse_json(config_text_, "config.json"));
@@ -74,12 +93,12 @@ void ModelDescription::write_companions(const fs::path& folder) const {
   // Otherwise `transformers` may rebuild this file from config.json.
   generation.erase("_from_model_config");
   for (const Token token : stop_tokens_) add_eos_token(generation, token);
-  if (!stop_tokens_.empty()) write_atomically(folder / kGenerationConfig, dump_json(generation, 2) + "\n");
+  if (!stop_tokens_.empty()) publish_file(folder / kGenerationConfig, dump_json(generation, 2) + "\n");
 }
 
 void ModelDescription::write(const fs::path& folder, Dtype dtype) const {
   write_companions(folder);
-  Json config = parse_json(config_text_, "config.json");
+  Json config = without_paths(parse_json(config_text_, "config.json"));
   config["architectures"] = {class_name_};
   if (untied_) config["tie_word_embeddings"] = false;
   config["dtype"] = config["torch_dtype"] = dtype == Dtype::kBf16  ? "bfloat16"
@@ -91,7 +110,7 @@ void ModelDescription::write(const fs::path& folder, Dtype dtype) const {
     }
   }
   for (const Token token : stop_tokens_) add_eos_token(config, token);
-  write_atomically(folder / "config.json", dump_json(config, 2) + "\n");
+  publish_file(folder / "config.json", dump_json(config, 2) + "\n");
 }
 
 std::vector<Token> stop_tokens(const ModelSource& source) {

@@ -6,23 +6,24 @@
 #include <cmath>
 #include <nlohmann/json.hpp>
 
-#include "base/durable.h"
+#include "base/error.h"
 #include "base/json.h"
+#include "base/publish.h"
 #include "base/strings.h"
 #include "hub/file_names.h"
 
 namespace stagecoach {
 namespace {
 
-/// Returns a layer that has a weight beyond F16's range, if that is the stream's type.
-std::optional<size_t> write_weights(const fs::path& path, const Model& model, const WeightStream& stream,
-                                    LayerWriter write_layer, std::span<const PassedTensor> passed = {}) {
+void write_weights(const fs::path& path, const Model& model, const WeightStream& stream, LayerWriter write_layer,
+                   std::span<const PassedTensor> passed = {}) {
   File file = File::create(path);
   file.append(stream.header(model, passed));
-  std::optional<size_t> overflowed;
   for (const auto& layer : model.layers()) {
     write_layer(*layer, stream, [&](std::span<const std::byte> piece) {
-      if (has_overflow(stream, piece)) overflowed = layer->index();
+      if (has_overflow(stream, piece)) {
+        throw InputError("{}. Use bf16 or f32.", overflow_message(model.spec(), layer->index()));
+      }
       file.append(piece);
     });
   }
@@ -30,7 +31,6 @@ std::optional<size_t> write_weights(const fs::path& path, const Model& model, co
     tensor.file->copy(*tensor.stored, [&](std::span<const std::byte> piece) { file.append(piece); });
   }
   file.sync();
-  return overflowed;
 }
 
 std::string adapter_config(const Model& model, const std::string& base) {
@@ -68,24 +68,20 @@ bool has_overflow(const WeightStream& stream, std::span<const std::byte> piece) 
          std::ranges::any_of(halves, [](std::uint16_t half) { return (half & 0x7fff) == 0x7c00; });
 }
 
-std::string overflow_warning(const ModelSpec& spec, size_t layer) {
-  return fmt::format(
-      "--save-dtype f16 cannot hold weights beyond 65,504, and the layer \"{}\" has some, so they are saved as "
-      "infinite. Save the model again as bf16 or f32.",
-      layer_name(spec, layer));
+std::string overflow_message(const ModelSpec& spec, size_t layer) {
+  return fmt::format("--save-dtype f16 cannot hold weights beyond 65,504, and the layer \"{}\" has some",
+                     layer_name(spec, layer));
 }
 
-std::optional<std::string> write_model(const fs::path& folder, const Model& model, const ModelDescription& description,
-                                       Dtype dtype, LayerWriter write_layer) {
-  const std::optional<size_t> overflowed =
-      write_weights(folder / kWeightsFile, model, {.dtype = dtype}, write_layer, description.passed());
+void write_model(const fs::path& folder, const Model& model, const ModelDescription& description, Dtype dtype,
+                 LayerWriter write_layer) {
+  write_weights(folder / kWeightsFile, model, {.dtype = dtype}, write_layer, description.passed());
   description.write(folder, dtype);
-  return overflowed ? std::optional(overflow_warning(model.spec(), *overflowed)) : std::nullopt;
 }
 
 void write_adapter(const fs::path& folder, const Model& model, const std::string& base, LayerWriter write_layer) {
   write_weights(folder / kAdapterWeightsFile, model, {.adapter = true}, write_layer);
-  write_atomically(folder / kAdapterConfigFile, adapter_config(model, base));
+  publish_file(folder / kAdapterConfigFile, adapter_config(model, base));
 }
 
 }  // namespace stagecoach

@@ -12,11 +12,11 @@ using LayerWriter = FunctionRef<void(Layer&, const WeightStream&, ByteSink)>;
 
 /// Whether a piece of the stream has a weight that its type could not hold, and what to say if a layer has.
 bool has_overflow(const WeightStream& stream, std::span<const std::byte> piece);
-std::string overflow_warning(const ModelSpec& spec, size_t layer);
+std::string overflow_message(const ModelSpec& spec, size_t layer);
 
-/// As `transformers` loads it. Returns a warning if some weight is too large for `dtype`.
-std::optional<std::string> write_model(const fs::path& folder, const Model& model, const ModelDescription& description,
-                                       Dtype dtype, LayerWriter write_layer);
+/// As `transformers` loads it. Throws an `InputError` if some weight is too large for `dtype`.
+void write_model(const fs::path& folder, const Model& model, const ModelDescription& description, Dtype dtype,
+                 LayerWriter write_layer);
 
 /// As `peft` loads it onto the model named `base`.
 void write_adapter(const fs::path& folder, const Model& model, const std::string& base, LayerWriter write_layer);

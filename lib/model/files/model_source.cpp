@@ -51,6 +51,16 @@ void ModelSource::open_weights(const FolderRules& rules) {
   }
 }
 
+void ModelSource::require_not_among_files(const fs::path& path, std::string_view flag) const {
+  std::vector<fs::path> folders = adapter_folders;
+  folders.insert(folders.end(), {folder, weights_folder, adapter ? adapter->folder() : ""});
+  for (const fs::path& place : folders) {
+    if (!is_model_file(place, path)) continue;
+    throw InputError("{} {} would overwrite a file of the model in {}. Choose another name.", flag, path.string(),
+                     place.string());
+  }
+}
+
 void ModelSource::require_positions(size_t length, std::string_view what) const {
   const size_t most = most_positions();
   if (length <= most) return;

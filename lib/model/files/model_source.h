@@ -39,6 +39,9 @@ struct ModelSource {
   /// What `find` does last for `HubFiles::kAll`.
   void open_weights(const FolderRules& rules);
 
+  /// Throws an `InputError` that names `flag` if writing `path` would change the model or one of its adapters.
+  void require_not_among_files(const fs::path& path, std::string_view flag) const;
+
   /// The longest sequence that the model can take.
   size_t most_positions() const { return spec.positions; }
   /// Throws an `InputError` that starts with `what` if a sequence of `length` is too long.

@@ -24,6 +24,8 @@ class WeightFiles {
   /// `lora` must train any tokens that it has.
   static WeightFiles of_adapter(const fs::path& folder, const LoraSettings& lora, const FolderRules& rules = {});
 
+  fs::path folder() const { return folder_of(origin_); }
+
   /// The narrowest type that holds all of the model's matrices exactly.
   Dtype matrix_dtype() const;
   /// Of the names, shapes and first bytes of the tensors: a quick way to tell two copies apart.

@@ -1,6 +1,6 @@
 #include "train/gguf/gguf_export.h"
 
-#include "base/durable.h"
+#include "base/publish.h"
 #include "base/strings.h"
 #include "base/units.h"
 #include "text/tokenizer_files.h"
@@ -75,14 +75,19 @@ void GgufExport::place_modelfile() {
                    path_.string(), modelfile_path_.filename().string());
 }
 
-void GgufExport::write(LayerWriter write_layer, FunctionRef<void()> verify) const {
+void GgufExport::write(LayerWriter write_layer, FunctionRef<void()> verify) {
   make_folder(folder_of(path_));
-  write_atomically(path_, [&](File& file) {
-    GgufWriter writer(file, draft_.keys, tensors_.list());
-    tensors_.write(writer, write_layer);
-    verify();
-  });
-  if (modelfile_) write_atomically(modelfile_path_, *modelfile_);
+  publish_file(
+      path_,
+      [&](File& file) {
+        GgufWriter writer(file, draft_.keys, tensors_.list());
+        tensors_.write(writer, write_layer);
+        verify();
+      },
+      IfTaken::kRefuse);
+  // Another export may have taken the name since it was chosen.
+  if (modelfile_) place_modelfile();
+  if (modelfile_ && !is_there(modelfile_path_)) publish_file(modelfile_path_, *modelfile_, IfTaken::kRefuse);
 }
 
 }  // namespace stagecoach

@@ -20,7 +20,7 @@ class GgufExport {
   const fs::path& modelfile_path() const { return modelfile_path_; }
 
   /// Each file gets its name only when it is whole. `verify` runs after the last layer, and may throw to prevent that.
-  void write(LayerWriter write_layer, FunctionRef<void()> verify) const;
+  void write(LayerWriter write_layer, FunctionRef<void()> verify);
 
  private:
   void place_modelfile();

@@ -2,66 +2,52 @@
 
 #include <algorithm>
 
-#include "base/durable.h"
 #include "base/error.h"
+#include "base/publish.h"
 #include "hub/file_names.h"
 #include "train/saving/run_folder.h"
 
 namespace stagecoach {
 namespace {
 
-std::vector<fs::path> paths_in_use(const Settings& settings) {
-  std::vector<fs::path> taken = settings.data;
-  taken.insert(taken.end(), settings.val_data.begin(), settings.val_data.end());
-  for (const fs::path& folder : {fs::path(settings.model), settings.lora_init}) {
-    std::error_code missing;
-    for (const fs::directory_entry& entry : fs::directory_iterator(folder, missing)) {
-      const std::string name = entry.path().filename().string();
-      if (name.ends_with("config.json") || name.find(".safetensors") != std::string::npos ||
-          std::ranges::count(companion_files(), name) > 0) {
-        taken.push_back(entry.path());
-      }
-    }
-  }
-  if (extension_of(settings.choices.schedule) == ".csv") taken.emplace_back(settings.choices.schedule);
-  if (!settings.out.empty()) {
-    taken.push_back(settings.out);
-    for (const std::string_view name : RunFolder::kOutputNames) taken.push_back(settings.out / name);
-  }
-  return taken;
+std::array<std::pair<std::string_view, fs::path>, 3> report_paths(const Settings& settings) {
+  return {{{"--report", settings.report}, {"--html", settings.html}, {"--trace", settings.trace}}};
+}
+
+/// Whether the run in `out` writes that file or folder.
+bool is_written_by_run(const fs::path& out, const fs::path& path) {
+  const auto is = [&](const fs::path& other) { return resolved(path) == resolved(other); };
+  return is(out) || is(out / "STOP") || is(out / ".lock") || is_within(path, out / "snapshots") ||
+         std::ranges::any_of(RunFolder::kOutputNames, [&](std::string_view name) { return is(out / name); }) ||
+         is_model_file(out / "model", path) || is_model_file(out / "adapter", path);
 }
 
 }  // namespace
 
 void check_report_paths(const Settings& settings) {
   if (!settings.tensorboard.empty()) require_writable_folder(settings.tensorboard, "--tensorboard");
-  for (const char* replaced : {"model", "adapter", "snapshots"}) {
-    if (settings.tensorboard.empty() || settings.out.empty() ||
-        resolved(settings.tensorboard) != resolved(settings.out / replaced)) {
-      continue;
-    }
-    throw InputError("--tensorboard {} is a folder that the run replaces. Choose another.",
-                     settings.tensorboard.string());
-  }
-  std::vector<fs::path> taken = paths_in_use(settings);
-  for (const auto& [flag, path] :
-       {std::pair("--report", settings.report), {"--html", settings.html}, {"--trace", settings.trace}}) {
+  std::vector<fs::path> taken;
+  for (const auto& [flag, path] : report_paths(settings)) {
     if (path.empty()) continue;
     const bool in_new_out =
         !settings.out.empty() && resolved(settings.out / path.filename()) == resolved(path) && !is_there(settings.out);
     if (!in_new_out) require_writable(path, flag);
-    for (const fs::path& other : taken) {
-      if (resolved(path) != resolved(other) || fs::is_character_file(path)) continue;
-      throw InputError("{} {} would overwrite {}, which the run also uses. Choose another name.", flag, path.string(),
-                       other.string());
+    if (fs::is_character_file(path)) continue;
+    if (std::ranges::count(taken, resolved(path)) > 0 ||
+        (!settings.out.empty() && is_written_by_run(settings.out, path))) {
+      throw InputError("{} {} would overwrite what the run also writes. Choose another name.", flag, path.string());
     }
-    taken.push_back(path);
+    taken.push_back(resolved(path));
   }
 }
 
+void check_report_paths(const Settings& settings, const ModelSource& source) {
+  for (const auto& [flag, path] : report_paths(settings)) source.require_not_among_files(path, flag);
+}
+
 void write_report_files(const Settings& settings, const Report& report) {
-  if (!settings.report.empty()) write_atomically(settings.report, [&](File& file) { write_json_report(report, file); });
-  if (!settings.html.empty()) write_atomically(settings.html, [&](File& file) { write_html_report(report, file); });
+  if (!settings.report.empty()) publish_file(settings.report, [&](File& file) { write_json_report(report, file); });
+  if (!settings.html.empty()) publish_file(settings.html, [&](File& file) { write_html_report(report, file); });
 }
 
 }  // namespace stagecoach

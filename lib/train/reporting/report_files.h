@@ -1,5 +1,6 @@
 #pragma once
 
+#include "model/files/model_source.h"
 #include "report/report.h"
 #include "train/settings.h"
 
@@ -7,8 +8,10 @@
 
 namespace stagecoach {
 
-/// Throws an `InputError` unless they could be written, and without replacing an input or each other.
+/// Throws an `InputError` unless they could be written, and without replacing each other or the run's own files.
 void check_report_paths(const Settings& settings);
+/// The same for the files of the model, once that is found.
+void check_report_paths(const Settings& settings, const ModelSource& source);
 
 /// Writes the first two, if the settings ask for them.
 void write_report_files(const Settings& settings, const Report& report);

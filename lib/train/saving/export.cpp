@@ -1,12 +1,37 @@
 #include "train/saving/export.h"
 
-#include "base/durable.h"
+#include "base/publish.h"
 #include "comm/collectives.h"
 #include "hub/file_names.h"
 #include "model/files/model_folder.h"
+#include "train/saving/model_card.h"
 #include "train/saving/shared_weights.h"
 
 namespace stagecoach {
+
+namespace {
+
+constexpr Purpose kExporting{"the weights to export"};
+
+/// `--save-dtype`, unless that cannot hold the weights. A refusal here could cost a whole run.
+Dtype dtype_to_save(World& world, const Console& console, const Worker& worker, Dtype wanted) {
+  if (wanted != Dtype::kF16) return wanted;
+  const WeightStream stream{.dtype = wanted};
+  std::vector<size_t> too_large;
+  for (const Layer* layer : worker.layers()) {
+    stream.write(*layer, worker.workspace(), [&](std::span<const std::byte> piece) {
+      if (has_overflow(stream, piece)) too_large = {layer->index()};
+    });
+  }
+  for (const std::vector<size_t>& layers : exchange_lists(world, too_large, kExporting)) {
+    if (layers.empty()) continue;
+    console.warn(overflow_message(worker.model().spec(), layers.front()) + ", so the model is saved as f32.");
+    return Dtype::kF32;
+  }
+  return wanted;
+}
+
+}  // namespace
 
 ModelDescription describe_export(const ModelSource& source, const Dataset* data) {
   ModelDescription description(source);
@@ -18,17 +43,16 @@ ModelDescription describe_export(const ModelSource& source, const Dataset* data)
 }
 
 void export_trained(World& world, const Console& console, const Settings& settings, const Worker& worker,
-                    const ModelDescription& description, const CardWriter& write_card) {
-  constexpr Purpose kPurpose{"the weights to export"};
+                    const ModelDescription& description, CardText card) {
   const Model& model = worker.model();
   const bool lora = model.options().lora.has_value();
-  const WeightStream weights{.dtype = settings.save_dtype};
+  const WeightStream weights{.dtype = dtype_to_save(world, console, worker, settings.save_dtype)};
   const bool shared = world.size() > 1 && settings.snapshots();
   if (!world.is_root()) {
     const auto send = [&](const WeightStream& stream) {
       for (const Layer* layer : worker.layers()) {
         stream.write(*layer, worker.workspace(), [&](std::span<const std::byte> piece) {
-          world.wait(world.send(piece, 0, kCollectiveTag, kPurpose));
+          world.wait(world.send(piece, 0, kCollectiveTag, kExporting));
         });
       }
     };
@@ -43,27 +67,28 @@ void export_trained(World& world, const Console& console, const Settings& settin
     if (owner == 0) return stream.write(layer, worker.workspace(), sink);
     for (const size_t size : stream.piece_sizes(layer)) {
       Tensor buffer = worker.workspace().floats(1, ceil_div(size, sizeof(float)));
-      pass_bytes(world, owner, 0, buffer.bytes().first(size), kPurpose);
+      pass_bytes(world, owner, 0, buffer.bytes().first(size), kExporting);
       sink(buffer.bytes().first(size));
     }
   };
+  const auto publish = [&](bool adapter, FunctionRef<void(const fs::path&)> write_files) {
+    const fs::path target = settings.out / (adapter ? "adapter" : "model");
+    console.warn_of(publish_folder(
+        target, adapter ? kAdapterConfigFile : kConfigFile, IfTaken::kReplace, [&](const fs::path& folder) {
+          write_files(folder);
+          publish_file(folder / (is_foreign(target, kCardFile) ? kSecondCardFile : kCardFile), card(adapter));
+        }));
+  };
   if (lora) {
-    write_folder_atomically(settings.out / "adapter", [&](const fs::path& folder) {
+    publish(true, [&](const fs::path& folder) {
       write_adapter(folder, model, settings.model, write_layer);
       description.write_companions(folder);
-      if (write_card) write_card(folder, true);
     });
   }
-  write_folder_atomically(settings.out / "model", [&](const fs::path& folder) {
-    if (shared) {
-      const auto overflowed =
-          write_weights_together(world, worker, weights, folder / kWeightsFile, description.passed());
-      description.write(folder, settings.save_dtype);
-      if (overflowed) console.warn(overflow_warning(model.spec(), *overflowed));
-    } else if (const auto warning = write_model(folder, model, description, settings.save_dtype, write_layer)) {
-      console.warn(*warning);
-    }
-    if (write_card) write_card(folder, false);
+  publish(false, [&](const fs::path& folder) {
+    if (!shared) return write_model(folder, model, description, weights.dtype, write_layer);
+    write_weights_together(world, worker, weights, folder / kWeightsFile, description.passed());
+    description.write(folder, weights.dtype);
   });
 }
 

@@ -2,9 +2,9 @@
 
 #include <nlohmann/json.hpp>
 
-#include "base/durable.h"
 #include "base/hash.h"
 #include "base/json.h"
+#include "base/publish.h"
 #include "text/chat_template.h"
 #include "train/saving/snapshot_history.h"
 
@@ -34,8 +34,6 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Manifest, state, tensors, files)
 
 namespace {
 
-constexpr std::string_view kName = "manifest.json";
-
 /// The checksum covers the file's bytes from the line after its own, so that it does not depend on
 /// how a JSON library prints numbers.
 std::string opening(std::string_view rest) { return fmt::format("{{\"checksum\": \"{}\",", to_hex(hash_text(rest))); }
@@ -60,13 +58,13 @@ void Manifest::write(const fs::path& snapshot) {
   Json json = *this;
   json["format_version"] = kFormatVersion;
   const std::string rest = dump_json(json, 1).substr(1) + "\n";
-  write_atomically(snapshot / kName, opening(rest) + rest);
+  publish_file(snapshot / kManifestFile, opening(rest) + rest);
 }
 
 Manifest Manifest::read(const fs::path& snapshot) {
   Json json;
   try {
-    json = read_checked(snapshot / kName);
+    json = read_checked(snapshot / kManifestFile);
     if (json.at("format_version") == 1) {
       json.at("state").update({{"hub_model", ""},
                                {"hub_commit", ""},

@@ -7,6 +7,8 @@
 
 namespace stagecoach {
 
+inline constexpr std::string_view kManifestFile = "manifest.json";
+
 /// A snapshot that is not as it was written.
 class DamagedSnapshot : public InputError {
  public:
@@ -47,7 +49,7 @@ struct RunState {
   std::int64_t template_clock = 0;
   /// Of the launches so far.
   double elapsed_seconds = 0;
-  /// For the model card: the base's name without any path, the data's size, and the last launch's precision.
+  /// For the model card: the data's size, and the last launch's precision.
   std::map<std::string, std::string> facts{};
 };
 

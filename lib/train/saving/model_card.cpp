@@ -1,5 +1,7 @@
 #include "train/saving/model_card.h"
 
+#include "base/json.h"
+#include "base/strings.h"
 #include "base/units.h"
 #include "train/saving/recipe.h"
 
@@ -28,7 +30,7 @@ std::string front_matter(const RunState& state, bool adapter) {
 
 std::string origin_rows(const RunState& state) {
   std::string rows;
-  if (state.facts.contains("base")) rows += card_row("base model", code_span(state.facts.at("base")));
+  if (!state.hub_model.empty()) rows += card_row("base model", code_span(state.hub_model));
   if (!state.hub_commit.empty()) rows += card_row("its commit", code_span(state.hub_commit));
   rows += card_row("its config's hash", code_span(state.recipe.at(kConfigKey)));
   rows += card_row("its weights", code_span(state.recipe.at(kWeightsKey)));
@@ -82,6 +84,33 @@ std::string model_card(const RunState& state, const History& history, size_t ste
       "| result | |\n|---|---|\n{}",
       front_matter(state, adapter), kind, objective, version(), origin_rows(state), setting_rows(state),
       result_rows(state, history, step));
+}
+
+bool is_generated_card(std::string_view text) {
+  const size_t signature = text.find(", with Stagecoach ");
+  if (!text.starts_with("---\nlibrary_name: ") || signature == std::string_view::npos) return false;
+  const std::vector<std::string_view> lines = split(text.substr(signature), '\n');
+  return std::all_of(lines.begin() + 1, lines.end(),
+                     [](std::string_view line) { return line.empty() || line[0] == '|'; });
+}
+
+std::optional<size_t> step_in_card(const fs::path& folder) {
+  constexpr std::string_view kRow = "\n| these weights | after step ";
+  for (const std::string_view name : {kSecondCardFile, kCardFile}) {
+    const std::string card = file_in(folder, name) ? read_bytes(folder / name, kMostJsonFileBytes) : "";
+    if (const size_t at = card.find(kRow); at != std::string::npos) {
+      return parse_count(split(std::string_view(card).substr(at + kRow.size()), ' ').front());
+    }
+  }
+  return std::nullopt;
+}
+
+std::string card_to_pass_on(std::string card, bool merged) {
+  if (merged) card = replace_all(card, "\nlibrary_name: peft\n", "\nlibrary_name: transformers\n");
+  const size_t row = card.find("\n| base model | `");
+  const bool from_hub = card.find("\n| its commit | ") != std::string::npos;
+  if (row != std::string::npos && !from_hub) card.erase(row, card.find('\n', row + 1) - row);
+  return card;
 }
 
 }  // namespace stagecoach

@@ -57,8 +57,7 @@ RunState initial_state(const Job& job, const TrainingLength& length, std::uint64
                   {"--lora-rank", state.lora ? text(state.lora->rank) : "not given"}};
   const DataSummary& data = job.data().dataset->summary();
   state.facts = {
-      {"base", state.hub_model.empty() ? resolved(fs::path(settings.model) / "").parent_path().filename().string()
-                                       : state.hub_model},
+
       {"data", fmt::format("{}, {}", plural(data.samples, sample_kind(data)), plural(data.tokens, "token"))},
       {"precision", text(to_string(job.survey().precision))}};
   if (data.preferences) state.recipe["--dpo-beta"] = text(settings.dpo_beta);

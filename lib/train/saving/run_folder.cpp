@@ -3,11 +3,14 @@
 #include <array>
 #include <thread>
 
-#include "base/durable.h"
 #include "base/error.h"
+#include "base/json.h"
 #include "base/machine.h"
+#include "base/publish.h"
 #include "base/units.h"
 #include "comm/collectives.h"
+#include "hub/file_names.h"
+#include "train/saving/model_card.h"
 #include "train/saving/snapshot_folder.h"
 
 namespace stagecoach {
@@ -17,12 +20,7 @@ using namespace std::chrono_literals;
 
 /// It also marks a folder as ours.
 constexpr std::string_view kLockName = ".lock";
-constexpr std::string_view kProbePrefix = ".seen-";
-
-bool is_within(const fs::path& path, const fs::path& folder) {
-  const fs::path relative = resolved(path).lexically_relative(resolved(folder));
-  return !relative.empty() && *relative.begin() != "..";
-}
+constexpr std::string_view kProbeName = "probe";
 
 /// Tries for a while, since the ranks of a job that was just killed, or an NFS cache, may lag.
 bool eventually(double seconds, FunctionRef<bool()> attempt) {
@@ -50,13 +48,14 @@ void RunFolder::refuse_to_overwrite() const {
   const bool has_snapshots = !list_snapshots(folder_).empty();
   if (resume_ && has_snapshots) return;
   const bool ours = is_there(folder_ / kLockName);
-  if (has_snapshots || (ours && !resume_ && is_there(folder_ / "model"))) {
+  const bool has_model = file_in(folder_ / "model", kWeightsFile).has_value();
+  if (has_snapshots || (ours && !resume_ && has_model)) {
     throw InputError("--out {} already holds a run. Add --resume to continue it, or choose another folder.",
                      folder_.string());
   }
   for (const std::string_view name : kOutputNames) {
     // What a launch leaves before it has saved anything may be replaced.
-    if (!is_there(folder_ / name) || (ours && name != "model")) continue;
+    if (!is_there(folder_ / name) || (ours && (name != "model" || !has_model))) continue;
     throw InputError("--out {} already holds {}{}, which would be overwritten. Choose another folder.",
                      folder_.string(), name, resume_ ? " but no snapshot to resume from" : "");
   }
@@ -80,17 +79,25 @@ void RunFolder::claim() {
 
 void RunFolder::remove_leftovers() const {
   remove_unfinished_snapshots(folder_);
-  for (const fs::directory_entry& entry : fs::directory_iterator(folder_)) {
-    const std::string name = entry.path().filename().string();
-    const bool draft =
-        name.ends_with(".partial") && (name.starts_with("status.") || name.starts_with("metrics.jsonl."));
-    if (draft || name.starts_with(kProbePrefix)) fs::remove(entry.path());
+  remove_drafts(folder_, kProbeName);
+  for (const std::string_view name : kOutputNames) {
+    remove_drafts(folder_, name);
+    remove_drafts(folder_ / name, name);
+  }
+}
+
+void RunFolder::adopt_models() const {
+  for (const char* name : {"model", "adapter"}) {
+    std::vector<std::string> ours{std::string(kWeightsFile), std::string(kAdapterWeightsFile)};
+    const std::optional<fs::path> card = file_in(folder_ / name, kCardFile);
+    if (card && is_generated_card(read_bytes(*card, kMostJsonFileBytes))) ours.emplace_back(kCardFile);
+    adopt_files(folder_ / name, ours);
   }
 }
 
 void RunFolder::begin(const History& history) {
   set_status(RunStatus::kRunning);
-  write_atomically(folder_ / "metrics.jsonl", [&](File& file) { write_history(file, history); });
+  publish_file(folder_ / "metrics.jsonl", [&](File& file) { write_history(file, history); });
   metrics_ = File::open_to_append(folder_ / "metrics.jsonl");
 }
 
@@ -98,7 +105,7 @@ void RunFolder::add_metrics(const StepRecord& record) { metrics_.value().append(
 
 void RunFolder::set_status(RunStatus status) const {
   constexpr std::array kWords{"running\n", "stopped\n", "paused\n", "finished\n", "failed\n"};
-  write_atomically(folder_ / "status", kWords.at(static_cast<size_t>(status)));
+  publish_file(folder_ / "status", kWords.at(static_cast<size_t>(status)));
 }
 
 bool RunFolder::has_stop_file() const { return is_there(folder_ / "STOP"); }
@@ -108,8 +115,9 @@ void RunFolder::remove_stop_file() const { fs::remove(folder_ / "STOP"); }
 void require_shared_folder(World& world, const fs::path& folder) {
   if (world.size() == 1) return;
   constexpr Purpose kPurpose{"the check of --out"};
-  std::string name = fmt::format("{}{}-{}", kProbePrefix, host_name(), steady_seconds());
-  if (world.is_root()) File::create(folder / name).sync();
+  const std::unique_ptr<Draft> probe = world.is_root() ? std::make_unique<Draft>(folder, kProbeName) : nullptr;
+  std::string name = probe ? probe->path().filename() : "";
+  if (probe) File::create(probe->path()).sync();
   broadcast_list(world, name, kPurpose);
   if (!eventually(5, [&] { return is_there(folder / name); })) {
     throw InputError(
@@ -119,7 +127,6 @@ void require_shared_folder(World& world, const fs::path& folder) {
   }
   require_writable_folder(folder, "--out");
   barrier(world, kPurpose);
-  if (world.is_root()) fs::remove(folder / name);
 }
 
 }  // namespace stagecoach

@@ -23,6 +23,9 @@ class RunFolder {
 
   /// Makes and locks the folder, once the job is known to be sound, and clears what a killed job left in it.
   void claim();
+  /// Runs of formats 1 and 2 did not list the files of their model and adapter. This lists those that are surely ours.
+  void adopt_models() const;
+
   /// Marks the run as running, and makes metrics.jsonl hold exactly `history`.
   void begin(const History& history);
   void add_metrics(const StepRecord& record);

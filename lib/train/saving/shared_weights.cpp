@@ -18,15 +18,13 @@ struct RaggedEnds {
   std::vector<std::byte> bytes;
 };
 
-/// Returns whether some weight overflowed.
-bool write_whole_pages(File& file, Range place, const Layer& layer, const Worker& worker, const WeightStream& stream,
+void write_whole_pages(File& file, Range place, const Layer& layer, const Worker& worker, const WeightStream& stream,
                        RaggedEnds& ends) {
   const size_t first = std::min(ceil_div(place.begin, kPageBytes) * kPageBytes, place.end);
   const Range pages{first, std::max(first, place.end / kPageBytes * kPageBytes)};
-  bool overflowed = false;
+
   size_t at = place.begin;
   stream.write(layer, worker.workspace(), [&](std::span<const std::byte> piece) {
-    overflowed = overflowed || has_overflow(stream, piece);
     for (const Range region : {Range{place.begin, pages.begin}, pages, Range{pages.end, place.end}}) {
       const Range some = common_part(region, {at, at + piece.size()});
       if (some.size() == 0) continue;
@@ -40,13 +38,12 @@ bool write_whole_pages(File& file, Range place, const Layer& layer, const Worker
     }
     at += piece.size();
   });
-  return overflowed;
 }
 
 }  // namespace
 
-std::optional<size_t> write_weights_together(World& world, const Worker& worker, const WeightStream& stream,
-                                             std::string path, std::span<const PassedTensor> passed) {
+void write_weights_together(World& world, const Worker& worker, const WeightStream& stream, std::string path,
+                            std::span<const PassedTensor> passed) {
   const Model& model = worker.model();
   std::vector<size_t> starts{0};
   if (world.is_root()) {
@@ -63,30 +60,24 @@ std::optional<size_t> write_weights_together(World& world, const Worker& worker,
   broadcast_list(world, starts, kExportPurpose);
 
   RaggedEnds ends;
-  std::vector<size_t> overflowed;
   File file = File::open_to_update(path);
   for (const Layer* layer : worker.layers()) {
     // Replicas take turns by blocks.
     const size_t index = layer->index();
     if (index / 2 % worker.replicas() != worker.replica()) continue;
-    if (write_whole_pages(file, {starts[index], starts[index + 1]}, *layer, worker, stream, ends)) {
-      overflowed.push_back(index);
-    }
+    write_whole_pages(file, {starts[index], starts[index + 1]}, *layer, worker, stream, ends);
   }
   file.sync();
   const auto places = gather_lists(world, ends.places, kExportPurpose);
   const auto bytes = gather_lists(world, ends.bytes, kExportPurpose);
-  const auto overflows = gather_lists(world, overflowed, kExportPurpose);
-  if (!world.is_root()) return std::nullopt;
+  if (!world.is_root()) return;
 
-  std::optional<size_t> any_overflow;
   for (size_t rank = 0; rank < world.size(); ++rank) {
     std::span<const std::byte> rest = bytes[rank];
     for (const Range place : places[rank]) {
       file.write(place.begin, rest.first(place.size()));
       rest = rest.subspan(place.size());
     }
-    if (!overflows[rank].empty()) any_overflow = overflows[rank].back();
   }
   for (const PassedTensor& tensor : passed) {
     tensor.file->copy(*tensor.stored, [&](std::span<const std::byte> piece) {
@@ -95,7 +86,6 @@ std::optional<size_t> write_weights_together(World& world, const Worker& worker,
     });
   }
   file.sync();
-  return any_overflow;
 }
 
 }  // namespace stagecoach

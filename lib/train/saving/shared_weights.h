@@ -6,8 +6,8 @@
 namespace stagecoach {
 
 /// Every rank writes its own layers into one safetensors file, in a folder that all of them see. `path` and `passed`
-/// are rank 0's. There it returns a layer that has a weight beyond the range of the stream's type, if any has.
-std::optional<size_t> write_weights_together(World& world, const Worker& worker, const WeightStream& stream,
-                                             std::string path, std::span<const PassedTensor> passed);
+/// are rank 0's.
+void write_weights_together(World& world, const Worker& worker, const WeightStream& stream, std::string path,
+                            std::span<const PassedTensor> passed);
 
 }  // namespace stagecoach

@@ -11,8 +11,6 @@
 namespace stagecoach {
 namespace {
 
-std::string part_name(size_t rank) { return fmt::format("part-{:05}.safetensors", rank); }
-
 std::vector<const Parameter*> trained_parameters(const Worker& worker) {
   std::vector<const Parameter*> all;
   for (const Layer* layer : worker.layers()) {
@@ -25,14 +23,41 @@ std::vector<const Parameter*> trained_parameters(const Worker& worker) {
 
 }  // namespace
 
+void begin_snapshot(const fs::path& folder, const fs::path& run, const History& history, size_t step) {
+  make_folder(folder);
+  const std::vector<fs::path> earlier = list_snapshots(run);
+  write_snapshot_history(folder, earlier.empty() ? fs::path() : earlier.front(), history, step);
+}
+
+std::string write_rank_files(const fs::path& folder, size_t rank, const Worker& worker,
+                             const ModelDescription& description, FunctionRef<void()> copied) {
+  std::string checksums = write_snapshot_part(folder / part_name(rank), trained_parameters(worker), copied);
+  if (rank == 0) {
+    make_folder(folder / "model");
+    description.write(folder / "model", Dtype::kF32);
+  }
+  return checksums;
+}
+
+void seal_snapshot(const fs::path& folder, RunState state, const std::vector<std::string>& checksums) {
+  Manifest manifest{std::move(state), {}, {}};
+  for (size_t rank = 0; rank < checksums.size(); ++rank) {
+    for (const std::string_view line : split(checksums[rank], '\n')) {
+      const std::vector<std::string_view> words = split(line, ' ');
+      if (words.size() == 2) manifest.tensors[std::string(words[0])] = {part_name(rank), std::string(words[1])};
+    }
+  }
+  manifest.write(folder);
+}
+
 SnapshotDraft::SnapshotDraft(World& world, const fs::path& run, const Worker& worker,
                              const ModelDescription& description, RunState state, const History& history)
-    : world_(world), manifest_{std::move(state), {}, {}} {
+    : world_(world), run_(run), state_(std::move(state)) {
   try {
     if (world.is_root()) {
-      folder_ = start_snapshot(run).string();
-      const std::vector<fs::path> earlier = list_snapshots(run);
-      write_snapshot_history(folder_, earlier.empty() ? fs::path() : earlier.front(), history, step());
+      draft_ = draft_snapshot(run);
+      folder_ = draft_->path();
+      begin_snapshot(folder_, run, history, step());
     }
   } catch (const std::exception& error) {
     fail(error);
@@ -45,12 +70,7 @@ SnapshotDraft::SnapshotDraft(World& world, const fs::path& run, const Worker& wo
         // If writing fails, the end of this promise wakes the rank.
         std::promise<void> copy = std::move(copying);
         const Stopwatch watch;
-        std::string checksums =
-            write_snapshot_part(folder / part_name(rank), trained_parameters(worker), [&] { copy.set_value(); });
-        if (rank == 0) {
-          make_folder(folder / "model");
-          description.write(folder / "model", Dtype::kF32);
-        }
+        std::string checksums = write_rank_files(folder, rank, worker, description, [&] { copy.set_value(); });
         return Part{std::move(checksums), watch.seconds()};
       });
 }
@@ -67,15 +87,9 @@ double SnapshotDraft::commit() {
   try {
     mine = part_.get();
     const std::vector<std::string> parts = gather_lists(world_, mine.checksums, {"its part of a snapshot"});
-    for (size_t rank = 0; rank < parts.size(); ++rank) {
-      for (const std::string_view line : split(parts[rank], '\n')) {
-        const std::vector<std::string_view> words = split(line, ' ');
-        if (words.size() == 2) manifest_.tensors[std::string(words[0])] = {part_name(rank), std::string(words[1])};
-      }
-    }
     if (world_.is_root()) {
-      manifest_.write(folder_);
-      commit_snapshot(folder_, step());
+      seal_snapshot(folder_, state_, parts);
+      commit_snapshot(*draft_, folder_, run_, step());
     }
   } catch (const std::exception& error) {
     fail(error);
@@ -87,8 +101,7 @@ double SnapshotDraft::commit() {
 void SnapshotDraft::abandon() {
   part_.wait();
   barrier(world_, {"the end of a snapshot"});
-  std::error_code ignored;
-  if (world_.is_root()) fs::remove_all(folder_, ignored);
+  draft_.reset();
 }
 
 }  // namespace stagecoach

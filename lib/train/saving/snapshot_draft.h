@@ -2,11 +2,25 @@
 
 #include <future>
 
+#include "base/draft.h"
 #include "model/files/model_description.h"
 #include "train/saving/manifest.h"
 #include "train/worker.h"
 
 namespace stagecoach {
+
+// The steps of writing a snapshot into a draft's `folder`, in order.
+
+/// On rank 0: makes the folder, with the records of the first `step` steps.
+void begin_snapshot(const fs::path& folder, const fs::path& run, const History& history, size_t step);
+
+/// On each rank: writes and syncs its files, and returns its tensors' checksums. It calls `copied` once the tensors may
+/// change again.
+std::string write_rank_files(const fs::path& folder, size_t rank, const Worker& worker,
+                             const ModelDescription& description, FunctionRef<void()> copied);
+
+/// On rank 0: writes the manifest, from the checksums of every rank.
+void seal_snapshot(const fs::path& folder, RunState state, const std::vector<std::string>& checksums);
 
 /// A snapshot that is being written while training goes on. Each rank writes its own tensors from where they lie, which
 /// needs no memory, since only the next update changes them. The state and the history are rank 0's.
@@ -16,7 +30,7 @@ class SnapshotDraft {
   SnapshotDraft(World& world, const fs::path& run, const Worker& worker, const ModelDescription& description,
                 RunState state, const History& history);
 
-  size_t step() const { return manifest_.state.progress.step; }
+  size_t step() const { return state_.progress.step; }
   /// Returns when this rank's tensors may change.
   void await_copy() const { copied_.wait(); }
   /// Whether `commit` would not have to wait for this rank.
@@ -36,8 +50,11 @@ class SnapshotDraft {
   [[noreturn]] void fail(const std::exception& error) const;
 
   World& world_;
+  fs::path run_;
+  RunState state_;
+  /// Only on rank 0. It must outlive the writer.
+  std::unique_ptr<Draft> draft_;
   std::string folder_;
-  Manifest manifest_;
   std::future<void> copied_;
   std::future<Part> part_;
 };

@@ -1,8 +1,8 @@
 #include "train/saving/snapshot_export.h"
 
-#include "base/durable.h"
 #include "base/json.h"
 #include "base/machine.h"
+#include "base/publish.h"
 #include "base/strings.h"
 #include "base/units.h"
 #include "hub/file_names.h"
@@ -32,15 +32,10 @@ GgufExport plan_gguf(const Console& console, const ExportRequest& request, const
 void finish_gguf(const Console& console, const ExportRequest& request, const GgufExport& gguf, std::string_view origin,
                  const std::string& card) {
   if (const fs::path path = fs::path(request.out).replace_extension(".md"); !card.empty() && !is_there(path)) {
-    write_atomically(path, card);
+    publish_file(path, card, IfTaken::kRefuse);
   }
   console.say("Wrote {} ({}) from {}", request.out.string(), format_bytes(fs::file_size(request.out)), origin);
   if (!gguf.modelfile_path().empty()) console.say("Wrote {}, for Ollama", gguf.modelfile_path().string());
-}
-
-void write_model_or_warn(const Console& console, const fs::path& folder, const Model& model,
-                         const ModelDescription& description, Dtype dtype, LayerWriter write_layer) {
-  if (const auto warning = write_model(folder, model, description, dtype, write_layer)) console.warn(*warning);
 }
 
 /// A model, or an adapter over the base that it or the request names.
@@ -75,17 +70,17 @@ void export_folder(const Console& console, const ExportRequest& request) {
     layer.release();
   };
   const std::optional<fs::path> own_card = file_in(request.from, kCardFile);
-  std::string card = own_card ? read_bytes(*own_card, kMostJsonFileBytes) : "";
-  if (!source.merged.empty()) card = replace_all(card, "\nlibrary_name: peft\n", "\nlibrary_name: transformers\n");
+  const std::string card =
+      own_card ? card_to_pass_on(read_bytes(*own_card, kMostJsonFileBytes), !source.merged.empty()) : "";
   const std::string origin = request.from.string() + (source.merged.empty() ? "" : ", merged");
   if (request.format == ExportFormat::kGguf) {
-    const GgufExport gguf = plan_gguf(console, request, model, source.folder, stop_tokens(source));
+    GgufExport gguf = plan_gguf(console, request, model, source.folder, stop_tokens(source));
     gguf.write(write_layer, [] {});
     return finish_gguf(console, request, gguf, origin, card);
   }
-  write_folder_atomically(request.out, [&](const fs::path& folder) {
-    write_model_or_warn(console, folder, model, ModelDescription(source), request.dtype, write_layer);
-    if (!card.empty()) write_atomically(folder / kCardFile, card);
+  publish_folder(request.out, kConfigFile, IfTaken::kRefuse, [&](const fs::path& folder) {
+    write_model(folder, model, ModelDescription(source), request.dtype, write_layer);
+    if (!card.empty()) publish_file(folder / kCardFile, card);
   });
   console.say("Wrote {} from {}", request.out.string(), origin);
 }
@@ -136,45 +131,60 @@ void export_one(const Console& console, const ExportRequest& request, const fs::
     if (state.lora) require_base(kWeightsKey, combine_hashes(hashes));
   };
   if (request.format == ExportFormat::kGguf) {
-    const GgufExport gguf = plan_gguf(console, request, model, snapshot / "model", stops);
+    GgufExport gguf = plan_gguf(console, request, model, snapshot / "model", stops);
     gguf.write(write_layer, require_same_weights);
     return finish_gguf(console, request, gguf,
                        fmt::format("step {}{}", state.progress.step, state.lora ? ", merged" : ""), card(false));
   }
-  write_folder_atomically(request.out, [&](const fs::path& folder) {
-    write_model_or_warn(console, folder, model, description, request.dtype, write_layer);
+  publish_folder(request.out, kConfigFile, IfTaken::kRefuse, [&](const fs::path& folder) {
+    write_model(folder, model, description, request.dtype, write_layer);
     require_same_weights();
-    write_atomically(folder / kCardFile, card(false));
+    publish_file(folder / kCardFile, card(false));
     if (!state.lora) return;
     // `transformers` would apply an adapter that lay beside the merged weights a second time.
     make_folder(folder / "adapter");
     write_adapter(folder / "adapter", model, base, write_layer);
     description.write_companions(folder / "adapter");
-    write_atomically(folder / "adapter" / kCardFile, card(true));
+    publish_file(folder / "adapter" / kCardFile, card(true));
   });
   console.say("Wrote {} from step {}{}", request.out.string(), state.progress.step,
               state.lora ? ", merged, with the adapter in adapter/" : "");
 }
 
-/// For a run with `--keep-best`, that of its best step so far. Otherwise `newest` itself.
-fs::path snapshot_to_export(const Console& console, const fs::path& run, const fs::path& newest) {
+/// Exports the weights of the best step, if the run of the snapshot `newest` keeps the best and has validated.
+bool export_best(const Console& console, ExportRequest request, const fs::path& newest) {
   const RunState state = Manifest::read(newest).state;
   const ValidationLosses losses = validation_losses(state.initial_validation_loss, read_snapshot_history(newest));
-  if (state.recipe.at("--keep-best") != "given" || losses.empty()) return newest;
+  if (state.recipe.at("--keep-best") != "given" || losses.empty()) return false;
   const size_t best = std::ranges::min(losses, {}, [](const auto& point) { return point.second; }).first;
-  if (is_there(snapshot_path(run, best))) return snapshot_path(run, best);
-  console.warn(fmt::format("the run's best step is {}, which has no snapshot, so this is its last.", best));
-  return newest;
+  const fs::path run = request.from;
+  std::string problem = "it is not there";
+  try {
+    if (is_snapshot(snapshot_path(run, best))) {
+      export_one(console, request, snapshot_path(run, best));
+      return true;
+    }
+  } catch (const DamagedSnapshot& error) {
+    problem = error.what();
+  }
+  if (step_in_card(run / "model") != best) throw InputError("{}", lost_best_message(run, best, problem));
+  console.warn(fmt::format("the snapshot of step {}, the best, is lost ({}), but the run's model has its weights.",
+                           best, problem));
+  request.from = run / "model";
+  request.base_model.clear();
+  export_folder(console, request);
+  return true;
 }
 
-void require_new_folder(const Console& console, const ExportRequest& request) {
+void require_new_folder(const ExportRequest& request) {
   if (request.quantized) throw InputError("--save-dtype q8_0 is only for --format gguf. Use f32, bf16 or f16.");
-  require_writable_folder(request.out, "--out");
-  if (fs::exists(request.out) && !fs::is_empty(request.out)) {
-    throw InputError("--out {} is not empty. Name a new folder.", request.out.string());
-  }
   if (extension_of(request.out) == ".gguf") {
-    console.warn(request.out.string() + " will be a Hugging Face folder. For a GGUF file, add --format gguf.");
+    throw InputError("--out {} names a GGUF file, but --format hf writes a folder. Change one.", request.out.string());
+  }
+  require_writable_folder(request.out, "--out");
+  std::error_code missing;
+  for (const fs::path& entry : fs::directory_iterator(request.out, missing)) {
+    if (!is_draft(entry)) throw InputError("--out {} is not empty. Name a new folder.", request.out.string());
   }
 }
 
@@ -182,21 +192,22 @@ void require_new_folder(const Console& console, const ExportRequest& request) {
 
 void export_snapshot(const Console& console, const ExportRequest& given) {
   ExportRequest request = given;
+  if (!request.format)
+    request.format = extension_of(request.out) == ".gguf" ? ExportFormat::kGguf : ExportFormat::kHuggingFace;
   if (request.format == ExportFormat::kGguf) {
     require_new_gguf(request.out);
   } else {
     request.out = request.out.has_filename() ? request.out : request.out.parent_path();
-    require_new_folder(console, request);
+    require_new_folder(request);
   }
   const bool is_model = file_in(request.from, kConfigFile) || file_in(request.from, kAdapterConfigFile);
-  const bool one = !is_model && fs::exists(request.from / "manifest.json");
+  const bool one = !is_model && fs::exists(request.from / kManifestFile);
   const std::vector<fs::path> snapshots = one ? std::vector{request.from} : list_snapshots(request.from);
   if (is_model && snapshots.empty()) return export_folder(console, request);
   for (const fs::path& snapshot : snapshots) {
     try {
-      return export_one(
-          console, request,
-          one || snapshot != snapshots.front() ? snapshot : snapshot_to_export(console, request.from, snapshot));
+      if (one || !export_best(console, request, snapshot)) export_one(console, request, snapshot);
+      return;
     } catch (const DamagedSnapshot& error) {
       console.warn(damage_warning(snapshot, error.what()));
     }

@@ -4,22 +4,17 @@
 
 #include <algorithm>
 #include <bit>
+#include <regex>
 #include <set>
 
-#include "base/durable.h"
 #include "base/hash.h"
+#include "base/publish.h"
 
 namespace stagecoach {
 namespace {
 
 constexpr std::string_view kLatestSteps = "steps.jsonl";
 constexpr size_t kLeastPiece = 256;
-
-/// In the order of their steps. A piece is named FIRST-LAST-CHECKSUM.jsonl.
-std::set<fs::path> pieces_in(const fs::path& snapshot) {
-  std::error_code missing;
-  return {fs::directory_iterator(snapshot / kEarlierSteps, missing), {}};
-}
 
 void write_steps(const fs::path& path, const History& history, Range steps) {
   File file = File::create(path);
@@ -41,12 +36,22 @@ void add_piece(const fs::path& folder, const std::set<fs::path>& earlier, const 
 
 }  // namespace
 
+std::set<fs::path> history_pieces(const fs::path& snapshot) {
+  const std::regex name(R"(\d{12}-\d{12}-[0-9a-f]{16}\.jsonl)");
+  std::set<fs::path> pieces;
+  std::error_code missing;
+  for (const fs::path& path : fs::directory_iterator(snapshot / kEarlierSteps, missing)) {
+    if (std::regex_match(path.filename().string(), name)) pieces.insert(path);
+  }
+  return pieces;
+}
+
 void write_snapshot_history(const fs::path& snapshot, const fs::path& previous, const History& history, size_t steps) {
   const fs::path folder = snapshot / kEarlierSteps;
   size_t done = 0;
   if (steps >= kLeastPiece) {
     make_folder(folder);
-    const std::set<fs::path> earlier = previous.empty() ? std::set<fs::path>() : pieces_in(previous);
+    const std::set<fs::path> earlier = previous.empty() ? std::set<fs::path>() : history_pieces(previous);
     for (size_t length = 0; (length = std::bit_floor(steps - done)) >= kLeastPiece; done += length) {
       add_piece(folder, earlier, history, {done + 1, done + length + 1});
     }
@@ -58,7 +63,7 @@ void write_snapshot_history(const fs::path& snapshot, const fs::path& previous, 
 History read_snapshot_history(const fs::path& snapshot) {
   History history;
   const auto add = [&](const fs::path& path) { std::ranges::move(read_history(path), std::back_inserter(history)); };
-  for (const fs::path& piece : pieces_in(snapshot)) {
+  for (const fs::path& piece : history_pieces(snapshot)) {
     if (piece.filename().string().ends_with(file_checksum(piece) + ".jsonl")) add(piece);
   }
   add(snapshot / kLatestSteps);

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <set>
+
 #include "report/step_record.h"
 
 // The steps' records in a snapshot. The latest are in steps.jsonl. The rest are in pieces whose lengths are the
@@ -8,6 +10,9 @@
 namespace stagecoach {
 
 inline constexpr std::string_view kEarlierSteps = "earlier-steps";
+
+/// In the order of their steps. A piece is named FIRST-LAST-CHECKSUM.jsonl.
+std::set<fs::path> history_pieces(const fs::path& snapshot);
 
 /// `previous` is the snapshot of the same run before it, or empty.
 void write_snapshot_history(const fs::path& snapshot, const fs::path& previous, const History& history, size_t steps);
