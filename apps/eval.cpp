@@ -34,7 +34,7 @@ std::string match_text(const ExactMatch& match) {
   if (match.confusions.empty()) return text;
   Table table({"times", "expected", "answered"});
   for (const auto& [expected, output, count] : match.confusions) {
-    table.add({format_count(count), dump_json(expected), dump_json(output)});
+    table.add({format_count(count), printable(dump_json(expected)), printable(dump_json(output))});
   }
   return text + fmt::format("{} that no record expects\nThe commonest confusions\n{}",
                             plural(match.unexpected, "answer"), table.text());

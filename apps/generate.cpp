@@ -58,7 +58,8 @@ void answer_data(GenerateOptions& options, const Invocation& invocation) {
   settings.reading.as_chat |= options.chat || options.system || !settings.chat_template.empty();
   const auto given = [&](const char* name) { return invocation.given.contains(name); };
   if (!given("temperature") && !given("top-k") && !given("top-p")) options.completion.sampling.temperature = 0;
-  answer_file(invocation.world, settings, options.completion, [](std::string_view lines) { print(lines); });
+  // Under `mpirun` stdout always seems a terminal, and the lines must not depend on that.
+  answer_file(invocation.world, settings, options.completion, [](std::string_view lines) { print(printable(lines)); });
 }
 
 OptionGroup file_options(Settings& settings) {

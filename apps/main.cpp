@@ -11,6 +11,7 @@
 #include "cli/lookup.h"
 #include "cli/output.h"
 #include "cli/parser.h"
+#include "comm/launcher.h"
 #include "kernels/cpu.h"
 
 namespace stagecoach {
@@ -46,6 +47,7 @@ void dispatch(World& world, std::vector<std::string> words, Stopwatch launch) {
   const ParsedOptions parsed = parse_options(*command, {words.begin() + 1, words.end()});
   if (parsed.given.contains("help")) return show(command_help(*command));
   take_options(*command, parsed);
+  if (command->on_every_rank) require_joined_ranks(world.size());
   if (command->on_every_rank || world.is_root()) command->run({world, parsed.given, launch});
 }
 

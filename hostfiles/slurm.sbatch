@@ -21,8 +21,8 @@ shift 3
 
 # Load the modules that stagecoach was built with here.
 
-# Some releases of srun, which mpirun uses too, do not inherit --cpus-per-task.
-export SRUN_CPUS_PER_TASK=$SLURM_CPUS_PER_TASK
+# mpirun starts one task on each other node, and this would confine all of that node's ranks to the task's cores.
+unset SRUN_CPUS_PER_TASK
 
 mpirun -n "$SLURM_NTASKS" --map-by "slot:pe=$SLURM_CPUS_PER_TASK" --bind-to core \
   stagecoach train --model "$model" --data "$data" --out "$out" --resume --time-limit 11h50m "$@"

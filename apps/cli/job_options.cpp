@@ -223,14 +223,16 @@ OptionGroup memory_group(Settings& s) {
 OptionGroup output_group(Settings& s) {
   return {"Output",
           {
-              {"out", "DIR", "The run's folder. The trained model is DIR/model. Without it nothing is saved.",
+              {"out", "DIR", "The run's folder. The trained model is DIR/model. Default: a new folder under runs/.",
                [&](Arg a) { s.out = a.text(); }},
+              {"no-save", "", "Keep no model and no snapshot.", [&](Arg) { s.no_save = true; }},
               {"save-dtype", "f32|bf16|f16", "The type of the saved model's weights. Default: f32.",
                [&](Arg a) {
                  s.save_dtype = std::array{Dtype::kF32, Dtype::kBf16, Dtype::kF16}[a.choice()];
                }},
               {"save-every", "STEPS",
-               "Steps between snapshots; 0 for none at all. Default: about every 15 minutes, and at the end.",
+               "Steps between snapshots; 0 for none at all. Default: each minute or as 2% of the time allows, and at "
+               "the end.",
                [&](Arg a) { s.save_every = a.count(0); }},
               {"keep", "N", "Snapshots to keep. Default: 2.", [&](Arg a) { s.keep = a.count(); }},
               {"keep-best", "", "Make DIR/model the weights with the least validation loss, not the last.",

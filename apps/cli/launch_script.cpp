@@ -50,8 +50,8 @@ std::string slurm_script(const Deployment& deployment, const Settings& settings,
 #SBATCH --open-mode=append
 {}set -eu
 
-# Some releases of srun, which mpirun uses too, do not inherit --cpus-per-task.
-export SRUN_CPUS_PER_TASK={}
+# mpirun starts one task on each other node, and this would confine all of that node's ranks to the task's cores.
+unset SRUN_CPUS_PER_TASK
 
 {} &
 job=$!
@@ -68,7 +68,7 @@ fi
 )script",
                      deployment.nodes, deployment.ranks_per_node, rank.threads,
                      deployment.ranks_per_node * rank.budget_bytes / kMiB * 21 / 20,
-                     static_cast<size_t>(std::ceil(limit / 60)) + kSpareMinutes, comments, rank.threads,
+                     static_cast<size_t>(std::ceil(limit / 60)) + kSpareMinutes, comments,
                      launch(deployment, options, ""), shell_quote((settings.out / "status").string()));
 }
 

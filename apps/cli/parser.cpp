@@ -62,9 +62,11 @@ ParsedOptions parse_options(const Command& command, const std::vector<std::strin
   const auto config = given.extract("config");
   if (!config) return {given, {}, {}};
   ParsedOptions parsed = read_config(command, config.mapped().front());
-  // They are two ways to say one thing, so the command line's overrides either.
-  if (given.contains("steps")) parsed.given.erase("epochs");
-  if (given.contains("epochs")) parsed.given.erase("steps");
+  // Each pair is two ways to say one thing, so the command line's overrides either.
+  for (const auto& [one, other] : {std::pair("steps", "epochs"), {"out", "no-save"}, {"system", "system-file"}}) {
+    if (given.contains(one)) parsed.given.erase(other);
+    if (given.contains(other)) parsed.given.erase(one);
+  }
   for (const auto& [name, values] : given) {
     parsed.given[name] = values;
     parsed.places.erase(name);

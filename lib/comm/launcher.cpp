@@ -8,8 +8,10 @@
 #include <array>
 #include <atomic>
 
+#include "base/error.h"
 #include "base/file.h"
 #include "base/strings.h"
+#include "base/units.h"
 
 namespace stagecoach {
 namespace {
@@ -74,6 +76,28 @@ void dismiss_witness() {
   if (socket < 0) return;
   send(socket, "\n", 1, MSG_NOSIGNAL);
   close(socket);
+}
+
+void require_joined_ranks(size_t ranks) {
+  const auto count = [](const char* name) { return parse_count(environment(name).value_or("")); };
+  if (ranks > 1) return;
+  if (const auto started = count("OMPI_COMM_WORLD_SIZE") ? count("OMPI_COMM_WORLD_SIZE") : count("PMI_SIZE")) {
+    if (*started <= 1) return;
+    throw InputError(
+        "the launcher started {} processes, but MPI did not join them, so each would run the job alone. Use the mpirun "
+        "of the "
+        "MPI that Stagecoach was built with.",
+        *started);
+  }
+  // A batch script is no step, and an interactive shell is one task whatever its job asked for.
+  if (!environment("SLURM_STEP_ID") || environment("SLURM_PTY_PORT")) return;
+  const size_t tasks = count("SLURM_STEP_NUM_TASKS").value_or(count("SLURM_NTASKS").value_or(1));
+  if (tasks <= 1) return;
+  throw InputError(
+      "srun started {} tasks without a PMI that this MPI speaks, so each would run the job alone. Use mpirun inside "
+      "the "
+      "allocation, or srun --mpi=pmix.",
+      tasks);
 }
 
 }  // namespace stagecoach

@@ -1,8 +1,9 @@
 #pragma once
 
+#include <cstddef>
 #include <string>
 
-// Processes that outlive a rank.
+// What starts the ranks, and processes that outlive a rank.
 
 namespace stagecoach {
 
@@ -16,5 +17,9 @@ void limit_launcher_wait();
 void start_witness(const std::string& line);
 /// Safe in a signal handler.
 void dismiss_witness();
+
+/// Throws an `InputError` if the launcher started several processes, but MPI joined only `ranks`, which is 1. Each
+/// would run the whole job alone.
+void require_joined_ranks(size_t ranks);
 
 }  // namespace stagecoach

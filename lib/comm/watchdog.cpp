@@ -4,11 +4,14 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <csignal>
 #include <map>
 
+#include "base/draft.h"
 #include "base/machine.h"
 #include "base/strings.h"
+#include "base/terminal.h"
 #include "base/units.h"
 #include "comm/launcher.h"
 
@@ -19,6 +22,8 @@ using namespace std::chrono_literals;
 
 /// `mpirun` leaves about a second between SIGTERM and SIGKILL.
 constexpr double kFarewellSeconds = 0.5;
+/// `mpirun` sends only SIGTERM, but `srun` passes the others on.
+constexpr std::array kEndingSignals{SIGTERM, SIGINT, SIGHUP};
 
 // A signal handler can reach nothing but a global.
 std::atomic<bool> terminated = false;
@@ -38,10 +43,12 @@ bool is_heard(std::optional<Signal> signal) { return signal.has_value(); }
 Watchdog::Watchdog(Transport& transport)
     : transport_(transport), answers_(transport.size()), farewells_(transport.size()) {
   start_witness("stagecoach: " + death_message(fmt::format("rank {} on {}", transport.rank(), host_name())));
-  std::signal(SIGTERM, [](int) {
-    terminated = true;
-    dismiss_witness();
-  });
+  for (const int signal : kEndingSignals) {
+    std::signal(signal, [](int) {
+      terminated = true;
+      dismiss_witness();
+    });
+  }
   // Open MPI may write to the socket of a rank that has died, which must not kill this one too.
   std::signal(SIGPIPE, SIG_IGN);
   thread_ = std::thread([this] { watch(); });
@@ -55,7 +62,7 @@ Watchdog::~Watchdog() {
   wake();
   thread_.join();
   dismiss_witness();
-  std::signal(SIGTERM, SIG_DFL);
+  for (const int signal : kEndingSignals) std::signal(signal, SIG_DFL);
 }
 
 void Watchdog::set_hosts(std::vector<std::string> hosts) {
@@ -66,6 +73,11 @@ void Watchdog::set_hosts(std::vector<std::string> hosts) {
 std::string Watchdog::describe(size_t rank) const {
   const std::lock_guard lock(mutex_);
   return rank < hosts_.size() ? fmt::format("rank {} on {}", rank, hosts_[rank]) : fmt::format("rank {}", rank);
+}
+
+void Watchdog::on_termination(std::function<void()> save) {
+  const std::lock_guard lock(saving_);
+  save_ = std::move(save);
 }
 
 void Watchdog::fail(std::string message, int status) {
@@ -130,11 +142,16 @@ void Watchdog::end_job(Signal mine) {
   ending_status = status;
   if (const std::string message = failed ? message_ : termination_message(); speaking && !message.empty()) {
     std::fflush(stdout);
-    fmt::print(stderr, "stagecoach: {}\n", message);
+    print_error(message);
   }
   // The first exit makes the launcher end everyone, so the message and the farewells need a head start.
   const bool all_heard = std::ranges::all_of(farewells_, is_heard);
   if (!all_heard) limit_launcher_wait();
+  if (all_heard && !failed) {
+    saving_.lock();
+    if (save_) save_();
+  }
+  abandon_drafts();
   listen(all_heard || speaking ? 0.1 : 2, false);
   if (all_heard || terminated) _exit(status);
   transport_.abort(status);
@@ -142,8 +159,8 @@ void Watchdog::end_job(Signal mine) {
 
 std::string Watchdog::termination_message() const {
   if (std::ranges::all_of(farewells_, is_heard)) {
-    return "ended by Ctrl-C or SIGTERM, which save nothing. To save a run and stop it, make a file named STOP in its "
-           "--out folder, or send SIGUSR1.";
+    return "ended by Ctrl-C or SIGTERM. A run saves its last whole step if the launcher leaves it the time. A file "
+           "named STOP in its folder, or SIGUSR1, always saves.";
   }
   // A dead rank's own witness has spoken, unless it went with its host.
   std::map<std::string, std::vector<size_t>> ranks_on;

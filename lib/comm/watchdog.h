@@ -1,6 +1,7 @@
 #pragma once
 
 #include <condition_variable>
+#include <functional>
 #include <string>
 #include <thread>
 #include <vector>
@@ -27,6 +28,9 @@ class Watchdog {
   /// "rank 3 on node7"
   std::string describe(size_t rank) const;
 
+  /// As `World::on_termination`.
+  void on_termination(std::function<void()> save);
+
   [[noreturn]] void fail(std::string message, int status);
 
  private:
@@ -48,6 +52,9 @@ class Watchdog {
   std::optional<Signal> failure_;
   std::string message_;
   bool done_ = false;
+  /// Held for good once the job is ending.
+  std::mutex saving_;
+  std::function<void()> save_;
   std::thread thread_;
 };
 

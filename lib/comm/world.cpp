@@ -17,7 +17,7 @@ World::World() {
   transport_ = std::make_unique<Transport>();
   rank_ = transport_->rank();
   size_ = transport_->size();
-  if (size_ > 1) watchdog_ = std::make_unique<Watchdog>(*transport_);
+  watchdog_ = std::make_unique<Watchdog>(*transport_);
 }
 
 World::~World() {
@@ -109,6 +109,10 @@ void World::guard(FunctionRef<void()> work) {
     if (is_bad_input(error)) std::this_thread::sleep_for(500ms);
     watchdog_->fail(fmt::format("rank {} on {}: {}", rank_, host_name(), error.what()), exit_status(error));
   }
+}
+
+void World::on_termination(std::function<void()> save) {
+  if (watchdog_) watchdog_->on_termination(std::move(save));
 }
 
 void World::set_hosts(std::vector<std::string> hosts) {

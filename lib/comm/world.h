@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <span>
@@ -54,9 +55,13 @@ class World {
   void wait(Request& request);
   void wait(Request&& request) { wait(request); }
 
-  /// Runs `work`. With several ranks, an exception ends the whole job with its message, before anything
-  /// that a transfer may still be writing to is destroyed. With one, it is passed on.
+  /// Runs `work`. Under a launcher, an exception ends the whole job with its message, before anything
+  /// that a transfer may still be writing to is destroyed. Otherwise it is passed on.
   void guard(FunctionRef<void()> work);
+
+  /// Under a launcher, has `save` run on another thread when a signal ends the job with every rank alive. The process
+  /// exits when it returns, so it must not call MPI. Replacing it, as with an empty one, waits until it is not running.
+  void on_termination(std::function<void()> save);
 
   void set_timeout(double seconds) { timeout_ = seconds; }
   /// Each rank's host, for messages.

@@ -5,6 +5,7 @@
 #include <cstdio>
 #include <vector>
 
+#include "base/terminal.h"
 #include "hub/progress.h"
 
 namespace stagecoach {
@@ -20,6 +21,9 @@ class Console {
   }
   /// To stderr, so that a subcommand's result stays alone on stdout.
   void note(std::string_view line) const { write(stderr, "", line); }
+  /// A note in place of the last line of a terminal.
+  void redraw(std::string_view line) const { write(stderr, "\x1b[A\x1b[K", line); }
+
   /// `note`, for a download's progress.
   HubProgress notes() const {
     return [console = *this](std::string_view line) { console.note(line); };
@@ -30,10 +34,10 @@ class Console {
   }
 
  private:
-  /// A closed pipe or a full log is no reason to lose a run, so failures are ignored.
+  /// A full log is no reason to lose a run, so failures are ignored.
   void write(std::FILE* stream, std::string_view prefix, std::string_view text) const {
     if (!speaks_) return;
-    const std::string line = fmt::format("{}{}{}", prefix, text, text.ends_with('\n') ? "" : "\n");
+    const std::string line = fmt::format("{}{}{}", prefix, printable(text), text.ends_with('\n') ? "" : "\n");
     std::fwrite(line.data(), 1, line.size(), stream);
     std::fflush(stream);
   }

@@ -11,11 +11,12 @@ void ProgressBar::reach(size_t done) {
   done = std::min(done, total_);
   if (!terminal && done < total_ && since_line_ && since_line_->seconds() < kSecondsBetweenLines) return;
   const double speed = ratio(done - first_, since_start_.seconds());
-  console_.note(fmt::format("{}[{:.<{}}] {} of {}: {}, {:.1f} a second, {}",
-                            terminal && since_line_ ? "\x1b[A\x1b[K" : "", std::string(kWidth * done / total_, '#'),
-                            kWidth, format_count(done), format_count(total_), what_, speed,
-                            done < total_ ? format_duration(ratio(total_ - done, speed)) + " left"
-                                          : "in " + format_duration(since_start_.seconds())));
+  const std::string line =
+      fmt::format("[{:.<{}}] {} of {}: {}, {:.1f} a second, {}", std::string(kWidth * done / total_, '#'), kWidth,
+                  format_count(done), format_count(total_), what_, speed,
+                  done < total_ ? format_duration(ratio(total_ - done, speed)) + " left"
+                                : "in " + format_duration(since_start_.seconds()));
+  terminal&& since_line_ ? console_.redraw(line) : console_.note(line);
   since_line_.emplace();
 }
 

@@ -1,6 +1,7 @@
 #include "train/completion.h"
 
 #include "base/error.h"
+#include "base/terminal.h"
 #include "model/generator.h"
 
 namespace stagecoach {
@@ -44,7 +45,7 @@ bool Completer::generate(const std::vector<Token>& prompt, const std::string& st
   Generator generator(whole_.model, whole_.workspace());
   const RandomKey key = RandomKey(whole_.settings.seed).with("sampling");
   std::vector<Token> next = prompt;
-  // Text is held back while it may be the start of the stop text, which can span several tokens.
+  // Text is held back while it may be the start of the stop text or of a character, which can span several tokens.
   std::string held;
   bool stopped = false;
   for (size_t made = 0; made < count && !stopped; ++made) {
@@ -55,7 +56,7 @@ bool Completer::generate(const std::vector<Token>& prompt, const std::string& st
       held.resize(at);
       stopped = true;
     }
-    const size_t sure = held.size() - overlap(held, stop_text);
+    const size_t sure = held.size() - std::max(overlap(held, stop_text), incomplete_tail(held));
     sink(std::string_view(held).substr(0, sure));
     held.erase(0, sure);
   }

@@ -45,7 +45,7 @@ void write_cache(const ReferenceRequest& request, size_t measured, std::span<con
 
 void measure_reference(World& world, const Console& console, Worker& worker, SharedData& data, const StepShape& shape,
                        const ReferenceRequest& request) {
-  constexpr double kSecondsBetweenSaves = 300;
+  constexpr double kSecondsBetweenSaves = 60;
   size_t measured = 0;
   if (world.is_root()) {
     data.reference.assign(data.samples, 0);

@@ -31,6 +31,7 @@ void check_combination(const Settings& settings) {
     if (given && !present) throw InputError("{} needs {}.", flag, other);
   };
   constexpr std::string_view kValidation = "--val-data or --val-split";
+  constexpr std::string_view kFolder = "a folder to save in, which --no-save turns off";
   const bool lora = settings.lora_rank.has_value();
   const bool dynamic = settings.dynamic_batching != DynamicBatching::kOff;
   needs(settings.lora_alpha.has_value(), "--lora-alpha", lora, "--lora-rank");
@@ -40,8 +41,8 @@ void check_combination(const Settings& settings) {
   needs(settings.eval_every.has_value(), "--eval-every", settings.validates(), kValidation);
   needs(settings.patience.has_value(), "--patience", settings.validates(), kValidation);
   needs(settings.keep_best, "--keep-best", settings.validates(), kValidation);
-  needs(settings.keep_best, "--keep-best", !settings.out.empty(), "--out, a folder to save in");
-  needs(settings.keep_best, "--keep-best", settings.snapshots(), "snapshots, which --save-every 0 turns off");
+  needs(settings.keep_best, "--keep-best", !settings.no_save, kFolder);
+  needs(settings.keep_best, "--keep-best", settings.save_every != 0, "snapshots, which --save-every 0 turns off");
   needs(!settings.train_tokens.empty() && settings.train_tokens.front() != "none" &&
             settings.train_tokens.front() != "auto",
         "--train-tokens", lora, "--lora-rank: without it, every token is trained");
@@ -51,7 +52,9 @@ void check_combination(const Settings& settings) {
   needs(settings.resume, "--resume", !settings.out.empty(), "--out, the folder of the run");
   needs(settings.resume, "--resume", settings.save_every != 0, "snapshots, which --save-every 0 turns off");
   needs(settings.change_optimizer, "--change-optimizer", settings.resume, "--resume");
-  needs(settings.save_every > 0, "--save-every", !settings.out.empty(), "--out, a folder to save in");
+  needs(settings.save_every > 0, "--save-every", !settings.no_save, kFolder);
+  if (settings.no_save && !settings.out.empty())
+    throw InputError("--no-save keeps nothing, but --out names a folder. Give one.");
   if (settings.steps && settings.epochs) throw InputError("--steps and --epochs both set the run's length. Give one.");
   if (dynamic && settings.max_batch_size && settings.min_batch_size > settings.max_batch_size) {
     throw InputError("--min-batch-size {} is above --max-batch-size {}.", settings.min_batch_size.value_or(0),

@@ -61,7 +61,9 @@ struct Settings {
   std::optional<size_t> max_batch_size;
   double timeout_seconds = World::kDefaultTimeoutSeconds;
 
+  /// `train` fills it in, unless `no_save` is set.
   fs::path out;
+  bool no_save = false;
   Dtype save_dtype = Dtype::kF32;
   /// In steps. 0 turns snapshots off; if absent, they go by time.
   std::optional<size_t> save_every;

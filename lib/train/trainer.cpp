@@ -4,6 +4,7 @@
 
 #include "base/hash.h"
 #include "base/machine.h"
+#include "base/signals.h"
 #include "comm/collectives.h"
 #include "report/step_lines.h"
 #include "train/evaluation.h"
@@ -20,11 +21,16 @@
 namespace stagecoach {
 namespace {
 
-/// The quick checks, before anything is downloaded or tokenized.
-std::optional<RunFolder> check_first(World& world, const Settings& settings) {
+/// The quick checks, before anything is downloaded or tokenized. It names the run's folder if the user did not.
+std::optional<RunFolder> check_first(World& world, Settings& settings) {
   world.set_timeout(settings.timeout_seconds);
   require_same_options(world, settings);
   check_combination(settings);
+  if (settings.out.empty() && !settings.no_save) {
+    std::string name = new_run_folder();
+    broadcast_list(world, name, {"the run's folder"});
+    settings.out = name;
+  }
   if (!world.is_root()) return std::nullopt;
   check_report_paths(settings);
   return settings.out.empty() ? std::nullopt : std::optional<RunFolder>(settings);
@@ -32,7 +38,7 @@ std::optional<RunFolder> check_first(World& world, const Settings& settings) {
 
 }  // namespace
 
-Trainer::Trainer(World& world, const Settings& settings, Stopwatch launch)
+Trainer::Trainer(World& world, Settings settings, Stopwatch launch)
     : world_(world),
       console_(world.is_root()),
       folder_(check_first(world, settings)),
@@ -66,7 +72,7 @@ void Trainer::run() {
     begin();
     StepLines lines(console_);
     Verdict verdict;
-    while (!finished() && verdict.stop == StopCause::kNone) {
+    while (!finished()) {
       StepRecord record = take_step();
       record.validation_loss = validate_if_due();
       if (world_.is_root()) {
@@ -82,6 +88,10 @@ void Trainer::run() {
       // Otherwise the next step tries them.
       if (verdict.save && (finished() || verdict.stop != StopCause::kNone)) try_weights();
       if (verdict.save) start_saving();
+      if (finished() || verdict.stop != StopCause::kNone) break;
+      // A snapshot of the best step must get its name before any later one.
+      const bool best_pending = job_.settings().keep_best && saving_.draft && saving_.draft->step() < record.step;
+      rescue_->offer(best_pending ? std::nullopt : std::optional(current_state()));
     }
     finish(verdict.stop);
   });
@@ -106,7 +116,9 @@ void Trainer::begin() {
   for (const auto& [step, loss] : validation_losses(state_.initial_validation_loss, history_)) watch_.add(step, loss);
   broadcast(world_, watch_, {"the validations so far"});
   if (settings.keep_best) keeper_.protect(watch_.best_step().value_or(0));
+  if (!settings.out.empty()) defer_signals();
   if (folder_) folder_->begin(history_);
+  rescue_ = std::make_unique<Rescue>(world_, settings, folder_ ? &*folder_ : nullptr, *worker_, description_, history_);
   if (world_.is_root() && !settings.tensorboard.empty()) {
     // A resume replaces its run's file, and no other.
     const std::string run =
@@ -176,6 +188,7 @@ StepRecord Trainer::take_step() {
   const Worker::StepResult result = worker_->train(batch, progress.step, rate, [this, &stalled] {
     const Stopwatch stall;
     if (saving_.draft) saving_.draft->await_copy();
+    rescue_->withdraw();
     stalled = stall.seconds();
   });
   saving_.stalled_seconds += stalled;
@@ -272,13 +285,18 @@ void Trainer::resize(size_t size) {
   worker_->reschedule(sizer_.plan_for(size).schedule);
 }
 
-void Trainer::start_saving() {
-  const Stopwatch watch;
+const RunState& Trainer::current_state() {
   state_.batching = sizer_.manager().state();
   state_.elapsed_seconds = earlier_seconds_ + launch_.seconds();
+  return state_;
+}
+
+void Trainer::start_saving() {
+  const Stopwatch watch;
   keeper_.settle();
-  saving_ = {std::make_unique<SnapshotDraft>(world_, job_.settings().out, *worker_, description_, state_, history_),
-             watch_.best_step().value_or(0), watch.seconds()};
+  saving_ = {
+      std::make_unique<SnapshotDraft>(world_, job_.settings().out, *worker_, description_, current_state(), history_),
+      watch_.best_step().value_or(0), watch.seconds()};
 }
 
 void Trainer::commit_draft() {
@@ -341,6 +359,7 @@ void Trainer::finish(StopCause stop) {
   const bool finished = this->finished();
   try_weights();
   commit_draft();
+  rescue_->close();
   keeper_.approve();
   keeper_.settle();
   if (watch_.out_of_patience()) {
@@ -357,12 +376,14 @@ void Trainer::finish(StopCause stop) {
                    [&](bool adapter) { return model_card(state_, history_, step, adapter); });
   }
   publish_report(exported ? step : last);
+  rescue_.reset();
   if (folder_ && !lost.empty()) answer_for_lost_best(step, lost);
   if (exported && settings.keep_best) console_.say("The saved weights are those of step {}.", step);
   if (exported) say_where_saved();
   if (!finished) {
+    const std::string out = settings.given.contains("out") ? "" : "--out " + settings.out.string() + " ";
     console_.say("Stopped by {} after step {}.{}", to_string(stop), state_.progress.step,
-                 settings.snapshots() ? " The same command with --resume carries on." : "");
+                 settings.snapshots() ? fmt::format(" The same command with {}--resume carries on.", out) : "");
   }
   if (!folder_) return;
   folder_->remove_stop_file();

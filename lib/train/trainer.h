@@ -5,6 +5,7 @@
 #include "report/trace.h"
 #include "train/batch_loader.h"
 #include "train/batch_sizer.h"
+#include "train/saving/rescue.h"
 #include "train/saving/run_folder.h"
 #include "train/saving/snapshot_draft.h"
 #include "train/saving/snapshot_keeper.h"
@@ -19,7 +20,7 @@ namespace stagecoach {
 class Trainer {
  public:
   /// Checks the job, plans it, and loads the weights and any snapshot. `launch` has run since the process started.
-  Trainer(World& world, const Settings& settings, Stopwatch launch = {});
+  Trainer(World& world, Settings settings, Stopwatch launch = {});
 
   void run();
 
@@ -50,6 +51,8 @@ class Trainer {
   std::optional<double> validate_if_due();
   double validate();
   void resize(size_t size);
+  /// Brings `state_` up to date, for a snapshot.
+  const RunState& current_state();
   void start_saving();
   /// Gives the draft its name, if there is one. Its weights must have given a finite loss.
   void commit_draft();
@@ -67,7 +70,7 @@ class Trainer {
 
   World& world_;
   Console console_;
-  /// Only on rank 0, and only with `--out`.
+  /// Only on rank 0, and not with `--no-save`.
   std::optional<RunFolder> folder_;
   Job job_;
   TrainingLength length_;
@@ -101,6 +104,8 @@ class Trainer {
     bool approved = false;
   };
   Saving saving_;
+  /// From the first step of a launch on. It must end before what it saves.
+  std::unique_ptr<Rescue> rescue_;
 };
 
 }  // namespace stagecoach

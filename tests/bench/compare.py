@@ -105,10 +105,11 @@ class Bench:
         self.sizes = {mode: int(size) for mode, size in (word.split("=") for word in a.sizes)}
         self.scratch, self.precision, self.peak_gflops = scratch, precision, peak_gflops
         self.machine = "this host"
+        self.baseline_flags = ["--no-save"] if a.baseline and "--no-save" in output_of([str(a.baseline), "train", "--help"]) else []
 
     def train(self, ranks: int, arguments: list[str], baseline: bool = False) -> dict[str, Any]:
         launcher = ["mpirun", "--allow-run-as-root", "--bind-to", "none", "-n", str(ranks)] if ranks > 1 else []
-        command = [str(self.baseline), "train"] if baseline else [str(self.command), "train", *flags(precision=self.precision)]
+        command = [str(self.baseline), "train", *self.baseline_flags] if baseline else [str(self.command), "train", "--no-save", *flags(precision=self.precision)]
         output_of([*launcher, *command, *arguments, *flags(report=self.scratch / "report.json")])
         report = json.loads((self.scratch / "report.json").read_text())
         self.machine = f"{report['cpu']}, OpenBLAS kernel {report['blas_kernel']}"

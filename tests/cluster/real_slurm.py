@@ -69,7 +69,7 @@ def check_job(site: Path) -> None:
     training = ["--model", "gpt-tiny", "--data", ORACLE / "text.txt", "--seq-len", 64, "--batch-size", 8]
 
     def unbroken(steps: int) -> dict[str, object]:
-        output_of("stagecoach", "train", *training, "--steps", steps, "--report", "unbroken.json")
+        output_of("stagecoach", "train", "--no-save", *training, "--steps", steps, "--report", "unbroken.json")
         return json.loads(Path("unbroken.json").read_text())
 
     steps = int(RUN_SECONDS * float(str(unbroken(20)["tokens_per_second"])) / (64 * 8))

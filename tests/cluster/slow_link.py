@@ -83,7 +83,7 @@ def main() -> None:
         data.write_text(100 * TEXT.read_text())
 
         def train(launcher: list[str], options: list[str]) -> tuple[float, dict[str, Any]]:
-            words = [*launcher, "env", "OMP_PROC_BIND=false", command, "train", *options, "--data", str(data), "--steps", str(steps), "--report", str(report)]
+            words = [*launcher, "env", "OMP_PROC_BIND=false", command, "train", "--no-save", *options, "--data", str(data), "--steps", str(steps), "--report", str(report)]
             subprocess.run(words, check=True, stdout=subprocess.DEVNULL)
             result = json.loads(report.read_text())
             return statistics.median(step["seconds"] for step in result["steps"][1:]), result

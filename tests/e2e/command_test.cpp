@@ -38,7 +38,7 @@ TEST_CASE("--model and --data alone train, and the user sees each part of the ru
       output_of(stagecoach_on(2) + Words{"train", "--model", oracle("llama/model"), "--data", oracle("text.txt")});
   size_t at = 0;
   for (const std::string_view part :
-       {"learning rate 2e-05", "nothing is saved", "step 1/4  loss 5.", "step 4/4", "Batching report",
+       {"learning rate 2e-05", "Output       runs/", "step 1/4  loss 5.", "step 4/4", "Batching report",
         "Checkpoint report", "Loss: 5.", " at step 4\n", "Weights hash: "}) {
     INFO(part, "\n", out);
     at = out.find(part, at);
@@ -137,7 +137,7 @@ TEST_CASE("--config holds the same options, as an editor saves them, and the com
 TEST_CASE("an option that does nothing in this run draws a warning") {
   const Words training = stagecoach_on(0) + oracle_training("llama");
   const Words idle = flags("--min-lr 0 --max-batch-size 9 --chunks 2 --save-dtype f16 --keep 1 --schedule 1f1b");
-  const Outcome outcome = run(training + idle + flags("--warmup-steps 4"));
+  const Outcome outcome = run(training + idle + flags("--warmup-steps 4 --no-save"));
   CHECK(outcome.status == 0);
   for (const std::string flag :
        {"--min-lr", "--max-batch-size", "--chunks", "--save-dtype", "--keep", "--warmup-steps"}) {

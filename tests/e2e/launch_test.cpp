@@ -5,6 +5,7 @@
 
 #include "base/machine.h"
 #include "base/strings.h"
+#include "e2e/commands.h"
 #include "e2e/saved_run.h"
 
 namespace stagecoach::test {
@@ -55,7 +56,9 @@ TEST_CASE("the Slurm script queues itself again while the run is stopped, and on
     CHECK(outcome.status == 0);
     return contains(outcome.out, "scontrol requeue 77");
   };
-  CHECK(contains(contents_of(script.front()), "export SRUN_CPUS_PER_TASK=1\n"));
+  for (const std::string& path : {script.front(), source_path("hostfiles/slurm.sbatch")}) {
+    CHECK(contains(contents_of(path), "\nunset SRUN_CPUS_PER_TASK\n"));
+  }
   CHECK(requeued());
   File::create(saved.out() / "STOP");
   CHECK(!requeued());
@@ -102,6 +105,16 @@ TEST_CASE("a task that srun left on one of its job's cores is told of --cpus-per
   INFO(outcome.err);
   CHECK(outcome.status == 0);
   if (available_cores() > 1) CHECK(contains(outcome.err, "--cpus-per-task"));
+}
+
+TEST_CASE("processes that a launcher started and MPI did not join stop, and say so") {
+  const Words training = stagecoach_on(0) + oracle_training("llama");
+  const Words step = flags("env SLURM_STEP_ID=0 SLURM_NTASKS=4");
+  check_failure(run(step + flags("SLURM_STEP_NUM_TASKS=4") + training), 2, {"srun started 4 tasks", "--mpi=pmix"});
+  check_failure(run(flags("env PMI_SIZE=2") + training), 2, {"2 processes", "mpirun"});
+  output_of(step + flags("SLURM_STEP_NUM_TASKS=1") + training);
+  output_of(step + flags("SLURM_STEP_NUM_TASKS=4 SLURM_PTY_PORT=1") + training);
+  output_of(flags("env SLURM_NTASKS=4") + training);
 }
 
 TEST_CASE("plan spreads a model that no node could hold over all the cores") {

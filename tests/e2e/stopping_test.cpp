@@ -6,15 +6,17 @@
 
 #include "base/strings.h"
 #include "base/units.h"
+#include "e2e/commands.h"
 #include "e2e/saved_run.h"
 
 namespace stagecoach::test {
 namespace {
 
-void check_stopped(Process& job, const SavedRun& saved, const std::string& cause, const std::string& status) {
+void check_stopped(Process& job, const SavedRun& saved, const std::string& cause, const std::string& status,
+                   int exit_status = 0) {
   const Outcome outcome = job.finish();
   INFO(outcome.out, outcome.err);
-  CHECK(outcome.status == 0);
+  CHECK(outcome.status == exit_status);
   CHECK(contains(outcome.out, "Stopped by " + cause + " after step " + std::to_string(saved.saved_step()) + "."));
   CHECK(saved.metrics().size() == saved.saved_step());
   CHECK(saved.status() == status);
@@ -64,16 +66,87 @@ TEST_CASE("a STOP file pauses the run, and is gone for the next launch") {
   check_stopped(job, saved, "the STOP file", "paused");
 }
 
-TEST_CASE("Ctrl-C says that it saves nothing, and the next launch that it starts again") {
-  const SavedRun saved;
-  Process job(saved.command({2, endless()}));
-  job.await_output("step 1/");
-  kill(job.id(), SIGINT);
-  const Outcome interrupted = job.finish();
-  CHECK(interrupted.status != 0);
-  CHECK(contains(interrupted.err, "Ctrl-C or SIGTERM, which save nothing"));
-  CHECK(contains(run(saved.command()).out, "so the run starts at step 1"));
+TEST_CASE("without mpirun, Ctrl-C, SIGTERM and SIGHUP finish the step and save") {
+  for (const auto& [signal, name] : {std::pair(SIGINT, "Ctrl-C"), {SIGTERM, "SIGTERM"}, {SIGHUP, "SIGHUP"}}) {
+    const SavedRun saved;
+    Process job(saved.command({0, endless()}));
+    job.await_output("step 1/");
+    kill(job.id(), signal);
+    check_stopped(job, saved, name, "stopped", 128 + signal);
+  }
+}
 
+TEST_CASE("a closed pipe saves too, and nohup keeps a run going") {
+  const SavedRun piped;
+  run(Words{"sh", "-c", R"("$@" | grep -q "step 1/")", "sh"} + piped.command({0, endless()}));
+  CHECK(piped.status() == "stopped");
+  CHECK(piped.metrics().size() == piped.saved_step());
+
+  const SavedRun saved;
+  Process job(Words{"nohup"} + saved.command({0, endless()}));
+  job.await_output("step 1/");
+  kill(job.id(), SIGHUP);
+  kill(job.id(), SIGUSR1);
+  check_stopped(job, saved, "SIGUSR1", "stopped");
+}
+
+TEST_CASE("a second Ctrl-C ends the run inside its step") {
+  const SavedRun saved(flags("--model gpt-small"));
+  const Scratch scratch;
+  Words command = saved.command({0, flags("--seq-len 256 --batch-size 4000")});
+  std::ranges::replace(command, oracle("text.txt"), scratch.write("long.txt", std::string(kMiB, 'a')).string());
+  Process job(command);
+  await("the first step", [&] { return fs::exists(saved.out() / "metrics.jsonl"); });
+  await("the end", [&] { return kill(job.id(), SIGINT) != 0 || !job.running(); });
+  CHECK(job.finish().status == 128 + SIGINT);
+  CHECK(saved.saved_step() == 0);
+}
+
+TEST_CASE("under mpirun, Ctrl-C and SIGTERM save the last whole step") {
+  for (const Split& split : {Split{1}, Split{2}, Split{3, flags("--schedule zb-v")}}) {
+    const SavedRun saved;
+    Process job(saved.command({split.ranks, split.options + endless()}));
+    job.await_output("step 1/");
+    // A signal to one rank leaves the job all the time that a loaded machine may need.
+    kill(split.ranks == 2 ? job.id() : process_of_rank(job.members(), split.ranks - 1),
+         split.ranks == 2 ? SIGINT : SIGTERM);
+    const Outcome outcome = job.finish();
+    INFO(outcome.out, outcome.err);
+    CHECK(outcome.status != 0);
+    CHECK(contains(outcome.err, "ended by Ctrl-C or SIGTERM"));
+    REQUIRE(saved.saved_step() > 0);
+    CHECK(saved.saved_step() + 1 >= saved.metrics().size());
+    CHECK(saved.status() == "stopped");
+    saved.check_resumes();
+  }
+}
+
+TEST_CASE("a run without --out goes to a new folder under runs/, unless --no-save is given") {
+  const Scratch site;
+  const auto training = [&](size_t ranks) {
+    return Words{"env", "--chdir", site.path()} + stagecoach_on(ranks) + oracle_training("llama");
+  };
+  output_of(training(0) + flags("--no-save"));
+  check_failure(run(training(0) + flags("--no-save --out run")), 2, {"--no-save", "--out"});
+  check_failure(run(training(0) + flags("--seq-len 99999")), 2, {"--seq-len"});
+  CHECK(names_in(site.path()).empty());
+
+  const std::string said = output_of(training(2) + flags("--time-limit 0.001s"));
+  REQUIRE(names_in(site / "runs").size() == 1);
+  const std::string out = "runs/" + names_in(site / "runs").front();
+  CHECK(contains(said, "--out " + out + " --resume"));
+  output_of(training(0) + Words{"--out", out, "--resume"});
+  output_of(training(0));
+  REQUIRE(names_in(site / "runs").size() == 2);
+  for (const std::string& name : names_in(site / "runs")) {
+    CHECK(contents_of(site / "runs" / name / "model/model.safetensors") ==
+          contents_of(site / out / "model/model.safetensors"));
+  }
+}
+
+TEST_CASE("a launch says that it starts afresh, or that the run has finished") {
+  const SavedRun saved;
+  CHECK(contains(run(saved.command()).out, "so the run starts at step 1"));
   const std::string again = run(saved.command()).out;
   CHECK(contains(again, "The run has already finished"));
   CHECK(!contains(again, "Checkpoint report"));

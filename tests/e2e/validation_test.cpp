@@ -96,7 +96,7 @@ TEST_CASE("a run that ends while its loss still falls says so, with or without v
 TEST_CASE("options that need held-out data, or leave none to train on, are refused") {
   const Words training = stagecoach_on(0) + oracle_training("llama", "examples/examples.jsonl");
   check_failure(run(training + flags("--patience 2")), 2, {"--patience needs --val-data or --val-split"});
-  check_failure(run(training + flags("--val-split 2 --keep-best")), 2, {"--keep-best needs --out"});
+  check_failure(run(training + flags("--val-split 2 --keep-best --no-save")), 2, {"--keep-best needs", "--no-save"});
   check_failure(run(training + flags("--val-split 21")), 2, {"--val-split 21 leaves none"});
   check_failure(run(training + flags("--val-split 2.5")), 2, {"--val-split", "whole count"});
   check_failure(run(training + Words{"--val-split", "2", "--val-data", oracle("text.txt")}), 2, {"Give one"});

@@ -18,8 +18,9 @@ std::string describe_rate(const LearningRate& rate) {
 }
 
 std::string describe_saving(const Settings& settings, const Model& model) {
-  if (settings.out.empty()) return "nothing is saved: give --out DIR to keep the model";
-  const std::string interval = settings.save_every ? plural(*settings.save_every, "step") : "15 minutes or so";
+  if (settings.out.empty()) return "nothing is saved, under --no-save";
+  const std::string interval =
+      settings.save_every ? plural(*settings.save_every, "step") : "minute, or as 2% of the time allows";
   const std::string snapshot =
       format_bytes(float_bytes(1, model.trained_parameters()) +
                    model.sum_over_parameters([](const Parameter& one) { return one.moment_bytes(); }));
@@ -60,7 +61,7 @@ void warn_of_idle_options(const Console& console, const Job& job, size_t steps) 
   needs("min-batch-size", dynamic, "--dynamic-batching micro or global");
   needs("max-batch-size", dynamic, "--dynamic-batching micro or global");
   needs("chunks", schedule == "auto" || schedule == "interleaved", "--schedule interleaved");
-  needs("save-dtype", !settings.out.empty(), "--out");
+  needs("save-dtype", !settings.no_save, "a model to save");
   needs("dpo-beta", job.data().shape.preferences, "data that has chosen and rejected answers");
   needs("train-tokens", settings.lora_rank.has_value(), "--lora-rank");
   needs("keep", settings.snapshots(), "snapshots");

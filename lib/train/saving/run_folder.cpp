@@ -1,6 +1,9 @@
 #include "train/saving/run_folder.h"
 
+#include <fmt/chrono.h>
+
 #include <array>
+#include <random>
 #include <thread>
 
 #include "base/error.h"
@@ -10,6 +13,7 @@
 #include "base/units.h"
 #include "comm/collectives.h"
 #include "hub/file_names.h"
+#include "text/chat_template.h"
 #include "train/saving/model_card.h"
 #include "train/saving/snapshot_folder.h"
 
@@ -111,6 +115,11 @@ void RunFolder::set_status(RunStatus status) const {
 bool RunFolder::has_stop_file() const { return is_there(folder_ / "STOP"); }
 
 void RunFolder::remove_stop_file() const { fs::remove(folder_ / "STOP"); }
+
+fs::path new_run_folder() {
+  std::random_device random;
+  return fmt::format("runs/{:%Y-%m-%d-%H%M%S}-{:06x}", fmt::gmtime(local_clock()), random() & 0xffffff);
+}
 
 void require_shared_folder(World& world, const fs::path& folder) {
   if (world.size() == 1) return;

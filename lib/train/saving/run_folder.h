@@ -48,6 +48,9 @@ class RunFolder {
   std::optional<File> metrics_;
 };
 
+/// A name under runs/ for a run without `--out`: the local time, and a random suffix for runs that start together.
+fs::path new_run_folder();
+
 /// Throws an `InputError` on a rank that does not see in `folder` what rank 0 writes there.
 void require_shared_folder(World& world, const fs::path& folder);
 
