@@ -1,6 +1,7 @@
 #include "cli/command.h"
 #include "cli/output.h"
 #include "hub/hub.h"
+#include "hub/path_or_id.h"
 #include "report/console.h"
 
 namespace stagecoach {
@@ -12,6 +13,7 @@ Command download_command() {
     *id = argument.text();
   };
   const auto run = [id](const Invocation&) {
+    require_no_path(*id);
     HubSettings settings = HubSettings::from_environment();
     settings.refresh = true;
     print(fetch_model(*id, HubFiles::kAll, settings, Console(true).notes()).string() + "\n");

@@ -65,9 +65,10 @@ void run(EvalOptions& options, const Invocation& invocation) {
 
 Command eval_command() {
   const auto options = std::make_shared<EvalOptions>();
-  OptionGroup group = pick_options("Options", options->settings,
-                                   {"model", "precision", "base-bits", "data", "batch-size", "microbatch-size",
-                                    "seq-len", "partition", "replicas", "threads", "timeout", "memory-budget"});
+  OptionGroup group =
+      pick_options("Options", options->settings,
+                   {"model", "from-scratch", "ignore", "precision", "base-bits", "data", "batch-size",
+                    "microbatch-size", "seq-len", "partition", "replicas", "threads", "timeout", "memory-budget"});
   group.options.push_back({"generate", "",
                            "Also answer each record greedily, and give the exact match and the commonest confusions.",
                            [options](Arg) { options->generate = true; }});

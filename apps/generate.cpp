@@ -8,6 +8,7 @@
 #include "report/console.h"
 #include "train/answering/answer_file.h"
 #include "train/completion.h"
+#include "train/setup/defaults.h"
 #include "train/setup/hosts.h"
 
 namespace stagecoach {
@@ -91,7 +92,9 @@ void run(GenerateOptions& options, const Invocation& invocation) {
   const Settings& settings = options.settings;
   const bool chatting = options.chat || options.system || !settings.chat_template.empty();
   if (!chatting && !options.prompt) throw InputError("generate needs --prompt TEXT, --chat, or --data FILE.");
-  const ModelSource source = ModelSource::find(settings.model, HubFiles::kAll, console.notes());
+  const ModelSource source =
+      ModelSource::find(settings.model, settings.from_scratch ? HubFiles::kTokenizer : HubFiles::kAll, console.notes(),
+                        folder_rules(settings));
   console.warn_of(source.warnings);
   if (!source.weights) console.warn(settings.model + " has no weights, so random ones write the text.");
   const auto chat = chatting ? std::optional(ChatTemplate::load(source.folder, settings.chat_template)) : std::nullopt;
@@ -119,7 +122,8 @@ Command generate_command() {
                    R"(stagecoach generate --model run/model --chat --prompt "What is a stagecoach?" --temperature 0)",
                    "stagecoach generate --model run/model --data new.csv --columns prompt=text --out labelled.jsonl"},
       .groups =
-          {pick_options("Model", o.settings, {"model", "precision", "base-bits", "chat-template", "threads"}),
+          {pick_options("Model", o.settings,
+                        {"model", "from-scratch", "ignore", "precision", "base-bits", "chat-template", "threads"}),
            {"Text",
             {
                 {"prompt", "TEXT", "What to continue, or under --chat the user's message.",

@@ -37,7 +37,8 @@ void run(const TokenizeOptions& options) {
   const Console console(true);
   const Settings& settings = options.settings;
   if (!options.out.empty()) require_writable(options.out, "--out");
-  const ModelSource source = ModelSource::find(settings.model, HubFiles::kTokenizer, console.notes());
+  const ModelSource source =
+      ModelSource::find(settings.model, HubFiles::kTokenizer, console.notes(), {.ignored = {kIgnoreAll}});
   source.require_not_among_files(options.out, "--out");
   const Threads threads(settings.threads.value_or(available_cores()));
   DataOptions data = data_options(settings, source,

@@ -20,10 +20,11 @@ OptionGroup model_group(Settings& s) {
           {
               {"model", "DIR|HUB_ID|PRESET",
                "A Hugging Face folder, OWNER/NAME on the hub, or a byte-level preset: " + join(preset_names(), ", ") +
-                   ". A preset, or a folder with only a config.json, has random weights.",
+                   ". A preset has random weights.",
                [&](Arg a) { s.model = a.text(); }, true},
               {"from-scratch", "", "Start from random weights, whatever the model has.",
                [&](Arg) { s.from_scratch = true; }},
+              ignore_option(s.ignored),
               {"precision", "f32|bf16|auto",
                "What matrix products round their factors to; sums and weights stay float32. auto is bf16 if every "
                "rank's CPU has the instructions. Default: f32.",
@@ -254,6 +255,14 @@ OptionGroup output_group(Settings& s) {
 }
 
 }  // namespace
+
+Option ignore_option(std::vector<std::string>& names) {
+  return {"ignore", "NAME,...",
+          "Go on without these tensors or config keys, which are otherwise refused. * matches anything.",
+          [&names](Arg a) {
+            for (Arg item : a.items()) names.push_back(item.text());
+          }};
+}
 
 OptionGroup reading_options(Settings& s) {
   return {

@@ -18,4 +18,6 @@ OptionGroup pick_options(std::string title, Settings& settings, const std::vecto
 /// The group of those that says how data files are read.
 OptionGroup reading_options(Settings& settings);
 
+Option ignore_option(std::vector<std::string>& names);
+
 }  // namespace stagecoach

@@ -4,8 +4,9 @@
 
 #include <algorithm>
 #include <array>
-#include <numeric>
 #include <utility>
+
+#include "base/strings.h"
 
 namespace stagecoach {
 namespace {
@@ -23,19 +24,6 @@ constexpr std::array<std::pair<std::string_view, std::string_view>, 10> kSynonym
     {"--max-grad-norm", "--clip"},
     {"--max-new-tokens", "--max-tokens"},
 }};
-
-size_t edit_distance(std::string_view a, std::string_view b) {
-  std::vector<size_t> row(b.size() + 1);
-  std::iota(row.begin(), row.end(), 0);
-  for (const char letter : a) {
-    size_t diagonal = row[0]++;
-    for (size_t at = 1; at < row.size(); ++at) {
-      diagonal =
-          std::exchange(row[at], std::min({row[at] + 1, row[at - 1] + 1, diagonal + (letter == b[at - 1] ? 0 : 1)}));
-    }
-  }
-  return row.back();
-}
 
 }  // namespace
 

@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <cstdlib>
 #include <cstring>
+#include <numeric>
+#include <utility>
 
 namespace stagecoach {
 
@@ -50,6 +52,19 @@ std::string replace_all(std::string_view text, std::string_view from, std::strin
     result.append(text.substr(0, at)).append(to);
   }
   return result.append(text);
+}
+
+size_t edit_distance(std::string_view a, std::string_view b) {
+  std::vector<size_t> row(b.size() + 1);
+  std::iota(row.begin(), row.end(), 0);
+  for (const char letter : a) {
+    size_t diagonal = row[0]++;
+    for (size_t at = 1; at < row.size(); ++at) {
+      diagonal =
+          std::exchange(row[at], std::min({row[at] + 1, row[at - 1] + 1, diagonal + (letter == b[at - 1] ? 0 : 1)}));
+    }
+  }
+  return row.back();
 }
 
 std::string shell_quote(std::string_view word) {

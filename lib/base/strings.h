@@ -19,6 +19,9 @@ size_t find_text(std::string_view text, std::string_view part, size_t from = 0);
 /// `from` must not be empty.
 std::string replace_all(std::string_view text, std::string_view from, std::string_view to);
 
+/// The fewest bytes to add, drop or change to make one the other.
+size_t edit_distance(std::string_view a, std::string_view b);
+
 /// `word` as a POSIX shell must be given it to read it as one plain word.
 std::string shell_quote(std::string_view word);
 

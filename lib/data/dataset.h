@@ -66,9 +66,10 @@ class Dataset {
   virtual const DataSummary& summary() const = 0;
   /// Reuses the vectors of `sample`.
   virtual void read(size_t index, Sample& sample) const = 0;
-  /// A hash of the tokens and targets, whatever files and formats they came from. To bound its time, plain
-  /// text of over 16 Mi tokens is known by its length and by that many tokens from 1,024 evenly spread places.
+  /// A hash of all the tokens and targets, whatever files and formats they came from.
   virtual std::uint64_t fingerprint() const = 0;
+  /// As snapshots of formats 1 and 2 hold it. They knew plain text of over 16 Mi tokens only by samples.
+  virtual std::uint64_t sampled_fingerprint() const { return fingerprint(); }
 };
 
 /// Tokenizes and checks all the files: whatever is wrong with them is an `InputError` here, not in a later read.

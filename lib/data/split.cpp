@@ -17,8 +17,7 @@ class Subset final : public Dataset {
   /// `listed` is in ascending order. It names the samples that are in, or with `all_but` those that are out.
   Subset(std::shared_ptr<const Dataset> whole, std::vector<size_t> listed, bool all_but)
       : whole_(std::move(whole)), listed_(std::move(listed)), all_but_(all_but), summary_(whole_->summary()) {
-    fingerprint_ = hash_text(
-        fmt::format("{} {} {}", whole_->fingerprint(), hash_bytes(std::as_bytes(std::span(listed_))), all_but));
+    choice_ = fmt::format("{} {}", hash_bytes(std::as_bytes(std::span(listed_))), all_but);
     const size_t all = summary_.samples;
     summary_.samples = all_but ? all - listed_.size() : listed_.size();
     // Each then counts the samples that are in before it.
@@ -36,9 +35,12 @@ class Subset final : public Dataset {
 
   const DataSummary& summary() const override { return summary_; }
   void read(size_t index, Sample& sample) const override { whole_->read(index_in_whole(index), sample); }
-  std::uint64_t fingerprint() const override { return fingerprint_; }
+  std::uint64_t fingerprint() const override { return with_choice(whole_->fingerprint()); }
+  std::uint64_t sampled_fingerprint() const override { return with_choice(whole_->sampled_fingerprint()); }
 
  private:
+  std::uint64_t with_choice(std::uint64_t hash) const { return hash_text(fmt::format("{} {}", hash, choice_)); }
+
   size_t index_in_whole(size_t index) const {
     if (!all_but_) return listed_.at(index);
     return index + static_cast<size_t>(std::ranges::upper_bound(listed_, index) - listed_.begin());
@@ -59,7 +61,8 @@ class Subset final : public Dataset {
   std::vector<size_t> listed_;
   bool all_but_;
   DataSummary summary_;
-  std::uint64_t fingerprint_ = 0;
+  /// Describes which samples it has.
+  std::string choice_;
 };
 
 /// A random number for each sample. Windows of text go by their places, since there may be too many to read.

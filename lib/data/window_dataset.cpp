@@ -1,6 +1,7 @@
 #include "data/window_dataset.h"
 
 #include <algorithm>
+#include <array>
 
 #include "base/error.h"
 #include "base/hash.h"
@@ -80,19 +81,34 @@ void WindowDataset::read(size_t index, Sample& sample) const {
   sample.tokens.pop_back();
 }
 
-std::uint64_t WindowDataset::fingerprint() const {
-  constexpr size_t kPlaces = 1024;
-  constexpr size_t kIdsPerPlace = 16 * kKiB;
+std::uint64_t WindowDataset::hash_ids(std::span<const Range> ranges) const {
+  constexpr size_t kIdsAtOnce = 64 * kKiB;
   Hasher hasher;
   hasher.add(std::as_bytes(std::span(&id_count_, 1)));
   std::vector<Token> ids;
-  for (size_t place = 0; place < kPlaces; ++place) {
-    const Range range = share(id_count_, kPlaces, place);
-    ids.resize(std::min(range.size(), kIdsPerPlace));
-    read_ids(range.begin, ids);
-    hasher.add(std::as_bytes(std::span(ids)));
+  for (const Range range : ranges) {
+    for (size_t first = range.begin; first < range.end; first += ids.size()) {
+      ids.resize(std::min(kIdsAtOnce, range.end - first));
+      read_ids(first, ids);
+      hasher.add(std::as_bytes(std::span(ids)));
+    }
   }
   return hasher.value();
+}
+
+std::uint64_t WindowDataset::fingerprint() const {
+  return fingerprint_ ? *fingerprint_ : fingerprint_.emplace(hash_ids(std::array{Range{0, id_count_}}));
+}
+
+std::uint64_t WindowDataset::sampled_fingerprint() const {
+  constexpr size_t kPlaces = 1024;
+  constexpr size_t kIdsPerPlace = 16 * kKiB;
+  std::vector<Range> samples(kPlaces);
+  for (size_t place = 0; place < kPlaces; ++place) {
+    const Range range = share(id_count_, kPlaces, place);
+    samples[place] = run_from(range.begin, kIdsPerPlace, range.end);
+  }
+  return hash_ids(samples);
 }
 
 }  // namespace stagecoach

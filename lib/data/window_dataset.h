@@ -17,6 +17,7 @@ class WindowDataset final : public Dataset {
   const DataSummary& summary() const override { return summary_; }
   void read(size_t index, Sample& sample) const override;
   std::uint64_t fingerprint() const override;
+  std::uint64_t sampled_fingerprint() const override;
 
  private:
   /// A token file, or a stretch of `tokenized_`.
@@ -31,6 +32,10 @@ class WindowDataset final : public Dataset {
   void add_tokenized(std::span<const Token> ids, size_t width);
   void read_ids(size_t first, std::span<Token> into) const;
 
+  /// Of the count of ids, and of those in `ranges`.
+  std::uint64_t hash_ids(std::span<const Range> ranges) const;
+
+  mutable std::optional<std::uint64_t> fingerprint_;
   std::optional<File> tokenized_;
   std::vector<Part> parts_;
   size_t id_count_ = 0;

@@ -11,6 +11,9 @@
 
 namespace stagecoach {
 
+/// That of the snapshots that this release writes.
+inline constexpr int kSnapshotFormat = 3;
+
 enum class DynamicBatching { kOff, kMicro, kGlobal };
 
 constexpr std::string_view to_string(DynamicBatching mode) {
@@ -24,6 +27,8 @@ using GivenOptions = std::map<std::string, std::vector<std::string>>;
 struct Settings {
   std::string model;
   bool from_scratch = false;
+  /// As `FolderRules::ignored`.
+  std::vector<std::string> ignored;
   std::optional<size_t> lora_rank;
   std::optional<double> lora_alpha;
   std::vector<std::string> lora_targets;
@@ -81,8 +86,8 @@ struct Settings {
   std::optional<Precision> precision = Precision::kF32;
   bool change_optimizer = false;
 
-  // What a resume takes from its snapshot, as `FolderRules` describes them.
-  bool lenient_reading = false;
+  // What a resume takes from its snapshot, as `RunState` describes them.
+  int first_format = kSnapshotFormat;
   std::string model_commit;
   /// And the hash of its data, as the recipe has it.
   std::string saved_data;

@@ -57,6 +57,7 @@ Trainer::Trainer(World& world, Settings settings, Stopwatch launch)
       shape_(job_.request().shape) {
   if (world.is_root()) check_report_paths(settings, job_.source());
   if (folder_) folder_->claim();
+  if (folder_ && job_.settings().first_format < 3) folder_->adopt_models();
   if (folder_ && !folder_->locked()) {
     console_.warn(fmt::format("the file system of {} has no locks, so nothing keeps a second job out of it.",
                               settings.out.string()));
@@ -101,6 +102,7 @@ void Trainer::begin() {
   const Settings& settings = job_.settings();
   const std::uint64_t weights_hash = settings.out.empty() ? 0 : worker_->weights_hash(false);
   if (world_.is_root() && !settings.out.empty()) state_ = initial_state(job_, length_, weights_hash);
+  if (folder_ && settings.lora_rank) base_ = AdapterBase::of(job_.source());
   if (job_.data().shape.preferences) measure_references();
   const size_t planned_steps = length_.total_steps({}, shape_.batch_size);
   const bool fresh = !settings.resume || !resume_snapshot(world_, console_, settings, *worker_, state_, history_);
@@ -137,14 +139,12 @@ void Trainer::measure_references() {
   const Settings& settings = job_.settings();
   // A run that is refused must not replace the cache.
   if (world_.is_root() && settings.resume) require_resumable(settings, state_);
+  const std::string key = reference_key(job_, state_, worker_->weights_hash(true));
   const auto measure = [&](SharedData& data, ReferenceRequest request, std::string_view name) {
     if (data.dataset && settings.snapshots()) {
       request.cache = settings.out / "snapshots" / name;
       make_folder(folder_of(request.cache));
-      request.key = to_hex(data.dataset->fingerprint());
-      for (const char* key : {kConfigKey, kWeightsKey, "--seed", "--shuffle", "--base-bits", "--lora-init"}) {
-        if (state_.recipe.contains(key)) request.key += " " + state_.recipe.at(key);
-      }
+      request.key = to_hex(data.dataset->fingerprint()) + key;
     }
     measure_reference(world_, console_, *worker_, data, shape_, request);
   };
@@ -372,7 +372,7 @@ void Trainer::finish(StopCause stop) {
   const std::string lost = return_to_best(step);
   const bool exported = due && lost.empty();
   if (exported) {
-    export_trained(world_, console_, settings, *worker_, description_,
+    export_trained(world_, console_, settings, *worker_, description_, base_,
                    [&](bool adapter) { return model_card(state_, history_, step, adapter); });
   }
   publish_report(exported ? step : last);

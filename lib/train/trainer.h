@@ -1,5 +1,6 @@
 #pragma once
 
+#include "model/files/adapter_base.h"
 #include "report/report.h"
 #include "report/tensorboard.h"
 #include "report/trace.h"
@@ -88,6 +89,8 @@ class Trainer {
 
   StepShape shape_;
   RunState state_;
+  /// For LoRA, on rank 0: the base as it was when it was loaded.
+  AdapterBase base_;
   History history_;
   std::vector<Vitals> vitals_;
   RankFigures figures_;

@@ -127,7 +127,7 @@ class Bench:
 
         def ours(label: str, ranks: int, extra: list[str], baseline: bool = False) -> Result:
             extra = extra + flags(replicas=min(ranks, work.replicas))
-            report = self.train(ranks, flags(model=folder, data=data, token_dtype="uint16", steps=work.steps + 1) + sizes + extra, baseline)
+            report = self.train(ranks, flags(model=folder, data=data, token_dtype="uint16", steps=work.steps + 1) + ["--from-scratch"] + sizes + extra, baseline)
             peak = max(rank["peak_rss_bytes"] for rank in report["per_rank"])
             return noted(f"{label} ({report['schedule']}, {report['gflops']:.0f} GFLOP/s)", Result(report["tokens_per_second"], peak, report["gflops"]))
 

@@ -82,7 +82,7 @@ TEST_CASE("under mpirun a refusal is one message, whichever rank finds the fault
                      {"model.safetensors", "cut short"}}});
   const fs::path small = scratch.write(
       "small/config.json", R"({"model_type": "gpt2", "vocab_size": 256, "n_layer": 1, "n_embd": 8, "n_head": 1})");
-  check_refused(5, {{{"--model", small.parent_path()}, {"5 ranks", "at most 4 ranks"}}});
+  check_refused(5, {{{"--model", small.parent_path(), "--from-scratch"}, {"5 ranks", "at most 4 ranks"}}});
 }
 
 TEST_CASE("bad data is refused by file and place") {

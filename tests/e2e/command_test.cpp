@@ -74,7 +74,8 @@ TEST_CASE("a model learns chats, and its export answers them and stops") {
   const fs::path data = scratch.write(
       "chats.jsonl", chat_line("Is the inn far?", "12 miles.") + chat_line("Who drives?", "The coachman."));
   const std::string out = output_of(
-      stagecoach_on(2) + Words{"train", "--model", chat_model(scratch), "--data", data, "--out", scratch / "run"} +
+      stagecoach_on(2) +
+      Words{"train", "--from-scratch", "--model", chat_model(scratch), "--data", data, "--out", scratch / "run"} +
       flags("--steps 80 --batch-size 2 --lr 1e-2 --threads 1"));
   CHECK(contains(out, "2 examples in the model's own chat template"));
   CHECK(contains(out, "[[12 miles.<|im_end|>]]"));

@@ -1,4 +1,4 @@
-// Every tensor and key of a model's folder is used, known to be harmless, or named in a message.
+// Every tensor and key of a model's folder is used, known to be harmless, or refused by name.
 
 #include <random>
 
@@ -9,9 +9,9 @@
 namespace stagecoach::test {
 namespace {
 
-Outcome evaluate(const fs::path& model) {
+Outcome evaluate(const fs::path& model, const Words& options = {}) {
   return run(stagecoach_on(0) + Words{"eval", "--model", model, "--data", oracle("text.txt")} +
-             flags("--seq-len 19 --threads 1 --json"));
+             flags("--seq-len 19 --threads 1 --json") + options);
 }
 
 /// Of a model that must draw no warning.
@@ -42,7 +42,7 @@ TEST_CASE("the oracle's folders draw no warning") {
   }
 }
 
-TEST_CASE("an added tensor or setting changes the loss, or is named") {
+TEST_CASE("an added tensor or setting changes the loss, or is refused by name") {
   const Json settings = Json::parse(R"({"rms_norm_eps": 0.5, "layer_norm_epsilon": 0.5, "hidden_act": "relu",
     "activation_function": "relu", "attention_bias": true, "mlp_bias": true, "sliding_window": 4, "rope_theta": 3,
     "rope_interleaved": true, "attention_multiplier": 0.1, "final_logit_softcapping": 2, "clip_qkv": 0.01, "n_layer": 2,
@@ -64,14 +64,16 @@ TEST_CASE("an added tensor or setting changes the loss, or is named") {
       // A rate that the newer spelling overrides has no effect in `transformers` either.
       const bool overridden = setting.key() == "rope_theta" && config.contains("rope_parameters");
       const bool changed = outcome.status == 0 && Json::parse(outcome.out)["loss"] != usual;
-      CHECK(
-          (changed || overridden || contains(outcome.err, setting.key()) || contains(outcome.err, "lacks the tensor")));
+      const bool named = contains(outcome.err, setting.key()) || contains(outcome.err, "lacks the tensor") ||
+                         contains(outcome.err, "no place for");
+      CHECK((changed || overridden || (named && outcome.status == 2)));
     }
     FolderCopy copy(name);
     const std::string& added = tensors[random() % tensors.size()];
     copy.tensors[added] = {1, 2};
     copy.save();
-    CHECK(contains(evaluate(copy.path()).err, '"' + added + '"'));
+    check_failure(evaluate(copy.path()), 2, {'"' + added + '"', "--ignore " + added});
+    CHECK(Json::parse(evaluate(copy.path(), {"--ignore", added}).out)["loss"] == usual);
   }
 }
 
@@ -98,10 +100,82 @@ TEST_CASE("blocks that the config leaves out, and other safetensors files, are n
   const FolderCopy copy("llama/model");
   copy.set({{"num_hidden_layers", 3}});
   copy.scratch().write("consolidated.safetensors", "");
-  const Outcome outcome = evaluate(copy.path());
+  check_failure(evaluate(copy.path()), 2, {"model.layers.3.mlp.up_proj.weight", "--ignore 'model.layers.3.*'"});
+  const Outcome outcome = evaluate(copy.path(), flags("--ignore model.layers.3"));
   CHECK(outcome.status == 0);
-  CHECK(contains(outcome.err, "model.layers.3.mlp.up_proj.weight"));
   CHECK(contains(outcome.err, "consolidated.safetensors"));
+}
+
+TEST_CASE("what --ignore left out is not asked for again, and is not in the saved model") {
+  FolderCopy copy("llama/model");
+  copy.set({{"next_years_scale", 2}});
+  copy.tensors["score.weight"] = {1, 2};
+  copy.save();
+  const SavedRun saved(Words{"--model", copy.path()} + flags("--lora-rank 2"));
+  for (const char* command : {"plan", "generate", "export"}) {
+    const Words own =
+        command == std::string("export") ? Words{copy.path(), "--out", "new"} : Words{"--model", copy.path()};
+    check_failure(run(stagecoach_on(0) + Words{command} + own +
+                      (command == std::string("generate") ? flags("--prompt a") : Words{})),
+                  2, {"next_years_scale"});
+  }
+  check_failure(run(saved.command({0, flags("--ignore next_years_scale")})), 2, {"score.weight"});
+  saved.launch({0, flags("--ignore next_years_scale,score.*")});
+  saved.launch({2, flags("--steps 4")});
+  CHECK(!read_json_object(saved.out() / "model/config.json").contains("next_years_scale"));
+  CHECK(std::abs(quiet_loss(saved.out() / "adapter") - quiet_loss(saved.out() / "model")) < 1e-5);
+  output_of(stagecoach_on(0) + Words{"export", saved.out(), "--out", "new"});
+}
+
+TEST_CASE("the keys that published models carry for other programs are no alarm, but their other values are") {
+  const auto with = [](const char* model, const char* keys) {
+    const FolderCopy copy(model);
+    copy.set(Json::parse(keys));
+    return evaluate(copy.path());
+  };
+  for (const auto& [model, keys] :
+       {std::pair("qwen3.5/model", R"({"output_gate_type": "swish", "language_model_only": false})"),
+        {"qwen3.5-vision/model",
+         R"({"language_model_only": false, "mtp_num_hidden_layers": 1, "unsloth_fixed_mtp": true})"},
+        {"qwen3-moe/model", R"({"qkv_bias": false, "use_qk_norm": true, "shared_expert_intermediate_size": 0})"}}) {
+    CHECK(with(model, keys).err == "");
+  }
+  check_failure(with("qwen3.5/model", R"({"output_gate_type": "sigmoid"})"), 2, {"output_gate_type"});
+  check_failure(with("qwen3-moe/model", R"({"shared_expert_intermediate_size": 8})"), 2,
+                {"shared_expert_intermediate_size"});
+}
+
+TEST_CASE("a folder without weights gets random ones only from --from-scratch") {
+  const FolderCopy copy("llama/model");
+  fs::remove(copy.path() / "model.safetensors");
+  const Words data{"--data", oracle("text.txt")};
+  for (const Words& command :
+       {Words{"train", "--steps", "1"} + data, Words{"eval"} + data, flags("generate --prompt a"),
+        Words{"generate", "--max-tokens", "1", "--data", copy.scratch().write("prompts.txt", "a")}}) {
+    const Words words = stagecoach_on(0) + command + Words{"--model", copy.path()};
+    check_failure(run(words), 2, {"has no weights", "--from-scratch"});
+    output_of(words + flags("--from-scratch"));
+  }
+}
+
+TEST_CASE("an export keeps every chat template, unless the run replaced them") {
+  const FolderCopy copy("llama/model");
+  const std::map<std::string, std::string> templates{{"chat_template.json", R"({"chat_template": "{{ 1 }}"})"},
+                                                     {"additional_chat_templates/tool_use.jinja", "{{ 2 }}"}};
+  for (const auto& [name, text] : templates) copy.scratch().write(name, text);
+  const SavedRun saved(Words{"--model", copy.path()} + flags("--lora-rank 2"));
+  saved.launch();
+  const Scratch scratch;
+  output_of(stagecoach_on(0) + Words{"export", saved.out(), "--out", scratch / "export"});
+  output_of(stagecoach_on(0) +
+            Words{"train", "--model", copy.path(), "--data", fixture("release-0.1.0/chats.jsonl"), "--out",
+                  scratch / "chatml"} +
+            flags("--chat-template chatml --steps 1"));
+  for (const auto& [name, text] : templates) {
+    for (const fs::path& folder : {saved.out() / "model", saved.out() / "adapter", scratch / "export"})
+      CHECK(contents_of(folder / name) == text);
+    CHECK(!fs::exists(scratch / "chatml/model" / name));
+  }
 }
 
 TEST_CASE("tensors load from under the names of wrappers") {
@@ -132,8 +206,7 @@ TEST_CASE("weights in a form that is not read never give way to random ones") {
   const fs::path tokens = copy.scratch().write("train.bin", packed(std::vector<std::uint64_t>(99, 7), 2));
   const Outcome outcome = run(stagecoach_on(0) + Words{"train", "--model", copy.path(), "--data", tokens} +
                               flags("--seq-len 9 --lora-rank 2"));
-  CHECK(outcome.status == 0);
-  CHECK(contains(outcome.err, "LoRA is adapting random weights"));
+  check_failure(outcome, 2, {"has no weights"});
 }
 
 TEST_CASE("an adapter is applied as peft does: beside the weights, or over the base that it names") {
@@ -181,7 +254,7 @@ TEST_CASE("an adapter's setting that changes the mathematics is named") {
     for (const Outcome& outcome : {evaluate(adapter.path()), run(training)}) {
       INFO(setting.dump(), outcome.err);
       CHECK(contains(outcome.err, '"' + setting.begin().key() + '"'));
-      CHECK(outcome.status == (setting.contains("use_next_years_lora") ? 0 : 2));
+      CHECK(outcome.status == 2);
     }
   }
 }
@@ -210,7 +283,7 @@ TEST_CASE("dropout rates that a run replaces are named") {
                  "attention_dropout 0.25"));
 }
 
-TEST_CASE("a run keeps its model's commit, and its adapter gives the revision a key of its own") {
+TEST_CASE("a run and its adapter keep their model's commit") {
   const Scratch cache;
   const auto add_commit = [&](char digit, const char* model) {
     const std::string commit(40, digit);
@@ -225,12 +298,21 @@ TEST_CASE("a run keeps its model's commit, and its adapter gives the revision a 
   CHECK(train(offline + saved.command())["model_commit"] == std::string(40, 'a'));
   const Json adapter = read_json_object(saved.out() / "adapter/adapter_config.json");
   CHECK(adapter["base_model_name_or_path"] == "acme/tiny");
-  CHECK(adapter["revision"] == "v1");
+  CHECK(adapter["revision"] == std::string(40, 'a'));
 
   add_commit('b', "mistral/model");
   CHECK(train(offline + saved.command({2, flags("--steps 4")}))["model_commit"] == std::string(40, 'a'));
   output_of(offline + stagecoach_on(0) + Words{"export", "--from", saved.out(), "--out", cache / "exported"});
   CHECK(contents_of(cache / "exported/model.safetensors") == contents_of(saved.out() / "model/model.safetensors"));
+  for (const fs::path& folder : {saved.out() / "adapter", cache / "exported/adapter"}) {
+    const Json result = json_of(offline + stagecoach_on(0) +
+                                Words{"eval", "--model", folder, "--data", oracle("text.txt"), "--seq-len", "19"});
+    CHECK(std::abs(result["loss"].get<double>() - quiet_loss(saved.out() / "model")) < 1e-5);
+  }
+  cache.write("models--acme--tiny/refs/main", std::string(40, 'b'));
+  CHECK(train(offline + stagecoach_on(0) + oracle_training("llama") +
+              flags("--model acme/tiny --lora-rank 2 --lora-init") + Words{saved.out() / "adapter"})["model_commit"] ==
+        std::string(40, 'a'));
 }
 
 }  // namespace stagecoach::test

@@ -71,7 +71,7 @@ TEST_CASE("the budget holds with quantized weights, 8-bit moments and experts, a
   const Words sizes = flags("--seq-len 128 --batch-size 2 --steps 1 --threads 1");
   for (const Words& job :
        {flags("--model llama-small --lora-rank 4 --base-bits 4"), flags("--model llama-small --optimizer adamw-8bit"),
-        Words{"--model", scratch / "mixture"}}) {
+        Words{"--from-scratch", "--model", scratch / "mixture"}}) {
     INFO(join(job, " "));
     const Json rank = train(
         stagecoach_on(0) +

@@ -53,6 +53,18 @@ TEST_CASE("DPO keeps one hash under every schedule, and across resumes with and 
   CHECK(resumed["steps"][1]["reward_margin"] == whole["steps"][1]["reward_margin"]);
 }
 
+TEST_CASE("DPO's cached reference serves only a launch that would measure the same") {
+  const Scratch out;
+  // With no update, the loss is ln 2 exactly if the reference is of this very model.
+  const Words training = stagecoach_on(0) + dpo_training(false) + flags("--lr 0 --resume --out") + Words{out.path()};
+  train(training + flags("--steps 2"));
+  CHECK(!contains(run(training + flags("--steps 2 --threads 2")).err, "reference"));
+  CHECK(contains(run(training + flags("--steps 2 --microbatch-size 1")).err, "reference"));
+  train(training + flags("--steps 30"));
+  const Json report = train(training + flags("--steps 31 --precision bf16"));
+  CHECK(std::abs(report["steps"][30]["loss"].get<double>() - std::log(2.0)) < 1e-6);
+}
+
 TEST_CASE("every shape of a preference gives the same two sequences, and a doubtful one is refused") {
   const Scratch scratch;
   const auto preview = [&](const std::string& name, const std::string& contents, const Words& options = {}) {

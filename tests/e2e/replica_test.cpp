@@ -42,7 +42,7 @@ TEST_CASE("32 ranks in one pipeline give the bits of one rank") {
   model.write(
       "config.json",
       R"({"model_type": "gpt2", "n_embd": 8, "n_head": 2, "n_layer": 32, "n_positions": 32, "vocab_size": 256})");
-  const SavedRun saved({"--model", model.path()});
+  const SavedRun saved({"--model", model.path(), "--from-scratch"});
   check_same_run(saved.launch({32}), saved.unbroken());
   saved.check_resumes();
 }

@@ -1,6 +1,7 @@
 #include <doctest/doctest.h>
 
 #include "base/strings.h"
+#include "e2e/commands.h"
 #include "e2e/saved_run.h"
 
 namespace stagecoach::test {
@@ -144,6 +145,18 @@ TEST_CASE("a folder that holds a run, or anything that a run would overwrite, is
   other.write("model/notes.txt", "mine");
   check_failure(run(SavedRun({}, other.path()).command()), 2, {"already holds model"});
   CHECK(names_in(other.path()) == Words{"model"});
+}
+
+TEST_CASE("a resume notices one changed token among over 16 Mi") {
+  const Scratch scratch;
+  const fs::path tokens = scratch.write("tokens.bin", std::string(40 * kMiB, '\0'));
+  const Words training =
+      stagecoach_on(0) +
+      flags("train --model gpt-tiny --seq-len 8 --batch-size 1 --steps 1 --resume --token-dtype uint16") +
+      Words{"--data", tokens, "--out", scratch / "run"};
+  output_of(training);
+  flip_bit(tokens, 2);
+  check_failure(run(training), 2, {"--data changed"});
 }
 
 }  // namespace stagecoach::test

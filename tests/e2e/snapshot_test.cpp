@@ -89,9 +89,9 @@ TEST_CASE("a snapshot of a later format is refused, not passed over") {
   const SavedRun saved;
   saved.launch({0, {"--save-every", "1"}});
   const fs::path path = saved.snapshot(3) / "manifest.json";
-  const std::string rest = "\n \"format_version\": 3\n}\n";
+  const std::string rest = "\n \"format_version\": 4\n}\n";
   publish_file(path, fmt::format(R"({{"checksum": "{}",{})", to_hex(hash_text(rest)), rest));
-  check_failure(run(saved.command()), 2, {"format version 3"});
+  check_failure(run(saved.command()), 2, {"format version 4"});
   CHECK(saved.saved_step() == 3);
 }
 

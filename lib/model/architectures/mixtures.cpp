@@ -65,6 +65,7 @@ ModelSpec olmoe(const Config& config) {
 }
 
 ModelSpec qwen3_moe(const Config& config) {
+  if (!config.flag("use_qk_norm", true)) config.refuse("use_qk_norm", "Qwen3's queries and keys always have norms");
   ModelSpec spec = llama_family(
       config, "Qwen3MoeForCausalLM",
       {.vocab_size = 151936, .mlp_width = 6144, .positions = 32768, .kv_heads = 4, .width = 2048, .blocks = 24});

@@ -24,6 +24,8 @@ ModelSpec with_qwen_windows(const Config& config, ModelSpec spec) {
 ModelSpec qwen2(const Config& config) {
   ModelSpec spec = qwen(config, "Qwen2ForCausalLM", 0);
   spec.attention.expand.bias = true;
+  // `transformers` does not read it, and the files' tensors tell whether the biases are there.
+  config.pass_over("attention_bias");
   return with_qwen_windows(config, spec);
 }
 

@@ -19,12 +19,14 @@ ModelSpec qwen3_5_text(const Config& config) {
   spec.qkv_order = BlockSpec::QkvOrder::kGatedQueries;
   spec.attention.expand.modules.front().outputs *= 2;
   if (!config.flag("attn_output_gate", true)) config.refuse("attn_output_gate", "Qwen3.5's attention is always gated");
+  if (const std::string gate = config.text("output_gate_type", "swish"); gate != "swish" && gate != "silu") {
+    config.refuse("output_gate_type", "only swish is implemented");
+  }
   const Config rope = rope_settings(config);
   set_rope(config, rope, {.share = 0.25}, spec.positions, spec);
   // These matter only for images, for predicting several tokens, or to other programs.
   for (const char* key : {"mrope_section", "mrope_interleaved"}) rope.pass_over(key);
-  for (const char* key :
-       {"mtp_num_hidden_layers", "mtp_use_dedicated_embeddings", "mamba_ssm_dtype", "mlp_only_layers"}) {
+  for (const char* key : {"mtp_use_dedicated_embeddings", "mamba_ssm_dtype", "mlp_only_layers"}) {
     config.pass_over(key);
   }
 

@@ -17,6 +17,7 @@ ModelSpec text_part(const Config& config, std::string class_name, bool tied,
   ModelSpec spec = describe(text, type, found->second);
   spec.class_name = std::move(class_name);
   spec.wrapped = true;
+  if (config.size("hidden_size", spec.width) != spec.width) config.refuse("hidden_size", "the text model's differs");
   spec.tied = config.flag("tie_word_embeddings", text.flag("tie_word_embeddings", tied));
   spec.body_prefix = "model.language_model.";
   for (const char* key :

@@ -10,6 +10,7 @@
 #include "base/text_reader.h"
 #include "base/units.h"
 #include "hub/file_names.h"
+#include "hub/model_id.h"
 #include "kernels/rows.h"
 #include "model/architectures/unused_keys.h"
 #include "model/layers/trained_tokens.h"
@@ -28,7 +29,8 @@ constexpr std::string_view kKnownAdapterKeys =
     "peft_type r lora_alpha use_rslora bias init_lora_weights base_model_name_or_path revision target_modules "
     "exclude_modules layers_to_transform layers_pattern lora_dropout task_type inference_mode auto_mapping "
     "peft_version "
-    "fan_in_fan_out megatron_core qalora_group_size eva_config corda_config runtime_config ensure_weight_tying";
+    "fan_in_fan_out megatron_core qalora_group_size eva_config corda_config runtime_config ensure_weight_tying "
+    "unsloth_training_method unsloth_load_in_4bit";
 
 /// "model.layers.0.mlp.up_proj", for either of its tensors.
 std::string module_of(std::string_view tensor) {
@@ -57,10 +59,8 @@ bool selects(const Config& config, const std::string& key, const std::string& mo
 AdapterConfig::AdapterConfig(const fs::path& folder)
     : folder_(folder), config_(read_text(folder / kAdapterConfigFile, kMiB), (folder / kAdapterConfigFile).string()) {}
 
-std::string AdapterConfig::base() const {
-  const std::string name = config_.text("base_model_name_or_path", "");
-  const std::string revision = config_.text("revision", "");
-  return name.empty() || revision.empty() || is_there(name) ? name : name + "@" + revision;
+std::string AdapterConfig::commit_of(const std::string& model) const {
+  return model == base() && hub::is_commit(revision()) ? revision() : "";
 }
 
 std::vector<Token> AdapterConfig::tokens_of(std::string_view tensor) const {
@@ -121,15 +121,13 @@ void AdapterConfig::require_targeted(const std::string& tensor) const {
   if (!blocks.empty() && std::ranges::none_of(blocks, is_its_block)) config_.refuse("layers_to_transform", reason);
 }
 
-std::optional<std::string> AdapterConfig::warning() const {
+void AdapterConfig::require_known_keys(const std::vector<std::string>& ignored) const {
   std::vector<std::string> keys = config_.unread_keys();
   std::erase_if(keys, [&](const std::string& key) {
     return std::ranges::count(split(kKnownAdapterKeys, ' '), key) > 0 || !config_.has(key);
   });
-  if (keys.empty()) return std::nullopt;
-  return fmt::format(
-      "{} sets {}, which Stagecoach does not use. If the adapter depends on that, its results here are wrong.",
-      config_.origin(), quote_some(keys));
+  require_ignored(keys, ignored, config_.origin() + " sets",
+                  "which Stagecoach does not know, and which may change the results");
 }
 
 MergedAdapter::MergedAdapter(const AdapterConfig& config, const Model& model)
@@ -219,6 +217,10 @@ void MergedAdapter::add_to(Parameter& parameter, const Threads& threads) const {
 
 std::uint64_t MergedAdapter::fingerprint() const {
   return hash_text(fmt::format("{} {}", file_checksum(file_.path()), scale_));
+}
+
+bool MergedAdapter::holds(const fs::path& weights) const {
+  return file_checksum(file_.path()) == file_checksum(weights);
 }
 
 }  // namespace stagecoach

@@ -21,8 +21,11 @@ class AdapterConfig {
   bool trains_tokens() const { return config_.has(kTokensKey); }
   /// Those whose rows the tensor of that name holds, in order. Without a name, those of the first table that has any.
   std::vector<Token> tokens_of(std::string_view tensor = {}) const;
-  /// As `--model` would name it. Empty if it is not given.
-  std::string base() const;
+  /// A path or a name on the hub, and its revision there. Each is empty if it is not given.
+  std::string base() const { return config_.text("base_model_name_or_path", ""); }
+  std::string revision() const { return config_.text("revision", ""); }
+  /// The commit that the adapter names, if `model` is its base on the hub.
+  std::string commit_of(const std::string& model) const;
   /// Throws an `InputError` if the weights are there only as a pickle.
   fs::path weights_path() const;
 
@@ -30,8 +33,8 @@ class AdapterConfig {
   void require_plain() const;
   /// Throws an `InputError` if `peft` would leave this tensor's module unadapted.
   void require_targeted(const std::string& tensor) const;
-  /// Names the settings that are on, and unknown.
-  std::optional<std::string> warning() const;
+  /// Throws an `InputError` that names the settings that are on, unknown and not `ignored`.
+  void require_known_keys(const std::vector<std::string>& ignored) const;
 
  private:
   fs::path folder_;
@@ -47,6 +50,8 @@ class MergedAdapter {
   /// To a parameter that is F32. The sums have the same bits on any CPU, since a resume compares them.
   void add_to(Parameter& parameter, const Threads& threads) const;
   std::uint64_t fingerprint() const;
+  /// Whether its tensors are those of that file.
+  bool holds(const fs::path& weights) const;
 
  private:
   /// The stored names of a: [rank, inputs], and of b: [outputs, rank].

@@ -2,9 +2,11 @@
 #include "base/strings.h"
 #include "base/text_reader.h"
 #include "hub/file_names.h"
+#include "hub/path_or_id.h"
 #include "model/architectures/architectures.h"
 #include "model/architectures/presets.h"
 #include "model/architectures/unused_keys.h"
+#include "model/files/adapter_base.h"
 #include "model/files/model_source.h"
 
 namespace stagecoach {
@@ -41,21 +43,11 @@ std::optional<fs::path> local_folder(const std::string& name) {
   if (const fs::path path = (fs::path(name) / "").parent_path(); path.filename() == "model" && path.has_parent_path()) {
     refuse_unfinished_run(path.parent_path());
   }
+  require_no_path(name);
   if (is_hub_id(name)) return std::nullopt;
   throw InputError(
       "--model: there is no folder {}. Name a folder, OWNER/NAME on the Hugging Face hub, or a preset: {}.", name,
       join(preset_names(), ", "));
-}
-
-/// The model that the adapter in `folder` names, if that can be found.
-std::string base_of(const fs::path& folder) {
-  const AdapterConfig adapter(folder);
-  std::string base = adapter.base();
-  if (is_there(base) || preset_config(base) || is_hub_id(base)) return base;
-  throw InputError(
-      "--model: {} is a LoRA adapter, but its \"base_model_name_or_path\", {}, is no folder here and no model on the "
-      "hub. Correct that in {}, or name the base and give the adapter to --lora-init.",
-      folder.string(), quote_some({base}), kAdapterConfigFile);
 }
 
 /// Sets the source's folders, commit and config text, following adapters down to the model that they adapt.
@@ -91,15 +83,11 @@ void locate(ModelSource& source, HubFiles files, const HubProgress& progress, co
           "\"base_model_name_or_path\".",
           source.name, kMostAdapters);
     }
-    name = base_of(*folder);
+    name = find_base(*folder);
   }
 }
 
 }  // namespace
-
-ModelSource ModelSource::find(const std::string& name, HubFiles files, const HubProgress& progress) {
-  return find(name, files, progress, {});
-}
 
 ModelSource ModelSource::find(const std::string& name, HubFiles files, const HubProgress& progress,
                               const FolderRules& rules) {
@@ -108,7 +96,9 @@ ModelSource ModelSource::find(const std::string& name, HubFiles files, const Hub
   locate(source, files, progress, rules);
   const Config config(source.config_text, source.config_origin);
   source.spec = model_spec(config);
-  if (const auto warning = unused_keys_warning(config)) source.warnings.push_back(*warning);
+  source.ignored_keys = unknown_keys(config);
+  require_ignored(source.ignored_keys, source.ignored_in_base(rules), config.origin() + " sets",
+                  "which Stagecoach does not know, and which may change the results");
   if (files == HubFiles::kAll) source.open_weights(rules);
   if (!source.merged.empty() && progress) {
     progress(fmt::format("Adding the adapter in {} to the weights of {}", source.adapter_folders.back().string(),

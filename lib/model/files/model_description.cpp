@@ -45,6 +45,14 @@ Json without_paths(Json settings) {
   return settings;
 }
 
+/// A key inside an object is "object.key".
+void erase_key(Json& config, const std::string& key) {
+  const std::string outer = key.substr(0, key.find('.'));
+  if (config.erase(key) == 0 && config.contains(outer) && config[outer].is_object()) {
+    erase_key(config[outer], key.substr(outer.size() + 1));
+  }
+}
+
 void copy_synced(const fs::path& from, const fs::path& to) {
   File copy = File::create(to);
   for_each_piece_of(from, [&](std::span<const std::byte> piece) { copy.append(piece); });
@@ -57,7 +65,8 @@ ModelDescription::ModelDescription(const ModelSource& source)
     : folder_(source.folder),
       config_text_(source.config_text),
       class_name_(source.spec.class_name),
-      untied_(source.untied) {
+      untied_(source.untied),
+      ignored_keys_(source.ignored_keys) {
   // A broken file is better found before training than after.
   generation_config(folder_);
   pass_on(source);
@@ -99,6 +108,7 @@ void ModelDescription::write_companions(const fs::path& folder) const {
 void ModelDescription::write(const fs::path& folder, Dtype dtype) const {
   write_companions(folder);
   Json config = without_paths(parse_json(config_text_, "config.json"));
+  for (const std::string& key : ignored_keys_) erase_key(config, key);
   config["architectures"] = {class_name_};
   if (untied_) config["tie_word_embeddings"] = false;
   config["dtype"] = config["torch_dtype"] = dtype == Dtype::kBf16  ? "bfloat16"

@@ -33,10 +33,9 @@ void write_weights(const fs::path& path, const Model& model, const WeightStream&
   file.sync();
 }
 
-std::string adapter_config(const Model& model, const std::string& base) {
+std::string adapter_config(const Model& model, const AdapterBase& base) {
   const ModelSpec& spec = model.spec();
   const LoraSettings& lora = model.options().lora.value();
-  const size_t at = !is_there(base) && is_hub_id(base) ? base.find('@') : std::string::npos;
   // A list would match the modules of a vision tower too.
   const Json targets = spec.wrapped
                            ? Json(fmt::format(R"(.*language_model\..*\.({}))", join(model.adapted_modules(), "|")))
@@ -44,8 +43,8 @@ std::string adapter_config(const Model& model, const std::string& base) {
   Json config = {
       {"peft_type", "LORA"},
       {"task_type", "CAUSAL_LM"},
-      {"base_model_name_or_path", base.substr(0, at)},
-      {"revision", at == std::string::npos ? Json() : Json(base.substr(at + 1))},
+      {"base_model_name_or_path", base.name.empty() ? Json() : Json(base.name)},
+      {"revision", base.commit.empty() ? Json() : Json(base.commit)},
       {"r", lora.rank},
       {"lora_alpha", lora.alpha == std::floor(lora.alpha) ? Json(std::llround(lora.alpha)) : Json(lora.alpha)},
       {"lora_dropout", 0.0},
@@ -79,9 +78,11 @@ void write_model(const fs::path& folder, const Model& model, const ModelDescript
   description.write(folder, dtype);
 }
 
-void write_adapter(const fs::path& folder, const Model& model, const std::string& base, LayerWriter write_layer) {
+void write_adapter(const fs::path& folder, const fs::path& destination, const Model& model, const AdapterBase& base,
+                   LayerWriter write_layer) {
   write_weights(folder / kAdapterWeightsFile, model, {.adapter = true}, write_layer);
   publish_file(folder / kAdapterConfigFile, adapter_config(model, base));
+  base.write_record(folder, destination);
 }
 
 }  // namespace stagecoach

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "model/files/adapter_base.h"
 #include "model/files/model_description.h"
 #include "model/files/weight_stream.h"
 
@@ -18,7 +19,8 @@ std::string overflow_message(const ModelSpec& spec, size_t layer);
 void write_model(const fs::path& folder, const Model& model, const ModelDescription& description, Dtype dtype,
                  LayerWriter write_layer);
 
-/// As `peft` loads it onto the model named `base`.
-void write_adapter(const fs::path& folder, const Model& model, const std::string& base, LayerWriter write_layer);
+/// As `peft` loads it, in the draft `folder` of `destination`.
+void write_adapter(const fs::path& folder, const fs::path& destination, const Model& model, const AdapterBase& base,
+                   LayerWriter write_layer);
 
 }  // namespace stagecoach

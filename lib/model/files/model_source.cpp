@@ -5,6 +5,8 @@
 #include "base/error.h"
 #include "base/hash.h"
 #include "hub/file_names.h"
+#include "model/architectures/unused_keys.h"
+#include "model/files/adapter_base.h"
 
 namespace stagecoach {
 namespace {
@@ -23,6 +25,11 @@ void ModelSource::open_weights(const FolderRules& rules) {
     throw InputError("--model: the adapter {} is for {}, which has no weights.", adapter_folders.front().string(),
                      config_origin);
   }
+  if (!weights && !weights_folder.empty() && !rules.random_without_weights) {
+    throw InputError(
+        "{} has no weights: neither {} nor {}. Copy them there, or ask for random ones with --from-scratch.",
+        weights_folder.string(), kWeightsFile, kIndexFile);
+  }
   if (!weights) return;
   constexpr std::string_view kAsBegun = "The run began without it, and goes on so.";
   if (spec.tied && weights->has_own_head(spec)) {
@@ -32,23 +39,35 @@ void ModelSource::open_weights(const FolderRules& rules) {
         fmt::format("{} says \"tie_word_embeddings\", but \"{}.weight\" is stored with numbers of its own. {}",
                     config_origin, spec.head, untied ? "The head is untied, and those are used." : kAsBegun));
   }
-  const Model outline(spec, {});
-  std::ranges::move(weights->unused(outline), std::back_inserter(warnings));
+  const std::string holds = weights_folder.string() + " holds";
+  require_ignored(weights->unused_tensors(Model(spec, {})), ignored_in_base(rules), holds,
+                  "which its config.json leaves no place for, so the two may not belong together");
   if (adapter_folders.empty() && file_in(weights_folder, kAdapterWeightsFile)) {
-    warnings.push_back(fmt::format("{} holds {}, which is not applied, as there is no {}.", weights_folder.string(),
-                                   kAdapterWeightsFile, kAdapterConfigFile));
+    require_ignored({std::string(kAdapterWeightsFile)}, rules.ignored, holds,
+                    fmt::format("which cannot be applied without its {}", kAdapterConfigFile));
   }
+  if (const auto warning = weights->warning_of_other_files()) warnings.push_back(*warning);
   for (const fs::path& place : adapter_folders) {
     if (rules.lenient) {
       warnings.push_back(fmt::format("{} holds an adapter. {}", place.string(), kAsBegun));
-      continue;
+    } else {
+      merge_adapter(place, rules);
     }
-    const AdapterConfig config(place);
-    merged.emplace_back(config, outline);
-    const bool exact = spec.table_dtype == Dtype::kF32 || config.trains_tokens();
-    spec.table_dtype = exact ? Dtype::kF32 : weights->matrix_dtype();
-    if (const auto warning = config.warning()) warnings.push_back(*warning);
   }
+}
+
+void ModelSource::merge_adapter(const fs::path& place, const FolderRules& rules) {
+  const AdapterConfig config(place);
+  if (rules.checks_bases) require_base_of(place, *this);
+  merged.emplace_back(config, Model(spec, {}));
+  config.require_known_keys(rules.ignored);
+  const bool exact = spec.table_dtype == Dtype::kF32 || config.trains_tokens() || !weights;
+  spec.table_dtype = exact ? Dtype::kF32 : weights->matrix_dtype();
+}
+
+std::vector<std::string> ModelSource::ignored_in_base(const FolderRules& rules) const {
+  const bool accepted = !adapter_folders.empty() && has_base_record(adapter_folders.front());
+  return accepted ? std::vector<std::string>{kIgnoreAll} : rules.ignored;
 }
 
 void ModelSource::require_not_among_files(const fs::path& path, std::string_view flag) const {
@@ -76,6 +95,16 @@ std::uint64_t ModelSource::fingerprint() const {
                                   adapter ? adapter->fingerprint() : 0);
   for (const MergedAdapter& update : merged) parts += fmt::format(" {}", update.fingerprint());
   return hash_text(parts);
+}
+
+std::uint64_t ModelSource::hash_of(const Layer& layer) const {
+  std::vector<std::uint64_t> hashes;
+  for (const Parameter& parameter : layer.parameters()) {
+    const WeightFiles* files = files_for(*this, parameter);
+    if (!files) continue;
+    for (const NamedTensor& tensor : parameter.tensors) hashes.push_back(files->hash_of(spec, tensor));
+  }
+  return combine_hashes(hashes);
 }
 
 void ModelSource::check(const Model& model) const {

@@ -29,15 +29,24 @@ struct ModelSource {
   std::vector<MergedAdapter> merged;
   /// Whether the config says tied, but `spec` does not, because a head of its own is stored.
   bool untied = false;
+  /// The config's keys that are left out, here and in a model that is saved.
+  std::vector<std::string> ignored_keys;
   /// What the files hold that is not used, or not as they say.
   std::vector<std::string> warnings;
 
   /// Downloads what `files` asks for if `name` is on the hub. Weights are opened only for `HubFiles::kAll`.
-  static ModelSource find(const std::string& name, HubFiles files, const HubProgress& progress);
   static ModelSource find(const std::string& name, HubFiles files, const HubProgress& progress,
-                          const FolderRules& rules);
+                          const FolderRules& rules = {});
+
   /// What `find` does last for `HubFiles::kAll`.
   void open_weights(const FolderRules& rules);
+  /// Has the adapter in `place` added to the weights as they are read.
+  void merge_adapter(const fs::path& place, const FolderRules& rules);
+  /// What the base may hold and not use. The run that recorded it for an adapter has accepted all of it.
+  std::vector<std::string> ignored_in_base(const FolderRules& rules) const;
+
+  /// Whether `name` itself is on the hub, and not only an adapter's base.
+  bool is_on_hub() const { return !commit.empty() && !is_there(name); }
 
   /// Throws an `InputError` that names `flag` if writing `path` would change the model or one of its adapters.
   void require_not_among_files(const fs::path& path, std::string_view flag) const;
@@ -54,6 +63,9 @@ struct ModelSource {
   std::uint64_t config_fingerprint() const;
   /// Of the config and a sample of the weights.
   std::uint64_t fingerprint() const;
+
+  /// Of every value that the layer reads from a file.
+  std::uint64_t hash_of(const Layer& layer) const;
 
   /// Throws an `InputError` unless the files hold every tensor of `model`.
   void check(const Model& model) const;

@@ -1,5 +1,7 @@
 #include "model/files/weight_files.h"
 
+#include <sys/stat.h>
+
 #include <array>
 #include <set>
 
@@ -13,8 +15,13 @@
 namespace stagecoach {
 namespace {
 
+constexpr size_t kRunElements = 16 * kKiB;
+
 /// Buffers that older releases of `transformers` saved, and that the config decides.
-bool is_harmless_tensor(std::string_view name) {
+bool is_harmless_tensor(const ModelSpec& spec, std::string_view name) {
+  // `transformers` leaves these out too: the head that predicts several tokens, and the vision tower.
+  if (spec.architecture == "qwen3_5_text" && (name.starts_with("mtp.") || name.starts_with("model.visual.")))
+    return true;
   constexpr std::array kEndings{".attn.bias",          ".attn.masked_bias", ".attention.bias", ".attention.masked_bias",
                                 "rotary_emb.inv_freq", "position_ids"};
   return std::ranges::any_of(kEndings, [&](const char* ending) { return name.ends_with(ending); });
@@ -103,6 +110,7 @@ WeightFiles WeightFiles::of_adapter(const fs::path& folder, const LoraSettings& 
   if (adapter.trains_tokens() && tables == 0) {
     config.refuse(AdapterConfig::kTokensKey, "the adapter holds no such rows");
   }
+  adapter.require_known_keys(rules.ignored);
   return weights;
 }
 
@@ -130,6 +138,46 @@ std::uint64_t WeightFiles::fingerprint() const {
     }
   }
   return hasher.value();
+}
+
+std::uint64_t WeightFiles::hash_of(const ModelSpec& spec, const NamedTensor& tensor) const {
+  const Found found = find(spec, tensor);
+  Hasher hasher;
+  for (size_t first = 0; first < tensor.elements.size(); first += kRunElements) hasher.add(found.floats_from(first));
+  return hasher.value();
+}
+
+std::uint64_t WeightFiles::hash_of(const ModelSpec& spec) const {
+  if (model_hash_) return *model_hash_;
+  std::map<std::string, std::uint64_t> by_name;
+  const Model outline(spec, {});
+  for (const auto& layer : outline.layers()) {
+    for (const Parameter& parameter : layer->parameters()) {
+      for (const NamedTensor& tensor : parameter.tensors) by_name[tensor.name] = hash_of(spec, tensor);
+    }
+  }
+  std::string lines;
+  for (const auto& [name, hash] : by_name) lines += fmt::format("{} {}\n", name, to_hex(hash));
+  return model_hash_.emplace(hash_text(lines));
+}
+
+std::string WeightFiles::identity() const {
+  std::string text;
+  for (const SafetensorsFile& file : files_) {
+    struct stat status {};
+    if (stat(file.path().c_str(), &status) != 0) fail_to("read", file.path());
+    text += fmt::format("{} {} {}.{} ", status.st_ino, status.st_size, status.st_ctim.tv_sec, status.st_ctim.tv_nsec);
+  }
+  return text;
+}
+
+std::vector<std::byte> WeightFiles::Found::floats_from(size_t first) const {
+  StoredTensor part = *tensor;
+  const size_t size = size_of(part.dtype.value_or(Dtype::kF32));
+  part.bytes = run_from(part.bytes.begin + first * size, kRunElements * size, part.bytes.end);
+  std::vector<std::byte> floats(part.bytes.size() / size * sizeof(float));
+  file->read(part, Dtype::kF32, floats);
+  return floats;
 }
 
 std::optional<WeightFiles::Found> WeightFiles::look_up(const ModelSpec& spec, const std::string& name) const {
@@ -171,23 +219,14 @@ bool WeightFiles::has_own_head(const ModelSpec& spec) const {
   const auto head = look_up(spec, spec.head + ".weight");
   if (!table || !head) return false;
   if (head->tensor->shape != table->tensor->shape || !head->tensor->dtype || !table->tensor->dtype) return true;
-  constexpr size_t kRun = 16 * kKiB;
-  const auto run_of = [](const Found& found, size_t first) {
-    StoredTensor part = *found.tensor;
-    const size_t size = size_of(part.dtype.value_or(Dtype::kF32));
-    part.bytes = run_from(part.bytes.begin + first * size, kRun * size, part.bytes.end);
-    std::vector<std::byte> floats(part.bytes.size() / size * sizeof(float));
-    found.file->read(part, Dtype::kF32, floats);
-    return floats;
-  };
   const size_t count = table->tensor->bytes.size() / size_of(*table->tensor->dtype);
-  for (size_t first = 0; first < count; first += kRun) {
-    if (run_of(*table, first) != run_of(*head, first)) return true;
+  for (size_t first = 0; first < count; first += kRunElements) {
+    if (table->floats_from(first) != head->floats_from(first)) return true;
   }
   return false;
 }
 
-std::vector<std::string> WeightFiles::unused(const Model& model) const {
+std::vector<std::string> WeightFiles::unused_tensors(const Model& model) const {
   const ModelSpec& spec = model.spec();
   std::set<const StoredTensor*> used;
   const auto use = [&](const std::optional<Found>& found) { used.insert(found ? found->tensor : nullptr); };
@@ -199,32 +238,26 @@ std::vector<std::string> WeightFiles::unused(const Model& model) const {
     }
   }
   std::vector<std::string> tensors;
-  std::set<fs::path> read{kAdapterWeightsFile};
   for (const SafetensorsFile& file : files_) {
-    read.insert(file.path().filename());
     for (const auto& [name, tensor] : file.tensors()) {
-      if (!used.contains(&tensor) && !is_harmless_tensor(name) && !is_passed_on(spec, name)) tensors.push_back(name);
+      if (!used.contains(&tensor) && !is_harmless_tensor(spec, name) && !is_passed_on(spec, name))
+        tensors.push_back(name);
     }
   }
-  const fs::path folder = folder_of(origin_);
-  std::vector<std::string> files;
-  for (const fs::path& path : fs::directory_iterator(folder)) {
-    if (extension_of(path) == ".safetensors" && !read.contains(path.filename())) files.push_back(path.filename());
-  }
-  std::ranges::sort(files);
+  return tensors;
+}
 
-  std::vector<std::string> warnings;
-  if (!tensors.empty()) {
-    warnings.push_back(
-        fmt::format("{} holds tensors that its config.json has no use for, so they are left out: {}. Do the weights "
-                    "belong to this config?",
-                    folder.string(), quote_some(tensors)));
+std::optional<std::string> WeightFiles::warning_of_other_files() const {
+  std::set<fs::path> read{kAdapterWeightsFile};
+  for (const SafetensorsFile& file : files_) read.insert(file.path().filename());
+  std::vector<std::string> others;
+  for (const fs::path& path : fs::directory_iterator(folder())) {
+    if (extension_of(path) == ".safetensors" && !read.contains(path.filename())) others.push_back(path.filename());
   }
-  if (!files.empty()) {
-    warnings.push_back(fmt::format("{} also holds {}, but the weights are those of {}.", folder.string(),
-                                   quote_some(files), origin_.filename().string()));
-  }
-  return warnings;
+  if (others.empty()) return std::nullopt;
+  std::ranges::sort(others);
+  return fmt::format("{} also holds {}, but the weights are those of {}.", folder().string(), quote_some(others),
+                     origin_.filename().string());
 }
 
 std::vector<PassedTensor> WeightFiles::passed_on(const ModelSpec& spec) const {

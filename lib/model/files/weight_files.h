@@ -31,10 +31,19 @@ class WeightFiles {
   /// Of the names, shapes and first bytes of the tensors: a quick way to tell two copies apart.
   std::uint64_t fingerprint() const;
 
+  /// Of all of a tensor's values as float32, so that neither the type nor the sharding of the files matters.
+  std::uint64_t hash_of(const ModelSpec& spec, const NamedTensor& tensor) const;
+  /// The same for every tensor of the model, by name. The files are read for it once.
+  std::uint64_t hash_of(const ModelSpec& spec) const;
+  /// Equal on two hosts only if they see the very same files.
+  std::string identity() const;
+
   /// Whether a head is stored beside the token table, with other numbers.
   bool has_own_head(const ModelSpec& spec) const;
-  /// Warnings that name the tensors, and the safetensors files beside these, that `model` would leave unread.
-  std::vector<std::string> unused(const Model& model) const;
+  /// The tensors that `model` would leave unread, but for those known to be harmless.
+  std::vector<std::string> unused_tensors(const Model& model) const;
+  /// Names any safetensors files beside these, which hold the weights in another layout, say.
+  std::optional<std::string> warning_of_other_files() const;
 
   /// What an export copies unchanged.
   std::vector<PassedTensor> passed_on(const ModelSpec& spec) const;
@@ -54,6 +63,9 @@ class WeightFiles {
     const SafetensorsFile* file;
     const std::string* name;
     const StoredTensor* tensor;
+
+    /// A short run of its elements, as the bytes of float32.
+    std::vector<std::byte> floats_from(size_t first) const;
   };
 
   WeightFiles(fs::path origin, const std::vector<fs::path>& paths, std::string absence_hint);
@@ -69,6 +81,7 @@ class WeightFiles {
   std::map<std::string, std::pair<size_t, std::string>> index_;
   /// What to do about a tensor that is missing.
   std::string absence_hint_;
+  mutable std::optional<std::uint64_t> model_hash_;
 };
 
 }  // namespace stagecoach

@@ -1,5 +1,7 @@
 #include "train/answering/bulk_job.h"
 
+#include <numeric>
+
 #include "base/error.h"
 #include "comm/collectives.h"
 #include "report/progress_bar.h"
@@ -28,6 +30,10 @@ BulkJob::BulkJob(World& world, const Console& console, const Settings& settings,
   require_same_options(world, settings);
   survey_ = survey_hosts(world, settings);
   source_ = find_model(world, console, settings);
+  const Model outline(source_.spec, {});
+  std::vector<size_t> layers(outline.layers().size());
+  std::iota(layers.begin(), layers.end(), 0);
+  require_same_weights(world, source_, outline, layers);
   if (!source_.weights) console.warn(settings.model + " has no weights, so random ones write the text.");
   if (survey_.precision_warning) console.warn(*survey_.precision_warning);
   console.warn_of(survey_.warnings);

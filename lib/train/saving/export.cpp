@@ -43,7 +43,7 @@ ModelDescription describe_export(const ModelSource& source, const Dataset* data)
 }
 
 void export_trained(World& world, const Console& console, const Settings& settings, const Worker& worker,
-                    const ModelDescription& description, CardText card) {
+                    const ModelDescription& description, const AdapterBase& base, CardText card) {
   const Model& model = worker.model();
   const bool lora = model.options().lora.has_value();
   const WeightStream weights{.dtype = dtype_to_save(world, console, worker, settings.save_dtype)};
@@ -81,7 +81,7 @@ void export_trained(World& world, const Console& console, const Settings& settin
   };
   if (lora) {
     publish(true, [&](const fs::path& folder) {
-      write_adapter(folder, model, settings.model, write_layer);
+      write_adapter(folder, settings.out / "adapter", model, base, write_layer);
       description.write_companions(folder);
     });
   }

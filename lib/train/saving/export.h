@@ -1,5 +1,6 @@
 #pragma once
 
+#include "model/files/adapter_base.h"
 #include "model/files/model_description.h"
 #include "report/console.h"
 #include "train/worker.h"
@@ -15,6 +16,6 @@ using CardText = FunctionRef<std::string(bool adapter)>;
 /// Publishes `--out`/model, and `--out`/adapter for LoRA. Every rank takes part. With snapshots they share the folder,
 /// and each writes its own weights. Otherwise those stream to rank 0.
 void export_trained(World& world, const Console& console, const Settings& settings, const Worker& worker,
-                    const ModelDescription& description, CardText card);
+                    const ModelDescription& description, const AdapterBase& base, CardText card);
 
 }  // namespace stagecoach

@@ -5,6 +5,7 @@
 #include "base/hash.h"
 #include "base/json.h"
 #include "base/publish.h"
+#include "hub/hub.h"
 #include "text/chat_template.h"
 #include "train/saving/snapshot_history.h"
 
@@ -28,7 +29,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LoraSettings, rank, alpha, targets, tokens)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(SettingChange, step, option, from, to)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RunState, progress, recipe, microbatch_size, planned_steps, batching,
                                    initial_validation_loss, lora, base_model, from_scratch, seed, hub_model, hub_commit,
-                                   lenient_reading, changes, template_clock, elapsed_seconds, facts)
+                                   first_format, changes, template_clock, elapsed_seconds, facts)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Manifest::Entry, file, checksum)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Manifest, state, tensors, files)
 
@@ -37,6 +38,15 @@ namespace {
 /// The checksum covers the file's bytes from the line after its own, so that it does not depend on
 /// how a JSON library prints numbers.
 std::string opening(std::string_view rest) { return fmt::format("{{\"checksum\": \"{}\",", to_hex(hash_text(rest))); }
+
+void migrate_from_format_2(Json& state) {
+  state["first_format"] = state.at("lenient_reading") == true ? 1 : 2;
+  // "base" may be a folder's name, and "hub_model" the path of an adapter whose own base is on the hub.
+  const std::string name = state.at("hub_model");
+  const bool local = fs::path(state.at("base_model").get<std::string>()).is_absolute() || name.ends_with("/adapter");
+  state.at("facts").erase("base");
+  if (is_hub_id(name) && !local) state["facts"]["base"] = name;
+}
 
 Json read_checked(const fs::path& path) {
   const std::string text = read_bytes(path, kMostJsonFileBytes);
@@ -56,7 +66,7 @@ void Manifest::write(const fs::path& snapshot) {
     files[entry.path().lexically_relative(snapshot).string()] = file_checksum(entry.path());
   }
   Json json = *this;
-  json["format_version"] = kFormatVersion;
+  json["format_version"] = kSnapshotFormat;
   const std::string rest = dump_json(json, 1).substr(1) + "\n";
   publish_file(snapshot / kManifestFile, opening(rest) + rest);
 }
@@ -65,7 +75,8 @@ Manifest Manifest::read(const fs::path& snapshot) {
   Json json;
   try {
     json = read_checked(snapshot / kManifestFile);
-    if (json.at("format_version") == 1) {
+    const Json format = json.at("format_version");
+    if (format == 1) {
       json.at("state").update({{"hub_model", ""},
                                {"hub_commit", ""},
                                {"lenient_reading", true},
@@ -80,10 +91,11 @@ Manifest Manifest::read(const fs::path& snapshot) {
                                          {"--val-split", "not given"},
                                          {"--keep-best", "not given"},
                                          {"--train-tokens", "none"}});
-      json["format_version"] = 2;
     }
-    if (json.at("format_version") == kFormatVersion) {
+    if (format == 1 || format == 2) migrate_from_format_2(json.at("state"));
+    if (format == 1 || format == 2 || format == kSnapshotFormat) {
       auto manifest = json.get<Manifest>();
+      manifest.state.format = format;
       for (const auto& [name, checksum] : manifest.files) {
         if (file_checksum(snapshot / name) != checksum) {
           throw InputError("{} fails its checksum", (snapshot / name).string());
@@ -96,7 +108,7 @@ Manifest Manifest::read(const fs::path& snapshot) {
   }
   throw InputError(
       "{} has format version {}, and this release reads only up to {}. Use the release that wrote it, or a later one.",
-      snapshot.string(), dump_json(json["format_version"]), kFormatVersion);
+      snapshot.string(), dump_json(json["format_version"]), kSnapshotFormat);
 }
 
 }  // namespace stagecoach

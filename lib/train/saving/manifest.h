@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "memory/dynamic_batching.h"
 #include "report/step_record.h"
+#include "train/settings.h"
 #include "train/training_length.h"
 
 namespace stagecoach {
@@ -42,21 +43,25 @@ struct RunState {
   /// `--model` and its commit, if its weights came from the hub.
   std::string hub_model;
   std::string hub_commit;
-  /// The run began under format version 1, so its files are read as they were then.
-  bool lenient_reading = false;
+  /// The format that the run began under. It goes on reading its model and data as that release did.
+  int first_format = kSnapshotFormat;
   std::vector<SettingChange> changes;
   /// As `Reading::clock`.
   std::int64_t template_clock = 0;
   /// Of the launches so far.
   double elapsed_seconds = 0;
-  /// For the model card: the data's size, and the last launch's precision.
+  /// For the model card: the base if it is on the hub, the data's size, and the last launch's precision.
   std::map<std::string, std::string> facts{};
+
+  // These are not stored.
+  /// The format that this state was read from.
+  int format = kSnapshotFormat;
+  /// The recipe's hashes of data as formats 1 and 2 took them, from samples. Only a run that began then has them.
+  std::map<std::string, std::string> sampled_hashes{};
 };
 
 /// A snapshot's manifest.json. docs/snapshots.md describes the format.
 struct Manifest {
-  static constexpr int kFormatVersion = 2;
-
   struct Entry {
     std::string file;
     std::string checksum;

@@ -22,16 +22,18 @@ std::string card_row(std::string_view name, std::string_view value) {
 std::string front_matter(const RunState& state, bool adapter) {
   std::string yaml =
       fmt::format("---\nlibrary_name: {}\npipeline_tag: text-generation\n", adapter ? "peft" : "transformers");
-  if (!state.hub_model.empty() && !state.from_scratch) {
-    yaml += fmt::format("base_model: \"{}\"\n", state.hub_model.substr(0, state.hub_model.find('@')));
+  if (state.facts.contains("base") && !state.from_scratch) {
+    yaml += fmt::format("base_model: \"{}\"\n", split(state.facts.at("base"), '@').front());
   }
   return yaml + "tags:\n- stagecoach\n---\n";
 }
 
 std::string origin_rows(const RunState& state) {
   std::string rows;
-  if (!state.hub_model.empty()) rows += card_row("base model", code_span(state.hub_model));
-  if (!state.hub_commit.empty()) rows += card_row("its commit", code_span(state.hub_commit));
+  if (state.facts.contains("base")) {
+    rows +=
+        card_row("base model", code_span(state.facts.at("base"))) + card_row("its commit", code_span(state.hub_commit));
+  }
   rows += card_row("its config's hash", code_span(state.recipe.at(kConfigKey)));
   rows += card_row("its weights", code_span(state.recipe.at(kWeightsKey)));
   if (state.facts.contains("data")) rows += card_row("data", state.facts.at("data"));

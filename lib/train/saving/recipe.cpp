@@ -3,16 +3,21 @@
 #include <fmt/ranges.h>
 
 #include <array>
+#include <set>
 
 #include "base/hash.h"
 #include "base/strings.h"
 #include "base/units.h"
+#include "kernels/cpu.h"
 
 namespace stagecoach {
 namespace {
 
 /// A value that starts so is a hash, which would mean nothing in a message.
 constexpr std::string_view kHashed = "xxh3:";
+
+constexpr std::array kOptimizerKeys{"--lr",   "--lr-schedule", "--warmup-steps", "--min-lr",
+                                    "--clip", "--betas",       "--weight-decay"};
 
 }  // namespace
 
@@ -31,7 +36,7 @@ RunState initial_state(const Job& job, const TrainingLength& length, std::uint64
   state.seed = settings.seed;
   state.hub_model = job.source().commit.empty() ? "" : settings.model;
   state.hub_commit = job.source().commit;
-  state.lenient_reading = settings.lenient_reading;
+  state.first_format = settings.first_format;
   state.template_clock = settings.reading.clock;
   state.recipe = {{kConfigKey, recipe_hash(job.source().config_fingerprint())},
                   // Random weights are fixed by the seed, and matter again only if they stay frozen.
@@ -60,6 +65,12 @@ RunState initial_state(const Job& job, const TrainingLength& length, std::uint64
 
       {"data", fmt::format("{}, {}", plural(data.samples, sample_kind(data)), plural(data.tokens, "token"))},
       {"precision", text(to_string(job.survey().precision))}};
+  if (job.source().is_on_hub()) state.facts["base"] = settings.model;
+  if (settings.first_format < 3) {
+    state.sampled_hashes["--data"] = recipe_hash(job.data().dataset->sampled_fingerprint());
+    if (const Dataset* held_out = job.validation().dataset.get())
+      state.sampled_hashes["--val-data"] = recipe_hash(held_out->sampled_fingerprint());
+  }
   if (data.preferences) state.recipe["--dpo-beta"] = text(settings.dpo_beta);
   // Otherwise the held-out data decides nothing.
   if (settings.keep_best || settings.patience) {
@@ -79,16 +90,29 @@ RunState initial_state(const Job& job, const TrainingLength& length, std::uint64
   return state;
 }
 
+std::string reference_key(const Job& job, const RunState& state, std::uint64_t adapter_hash) {
+  std::set<std::string_view> engines;
+  for (const RankResources& rank : job.survey().ranks) engines.insert(to_string(rank.engine));
+  const StepShape& shape = job.request().shape;
+  std::string key =
+      fmt::format(" {} {} {} {} {} {} {} {}", version(), to_string(job.survey().precision), fmt::join(engines, ","),
+                  simd_name(), blas_kernel_name(), shape.microbatch_size, shape.replicas, adapter_hash);
+  // All of the rest, so that a new setting cannot be forgotten.
+  for (const auto& [flag, value] : state.recipe) {
+    if (std::ranges::count(kOptimizerKeys, flag) == 0) key += fmt::format(" {} {}", flag, value);
+  }
+  return key;
+}
+
 std::vector<SettingChange> require_same_recipe(const fs::path& snapshot, const RunState& saved, const RunState& now,
                                                bool change_optimizer) {
-  constexpr std::array kOptimizerKeys{"--lr",   "--lr-schedule", "--warmup-steps", "--min-lr",
-                                      "--clip", "--betas",       "--weight-decay"};
   std::vector<SettingChange> accepted;
   std::vector<std::string> refused;
   bool only_optimizer = true;
   for (const auto& [key, then] : saved.recipe) {
     const auto found = now.recipe.find(key);
     if (found == now.recipe.end() || found->second == then) continue;
+    if (saved.format < 3 && now.sampled_hashes.contains(key) && now.sampled_hashes.at(key) == then) continue;
     const bool of_optimizer = std::ranges::count(kOptimizerKeys, key) > 0;
     if (of_optimizer && change_optimizer) {
       accepted.push_back({saved.progress.step, key, then, found->second});

@@ -16,6 +16,10 @@ std::string recipe_hash(std::uint64_t hash);
 /// Only for rank 0. `weights_hash` is of the model's own weights, as loaded.
 RunState initial_state(const Job& job, const TrainingLength& length, std::uint64_t weights_hash);
 
+/// Describes all that the starting model's log-probabilities depend on, to the bit, but for the data. `adapter_hash` is
+/// of the starting adapter's weights.
+std::string reference_key(const Job& job, const RunState& state, std::uint64_t adapter_hash);
+
 /// Throws an `InputError` that names each difference between a snapshot's recipe and this launch's. With
 /// `change_optimizer`, it returns the differences in the optimizer's settings instead.
 std::vector<SettingChange> require_same_recipe(const fs::path& snapshot, const RunState& saved, const RunState& now,

@@ -45,14 +45,17 @@ ModelSource folder_source(const Console& console, const ExportRequest& request) 
     throw InputError("--model names an adapter's base, but {} holds a whole model. Leave it out.",
                      request.from.string());
   }
-  ModelSource source =
-      ModelSource::find(rebased ? request.base_model : request.from.string(), HubFiles::kAll, console.notes());
+  const FolderRules rules{.ignored = request.ignored};
+  FolderRules base_rules = rules;
+  if (rebased) base_rules.commit = AdapterConfig(request.from).commit_of(request.base_model);
+  if (rebased && has_base_record(request.from)) base_rules.ignored = {kIgnoreAll};
+  // Its own message below does not advise --from-scratch.
+  base_rules.random_without_weights = true;
+  ModelSource source = ModelSource::find(rebased ? request.base_model : request.from.string(), HubFiles::kAll,
+                                         console.notes(), base_rules);
   if (!source.weights) throw InputError("{} has no weights to export. Name a model that has.", source.name);
   if (rebased) {
-    const AdapterConfig adapter(request.from);
-    source.merged.emplace_back(adapter, Model(source.spec, {}));
-    source.spec.table_dtype.reset();
-    if (const auto warning = adapter.warning()) source.warnings.push_back(*warning);
+    source.merge_adapter(request.from, rules);
     if (file_in(request.from, kTokenizerFile)) source.folder = request.from;
   }
   console.warn_of(source.warnings);
@@ -85,11 +88,27 @@ void export_folder(const Console& console, const ExportRequest& request) {
   console.say("Wrote {} from {}", request.out.string(), origin);
 }
 
+/// An export may be passed on, so it names a base only by its place on the hub.
+AdapterBase base_to_pass_on(const RunState& state, const ModelSource& source) {
+  AdapterBase base = AdapterBase::of(source);
+  const bool on_hub = state.facts.contains("base");
+  base.name = on_hub ? split(state.facts.at("base"), '@').front() : "";
+  base.commit = on_hub ? state.hub_commit : "";
+  return base;
+}
+
 void export_one(const Console& console, const ExportRequest& request, const fs::path& snapshot) {
   const Manifest manifest = Manifest::read(snapshot);
   const RunState& state = manifest.state;
 
-  ModelSource source = ModelSource::find((snapshot / "model").string(), HubFiles::kTokenizer, console.notes());
+  // The recipe's hashes hold the files to those that the run accepted.
+  const FolderRules rules{
+      .lenient = state.first_format == 1,
+      .commit = request.base_model.empty() || request.base_model == state.hub_model ? state.hub_commit : "",
+      .ignored = {kIgnoreAll},
+      .random_without_weights = state.first_format < 3,
+      .checks_bases = false};
+  ModelSource source = ModelSource::find((snapshot / "model").string(), HubFiles::kTokenizer, console.notes(), rules);
   ModelDescription description(source);
   const std::vector<Token> stops = stop_tokens(source);
   const std::string& base = request.base_model.empty() ? state.base_model : request.base_model;
@@ -98,8 +117,7 @@ void export_one(const Console& console, const ExportRequest& request, const fs::
     throw InputError("{} is not the model that this run began from. Name that one with --model.", base);
   };
   if (!state.base_model.empty()) {
-    source = ModelSource::find(base, state.from_scratch ? HubFiles::kConfig : HubFiles::kAll, console.notes(),
-                               {state.lenient_reading, request.base_model.empty() ? state.hub_commit : "", {}});
+    source = ModelSource::find(base, state.from_scratch ? HubFiles::kConfig : HubFiles::kAll, console.notes(), rules);
     console.warn_of(source.warnings);
     require_base(kConfigKey, source.config_fingerprint());
     description.pass_on(source);
@@ -143,7 +161,7 @@ void export_one(const Console& console, const ExportRequest& request, const fs::
     if (!state.lora) return;
     // `transformers` would apply an adapter that lay beside the merged weights a second time.
     make_folder(folder / "adapter");
-    write_adapter(folder / "adapter", model, base, write_layer);
+    write_adapter(folder / "adapter", request.out / "adapter", model, base_to_pass_on(state, source), write_layer);
     description.write_companions(folder / "adapter");
     publish_file(folder / "adapter" / kCardFile, card(true));
   });

@@ -15,6 +15,8 @@ struct ExportRequest {
   Dtype dtype = Dtype::kF32;
   /// For LoRA: where the base model is, if it has moved.
   std::string base_model;
+  /// As `FolderRules::ignored`.
+  std::vector<std::string> ignored;
   /// If absent, the extension of `out` decides.
   std::optional<ExportFormat> format;
   /// For GGUF: q8_0 in place of `dtype`.

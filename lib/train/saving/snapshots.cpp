@@ -121,11 +121,13 @@ Settings with_saved_start(World& world, Settings settings) {
   if (!settings.resume) return settings;
   RunState saved = world.is_root() ? newest_state(settings.out) : RunState();
   if (saved.hub_model == settings.model) settings.model_commit = saved.hub_commit;
-  settings.lenient_reading = saved.lenient_reading;
+  settings.first_format = saved.first_format;
   broadcast(world, saved.microbatch_size, kPurpose);
-  broadcast(world, settings.lenient_reading, kPurpose);
+  broadcast(world, settings.first_format, kPurpose);
+  // The recipe holds the run to the files that it accepted when it began.
+  if (saved.microbatch_size > 0) settings.ignored = {kIgnoreAll};
   // Only rank 0 reads the data.
-  settings.reading.as_first_release = saved.lenient_reading;
+  settings.reading.as_first_release = saved.first_format == 1;
   if (!saved.recipe.empty()) settings.reading.clock = saved.template_clock;
   settings.saved_data = saved.recipe["--data"];
   broadcast_list(world, settings.model_commit, kPurpose);

@@ -34,14 +34,16 @@ DataShape DataShape::of(const DataSummary& summary, size_t seq_len) {
 }
 
 FolderRules folder_rules(const Settings& settings) {
-  FolderRules rules{settings.lenient_reading, settings.model_commit, settings.data};
+  FolderRules rules{settings.first_format == 1, settings.model_commit, settings.data, settings.ignored};
+  rules.random_without_weights = settings.first_format < 3;
+  rules.checks_bases = settings.first_format >= 3;
   rules.data.insert(rules.data.end(), settings.val_data.begin(), settings.val_data.end());
   return rules;
 }
 
 size_t sequence_length(const Settings& settings, const ModelSource& source, bool examples) {
   // Release 0.1.0 stayed inside any window.
-  const size_t window = settings.lenient_reading ? source.spec.sliding_window.value_or(SIZE_MAX) : SIZE_MAX;
+  const size_t window = settings.first_format == 1 ? source.spec.sliding_window.value_or(SIZE_MAX) : SIZE_MAX;
   const size_t length = settings.seq_len.value_or(
       std::min({examples ? kDefaultExampleLength : kDefaultTextLength, source.most_positions(), window}));
   source.require_positions(length, fmt::format("--seq-len {}", length));
@@ -99,7 +101,7 @@ LearningRate learning_rate(const Settings& settings, const ModelSource& source, 
 DataOptions data_options(const Settings& settings, const ModelSource& source, size_t seq_len) {
   DataOptions options{settings.data, source.folder,        source.spec.vocab_size,
                       seq_len,       settings.token_dtype, settings.chat_template};
-  options.listed_tokens = !settings.lenient_reading;
+  options.listed_tokens = settings.first_format > 1;
   options.reading = settings.reading;
   return options;
 }

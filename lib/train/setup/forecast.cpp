@@ -10,10 +10,13 @@ Forecast::Forecast(const Console& console, Settings settings) : settings_(std::m
 
   const bool examples = !settings_.data.empty() && std::ranges::all_of(settings_.data, is_there) &&
                         holds_examples(settings_.data, settings_.reading);
-  source_ = ModelSource::find(settings_.model, examples ? HubFiles::kTokenizer : HubFiles::kConfig, console.notes());
+  source_ = ModelSource::find(settings_.model, examples ? HubFiles::kTokenizer : HubFiles::kConfig, console.notes(),
+                              folder_rules(settings_));
   // The files decide the frozen weights' type, and whether the head is tied. The config may misstate both.
   if (!settings_.from_scratch && !source_.weights_folder.empty() && WeightFiles::are_in(source_.weights_folder)) {
-    source_.open_weights(folder_rules(settings_));
+    FolderRules rules = folder_rules(settings_);
+    rules.checks_bases = false;
+    source_.open_weights(rules);
   }
   console.warn_of(source_.warnings);
   const size_t seq_len = sequence_length(settings_, source_, examples);

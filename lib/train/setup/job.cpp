@@ -67,6 +67,7 @@ Job::Job(World& world, const Console& console, Settings given, Kind kind)
   std::string outline = to_csv(plan_.schedule);
   for (const Range stage : plan_.layout.stages) outline += fmt::format(" {}", stage.end);
   require_same(world, "the schedule " + settings_.choices.schedule, outline);
+  require_same_weights(world, source_, *model_, plan_.layout.layers_on(world.rank() % request_.ranks.size()));
   barrier(world, {"the end of the checks"});
 }
 

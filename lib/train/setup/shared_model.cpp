@@ -1,6 +1,8 @@
 #include "train/setup/shared_model.h"
 
+#include "base/error.h"
 #include "comm/collectives.h"
+#include "model/files/adapter_base.h"
 #include "train/setup/agreement.h"
 #include "train/setup/defaults.h"
 
@@ -10,16 +12,38 @@ ModelSource find_model(World& world, const Console& console, const Settings& set
   // Rank 0 goes first, so that it does the downloading and shows the progress.
   constexpr Purpose kPurpose{"the model's files"};
   if (!world.is_root()) barrier(world, kPurpose);
+  FolderRules rules = folder_rules(settings);
+  // The others compare their files with rank 0's.
+  rules.checks_bases = rules.checks_bases && world.is_root();
+  if (!settings.lora_init.empty() && rules.commit.empty())
+    rules.commit = AdapterConfig(settings.lora_init).commit_of(settings.model);
   ModelSource source = ModelSource::find(settings.model, settings.from_scratch ? HubFiles::kTokenizer : HubFiles::kAll,
-                                         console.notes(), folder_rules(settings));
+                                         console.notes(), rules);
   if (world.is_root()) barrier(world, kPurpose);
   if (const auto lora = model_options(settings, source, 1, true).lora; lora && !settings.lora_init.empty()) {
-    source.adapter = WeightFiles::of_adapter(settings.lora_init, *lora, folder_rules(settings));
-    if (const auto warning = AdapterConfig(settings.lora_init).warning()) source.warnings.push_back(*warning);
+    source.adapter = WeightFiles::of_adapter(settings.lora_init, *lora, rules);
+    if (rules.checks_bases) require_base_of(settings.lora_init, source);
   }
   console.warn_of(source.warnings);
   require_same(world, "the model " + settings.model, std::to_string(source.fingerprint()));
   return source;
+}
+
+void require_same_weights(World& world, const ModelSource& source, const Model& model, std::span<const size_t> layers) {
+  constexpr Purpose kPurpose{"the hashes of the model's files"};
+  const std::string mine =
+      (source.weights ? source.weights->identity() : "") + (source.adapter ? source.adapter->identity() : "");
+  const std::vector<std::string> all = exchange_lists(world, mine, kPurpose);
+  if (std::ranges::count(all, mine) == std::ssize(all)) return;
+  std::vector<std::uint64_t> hashes;
+  for (const auto& layer : model.layers()) hashes.push_back(world.is_root() ? source.hash_of(*layer) : 0);
+  broadcast_list(world, hashes, kPurpose);
+  if (mine == all.front()) return;
+  for (const size_t index : layers) {
+    if (source.hash_of(*model.layers()[index]) == hashes[index]) continue;
+    throw InputError("the model {} differs from rank 0's, in the layer \"{}\". Every rank needs the same.", source.name,
+                     layer_name(source.spec, index));
+  }
 }
 
 }  // namespace stagecoach

@@ -98,7 +98,7 @@ std::vector<Token> choose_trained_tokens(const Console& console, const Settings&
   const std::vector<std::string>& words = settings.train_tokens;
   const auto is = [&](const char* word) { return words == std::vector<std::string>{word}; };
   if (words.empty() && data.summary().chat_template.empty()) return settings.token_ids;
-  const Tokenizer tokenizer = Tokenizer::load(source.folder, source.spec.vocab_size, !settings.lenient_reading);
+  const Tokenizer tokenizer = Tokenizer::load(source.folder, source.spec.vocab_size, settings.first_format > 1);
   std::set<Token> untrained = untrained_tokens(source, tokenizer, data);
   std::set<Token> chosen = is("auto") ? untrained : is("none") ? std::set<Token>() : named_tokens(words, tokenizer);
   if (const std::set<Token> inherited(settings.token_ids.begin(), settings.token_ids.end()); !inherited.empty()) {
