@@ -59,6 +59,13 @@ TEST_CASE("a model's folder is exported in another type, and an adapter's merged
   check_failure(export_from(scratch / "moved", scratch / "no"), 2, {"has no weights"});
 }
 
+TEST_CASE("the extension of --out chooses the format") {
+  const Scratch scratch;
+  REQUIRE(export_from(oracle("llama/model"), scratch / "a.GGUF").status == 0);
+  CHECK(fs::is_regular_file(scratch / "a.GGUF"));
+  check_failure(export_from(oracle("llama/model"), scratch / "b.gguf", flags("--format hf")), 2, {"--format hf"});
+}
+
 TEST_CASE("a GGUF export overwrites nothing") {
   const Scratch scratch;
   const std::string model = oracle("llama/model");

@@ -44,6 +44,17 @@ TEST_CASE("--keep-best and --patience give the best step's model, through resume
   const Outcome lost = run(stagecoach_on(0) + keeping);
   CHECK(lost.status == 0);
   CHECK(contains(lost.err, "the best, is lost"));
+  output_of(stagecoach_on(0) + Words{"export", out / "run", "--out", out / "still-best"});
+  for (const char* folder : {"run/model", "still-best"}) {
+    CHECK(read_weights(out / folder / "model.safetensors") == read_weights(out / "short/model/model.safetensors"));
+  }
+
+  fs::remove_all(out / "run/model");
+  const Words way_out{"the best, is lost", fmt::format("stagecoach export --from {}/run/snapshots/step-{:08}",
+                                                       out.path().string(), best + 8)};
+  check_failure(run(stagecoach_on(0) + Words{"export", out / "run", "--out", out / "worse"}), 2, way_out);
+  check_failure(run(stagecoach_on(2) + keeping), 1, way_out);
+  CHECK(!fs::exists(out / "run/model"));
 }
 
 TEST_CASE("if no step helps, --keep-best saves the starting weights") {
@@ -51,7 +62,11 @@ TEST_CASE("if no step helps, --keep-best saves the starting weights") {
   const Json report =
       train(stagecoach_on(2) + overfitting() + flags("--lr 3 --steps 2 --keep-best --out") + Words{out.path()});
   CHECK(report["best_step"] == 0);
-  CHECK(read_weights(out / "model/model.safetensors") == read_weights(oracle("llama/model/model.safetensors")));
+  fs::rename(out / "model", out / "finished");
+  output_of(stagecoach_on(0) + Words{"export", out.path(), "--out", out / "exported"});
+  for (const char* folder : {"finished", "exported"}) {
+    CHECK(read_weights(out / folder / "model.safetensors") == read_weights(oracle("llama/model/model.safetensors")));
+  }
 }
 
 TEST_CASE("a short run validates often enough for a curve, and says what happened") {
