@@ -18,7 +18,7 @@ struct GenerateOptions {
   Settings settings;
   CompletionSettings completion;
   std::optional<std::string> prompt;
-  std::optional<std::string> system;
+
   bool chat = false;
 };
 
@@ -30,7 +30,7 @@ void finish_line(const Console& console, bool had_room) {
 /// Answers the prompt, or without one each line of stdin.
 void converse(const Console& console, const GenerateOptions& options, const ChatTemplate& chat, Completer& completer) {
   std::vector<Message> messages;
-  if (options.system) messages.push_back({"system", *options.system});
+  if (options.settings.reading.system) messages.push_back({"system", *options.settings.reading.system});
   const auto answer = [&](const std::string& question) {
     messages.push_back({"user", question});
     std::string reply;
@@ -55,8 +55,8 @@ void answer_data(GenerateOptions& options, const Invocation& invocation) {
   if (options.prompt) throw InputError("--prompt and --data both give what to answer. Give one.");
   if (settings.resume && settings.out.empty()) throw InputError("--resume needs --out, the file to go on with.");
   settings.given = invocation.given;
-  settings.reading.system = options.system;
-  settings.reading.as_chat |= options.chat || options.system || !settings.chat_template.empty();
+
+  settings.reading.as_chat |= options.chat || options.settings.reading.system || !settings.chat_template.empty();
   const auto given = [&](const char* name) { return invocation.given.contains(name); };
   if (!given("temperature") && !given("top-k") && !given("top-p")) options.completion.sampling.temperature = 0;
   // Under `mpirun` stdout always seems a terminal, and the lines must not depend on that.
@@ -90,7 +90,8 @@ void run(GenerateOptions& options, const Invocation& invocation) {
   }
   const Console console(true);
   const Settings& settings = options.settings;
-  const bool chatting = options.chat || options.system || !settings.chat_template.empty();
+  require_system_text(settings.reading);
+  const bool chatting = options.chat || options.settings.reading.system || !settings.chat_template.empty();
   if (!chatting && !options.prompt) throw InputError("generate needs --prompt TEXT, --chat, or --data FILE.");
   const ModelSource source =
       ModelSource::find(settings.model, settings.from_scratch ? HubFiles::kTokenizer : HubFiles::kAll, console.notes(),
@@ -123,14 +124,15 @@ Command generate_command() {
                    "stagecoach generate --model run/model --data new.csv --columns prompt=text --out labelled.jsonl"},
       .groups =
           {pick_options("Model", o.settings,
-                        {"model", "from-scratch", "ignore", "precision", "base-bits", "chat-template", "threads"}),
+                        {"model", "from-scratch", "ignore", "precision", "base-bits", "chat-template", "system",
+                         "system-file", "threads"}),
            {"Text",
             {
                 {"prompt", "TEXT", "What to continue, or under --chat the user's message.",
                  [&](Arg a) { o.prompt = a.word(); }},
                 {"chat", "", "Answer as the assistant. Without --prompt, each line of stdin is a message.",
                  [&](Arg) { o.chat = true; }},
-                {"system", "TEXT", "The chat's system message.", [&](Arg a) { o.system = a.text(); }},
+
                 {"max-tokens", "N", "The most tokens to write. Default: 128.",
                  [&](Arg a) { o.completion.max_tokens = a.count(0); }},
                 {"temperature", "X",

@@ -19,13 +19,15 @@ std::string_view trim_pasted(std::string_view text) {
   return text;
 }
 
-/// A config value without its quotes, or else without a comment after it.
-std::string bare_value(std::string_view value) {
+/// A config value without its quotes, or else without a comment after it. Free text, and the name of a file that is
+/// there, may hold " #", so only quotes set a comment apart from them.
+std::string bare_value(std::string_view value, const Option& option) {
   if (value.starts_with('"') || value.starts_with('\'')) {
     const size_t close = value.find(value[0], 1);
     const std::string_view rest = close == std::string_view::npos ? value : trim_pasted(value.substr(close + 1));
     if (rest.empty() || rest.starts_with('#')) return std::string(value.substr(1, close - 1));
   }
+  if (option.form == "TEXT" || is_there(value)) return std::string(value);
   return std::string(trim_pasted(value.substr(0, std::min(value.find(" #"), value.find("\t#")))));
 }
 
@@ -47,7 +49,7 @@ std::string add_config_line(const Command& command, std::string_view line, Given
     throw InputError("write `{} = {}`.", name, option.is_switch() ? "true|false" : option.form);
   }
   const std::string value =
-      equals == std::string_view::npos ? "true" : bare_value(trim_pasted(line.substr(equals + 1)));
+      equals == std::string_view::npos ? "true" : bare_value(trim_pasted(line.substr(equals + 1)), option);
 
   std::error_code ignored;
   if (option.is_switch()) {

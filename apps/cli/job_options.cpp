@@ -75,6 +75,17 @@ void take_columns(Arg argument, std::map<std::string, std::string>& columns) {
   }
 }
 
+void take_system(std::string text, Reading& reading) {
+  if (reading.system) throw InputError("--system and --system-file both give the system turn. Give one.");
+  reading.system = std::move(text);
+}
+
+std::string read_system_file(Arg argument) {
+  std::string text = replace_all(read_text(argument.text(), 16 * kMiB), "\r\n", "\n");
+  if (trim(text).empty()) throw InputError("--system-file {} is empty.", argument.text());
+  return text.erase(text.find_last_not_of('\n') + 1);
+}
+
 void take_val_split(Arg argument, Settings& settings) {
   const double size = argument.positive();
   if (size >= 1 && size != std::floor(size)) argument.refuse("a share below 1, or a whole count");
@@ -265,36 +276,41 @@ Option ignore_option(std::vector<std::string>& names) {
 }
 
 OptionGroup reading_options(Settings& s) {
-  return {
-      "Reading the data",
-      {
-          {"data-format", "auto|text|jsonl|json|csv|parquet|tokens",
-           "Default: auto, by the extension before any .gz or .zst. csv takes commas, semicolons or tabs.",
-           [&](Arg a) { s.reading.format = static_cast<DataFormat>(a.choice()); }},
-          {"encoding", "NAME",
-           "Of files with no byte-order mark: any that iconv knows, such as windows-1252. Default: UTF-8.",
-           [&](Arg a) {
-             if (!is_encoding(a.text())) a.refuse("an encoding that `iconv --list` names, such as windows-1252");
-             s.reading.encoding = a.text();
-           }},
-          {"line-ends", "keep|lf", "lf reads a file as if it were saved with plain newlines. Default: keep.",
-           [&](Arg a) { s.reading.plain_newlines = a.choice() == 1; }},
-          {"columns", "ROLE=NAME,...",
-           "Which column or key is the text, prompt, completion, system, messages, chosen or rejected.",
-           [&](Arg a) { take_columns(a, s.reading.columns); }},
-          {"prompt-format", "TEXT", "Make the prompt of columns, as in 'Ticket: {subject}: {body}'.",
-           [&](Arg a) { s.reading.prompt_format = a.text(); }},
-          {"as-chat", "", "Make each prompt and completion a user's and an assistant's turn.",
-           [&](Arg) { s.reading.as_chat = true; }},
-          {"system", "TEXT", "A system turn for chats that have none.", [&](Arg a) { s.reading.system = a.text(); }},
-          {"chat-template", join(chat_template_names(), "|") + "|FILE.jinja",
-           "How chats are written as text. Default: the model's own template.",
-           [&](Arg a) { s.chat_template = a.text(); }},
-          {"token-dtype", "uint16|uint32|uint64", "The width of the ids in a token file with no header.",
-           [&](Arg a) {
-             s.token_dtype = std::array{TokenDtype::kUint16, TokenDtype::kUint32, TokenDtype::kUint64}[a.choice()];
-           }},
-      }};
+  return {"Reading the data",
+          {
+              {"data-format", "auto|text|jsonl|json|csv|parquet|tokens",
+               "Default: auto, by the extension before any .gz or .zst. csv takes commas, semicolons or tabs.",
+               [&](Arg a) { s.reading.format = static_cast<DataFormat>(a.choice()); }},
+              {"encoding", "NAME",
+               "Of files with no byte-order mark: any that iconv knows, such as windows-1252. Default: UTF-8.",
+               [&](Arg a) {
+                 if (!is_encoding(a.text())) a.refuse("an encoding that `iconv --list` names, such as windows-1252");
+                 s.reading.encoding = a.text();
+               }},
+              {"line-ends", "keep|lf", "lf reads a file as if it were saved with plain newlines. Default: keep.",
+               [&](Arg a) { s.reading.plain_newlines = a.choice() == 1; }},
+              {"columns", "ROLE=NAME,...",
+               "Which column or key is the text, prompt, completion, system, messages, chosen or rejected.",
+               [&](Arg a) { take_columns(a, s.reading.columns); }},
+              {"prompt-format", "TEXT", "Make the prompt of columns, as in 'Ticket: {subject}: {body}'.",
+               [&](Arg a) { s.reading.prompt_format = a.text(); }},
+              {"as-chat", "", "Make each prompt and completion a user's and an assistant's turn.",
+               [&](Arg) { s.reading.as_chat = true; }},
+              {"system", "TEXT", "A system turn for chats that have none.",
+               [&](Arg a) { take_system(a.text(), s.reading); }},
+              {"system-file", "FILE", "The same from a file, without its last line end.",
+               [&](Arg a) {
+                 take_system(read_system_file(a), s.reading);
+                 s.reading.system_from_file = true;
+               }},
+              {"chat-template", join(chat_template_names(), "|") + "|FILE.jinja",
+               "How chats are written as text. Default: the model's own template.",
+               [&](Arg a) { s.chat_template = a.text(); }},
+              {"token-dtype", "uint16|uint32|uint64", "The width of the ids in a token file with no header.",
+               [&](Arg a) {
+                 s.token_dtype = std::array{TokenDtype::kUint16, TokenDtype::kUint32, TokenDtype::kUint64}[a.choice()];
+               }},
+          }};
 }
 
 std::string schedule_form() { return join(schedule_names(), "|") + "|auto|FILE.csv"; }

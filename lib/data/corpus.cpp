@@ -30,12 +30,12 @@ bool starts_with_example(const fs::path& path, const Reading& reading) {
   return first->is_example();
 }
 
-void warn_of_text(const fs::path& path, std::string_view start, const Reading& reading, DataWarnings& warnings) {
-  if (reading.format != DataFormat::kAuto) return;
+void refuse_json_as_text(const fs::path& path, std::string_view start, const Reading& reading) {
+  if (reading.format != DataFormat::kAuto || reading.as_second_release) return;
   const std::string_view first = trim(start.substr(0, kKiB));
   if (first.starts_with("{\"") || (first.starts_with('[') && trim(first.substr(1)).starts_with('{'))) {
-    warnings.add(fmt::format("{} looks like JSON, but is learnt as plain text. --data-format json reads its records.",
-                             path.string()));
+    throw InputError("{} looks like JSON, but its name says plain text. Give --data-format json or --data-format text.",
+                     path.string());
   }
 }
 
@@ -171,7 +171,7 @@ void Corpus::encode_text(const fs::path& path, FunctionRef<void(std::span<const 
       more = reader.read(text);
     }
 
-    if (at_start) warn_of_text(path, text, options_->reading, warnings_);
+    if (at_start) refuse_json_as_text(path, text, options_->reading);
     if (text.find('\r', searched) != std::string::npos) {
       warnings_.add(fmt::format(
           "{} has carriage returns, as in Windows line ends, and they would be learnt. --line-ends lf leaves them out.",

@@ -24,4 +24,15 @@ DataFormat format_of(const fs::path& path, const Reading& reading) {
   return DataFormat::kText;
 }
 
+void require_system_text(const Reading& reading) {
+  const std::optional<std::string>& system = reading.system;
+  if (!system || reading.system_from_file || reading.as_second_release) return;
+  const std::string extension = extension_of(*system);
+  const bool named_so =
+      system->find_first_of(" \n") == std::string::npos && (extension == ".txt" || extension == ".md");
+  if (std::error_code no_file; !fs::is_regular_file(*system, no_file) && !named_so) return;
+  throw InputError(
+      "--system takes the text itself, but {0} is a file's name. For its contents, give --system-file {0}.", *system);
+}
+
 }  // namespace stagecoach

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "base/file.h"
+#include "text/value_json.h"
 
 namespace stagecoach {
 
@@ -24,13 +25,25 @@ struct Reading {
   std::string prompt_format{};
   bool as_chat = false;
   std::optional<std::string> system{};
+  /// It came from `--system-file`, and so is text whatever it looks like.
+  bool system_from_file = false;
   /// The `local_clock` that templates see.
   std::time_t clock = 0;
   /// As release 0.1.0 read them, for the runs that that release began. docs/data.md lists the differences.
   bool as_first_release = false;
+  /// The same for the runs of snapshot format 2. It is set with `as_first_release` too.
+  bool as_second_release = false;
   /// The records are to be answered: they need hold no answer, and keep all their fields.
   bool asking = false;
+  /// The most that one record's text may take, and what to do about more.
+  size_t most_record_bytes = 64 * kMiB;
+  std::string_view too_large_remedy = "Split it into several";
+
+  JsonValues json_values() const { return as_second_release ? JsonValues::kLossy : JsonValues::kAsPython; }
 };
+
+/// Throws an `InputError` if the text of `--system` is evidently a file's name.
+void require_system_text(const Reading& reading);
 
 /// By the extension, after any .gz or .zst, unless `reading` names one. Never `kAuto`.
 DataFormat format_of(const fs::path& path, const Reading& reading);

@@ -14,6 +14,8 @@ struct Chat {
   Value tools{};
   /// The template's other variables, such as "enable_thinking".
   Dict variables{};
+  /// For a run that began under snapshot format 1 or 2, which keeps the tokens that it had.
+  bool as_second_release = false;
 
   void add(std::string_view role, Value content, bool is_learnt = false) {
     turns.emplace_back(Dict{{"role", role}, {"content", std::move(content)}});

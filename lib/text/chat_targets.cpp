@@ -112,17 +112,36 @@ class TargetFinder {
     if (plain.append(rest) != text_) places_.clear();
   }
 
-  /// What the template writes after the content of the turn before `index`, to prompt for an answer.
-  const std::optional<std::string>& prompt_after(size_t index) {
-    const Value& before = chat_.turns[index - 1];
-    const bool tagged = strip_spaces(content_of(before).string()).ends_with('>');
-    auto [entry, fresh] = prompts_.try_emplace(before["role"].string() + (tagged ? std::to_string(index) : ""));
+  /// What the template writes from the last mark of the turn before `index`, to prompt for an answer. Writing the chat
+  /// up to each answer would take quadratic time, so turns share what follows their own last characters.
+  std::optional<std::string> prompt_after(size_t index) {
+    constexpr size_t kMostKinds = 16;
+    const Value& before = marked_.turns[index - 1];
+    const std::string_view content = content_of(before).string();
+    const std::string last = mark(2 * index - 1);
+    const std::string_view ending = content.substr(content.rfind(last) + last.size());
+    const bool trimmed = !text_.substr(places_[2 * index - 1]).starts_with(ending);
+    std::string own(trimmed ? strip_end(ending, is_python_space) : ending);
+
+    // A template may treat a turn by the tag that it starts with.
+    std::string kind = before["role"].string();
+    const std::string opening(strip_spaces(content.substr(0, content.find(kMarkStart))));
+    if (chat_.as_second_release && !strip_spaces(content_of(chat_.turns[index - 1]).string()).ends_with('>')) {
+      // Such turns shared the first one's ending too.
+      own.clear();
+      kind += " with its ending";
+    } else if (prompts_.size() < kMostKinds || prompts_.contains(kind + opening)) {
+      kind += opening;
+    }
+
+    auto [entry, fresh] = prompts_.try_emplace(kind);
     if (fresh) {
       const std::string prompt = try_to_write(marked_.first(index), true).value_or("");
-      const std::string last = mark(2 * index - 1);
-      if (const size_t at = prompt.rfind(last); at != kNotFound) entry->second = prompt.substr(at + last.size());
+      if (const size_t at = prompt.rfind(last + own); at != kNotFound)
+        entry->second = prompt.substr(at + last.size() + own.size());
     }
-    return entry->second;
+    const std::optional<std::string>& shared = entry->second;
+    return shared ? std::optional(own + *shared) : std::nullopt;
   }
 
   std::optional<Range> between_neighbours(size_t index) {
@@ -132,7 +151,7 @@ class TargetFinder {
     }
     const size_t from = places_[2 * index - 1];
     const size_t to = last ? text_.size() : places_[2 * index + 2];
-    const std::optional<std::string>& prompt = prompt_after(index);
+    const std::optional<std::string> prompt = prompt_after(index);
     if (!prompt || to < from) return std::nullopt;
     return closed(index, text_.substr(0, to), from + shared_start(*prompt, text_.substr(from, to - from)), last);
   }

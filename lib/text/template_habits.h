@@ -1,6 +1,7 @@
 #pragma once
 
 #include "text/chat.h"
+#include "text/value_json.h"
 
 namespace stagecoach {
 
@@ -31,7 +32,7 @@ struct TemplateHabits {
  private:
   void find_endings(ChatWriter write);
   void find_tools_and_reasoning(ChatWriter write);
-  Value adapt_call(const Value& call) const;
+  Value adapt_call(const Value& call, JsonValues values) const;
 };
 
 /// The length of the start that the two share, but never up to the middle of a character or of a marker like <think>.

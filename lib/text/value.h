@@ -35,8 +35,8 @@ class Value {
  public:
   /// What is not there, which Jinja tells from None.
   struct Undefined {};
-  /// How a string or a list differs from the plain kind.
-  enum class Flavour : std::uint8_t { kPlain, kSafeString, kTuple, kGenerator };
+  /// How a string or a list differs from the plain kind. `kDigits` is a number as JSON spelt it, and is written so.
+  enum class Flavour : std::uint8_t { kPlain, kSafeString, kDigits, kTuple, kGenerator };
 
   Value() = default;
   Value(std::nullptr_t) : data_(nullptr) {}

@@ -13,15 +13,21 @@ namespace {
 /// Takes the parser's events.
 class ValueBuilder {
  public:
-  explicit ValueBuilder(FunctionRef<bool(const std::string&)> wanted) : wanted_(wanted) {}
+  ValueBuilder(JsonValues values, FunctionRef<bool(const std::string&)> wanted) : values_(values), wanted_(wanted) {}
 
   Value take() { return std::move(root_); }
 
   bool null() { return add(nullptr); }
   bool boolean(bool value) { return add(value); }
   bool number_integer(std::int64_t value) { return add(value); }
-  bool number_unsigned(std::uint64_t value) { return add(value <= INT64_MAX ? Value(value) : Value(ratio(value, 1))); }
-  bool number_float(double value, const std::string& /*text*/) { return add(value); }
+  bool number_unsigned(std::uint64_t value) {
+    return value <= INT64_MAX ? add(value) : number_float(ratio(value, 1), std::to_string(value));
+  }
+  bool number_float(double value, const std::string& text) {
+    const bool whole = text.find_first_of(".eE") == std::string::npos;
+    const bool spelt = values_ == JsonValues::kAsWritten || (whole && values_ == JsonValues::kAsPython);
+    return add(spelt ? Value(text, Value::Flavour::kDigits) : Value(value));
+  }
   bool string(std::string& value) { return add(skipping() ? Value() : Value(std::move(value))); }
   bool binary(Json::binary_t& /*value*/) { return add(nullptr); }
   bool start_object(size_t /*size*/) { return open(true); }
@@ -56,7 +62,7 @@ class ValueBuilder {
       root_ = std::move(value);
     } else if (!open_.back().is_object) {
       open_.back().items.push_back(std::move(value));
-    } else if (!value.is_none()) {
+    } else if (!value.is_none() || values_ != JsonValues::kLossy) {
       set_member(open_.back().members, open_.back().key, std::move(value));
     }
     return true;
@@ -77,6 +83,7 @@ class ValueBuilder {
     return add(last.is_object ? Value(std::move(last.members)) : Value(std::move(last.items)));
   }
 
+  JsonValues values_;
   FunctionRef<bool(const std::string&)> wanted_;
   Value root_;
   std::vector<Open> open_;
@@ -118,7 +125,9 @@ void write_json(const Value& value, const JsonStyle& style, size_t level, std::s
     text += brackets[1];
   };
 
-  if (value.is_string()) {
+  if (value.flavour() == Value::Flavour::kDigits) {
+    text += value.string();
+  } else if (value.is_string()) {
     text += Json(value.string()).dump(-1, ' ', style.ascii, Json::error_handler_t::replace);
   } else if (value.is_none() || value.is_bool()) {
     text += value.is_none() ? "null" : value.truthy() ? "true" : "false";
@@ -142,18 +151,26 @@ void write_json(const Value& value, const JsonStyle& style, size_t level, std::s
 
 }  // namespace
 
-Value parse_value(std::string_view text, std::string_view where) {
-  return parse_value(text, where, [](const std::string&) { return true; });
+Value parse_value(std::string_view text, std::string_view where, JsonValues values) {
+  return parse_value(text, where, values, [](const std::string&) { return true; });
 }
 
-Value parse_value(std::string_view text, std::string_view where, FunctionRef<bool(const std::string&)> wanted) {
+Value parse_value(std::string_view text, std::string_view where, JsonValues values,
+                  FunctionRef<bool(const std::string&)> wanted) {
   const bool pythonic = text.find("NaN") != std::string_view::npos || text.find("Infinity") != std::string_view::npos;
   const std::string plain = pythonic ? with_nulls_for_nan(text) : "";
-  ValueBuilder builder(wanted);
+  ValueBuilder builder(values, wanted);
   parse_json_with(text, where, [&] {
     at_place(where, [&] { Json::sax_parse(pythonic ? std::string_view(plain) : text, &builder); });
   });
   return builder.take();
+}
+
+Value without_nulls(const Value& object) {
+  if (!object.is_dict()) return object;
+  Dict members = object.dict();
+  std::erase_if(members, [](const auto& member) { return member.second.is_none(); });
+  return Value(std::move(members));
 }
 
 std::string to_json(const Value& value, const JsonStyle& style) {

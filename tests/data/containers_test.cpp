@@ -134,11 +134,11 @@ TEST_CASE("a file that is cut, damaged or swells is refused") {
   CHECK(contains(refuse("a.xlsx", "PK"), "Save or unpack it as CSV"));
 }
 
-TEST_CASE("--data-format overrides the extension, and JSON that is learnt as text is named") {
+TEST_CASE("--data-format overrides the extension, and JSON is learnt as text only if that says so") {
   const Scratch scratch;
   const std::string line = R"({"text": "a"})";
   DataOptions options = byte_options({scratch.write("a.dat", line)});
-  CHECK(contains(warnings_of(options), "looks like JSON"));
+  CHECK(contains(refusal(options), "looks like JSON"));
   options.reading.format = DataFormat::kJsonLines;
   CHECK(all_ids(options) == Ids{'a'});
   options = byte_options({scratch.write("a.json", line)});

@@ -2,6 +2,7 @@
 
 #include "data/preview.h"
 #include "helpers.h"
+#include "text/chat_targets.h"
 
 namespace stagecoach::test {
 namespace {
@@ -45,6 +46,20 @@ TEST_CASE("each shape is learnt as it is meant") {
       {R"({"instruction": "I", "input": "X", "output": "O", "text": "all"})", "<u>I\\nX<e><a>[[O<e>]]"},
       {R"({"instruction": "I", "input": NaN, "output": "O", "history": [["q", "a"]]})",
        "<u>q<e><a>[[a<e>]]<u>I<e><a>[[O<e>]]"},
+      {R"({"instruction": "I", "input": "X", "response": "O"})", "<u>I\\nX<e><a>[[O<e>]]"},
+      {R"({"instruction": "I", "context": "X", "response": "O", "category": "qa"})", "<u>I\\nX<e><a>[[O<e>]]"},
+      {R"({"prompt": "P", "completion": "C", "label": 1, "loss_weight": 1.0})", "P[[C]]"},
+      {chat(R"({"role": "assistant", "content": "N", "loss_weight": 0.0}, )" + asked + ", " + answered),
+       "<u>Q<e><a>N<e><u>Q<e><a>[[A<e>]]"},
+      {chat(
+           R"({"role": "assistant", "tool_calls": [{"id": null, "function": {"name": "f", "arguments": {"x": null, "n": 12345678901234567890123}}}]})"),
+       R"(<u>Q<e><a>[[f{"x": null, "n": 12345678901234567890123}<e>]])"},
+      {chat(R"({"role": "assistant", "function_call": {"name": "f", "arguments": "{\"x\":null}"}})"),
+       R"(<u>Q<e><a>[[f{"x": null}<e>]])"},
+      {fmt::format(
+           R"({{"messages": [{{"role": "user", "content": "Q\n"}}, {1}, {0}, {1}, {{"role": "user", "content": "Q "}}, {1}]}})",
+           asked, answered),
+       "<u>Q\\n<e><a>[[A<e>]]<u>Q<e><a>[[A<e>]]<u>Q <e><a>[[A<e>]]"},
       {R"({"conversations": [{"from": "system", "value": "S"}, {"from": "human", "value": "Q"}, {"from": "gpt", "value": "A"}]})",
        "<s>S<e><u>Q<e><a>[[A<e>]]"},
       {chat(answered, R"(, "system": "S", "tools": null)"), "<s>S<e><u>Q<e><a>[[A<e>]]"},
@@ -66,6 +81,59 @@ TEST_CASE("each shape is learnt as it is meant") {
   for (const auto& [record, expected] : cases) {
     CHECK(OneRecord(record).learnt() == expected);
   }
+}
+
+TEST_CASE("a worse answer beside an example makes it a preference") {
+  const std::string expected =
+      OneRecord(R"({"prompt": "Q", "chosen": "A", "rejected": "B"})", {.as_chat = true}).learnt();
+  REQUIRE(contains(expected, "[[B<e>]]"));
+  for (const char* example :
+       {R"("messages": [{"role": "user", "content": "Q"}, {"role": "assistant", "content": "A"}])",
+        R"("instruction": "Q", "output": "A")", R"("prompt": "Q", "completion": "A")"}) {
+    CHECK(OneRecord(fmt::format(R"({{{}, "rejected_response": "B"}})", example), {.as_chat = true}).learnt() ==
+          expected);
+  }
+}
+
+TEST_CASE("a tool's schema keeps its nulls, and a turn's are absent keys") {
+  const Scratch scratch;
+  OneRecord record(
+      R"({"tools": [{"name": "f", "description": "D", "strict": null, "parameters": {"default": null}}],)"
+      R"("messages": [{"role": "user", "content": "Q", "name": null}, {"role": "assistant", "content": "A"}]})");
+  record.options().chat_template = scratch.write("t.jinja",
+                                                 "{{ tools[0].function | tojson if tools }}{% for m in messages %}{{ "
+                                                 "'!' if 'name' in m }}{{ m.content }};{% endfor %}");
+  CHECK(record.learnt() == R"({"name": "f", "description": "D", "parameters": {"default": null}}Q;[[A;]])");
+}
+
+TEST_CASE("naming Alpaca's columns never drops its input") {
+  const char* record = R"({"instruction": "I", "input": "X", "answer": "O"})";
+  CHECK(OneRecord(record, {.columns = {{"completion", "answer"}}}).learnt() == "<u>I\\nX<e><a>[[O<e>]]");
+  CHECK(
+      contains(refusal(OneRecord(record, {.columns = {{"prompt", "instruction"}, {"completion", "answer"}}}).options()),
+               "would leave out \"input\""));
+}
+
+TEST_CASE("finding a chat's targets writes it a few times, however many turns end in tags") {
+  size_t writings = 0;
+  const auto write = [&](const Chat& chat, bool prompts) {
+    ++writings;
+    std::string text;
+    for (const Value& turn : chat.turns) text += "<" + turn["role"].string() + ">" + turn["content"].string() + "<e>";
+    return text + (prompts ? "<assistant>" : "");
+  };
+  const TemplateHabits habits(write);
+  Chat chat;
+  for (size_t turn = 0; turn < 300; ++turn) {
+    chat.add("user", turn % 2 == 0 ? fmt::format("<t{0}>Q</t{0}>", turn) : "Q ->");
+    chat.add("assistant", "A>", true);
+  }
+  const jinja::Rendering whole{write(chat, false), {}};
+  writings = 0;
+  const std::vector<Range> targets = find_targets(chat, whole, habits, write);
+  CHECK(writings < 30);
+  REQUIRE(targets.size() == 300);
+  for (const Range target : targets) CHECK(whole.text.substr(target.begin, target.size()) == "A><e>");
 }
 
 TEST_CASE("options map any other columns") {
@@ -101,6 +169,12 @@ TEST_CASE("what would change what is learnt is refused by name") {
       {answer(R"("function_call": {"name": "f"})"), "\"function_call\""},
       {R"({"prompt": "a", "completion": "b", "label": false})", "\"label\""},
       {R"({"prompt": "a", "completion": "b", "weight": 0})", "\"weight\""},
+      {R"({"prompt": "a", "completion": "b", "label": 0})", "\"label\""},
+      {R"({"prompt": "a", "completion": "b", "label": "0.0"})", "\"label\""},
+      {R"({"instruction": "a", "output": "b", "kto_tag": false})", "\"kto_tag\""},
+      {R"({"prompt": "a", "completion": "b", "loss_weight": 2})", "\"loss_weight\""},
+      {answer(R"("content": "A", "loss_weight": 0.5)"), "\"loss_weight\" is 0.5"},
+      {R"({"text": "a", "label": "b"})", "--columns"},
       {R"({"prompt": "a", "completion": "b", "system": "S"})", "Add --as-chat"},
       {R"({"prompt": "a", "completion": "b"})", "no use for --chat-template"},
       {R"({"system": "S", "messages": [{"role": "system", "content": "T"}]})", "\"system\" differs"}};

@@ -111,7 +111,7 @@ TEST_CASE("a start token comes once before each document and example, and an end
 
 TEST_CASE("a line past the limit is refused") {
   const Scratch scratch;
-  const fs::path path = scratch.write("a.jsonl", "\n" + std::string(kMostLineBytes + 1, 'x'));
+  const fs::path path = scratch.write("a.jsonl", "\n" + std::string(Reading().most_record_bytes + 1, 'x'));
   CHECK(contains(refusal(byte_options({path})), "a.jsonl, line 2: the line is longer than the limit of 64"));
 }
 

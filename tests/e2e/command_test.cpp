@@ -1,7 +1,9 @@
 #include <doctest/doctest.h>
+#include <fmt/core.h>
 
 #include "base/machine.h"
 #include "e2e/commands.h"
+#include "text/unicode.h"
 
 namespace stagecoach::test {
 namespace {
@@ -214,6 +216,54 @@ TEST_CASE("docs/report.md names every field") {
                                flags("schedule --ranks 2 --microbatches 4"),
                                Words{"eval", "--model", oracle("llama/model"), "--data", text, "--threads", "1"}}) {
     check_documented(json_of(stagecoach_on(0) + command), page);
+  }
+}
+
+TEST_CASE("a system turn is the whole of a config's value or of --system-file, and never a file's name") {
+  const Scratch scratch;
+  const std::string text = "Drop a prefix such as # or ORD-. Be brief.";
+  const Words command = stagecoach_on(0) +
+                        flags("tokenize --model llama-tiny --chat-template chatml --preview 1 --data") +
+                        Words{scratch.write("chat.jsonl", chat_line("Hi", "Hello"))};
+  const std::string expected = output_of(command + Words{"--system", text});
+  REQUIRE(contains(expected, text + "<|im_end|>"));
+  const fs::path file = scratch.write("system", "\xef\xbb\xbf" + text + "\r\n");
+  CHECK(output_of(command + Words{"--system-file", file}) == expected);
+  for (const std::string& line : {"system = " + text, "system = \"" + text + "\" # a comment",
+                                  "system-file = " + file.string() + " # a comment"}) {
+    CHECK(output_of(command + Words{"--config", scratch.write("run.conf", line + "\n")}) == expected);
+  }
+  check_failure(run(command + Words{"--system", file}), 2, {"--system-file"});
+  check_failure(run(command + Words{"--system", "prompt.txt"}), 2, {"--system-file"});
+  check_failure(run(stagecoach_on(0) + flags("generate --model llama-tiny --prompt a --system") + Words{file}), 2,
+                {"--system-file"});
+  check_failure(run(command + Words{"--system", text, "--system-file", file}), 2, {"Give one"});
+}
+
+TEST_CASE("control characters in a user's data never reach the terminal") {
+  const Scratch scratch;
+  const auto data = [&](std::string_view role) {
+    return Words{
+        "--chat-template",
+        "chatml",
+        "--model",
+        "llama-tiny",
+        "--data",
+        scratch.write(
+            "chat.jsonl",
+            fmt::format(
+                R"({{"k{0}": 1, "messages": [{{"role": "user", "content": "{0}"}}, {{"role": "{1}", "content": "{0}"}}]}})",
+                R"(\u009b31m\u202e\u2066\u001b\u007f)", role))};
+  };
+  for (const auto& [command, role] : {std::pair("tokenize --preview 1", "assistant"),
+                                      {"tokenize", R"(\u009b\u202e)"},
+                                      {"eval --generate", "assistant"},
+                                      {"generate --max-tokens 1", "assistant"}}) {
+    const Outcome outcome = run(stagecoach_on(0) + flags(command) + data(role));
+    const std::string shown = outcome.out + outcome.err;
+    INFO(shown);
+    CHECK(contains(shown, "202e"));
+    for (const int code : {0x9b, 0x202e, 0x2066, 0x1b, 0x7f}) CHECK(!contains(shown, to_utf8(code)));
   }
 }
 

@@ -72,11 +72,12 @@ class CsvRecords final : public RecordReader {
     for (size_t index = 0; index < header_.cells.size(); ++index) {
       const std::string name(strip_spaces(header_.cells[index]));
       source.filter.sees(name);
-      if (!source.filter.keeps(name)) continue;
-      if (std::ranges::count(wanted_, Value(name), &Column::name) > 0) {
+      if (!source.filter.wants(name) && !source.reading.asking) continue;
+      if (!name.empty() && std::ranges::count(kept_, Value(name), &Column::name) > 0) {
         throw InputError("{} has two columns named {}. Rename one.", source.path.string(), to_repr(name));
       }
-      wanted_.push_back({name, index});
+      // pandas names it so too.
+      kept_.push_back({name.empty() ? fmt::format("Unnamed: {}", index) : name, index, source.filter.wants(name)});
     }
   }
 
@@ -88,28 +89,33 @@ class CsvRecords final : public RecordReader {
         source_.warnings.add(fmt::format("{} repeats its header, and those rows are left out.", source_.path.string()));
         continue;
       }
-      if (row.cells.size() > header_.cells.size() && !wanted_.empty()) {
+      if (row.cells.size() > header_.cells.size() && !kept_.empty()) {
         throw InputError(
             "{}: the row has {}, but the header on line {} has {}. Put quotes around a cell with the delimiter in it.",
             record.place, plural(row.cells.size(), "cell"), header_.line, header_.cells.size());
       }
       row.cells.resize(header_.cells.size());
       Dict fields;
-      for (const auto& [name, index] : wanted_) {
-        if (row.cells[index].find("\r\n") != std::string::npos) {
+      Dict written;
+      for (const auto& [name, index, wanted] : kept_) {
+        const Value cell = at_place(record.place, [&row, index = index] { return Value(std::move(row.cells[index])); });
+        if (source_.reading.asking) written.emplace_back(name, cell);
+        if (!wanted) continue;
+        if (cell.string().find("\r\n") != std::string::npos) {
           source_.warnings.add(
               fmt::format("cells of {} have Windows line ends, whose carriage returns would be learnt. "
                           "--line-ends lf leaves them out.",
                           source_.path.string()));
         }
-        if (index > 0 && header_.cells[index].starts_with(' ') && row.cells[index].starts_with(' ')) {
+        if (index > 0 && header_.cells[index].starts_with(' ') && cell.string().starts_with(' ')) {
           source_.warnings.add(
               fmt::format("{} has spaces after its delimiters. They are part of the cells, and would be learnt.",
                           source_.path.string()));
         }
-        fields.emplace_back(name, std::move(row.cells[index]));
+        fields.emplace_back(name, cell);
       }
       record.fields = at_place(record.place, [&] { return Value(std::move(fields)); });
+      record.written = Value(std::move(written));
       record.cells = true;
       return true;
     }
@@ -120,12 +126,14 @@ class CsvRecords final : public RecordReader {
   struct Column {
     Value name;
     size_t index;
+    /// Otherwise it is only passed on.
+    bool wanted;
   };
 
   RecordSource source_;
   CsvRows rows_;
   CsvRow header_;
-  std::vector<Column> wanted_;
+  std::vector<Column> kept_;
 };
 
 }  // namespace

@@ -27,6 +27,8 @@ DataText::DataText(const fs::path& path, const Reading& reading)
       reader_(path,
               reading.as_first_release && reading.encoding.empty() ? first_release_encoding(path) : reading.encoding,
               "Name the file's encoding with --encoding, such as windows-1252, or save it as UTF-8"),
+      most_record_bytes_(reading.most_record_bytes),
+      too_large_remedy_(reading.too_large_remedy),
       plain_newlines_(reading.plain_newlines),
       refuses_zeros_(reading.encoding.empty() && !reading.as_first_release && reading.format != DataFormat::kText) {}
 
@@ -62,11 +64,14 @@ void DataText::skip(size_t count) {
   used_ += count;
 }
 
+void DataText::require_record_bytes(size_t bytes, size_t first_line) const {
+  if (bytes <= most_record_bytes_) return;
+  throw InputError("{}, line {}: the line is longer than the limit of {} for a record. {}.", path_.string(), first_line,
+                   format_bytes(most_record_bytes_), too_large_remedy_);
+}
+
 void DataText::take(size_t count, std::string& record, size_t first_line) {
-  if (record.size() + count > kMostLineBytes) {
-    throw InputError("{}, line {}: the line is longer than the limit of {} for a record. Split it into several.",
-                     path_.string(), first_line, format_bytes(kMostLineBytes));
-  }
+  require_record_bytes(record.size() + count, first_line);
   record.append(piece_, used_, count);
   skip(count);
 }

@@ -5,9 +5,6 @@
 
 namespace stagecoach {
 
-/// The most that one record's text may take.
-inline constexpr size_t kMostLineBytes = 64 * kMiB;
-
 /// The text of a data file, under `--encoding` and `--line-ends`.
 class DataText {
  public:
@@ -22,12 +19,16 @@ class DataText {
   /// Takes so much of that, and adds it to `record`. Past the limit, that is an `InputError` that names `first_line`.
   void take(size_t count, std::string& record, size_t first_line);
   void skip(size_t count);
+  /// Throws that error if a record has so many bytes.
+  void require_record_bytes(size_t bytes, size_t first_line) const;
   /// Of what is next. Each of LF, CRLF and CR ends a line.
   size_t line() const { return line_; }
 
  private:
   fs::path path_;
   TextReader reader_;
+  size_t most_record_bytes_;
+  std::string_view too_large_remedy_;
   bool plain_newlines_;
   bool refuses_zeros_;
   /// Whether the last byte that was read, and that was taken, was a CR.

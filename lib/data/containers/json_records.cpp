@@ -22,10 +22,13 @@ class JsonRecords final : public RecordReader {
     if (!next_byte()) return false;
     record.place = in_array_ ? fmt::format("{}, line {}, item {}", source_.path.string(), text_.line(), ++items_)
                              : fmt::format("{}, line {}", source_.path.string(), text_.line());
-    record.fields = parse_value(by_lines_ ? take_line() : take_value(), record.place, [&](const std::string& key) {
-      source_.filter.sees(key);
-      return source_.filter.keeps(key);
-    });
+    const std::string text = by_lines_ ? take_line() : take_value();
+    record.fields =
+        without_nulls(parse_value(text, record.place, source_.reading.json_values(), [&](const std::string& key) {
+          source_.filter.sees(key);
+          return source_.filter.wants(key);
+        }));
+    if (source_.reading.asking) record.written = parse_value(text, record.place, JsonValues::kAsWritten);
     if (!record.fields.is_dict()) {
       throw InputError("{}: found a JSON {}, but a record must be an object.", record.place, record.fields.type_name());
     }

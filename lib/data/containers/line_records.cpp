@@ -17,22 +17,22 @@ class LineRecords final : public RecordReader {
   bool read(Record& record) override {
     while (more_ || start_ < held_.size()) {
       record.place = fmt::format("{}, line {}", path_.string(), ++number_);
-      std::string_view line = next_line(record.place);
+      std::string_view line = next_line();
       if (line.ends_with('\r')) line.remove_suffix(1);
       if (trim(line).empty()) continue;
-      record.fields = Value(Dict{{"prompt", line}});
+      record.fields = record.written = Value(Dict{{"prompt", line}});
       return true;
     }
     return false;
   }
 
  private:
-  std::string_view next_line(const std::string& place) {
+  std::string_view next_line() {
     size_t end = held_.find('\n', start_);
     while (end == std::string::npos && more_) {
       held_.erase(0, std::exchange(start_, 0));
       const size_t searched = held_.size();
-      at_place(place, [&] { require_value_bytes(searched); });
+      text_.require_record_bytes(searched, number_);
       more_ = text_.read(held_);
       end = held_.find('\n', searched);
     }

@@ -26,24 +26,25 @@ Value text_at(const arrow::Array& array, std::int64_t row) {
   return text;
 }
 
-Value value_at(const arrow::Array& array, std::int64_t row);
+Value value_at(const arrow::Array& array, std::int64_t row, JsonValues values);
 
 template <typename Array>
-Value list_at(const arrow::Array& array, std::int64_t row) {
+Value list_at(const arrow::Array& array, std::int64_t row, JsonValues values) {
   const std::shared_ptr<arrow::Array> all = static_cast<const Array&>(array).value_slice(row);
   List items;
   size_t bytes = 0;
   for (std::int64_t index = 0; index < all->length(); ++index) {
-    require_value_bytes(bytes += sizeof(Value) + items.emplace_back(value_at(*all, index)).bytes());
+    require_value_bytes(bytes += sizeof(Value) + items.emplace_back(value_at(*all, index, values)).bytes());
   }
   return Value(std::move(items));
 }
 
-void add_member(Dict& members, const Value& key, Value member) {
-  if (!member.is_none()) set_member(members, key, std::move(member));
+/// A column gives every object all the keys that any has, so there a null is an absent key, unless it is passed on.
+void add_member(Dict& members, const Value& key, Value member, JsonValues values) {
+  if (!member.is_none() || values == JsonValues::kAsWritten) set_member(members, key, std::move(member));
 }
 
-Value value_at(const arrow::Array& array, std::int64_t row) {
+Value value_at(const arrow::Array& array, std::int64_t row, JsonValues values) {
   if (array.IsNull(row)) return nullptr;
   Dict members;
   switch (array.type_id()) {
@@ -56,28 +57,28 @@ Value value_at(const arrow::Array& array, std::int64_t row) {
     case arrow::Type::BOOL:
       return static_cast<const arrow::BooleanArray&>(array).Value(row);
     case arrow::Type::LIST:
-      return list_at<arrow::ListArray>(array, row);
+      return list_at<arrow::ListArray>(array, row, values);
     case arrow::Type::LARGE_LIST:
-      return list_at<arrow::LargeListArray>(array, row);
+      return list_at<arrow::LargeListArray>(array, row, values);
     case arrow::Type::FIXED_SIZE_LIST:
-      return list_at<arrow::FixedSizeListArray>(array, row);
+      return list_at<arrow::FixedSizeListArray>(array, row, values);
     case arrow::Type::DICTIONARY: {
       const auto& coded = static_cast<const arrow::DictionaryArray&>(array);
-      return value_at(*coded.dictionary(), coded.GetValueIndex(row));
+      return value_at(*coded.dictionary(), coded.GetValueIndex(row), values);
     }
     case arrow::Type::EXTENSION:
-      return value_at(*static_cast<const arrow::ExtensionArray&>(array).storage(), row);
+      return value_at(*static_cast<const arrow::ExtensionArray&>(array).storage(), row, values);
     case arrow::Type::MAP: {
-      const Value entries = list_at<arrow::MapArray>(array, row);
+      const Value entries = list_at<arrow::MapArray>(array, row, values);
       for (const Value& entry : entries.list()) {
-        if (entry.dict().size() == 2) add_member(members, entry.dict()[0].second, entry.dict()[1].second);
+        if (entry.dict().size() == 2) add_member(members, entry.dict()[0].second, entry.dict()[1].second, values);
       }
       return Value(std::move(members));
     }
     case arrow::Type::STRUCT: {
       const auto& object = static_cast<const arrow::StructArray&>(array);
       for (int index = 0; index < object.num_fields(); ++index) {
-        add_member(members, object.type()->field(index)->name(), value_at(*object.field(index), row));
+        add_member(members, object.type()->field(index)->name(), value_at(*object.field(index), row, values), values);
       }
       return Value(std::move(members));
     }
@@ -86,7 +87,10 @@ Value value_at(const arrow::Array& array, std::int64_t row) {
   }
   PARQUET_ASSIGN_OR_THROW(const std::shared_ptr<arrow::Scalar> scalar, array.GetScalar(row));
   const std::string text = scalar->ToString();
-  if (arrow::is_integer(array.type_id())) return std::int64_t{std::strtoll(text.c_str(), nullptr, 10)};
+  if (arrow::is_integer(array.type_id())) {
+    return values == JsonValues::kLossy ? std::int64_t{std::strtoll(text.c_str(), nullptr, 10)}
+                                        : parse_value(text, "a cell");
+  }
   if (!arrow::is_floating(array.type_id())) return text;
   const std::optional<double> number = parse_number(text);
   return number ? Value(*number) : Value(nullptr);
@@ -108,7 +112,8 @@ File seekable(const fs::path& path) {
 
 class ParquetRecords final : public RecordReader {
  public:
-  explicit ParquetRecords(const RecordSource& source) : path_(source.path), file_(seekable(source.path)) {
+  explicit ParquetRecords(const RecordSource& source)
+      : path_(source.path), reading_(source.reading), file_(seekable(source.path)) {
     guarded([&] { open(source.filter); });
   }
 
@@ -119,16 +124,10 @@ class ParquetRecords final : public RecordReader {
       if (!batch_) return false;
     }
     record.place = fmt::format("{}, row {}", path_.string(), ++rows_);
-    Dict fields;
     guarded([&] {
       at_place(record.place, [&] {
-        for (int index = 0; index < batch_->num_columns(); ++index) {
-          add_member(fields, batch_->column_name(index), value_at(*batch_->column(index), row_));
-        }
-        record.fields = Value(std::move(fields));
-        if (record.fields.bytes() > kMostLineBytes) {
-          throw InputError("it is larger than the limit of {}.", format_bytes(kMostLineBytes));
-        }
+        record.fields = fields_at(reading_.json_values());
+        if (reading_.asking) record.written = fields_at(JsonValues::kAsWritten);
       });
     });
     ++row_;
@@ -137,6 +136,17 @@ class ParquetRecords final : public RecordReader {
   }
 
  private:
+  Value fields_at(JsonValues values) const {
+    Dict members;
+    for (int index = 0; index < batch_->num_columns(); ++index) {
+      add_member(members, batch_->column_name(index), value_at(*batch_->column(index), row_, values), values);
+    }
+    Value fields(std::move(members));
+    if (fields.bytes() <= reading_.most_record_bytes) return fields;
+    throw InputError("it is larger than the limit of {}. {}.", format_bytes(reading_.most_record_bytes),
+                     reading_.too_large_remedy);
+  }
+
   void guarded(FunctionRef<void()> work) const {
     try {
       work();
@@ -151,7 +161,7 @@ class ParquetRecords final : public RecordReader {
     streaming.enable_buffered_stream();
     parquet::ArrowReaderProperties batching;
     batching.set_pre_buffer(false);
-    batching.set_batch_size(kRowsAtOnce);
+    batching.set_batch_size(reading_.asking ? 1 : kRowsAtOnce);
 
     PARQUET_ASSIGN_OR_THROW(const auto input, arrow::io::ReadableFile::Open(dup(file_.descriptor())));
     parquet::arrow::FileReaderBuilder builder;
@@ -161,7 +171,7 @@ class ParquetRecords final : public RecordReader {
     std::vector<int> leaves;
     for (const parquet::arrow::SchemaField& column : reader_->manifest().schema_fields) {
       filter.sees(column.field->name());
-      if (filter.keeps(column.field->name())) add_leaves(column, leaves);
+      if (reading_.asking || filter.wants(column.field->name())) add_leaves(column, leaves);
     }
     const std::shared_ptr<parquet::FileMetaData> metadata = reader_->parquet_reader()->metadata();
     std::vector<int> groups;
@@ -177,6 +187,7 @@ class ParquetRecords final : public RecordReader {
   }
 
   fs::path path_;
+  const Reading& reading_;
   File file_;
   std::unique_ptr<parquet::arrow::FileReader> reader_;
   std::unique_ptr<arrow::RecordBatchReader> batches_;

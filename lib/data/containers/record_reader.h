@@ -15,6 +15,9 @@ struct Record {
   Value fields;
   /// Each field is text, as in CSV, whatever it stands for.
   bool cells = false;
+  /// Only for records that are to be answered: every field as the file has it, nulls and the digits of numbers
+  /// included.
+  Value written;
 };
 
 /// Which fields a reader keeps.
@@ -22,8 +25,6 @@ class FieldFilter {
  public:
   virtual ~FieldFilter() = default;
   virtual bool wants(std::string_view name) const = 0;
-  /// Those, and any that are only passed on.
-  virtual bool keeps(std::string_view name) const { return wants(name); }
   /// Is told of every field or column that the file has.
   virtual void sees(const std::string& name) = 0;
 };

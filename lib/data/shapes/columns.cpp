@@ -24,6 +24,9 @@ Columns::Columns(const Reading& reading) : reading_(&reading), prompt_format_(re
                   "functions",        "chat_template_kwargs", "chosen", "rejected", "label",   "weight", "mask",
                   "loss_mask",        "completion_mask",      "image",  "images",   "videos",  "audios", "tool_calls",
                   "reasoning_content"});
+  if (reading.as_second_release) return;
+  wanted_.insert(
+      {"response", "context", "rejected_response", "rejected_messages", "kto_tag", "loss_weight", "sample_weight"});
 }
 
 std::string Columns::fold(std::string_view name) const {
@@ -50,11 +53,13 @@ const Value& Columns::find(const Record& record, std::string_view name) const {
   return exact;
 }
 
-bool Columns::may_hold_answers() const {
-  constexpr std::array kBookkeeping{"text", "",       "unnamed: 0", "id",        "index",
-                                    "url",  "source", "date",       "timestamp", "meta"};
-  return std::ranges::any_of(seen_,
-                             [&](const std::string& name) { return std::ranges::count(kBookkeeping, name) == 0; });
+bool Columns::may_hold_answers(const Record& record) const {
+  constexpr std::array kBookkeeping{"text", "",          "unnamed: 0", "id",       "index", "url",     "source",
+                                    "date", "timestamp", "meta",       "metadata", "added", "created", "version"};
+  return std::ranges::any_of(seen_, [&](const std::string& name) {
+    const bool absent = !record.cells && wants(name) && find(record, name).is_absent();
+    return !absent && std::ranges::count(kBookkeeping, name) == 0;
+  });
 }
 
 std::string Columns::list(bool only_unused) const {

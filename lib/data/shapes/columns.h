@@ -18,7 +18,7 @@ class Columns final : public FieldFilter {
   explicit Columns(const Reading& reading);
 
   bool wants(std::string_view name) const override { return wanted_.contains(fold(name)); }
-  bool keeps(std::string_view name) const override { return (reading_->asking && !name.empty()) || wants(name); }
+
   void sees(const std::string& name) override;
 
   const PromptFormat& prompt_format() const { return prompt_format_; }
@@ -32,7 +32,7 @@ class Columns final : public FieldFilter {
   void use(std::string_view name) { used_.insert(fold(name)); }
 
   /// Whether any but "text" is more than a number, a name or an origin of its row.
-  bool may_hold_answers() const;
+  bool may_hold_answers(const Record& record) const;
 
   /// Each as a list in quotes, which may be empty.
   std::string all() const { return list(false); }

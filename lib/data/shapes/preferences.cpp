@@ -40,6 +40,30 @@ std::pair<Shape, Shape> ShapeReader::preference() {
   return {std::move(chosen), std::move(rejected)};
 }
 
+std::string ShapeReader::worse_answer_key() const {
+  const bool names_answer =
+      columns_.is_mapped("completion") || columns_.is_mapped("messages") || columns_.is_mapped("text");
+  if (names_answer || reading_.asking || reading_.as_second_release) return "";
+  return has("rejected_response") ? "rejected_response" : has("rejected") ? "rejected" : "";
+}
+
+/// As ms-swift has it: the example's last answer is the chosen one, and the turns before it are the prompt.
+std::pair<Shape, Shape> ShapeReader::with_worse_answer() {
+  const std::string key = worse_answer_key();
+  Shape chosen = shape();
+  if (const auto* pair = std::get_if<Completion>(&chosen)) return {*pair, Completion{pair->prompt, take_text(key)}};
+  auto* chat = std::get_if<Chat>(&chosen);
+  if (!chat || !is_assistant(chat->turns.back())) {
+    throw InputError("\"{}\" is a worse answer, but the record ends with no answer to prefer to it.", key);
+  }
+  std::fill(chat->learnt.begin(), chat->learnt.end() - 1, false);
+  Chat rejected = *chat;
+  rejected.turns.pop_back();
+  rejected.learnt.pop_back();
+  add_answer(key, rejected);
+  return {std::move(chosen), std::move(rejected)};
+}
+
 /// Each side holds the prompt's turns too.
 std::optional<std::pair<Shape, Shape>> ShapeReader::whole_chats() {
   if (!take_turns("chosen")) return std::nullopt;
@@ -55,7 +79,7 @@ std::optional<std::pair<Shape, Shape>> ShapeReader::whole_chats() {
   if (has("prompt")) {
     Chat prompt;
     const std::optional<Value> turns = take_turns("prompt");
-    turns ? add_turns(*turns, "prompt", {}, prompt, turn_keys_) : prompt.add("user", take_text("prompt"));
+    turns ? add_turns(*turns, "prompt", {}, reading_, prompt, turn_keys_) : prompt.add("user", take_text("prompt"));
     if (std::search(chosen.turns.begin(), chosen.turns.end(), prompt.turns.begin(), prompt.turns.end()) ==
         chosen.turns.end()) {
       throw InputError(R"("chosen" and "rejected" are whole chats, but "{}" is not in them. Keep one prompt.)",

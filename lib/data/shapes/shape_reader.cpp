@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "base/strings.h"
+#include "base/units.h"
 #include "data/shapes/turns.h"
 #include "text/value_json.h"
 
@@ -9,7 +10,8 @@ namespace stagecoach {
 namespace {
 
 constexpr std::string_view kColumnsRemedy =
-    "Say which is which, as in --columns prompt=NAME,completion=NAME or --columns text=NAME.";
+    "Say which is which, as in --columns prompt=NAME,completion=NAME or --columns text=NAME. --prompt-format makes a "
+    "prompt of several.";
 
 }  // namespace
 
@@ -18,13 +20,16 @@ ShapeReader::ShapeReader(const fs::path& path, const Reading& reading, DataWarni
       reading_(reading),
       warnings_(warnings),
       columns_(reading),
-      records_(open_records({path, reading, columns_, warnings})) {}
+      records_(open_records({path, reading, columns_, warnings})) {
+  require_system_text(reading);
+}
 
 std::optional<Shaped> ShapeReader::read() {
   if (!records_->read(record_)) return std::nullopt;
   return at_place(record_.place, [&] {
-    if (!holds_preference()) return Shaped{record_.place, shape(), record_.fields.bytes()};
-    auto [chosen, rejected] = preference();
+    if (!holds_preference() && worse_answer_key().empty())
+      return Shaped{record_.place, shape(), record_.fields.bytes()};
+    auto [chosen, rejected] = holds_preference() ? preference() : with_worse_answer();
     return Shaped{record_.place, std::move(chosen), record_.fields.bytes(), std::move(rejected)};
   });
 }
@@ -76,10 +81,10 @@ std::string ShapeReader::take_cell(const std::string& column) {
 std::optional<Value> ShapeReader::take_turns(const std::string& role) {
   const Value& value = take(role);
   if (value.is_list()) return value;
-  if (value.is_dict() && (role == "chosen" || role == "rejected")) return Value(List{value});
+  if (value.is_dict() && (role == "chosen" || role.starts_with("rejected"))) return Value(List{value});
   if (!record_.cells || !value.is_string() || !value.string().starts_with('[')) return std::nullopt;
   try {
-    const Value turns = unpack_json(value, role);
+    const Value turns = unpack_json(value, role, reading_);
     if (turns.truthy() && (turns.list()[0]["role"].truthy() || turns.list()[0]["from"].truthy())) return turns;
   } catch (const InputError&) {
     if (value.string().starts_with("[{'role'") || value.string().starts_with("[{'content'")) throw;
@@ -99,9 +104,32 @@ void ShapeReader::refuse_unsupported_keys() const {
                           "reasoning_content"}) {
     if (value_of(key).truthy()) refuse(key);
   }
-  if (has("weight") && !std::set<std::string>{"1", "1.0"}.contains(to_text(value_of("weight")))) refuse("weight");
-  // It marks an answer as one to avoid.
-  if (lower_case(to_text(value_of("label"))) == "false") refuse("label");
+  for (const char* key : {"weight", "loss_weight", "sample_weight"}) {
+    if (has(key) && parse_number(to_text(value_of(key))) != 1) refuse(key);
+  }
+  if (value_of("rejected_messages").truthy()) refuse("rejected_messages");
+  // These mark an answer as one to avoid.
+  for (const char* key : {"label", "kto_tag"}) {
+    const std::string label = lower_case(trim(to_text(value_of(key))));
+    const double number = reading_.as_second_release ? 1 : parse_number(label).value_or(1);
+    if (label == "false" || number == 0 || number == -1) refuse(key);
+  }
+}
+
+std::string ShapeReader::alpaca_output() const {
+  return !columns_.was_seen("output") && columns_.was_seen("response") && !reading_.as_second_release ? "response"
+                                                                                                      : "output";
+}
+
+void ShapeReader::refuse_to_drop_input() const {
+  if (reading_.as_second_release || lower_case(trim(columns_.name_of("prompt"))) != "instruction") return;
+  for (const char* key : {"input", "context"}) {
+    if (!columns_.find(record_, columns_.name_of(key)).truthy()) continue;
+    throw InputError(
+        "--columns prompt=instruction would leave out \"{0}\". Leave the prompt out of --columns to read the record as "
+        "Alpaca's, or say what it is: --prompt-format '{{instruction}}\\n{{{0}}}'.",
+        key);
+  }
 }
 
 Shape ShapeReader::document() {
@@ -116,25 +144,29 @@ Shape ShapeReader::document() {
 
 Shape ShapeReader::shape() {
   if (columns_.is_mapped("messages")) return messages("messages");
-  if (columns_.is_mapped("prompt") || columns_.is_mapped("completion") || !reading_.prompt_format.empty()) {
-    return pair();
-  }
+  const bool names_prompt = columns_.is_mapped("prompt") || !reading_.prompt_format.empty();
+  if (columns_.is_mapped("prompt")) refuse_to_drop_input();
+  if (!names_prompt && columns_.is_mapped("completion") && !has("prompt") && has("instruction"))
+    return alpaca("completion");
+  if (names_prompt || columns_.is_mapped("completion")) return pair();
   if (columns_.is_mapped("text")) return document();
 
   const bool is_chat = has("messages") || has("conversations");
   const bool is_pair = has("prompt") && has("completion");
-  const bool is_alpaca = has("instruction") && has("output");
+  const bool is_alpaca = has("instruction") && has(alpaca_output());
   if (is_chat || is_pair || is_alpaca) refuse_unsupported_keys();
   if (is_chat) return messages(has("messages") ? "messages" : "conversations");
   if (is_pair) return pair();
-  if (is_alpaca) return alpaca();
-  if (has("text") && record_.cells && columns_.may_hold_answers()) {
-    throw InputError("the table has {}, and \"text\" alone may not be what is to be learnt. {}", columns_.all(),
+  if (is_alpaca) return alpaca(alpaca_output());
+  // What is asked needs no answer, and the second release took any key beside "text" but a table's.
+  if (has("text") && !reading_.asking && (record_.cells || !reading_.as_second_release) &&
+      columns_.may_hold_answers(record_)) {
+    throw InputError("the file has {}, and \"text\" alone may not be what is to be learnt. {}", columns_.all(),
                      kColumnsRemedy);
   }
   if (has("text")) return document();
   if (has("prompt") || has("completion")) return pair();
-  if (has("instruction") || (has("output") && columns_.was_seen("instruction"))) return alpaca();
+  if (has("instruction") || (has("output") && columns_.was_seen("instruction"))) return alpaca(alpaca_output());
   if (columns_.was_seen("text")) return document();
   const std::string all = columns_.all();
   throw InputError(
@@ -149,13 +181,14 @@ Chat ShapeReader::messages(const std::string& role) {
   const Value& given = take(role);
   const bool packed = given.is_string() && (record_.cells || trim(given.string()).starts_with('['));
   Chat chat;
-  add_turns(packed ? unpack_json(given, name) : given, name, {.bare = reading_.as_first_release}, chat, turn_keys_);
+  add_turns(packed ? unpack_json(given, name, reading_) : given, name, {.bare = reading_.as_first_release}, reading_,
+            chat, turn_keys_);
   return with_context(std::move(chat));
 }
 
 void ShapeReader::add_answer(const std::string& role, Chat& chat) {
   if (const std::optional<Value> turns = take_turns(role)) {
-    add_turns(*turns, columns_.name_of(role), {}, chat, turn_keys_);
+    add_turns(*turns, columns_.name_of(role), {}, reading_, chat, turn_keys_);
   } else if (!left_open(role)) {
     chat.add("assistant", take_text(role), true);
   }
@@ -180,7 +213,7 @@ Shape ShapeReader::pair(const std::string& answer) {
     return texts;
   }
   Chat chat;
-  asked ? add_turns(*asked, columns_.name_of("prompt"), {.learnt = false}, chat, turn_keys_)
+  asked ? add_turns(*asked, columns_.name_of("prompt"), {.learnt = false}, reading_, chat, turn_keys_)
         : chat.add("user", texts.prompt);
   add_answer(answer, chat);
   return with_context(std::move(chat));
@@ -189,23 +222,27 @@ Shape ShapeReader::pair(const std::string& answer) {
 Chat ShapeReader::alpaca(const std::string& answer) {
   Chat chat;
   const Value& given = take("history");
-  const Value history = given.truthy() ? unpack_json(given, "history") : Value(List{});
+  const Value history = given.truthy() ? unpack_json(given, "history", reading_) : Value(List{});
   for (const Value& exchange : history.is_list() ? history.list() : List{history}) {
     if (!exchange.is_list() || exchange.list().size() != 2 || !exchange.list()[0].is_string() ||
         !exchange.list()[1].is_string()) {
       throw InputError("\"history\" must be a list of pairs of strings: a question and its answer.");
     }
     chat.add("user", exchange.list()[0]);
-    chat.add("assistant", exchange.list()[1], answer == "output");
+    chat.add("assistant", exchange.list()[1], answer != "chosen" && answer != "rejected");
   }
   const std::string instruction = take_text("instruction");
-  const std::string input = take("input").is_absent() || !has("input") ? "" : take_text("input");
+  // Dolly's name for it.
+  const char* input_key =
+      !columns_.was_seen("input") && columns_.was_seen("context") && !reading_.as_second_release ? "context" : "input";
+  const std::string input = take(input_key).is_absent() || !has(input_key) ? "" : take_text(input_key);
   chat.add("user", input.empty() ? instruction : instruction + "\n" + input);
   add_answer(answer, chat);
   return with_context(std::move(chat));
 }
 
 Chat ShapeReader::with_context(Chat chat) {
+  chat.as_second_release = reading_.as_second_release;
   const bool starts_with_system = chat.turns[0]["role"] == Value("system");
   if (columns_.is_mapped("system") && !columns_.was_seen(columns_.name_of("system"))) {
     refuse_missing(columns_.name_of("system"));
@@ -223,10 +260,10 @@ Chat ShapeReader::with_context(Chat chat) {
     chat.learnt.insert(chat.learnt.begin(), false);
   }
   for (const char* key : {"functions", "tools"}) {
-    if (const Value& tools = take(key); tools.truthy()) chat.tools = read_tools(tools, key);
+    if (const Value& tools = take(key); tools.truthy()) chat.tools = read_tools(tools, key, reading_);
   }
   if (const Value& given = take("chat_template_kwargs"); given.truthy()) {
-    const Value variables = unpack_json(given, "chat_template_kwargs");
+    const Value variables = without_nulls(unpack_json(given, "chat_template_kwargs", reading_));
     if (!variables.is_dict()) throw InputError("\"chat_template_kwargs\" must be an object.");
     chat.variables = variables.dict();
     for (const auto& [name, value] : chat.variables) turn_keys_.insert(to_text(name));

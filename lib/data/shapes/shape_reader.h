@@ -46,8 +46,8 @@ class ShapeReader {
   /// Nothing at the end of the file. A record of no known shape is an `InputError` that names its place and the key.
   std::optional<Shaped> read();
 
-  /// Of the record that was read last.
-  const Value& fields() const { return record_.fields; }
+  /// Of the record that was read last, as `Record::written`.
+  const Value& fields() const { return record_.written; }
 
   /// Names the keys that nothing has read: neither a shape nor, of a turn's keys, the template `jinja`.
   void warn_of_unused(std::string_view jinja) const;
@@ -69,13 +69,19 @@ class ShapeReader {
   Chat messages(const std::string& role);
   /// `answer` is the role of the text or turns that are learnt.
   Shape pair(const std::string& answer = "completion");
-  Chat alpaca(const std::string& answer = "output");
+  Chat alpaca(const std::string& answer);
+  /// The role of the answer in this file's Alpaca records.
+  std::string alpaca_output() const;
+  void refuse_to_drop_input() const;
   void add_answer(const std::string& role, Chat& chat);
 
   // These are in preferences.cpp.
   bool holds_preference() const;
   /// The chosen, then the rejected.
   std::pair<Shape, Shape> preference();
+  /// The key of a worse answer beside an ordinary example, or empty.
+  std::string worse_answer_key() const;
+  std::pair<Shape, Shape> with_worse_answer();
   std::optional<std::pair<Shape, Shape>> whole_chats();
   std::pair<Shape, Shape> transcripts();
 

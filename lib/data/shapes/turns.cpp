@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <span>
 #include <utility>
 
 #include "base/error.h"
@@ -25,7 +26,10 @@ constexpr std::array<std::pair<std::string_view, std::string_view>, 13> kRoleNam
                                                                                     {"observation", "tool"},
                                                                                     {"ipython", "tool"}}};
 constexpr std::array kReasoningKeys{"reasoning_content", "reasoning", "thinking"};
-constexpr std::array kLearningKeys{"weight", "train", "training", "loss"};
+constexpr std::array kLearningKeys{"weight",      "train",     "training",       "loss",
+                                   "loss_weight", "loss_mask", "step_loss_mask", "trainable"};
+/// The second release knew only the first of those.
+constexpr size_t kEarlierLearningKeys = 4;
 constexpr std::array kLackingKeys{"mask",   "train_detail", "training_detail", "loss_scale",
                                   "images", "audio",        "refusal"};
 constexpr size_t kMostOtherKeys = 100;
@@ -51,21 +55,26 @@ std::string join_parts(const List& parts) {
 
 Value read_call(const Value& given) {
   const bool wrapped = given["function"].is_dict();
-  Value function = wrapped ? given["function"] : given;
+  Value function = wrapped ? without_nulls(given["function"]) : given;
   at_place("a tool call", [&] { string_at(function, "name"); });
   if (function["arguments"].is_absent()) function = function.with("arguments", Value(Dict{}));
   const Value call = wrapped ? given : Value(Dict{}).with("id", given["id"]);
   return call.with("type", "function").with("function", wrapped ? function : function.with("id", {}).with("type", {}));
 }
 
-void add_calls(const Value& given, std::string_view key, List& calls) {
+void add_calls(const Value& given, std::string_view key, const Reading& reading, List& calls) {
   if (!given.truthy()) return;
-  const Value unpacked = unpack_json(given, key);
-  for (const Value& call : unpacked.is_list() ? unpacked.list() : List{unpacked}) calls.push_back(read_call(call));
+  const Value unpacked = unpack_json(given, key, reading);
+  for (const Value& call : unpacked.is_list() ? unpacked.list() : List{unpacked})
+    calls.push_back(read_call(without_nulls(call)));
 }
 
-bool is_learnt(const Value& turn, bool usually) {
-  for (const char* key : kLearningKeys) {
+std::span<const char* const> learning_keys(const Reading& reading) {
+  return std::span(kLearningKeys).first(reading.as_second_release ? kEarlierLearningKeys : kLearningKeys.size());
+}
+
+bool is_learnt(const Value& turn, bool usually, const Reading& reading) {
+  for (const char* key : learning_keys(reading)) {
     const Value& flag = turn[key];
     if (flag.is_absent()) continue;
     if (!flag.is_number() || (flag.number() != 0 && flag.number() != 1)) {
@@ -76,7 +85,7 @@ bool is_learnt(const Value& turn, bool usually) {
   return usually;
 }
 
-void add_turn(const Value& turn, bool learnt, Chat& chat, std::set<std::string>& other_keys) {
+void add_turn(const Value& turn, bool learnt, const Reading& reading, Chat& chat, std::set<std::string>& other_keys) {
   const bool share_gpt = turn["role"].is_absent() && !turn["from"].is_absent();
   const char* role_key = share_gpt ? "from" : "role";
   const char* content_key =
@@ -91,8 +100,8 @@ void add_turn(const Value& turn, bool learnt, Chat& chat, std::set<std::string>&
 
   List calls;
   const bool is_call = spelt == "function_call";
-  if (is_call) add_calls(turn[content_key], content_key, calls);
-  for (const char* key : {"tool_calls", "function_call"}) add_calls(turn[key], key, calls);
+  if (is_call) add_calls(turn[content_key], content_key, reading, calls);
+  for (const char* key : {"tool_calls", "function_call"}) add_calls(turn[key], key, reading, calls);
   const auto* reasoning = std::ranges::find_if(kReasoningKeys, [&](const char* key) { return turn[key].truthy(); });
   if (!assistant && (!calls.empty() || reasoning != kReasoningKeys.end())) {
     throw InputError("only the assistant's turns may have \"{}\".", calls.empty() ? *reasoning : "tool_calls");
@@ -115,26 +124,26 @@ void add_turn(const Value& turn, bool learnt, Chat& chat, std::set<std::string>&
       throw InputError(R"("{}" would change what is learnt, and is not supported. "weight": 0 leaves a turn out.)",
                        name);
     }
-    if (among(kLackingKeys) || among(kLearningKeys) || among(kReasoningKeys)) continue;
+    if (among(kLackingKeys) || among(learning_keys(reading)) || among(kReasoningKeys)) continue;
     if (among(std::array{role_key, content_key, "tool_calls", "function_call"})) continue;
     members.emplace_back(key, value);
     if (other_keys.size() < kMostOtherKeys) other_keys.insert(name);
   }
-  if (!assistant && is_learnt(turn, true) && (turn["train"].truthy() || turn["training"].truthy())) {
+  if (!assistant && is_learnt(turn, true, reading) && (turn["train"].truthy() || turn["training"].truthy())) {
     throw InputError(R"("train" or "training" is true for a {} turn, but only the assistant's are learnt.)",
                      role->second);
   }
   chat.turns.emplace_back(std::move(members));
-  chat.learnt.push_back(assistant && is_learnt(turn, learnt));
+  chat.learnt.push_back(assistant && is_learnt(turn, learnt, reading));
 }
 
 }  // namespace
 
-Value unpack_json(const Value& value, std::string_view key) {
-  return value.is_string() ? parse_value(value.string(), fmt::format("\"{}\"", key)) : value;
+Value unpack_json(const Value& value, std::string_view key, const Reading& reading) {
+  return value.is_string() ? parse_value(value.string(), fmt::format("\"{}\"", key), reading.json_values()) : value;
 }
 
-void add_turns(const Value& turns, std::string_view key, TurnRules rules, Chat& chat,
+void add_turns(const Value& turns, std::string_view key, TurnRules rules, const Reading& reading, Chat& chat,
                std::set<std::string>& other_keys) {
   if (!turns.is_list() || turns.list().empty()) {
     throw InputError(R"("{}" must be a list of one or more objects with "role" and "content".)", key);
@@ -149,7 +158,8 @@ void add_turns(const Value& turns, std::string_view key, TurnRules rules, Chat& 
       if (rules.bare) {
         chat.add(string_at(turn, "role"), string_at(turn, "content"), is_assistant(turn));
       } else {
-        add_turn(turn, rules.learnt, chat, other_keys);
+        // A table of chats fills each turn up with nulls, for the keys that only other turns have.
+        add_turn(without_nulls(turn), rules.learnt, reading, chat, other_keys);
       }
     } catch (const InputError& error) {
       throw InputError("item {} of \"{}\": {}", number, key, error.what());
@@ -157,12 +167,13 @@ void add_turns(const Value& turns, std::string_view key, TurnRules rules, Chat& 
   }
 }
 
-Value read_tools(const Value& tools, std::string_view key) {
-  const Value unpacked = unpack_json(tools, key);
+Value read_tools(const Value& tools, std::string_view key, const Reading& reading) {
+  const Value unpacked = unpack_json(tools, key, reading);
   List list;
   for (const Value& item : unpacked.is_list() ? unpacked.list() : List{unpacked}) {
-    const Value tool = unpack_json(item, key);
+    Value tool = without_nulls(unpack_json(item, key, reading));
     if (!tool.is_dict()) throw InputError("\"{}\" must be a list of objects.", key);
+    if (tool["function"].is_dict()) tool = tool.with("function", without_nulls(tool["function"]));
     list.push_back(tool["function"].is_absent() ? Value(Dict{{"type", "function"}, {"function", tool}}) : tool);
   }
   return Value(std::move(list));

@@ -5,6 +5,7 @@
 #include <string>
 #include <string_view>
 
+#include "data/reading.h"
 #include "text/chat.h"
 
 namespace stagecoach {
@@ -18,13 +19,13 @@ struct TurnRules {
 
 /// Adds the list `turns`, which a record has under `key`. The keys that only a template could give a meaning go with
 /// their turns, and into `other_keys`.
-void add_turns(const Value& turns, std::string_view key, TurnRules rules, Chat& chat,
+void add_turns(const Value& turns, std::string_view key, TurnRules rules, const Reading& reading, Chat& chat,
                std::set<std::string>& other_keys);
 
 /// `value`, or what it holds if it is a string of JSON. That is how tables store lists and objects.
-Value unpack_json(const Value& value, std::string_view key);
+Value unpack_json(const Value& value, std::string_view key, const Reading& reading);
 
 /// A list of tools, in the form that templates read.
-Value read_tools(const Value& tools, std::string_view key);
+Value read_tools(const Value& tools, std::string_view key, const Reading& reading);
 
 }  // namespace stagecoach

@@ -190,6 +190,7 @@ bool export_best(const Console& console, ExportRequest request, const fs::path& 
                            best, problem));
   request.from = run / "model";
   request.base_model.clear();
+  request.ignored = {kIgnoreAll};
   export_folder(console, request);
   return true;
 }

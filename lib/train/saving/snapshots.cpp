@@ -128,6 +128,7 @@ Settings with_saved_start(World& world, Settings settings) {
   if (saved.microbatch_size > 0) settings.ignored = {kIgnoreAll};
   // Only rank 0 reads the data.
   settings.reading.as_first_release = saved.first_format == 1;
+  settings.reading.as_second_release = saved.first_format <= 2;
   if (!saved.recipe.empty()) settings.reading.clock = saved.template_clock;
   settings.saved_data = saved.recipe["--data"];
   broadcast_list(world, settings.model_commit, kPurpose);

@@ -41,7 +41,8 @@ void require_same_options(World& world, const Settings& settings) {
   std::set<std::string> mine;
   for (const auto& [name, values] : settings.given) {
     if (name == "threads" || name == "memory-budget") continue;
-    const bool path = name == "model" || name == "data" || name == "val-data" || name == "lora-init";
+    const bool path =
+        name == "model" || name == "data" || name == "val-data" || name == "lora-init" || name == "system-file";
     mine.insert(path ? "--" + name : shell_words({{name, values}}));
   }
   const std::string listed = of_root(world, join({mine.begin(), mine.end()}, std::string_view("\0", 1)));
