@@ -1,4 +1,4 @@
-// The promises to users, checked against what release 0.1.0 itself recorded.
+// The promises to users, checked against what the releases themselves recorded.
 
 #include <map>
 
@@ -130,6 +130,50 @@ TEST_CASE("the release's run on chats resumes, and its report keeps every field"
     const Json::json_pointer pointer(field[0]);
     REQUIRE(report.contains(pointer));
     CHECK(report.at(pointer).type_name() == field[1]);
+  }
+}
+
+TEST_CASE("runs of snapshot format 2 export, and go on reading their files as they began") {
+  const fs::path stored = fixture("snapshot-v2");
+  const Scratch scratch;
+  const std::string commit(40, '0');
+  scratch.write("models--oracle--llama-bf16/refs/main", commit);
+  fs::create_directory(scratch / "models--oracle--llama-bf16/snapshots");
+  fs::copy(oracle("llama-bf16/model"), scratch / "models--oracle--llama-bf16/snapshots" / commit);
+  fs::resize_file(scratch.write("long.bin", ""), 40 * kMiB);
+  const Words place{"env", "--chdir", stored, "HF_HUB_OFFLINE=1", "HF_HUB_CACHE=" + scratch.path().string()};
+
+  const std::string runs = contents_of(stored / "runs.txt");
+  for (const std::string_view line : split(trim(runs), '\n')) {
+    INFO(line);
+    Words options = flags(line);
+    const std::string name = options.front();
+    options.front() = "train";
+    std::ranges::replace(options, std::string("LONG"), (scratch / "long.bin").string());
+    const fs::path out = scratch / name;
+    fs::copy(stored / name, out, fs::copy_options::recursive);
+    output_of(place + stagecoach_on(0) + Words{"export", out, "--out", scratch / (name + "-export")});
+    const Weights exported = read_weights(scratch / (name + "-export") / "model.safetensors");
+    for (const auto& [tensor, values] : read_weights(out / "model/model.safetensors")) {
+      CHECK(relative_error(exported.at(tensor), values) <= (name == "lora" ? 1e-6 : 0));
+    }
+    if (name == "lora")
+      output_of(place + stagecoach_on(0) + Words{"generate", "--model", out / "adapter", "--prompt", "a"});
+
+    const Words resuming =
+        place + stagecoach_on(2) + options + flags("--batch-size 4 --lr 1e-2 --threads 1 --resume --out") + Words{out};
+    // The second launch is from a snapshot of today's format.
+    train(resuming + flags("--steps 3"));
+    const Json steps = train(resuming + flags("--steps 4"))["steps"];
+    const std::string continued = contents_of(stored / (name + ".continued.jsonl"));
+    REQUIRE(steps.size() == 4);
+    for (size_t index = 0; index < 4; ++index) {
+      const Json step = Json::parse(split(continued, '\n')[index]);
+      CHECK(steps[index]["tokens"] == step["tokens"]);
+      CHECK(std::abs(steps[index]["loss"].get<double>() - step["loss"].get<double>()) < 1e-4);
+    }
+    CHECK(contains(contents_of(out / "model/README.md"), " of 4 |"));
+    CHECK(!fs::exists(out / "model/model.safetensors.kept"));
   }
 }
 
