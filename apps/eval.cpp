@@ -7,6 +7,7 @@
 #include "report/table.h"
 #include "train/answering/exact_match.h"
 #include "train/evaluation.h"
+#include "train/setup/defaults.h"
 
 namespace stagecoach {
 namespace {
@@ -44,6 +45,9 @@ void run(EvalOptions& options, const Invocation& invocation) {
   options.settings.given = invocation.given;
   options.settings.choices.checkpointing = Checkpointing::kOff;
   if (options.max_tokens && !options.generate) throw InputError("--max-tokens needs --generate.");
+  if (const std::optional<size_t> budget = options.settings.memory_budget; budget && options.generate) {
+    limit_records(options.settings.reading, *budget);
+  }
   const auto [loss, targets] = evaluate_model(invocation.world, options.settings);
   if (!std::isfinite(loss) && invocation.world.is_root()) {
     throw Error("the loss of {} is NaN: its weights are damaged.", options.settings.model);

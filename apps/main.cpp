@@ -12,6 +12,7 @@
 #include "cli/output.h"
 #include "cli/parser.h"
 #include "comm/launcher.h"
+#include "hub/hub.h"
 #include "kernels/cpu.h"
 
 namespace stagecoach {
@@ -48,7 +49,11 @@ void dispatch(World& world, std::vector<std::string> words, Stopwatch launch) {
   if (parsed.given.contains("help")) return show(command_help(*command));
   take_options(*command, parsed);
   if (command->on_every_rank) require_joined_ranks(world.size());
-  if (command->on_every_rank || world.is_root()) command->run({world, parsed.given, launch});
+  try {
+    if (command->on_every_rank || world.is_root()) command->run({world, parsed.given, launch});
+  } catch (const MissingFile& error) {
+    throw InputError("{}{}", error.what(), doubt_of_absence(error.path));
+  }
 }
 
 }  // namespace

@@ -1,4 +1,5 @@
 #include <nlohmann/json.hpp>
+#include <numeric>
 
 #include "base/json.h"
 #include "base/machine.h"
@@ -19,6 +20,7 @@ struct PlanOptions {
   Settings settings;
   std::optional<size_t> ranks;
   std::optional<size_t> nodes;
+  std::optional<size_t> node_bytes;
   Cluster cluster{1, available_cores(), usable_bytes(host_memory_bytes()), 10, typical_core_gflops()};
   bool json = false;
   bool slurm = false;
@@ -78,8 +80,14 @@ std::string outlook(const Forecast& forecast, const PlanRequest& request, const 
 
 void plan_for_ranks(const PlanOptions& options, const Forecast& forecast) {
   const Model& model = forecast.model();
-  PlanRequest request = forecast.request_for(options.ranks.value_or(options.settings.replicas));
   const Cluster& cluster = options.cluster;
+  RankEnvironment host = RankEnvironment::here(options.settings);
+  if (options.given.contains("cores-per-node")) {
+    host.cores.resize(host.core_quota = cluster.cores_per_node);
+    std::iota(host.cores.begin(), host.cores.end(), 0);
+  }
+  host.host_bytes = options.node_bytes.value_or(host.host_bytes);
+  PlanRequest request = forecast.request_for(options.ranks.value_or(options.settings.replicas), host);
   Plan plan = make_plan(model, request);
   // `train` does not know the network, so that changes the time and not the choices.
   if (options.given.contains("network-gbits") || options.given.contains("network-latency")) {
@@ -194,14 +202,14 @@ Command plan_command() {
       "Plan",
       {
           {"ranks", "P",
-           "The ranks that mpirun would start. Without --threads and --memory-budget, they share this host. Default: "
+           "The ranks that mpirun would start. Without --threads and --memory-budget, they share one node. Default: "
            "1.",
            [&](Arg a) { o.ranks = a.count(1, 65536); }},
           {"nodes", "N", "Instead of --ranks: recommend ranks, replicas and threads for so many nodes.",
            [&](Arg a) { o.nodes = o.cluster.nodes = a.count(1, 4096); }},
           {"cores-per-node", "N", "Default: this host's.", [&](Arg a) { o.cluster.cores_per_node = a.count(1, 1024); }},
           {"memory-per-node", "SIZE", "Default: this host's.",
-           [&](Arg a) { o.cluster.bytes_per_node = usable_bytes(a.bytes()); }},
+           [&](Arg a) { o.cluster.bytes_per_node = usable_bytes(o.node_bytes.emplace(a.bytes())); }},
           {"network-gbits", "X", "The speed of a node's link, in Gbit/s. Default: 10.",
            [&](Arg a) { o.cluster.gigabits_per_second = a.positive(); }},
           {"network-latency", "MS", "The network's delay one way, in milliseconds. Default: 0.05.",

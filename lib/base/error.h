@@ -22,6 +22,13 @@ class InputError : public Error {
   using Error::Error;
 };
 
+/// An `InputError` that a file would have prevented.
+class MissingFile : public InputError {
+ public:
+  MissingFile(std::string file, std::string_view message) : InputError("{}", message), path(std::move(file)) {}
+  std::string path;
+};
+
 /// Runs `work`, and puts `place` before the message of any `InputError`.
 template <typename Work>
 auto at_place(std::string_view place, const Work& work) {

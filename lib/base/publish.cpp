@@ -87,7 +87,7 @@ std::string move_aside(const fs::path& path) {
   fs::path aside = path.string() + ".kept";
   for (size_t number = 2; is_there(aside); ++number) aside = fmt::format("{}.kept-{}", path.string(), number);
   rename_or_fail(path, aside);
-  return fmt::format("{} was not as Stagecoach wrote it, so it is kept as {}.", path.string(), aside.string());
+  return fmt::format("{} may hold changes of yours, so it is kept as {}.", path.string(), aside.string());
 }
 
 /// Moves the draft's files into a folder that exists. Those in `replaceable` are ours there.

@@ -1,8 +1,24 @@
 #include "data/questions.h"
 
 #include "base/error.h"
+#include "base/units.h"
+#include "text/value_json.h"
 
 namespace stagecoach {
+
+namespace {
+
+std::string members_of(const Value& fields) {
+  std::string text;
+  for (const auto& [key, value] : fields.dict()) {
+    std::string name = key.string();
+    for (bool taken = name == "output"; taken; taken = !fields[name].is_undefined()) name.insert(0, "expected_");
+    text.append(to_json(name)).append(": ").append(to_json(value)).append(", ");
+  }
+  return text;
+}
+
+}  // namespace
 
 QuestionReader::QuestionReader(DataOptions options) : options_(std::move(options)), encoder_(options_) {
   options_.reading.asking = true;
@@ -34,7 +50,12 @@ std::optional<Question> QuestionReader::read() {
 }
 
 Question QuestionReader::pose(Shaped record) const {
-  Question question{record.place, reader_->fields(), {}};
+  // Tokenizing takes many times a text's own memory.
+  if (const size_t most = options_.reading.most_record_bytes / 4; record.bytes > most) {
+    throw InputError("its prompt and answer are over the limit of {}. {}.", format_bytes(most),
+                     options_.reading.too_large_remedy);
+  }
+  Question question{record.place, members_of(reader_->fields()), {}};
   const std::optional<ChatTemplate>& chats = encoder_.chat_template();
   if (auto* pair = std::get_if<Completion>(&record.shape)) {
     if (!pair->prompt.empty()) question.prompt = encoder_.encode_start(pair->prompt);

@@ -7,13 +7,17 @@ namespace stagecoach {
 /// A record that a model is to answer.
 struct Question {
   std::string place;
-  /// All of the record's.
-  Value fields;
+  /// All of the record's, as the members of a JSON object, each followed by ", ". One named "output" gives way.
+  std::string fields;
   std::vector<Token> prompt;
   /// Whether the prompt is a chat, whose answer ends with the template's end of turn.
   bool chat = false;
   /// Its completion, or its last turn if that is the assistant's.
   std::optional<std::string> expected{};
+
+  size_t memory_bytes() const {
+    return fields.size() + prompt.size() * sizeof(Token) + (expected ? expected->size() : 0);
+  }
 };
 
 /// The records of some files, one at a time. A text file has one on each line.

@@ -59,7 +59,7 @@ void Cache::link(std::string_view commit, std::string_view name, std::string_vie
   std::error_code error;
   if (fs::equivalent(entry, blob(etag), error)) return;
   fs::remove(entry, error);
-  fs::create_symlink(fs::path("../../blobs") / etag, entry, error);
+  fs::create_symlink(blob(etag).lexically_relative(entry.parent_path()), entry, error);
   // On a file system without links the snapshot holds the file itself.
   if (error && error != std::errc::file_exists) fs::rename(blob(etag), entry, error);
   if (error && error != std::errc::file_exists) throw Error("cannot write {}: {}.", entry.string(), error.message());

@@ -9,6 +9,7 @@
 #include "base/publish.h"
 #include "base/units.h"
 #include "hub/backoff.h"
+#include "hub/digest.h"
 
 namespace stagecoach::hub {
 namespace {
@@ -107,19 +108,36 @@ void complete(File& draft, const RemoteFile& file, Remote& remote, Backoff backo
   }
 }
 
+/// A second attempt starts from nothing, since the fault may lie in what an earlier process left.
+void complete_and_check(File& draft, const RemoteFile& file, Remote& remote, const HubSettings& settings,
+                        ProgressLog& progress) {
+  for (int attempt = 0; attempt < 2; ++attempt) {
+    complete(draft, file, remote, Backoff(settings.retry_seconds, progress), progress);
+    if (matches_etag(draft.path(), file.etag)) return;
+    fs::resize_file(draft.path(), 0);
+  }
+  throw NetworkError(
+      "{} does not have the hash that the hub gives, twice in a row, so it is not used. Check the proxy or the mirror.",
+      remote.describe(file));
+}
+
 }  // namespace
 
 void download(const RemoteFile& file, Remote& remote, Cache& cache, const HubSettings& settings,
               ProgressLog& progress) {
   const File lock = wait_for_lock(file, remote.describe(file), cache, settings.lock_seconds, progress);
-  if (has_size(cache.snapshot(file.commit) / file.name, file.size)) return;
+  // Only `stagecoach download` reads what the cache already has.
+  const auto is_whole = [&](const fs::path& path) {
+    return has_size(path, file.size) && (!settings.refresh || matches_etag(path, file.etag));
+  };
+  if (is_whole(cache.snapshot(file.commit) / file.name)) return;
   const fs::path blob = cache.blob(file.etag);
-  if (!has_size(blob, file.size)) {
+  if (!is_whole(blob)) {
     // Without locks, each process needs a draft of its own, which no later one could resume.
     const std::string owner = lock.locked() ? "" : fmt::format(".{}-{}", host_name(), getpid());
     File draft = File::open_to_append(blob.string() + owner + ".incomplete");
     try {
-      complete(draft, file, remote, Backoff(settings.retry_seconds, progress), progress);
+      complete_and_check(draft, file, remote, settings, progress);
     } catch (const std::exception&) {
       if (std::error_code ignored; !lock.locked()) fs::remove(draft.path(), ignored);
       throw;

@@ -50,11 +50,6 @@ class Fetch {
       return make_do_with(*cached, "the hub refuses access or the cache is read-only");
     }
     download_commit(remote, commit);
-    if (!unconfirmed_.empty()) {
-      progress_.announce(
-          fmt::format("Going on without {} of {}: the 404 was not the hub's own, so the next run asks again",
-                      join(unconfirmed_, ", "), id_.text()));
-    }
     // Last, so that the revision's older copy stays in use until this one is whole.
     cache_.set_commit(commit);
     return cache_.snapshot(commit);
@@ -94,18 +89,24 @@ class Fetch {
   void download_commit(Remote& remote, const std::string& commit) {
     require(remote, commit, kConfigFile);
     for (const std::string_view name : companions()) obtain(remote, commit, name);
-    if (files_ != HubFiles::kAll) return;
+    if (files_ == HubFiles::kConfig) return;
+    // The only named template that is ever chosen.
+    if (cache_.has(commit, kChatTemplateFile))
+      obtain(remote, commit, fmt::format("{}/tool_use.jinja", kNamedTemplatesFolder));
     if (read_bytes(cache_.snapshot(commit) / kConfigFile, kMostJsonFileBytes).find("\"vision_config\"") !=
         std::string::npos) {
+      obtain(remote, commit, kProcessorTemplateFile);
       for (const std::string_view name : processor_files()) obtain(remote, commit, name);
     }
+    if (files_ != HubFiles::kAll) return;
     if (obtain(remote, commit, kWeightsFile)) return;
     if (!obtain(remote, commit, kIndexFile)) {
       throw InputError(
           "{} has no safetensors weights ({} or {}) at commit {}, and pickle files such as pytorch_model.bin are not "
           "read. Name a revision that has them, as {}@REVISION, or save the model to a folder with `save_pretrained` "
-          "of `transformers`.",
-          id_.text(), kWeightsFile, kIndexFile, commit, id_.repository());
+          "of `transformers`.{}",
+          id_.text(), kWeightsFile, kIndexFile, commit, id_.repository(),
+          doubt_of_absence(cache_.snapshot(commit) / kWeightsFile));
     }
     for (const std::string& shard : shards_in(cache_.snapshot(commit) / kIndexFile)) require(remote, commit, shard);
   }
@@ -119,18 +120,14 @@ class Fetch {
       download(*file, remote, cache_, settings_, progress_);
       return true;
     }
-    if (std::get<Remote::Absence>(answer) == Remote::Absence::kCertain) {
-      cache_.mark_absent(commit, name);
-    } else {
-      unconfirmed_.emplace_back(name);
-    }
+    if (std::get<Remote::Absence>(answer) == Remote::Absence::kCertain) cache_.mark_absent(commit, name);
     return false;
   }
 
   void require(Remote& remote, const std::string& commit, std::string_view name) {
     if (obtain(remote, commit, name)) return;
-    throw InputError("{} is incomplete on the hub: commit {} lacks {}. Name another revision, as {}@REVISION.",
-                     id_.text(), commit, name, id_.repository());
+    throw InputError("{} is incomplete on the hub: commit {} lacks {}. Name another revision, as {}@REVISION.{}",
+                     id_.text(), commit, name, id_.repository(), doubt_of_absence(cache_.snapshot(commit) / name));
   }
 
   [[noreturn]] void fail_offline() const {
@@ -145,13 +142,25 @@ class Fetch {
   const HubSettings& settings_;
   Cache cache_;
   ProgressLog progress_;
-  std::vector<std::string> unconfirmed_;
 };
 
 }  // namespace
 }  // namespace hub
 
 bool is_hub_id(std::string_view text) { return hub::ModelId::parse(text).has_value(); }
+
+std::string doubt_of_absence(const fs::path& file) {
+  const fs::path commit = file.parent_path().filename();
+  const fs::path model = file.parent_path().parent_path().parent_path();
+  if (!hub::is_commit(commit.string()) || !model.filename().string().starts_with("models--") || is_there(file) ||
+      is_there(model / ".no_exist" / commit / file.filename())) {
+    return "";
+  }
+  return fmt::format(
+      " The hub itself never said that it has no {}: a 404 that was not the hub's own may come from a proxy or a "
+      "mirror.",
+      file.filename().string());
+}
 
 fs::path fetch_model(std::string_view id, HubFiles files, const HubSettings& settings, const HubProgress& progress) {
   auto parsed = hub::ModelId::parse(id);

@@ -25,4 +25,8 @@ enum class HubFiles : std::uint8_t {
 /// model, a refused token, a model without safetensors and an offline miss are `InputError`s.
 fs::path fetch_model(std::string_view id, HubFiles files, const HubSettings& settings, const HubProgress& progress);
 
+/// For a message about a `file` that a folder of the cache lacks: a sentence, with a space before it, if the hub may
+/// have that file all the same. Otherwise empty.
+std::string doubt_of_absence(const fs::path& file);
+
 }  // namespace stagecoach

@@ -119,8 +119,9 @@ void Remote::read(const RemoteFile& file, size_t offset, FunctionRef<void(size_t
 }
 
 std::string Remote::url_of(std::string_view revision, std::string_view name) const {
-  return fmt::format("{}/{}/resolve/{}/{}", settings_.endpoint, id_.repository(), escape_segment(revision),
-                     escape_segment(name));
+  std::string url = fmt::format("{}/{}/resolve/{}", settings_.endpoint, id_.repository(), escape_segment(revision));
+  for (const std::string_view segment : split(name, '/')) url += "/" + escape_segment(segment);
+  return url;
 }
 
 Response Remote::inquire(const std::string& url, double seconds, bool patient) {

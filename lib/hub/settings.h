@@ -18,7 +18,7 @@ struct HubSettings {
   fs::path certificate_folder;
 
   bool offline = false;
-  /// Ask the hub for the revision's newest commit, and check each file's size, even if the cache is complete.
+  /// Ask the hub for the revision's newest commit, and check each file's hash, even if the cache is complete.
   bool refresh = false;
 
   /// For the hub's first answer, over all attempts: a node with no route out must fail soon.

@@ -85,8 +85,9 @@ ChatTemplate ChatTemplate::load(const fs::path& model_folder, std::string_view n
   const std::string choices = join(chat_template_names(), ", ") + ", or a FILE.jinja";
   std::optional<std::string> source = name.empty() ? read_chat_template(model_folder) : builtin_template(name);
   if (!source && name.empty()) {
-    throw InputError("{} has no chat template. Choose one with --chat-template: {}.",
-                     model_folder.empty() ? "the model" : model_folder.string(), choices);
+    throw MissingFile(model_folder / "chat_template.jinja",
+                      fmt::format("{} has no chat template. Choose one with --chat-template: {}.",
+                                  model_folder.empty() ? "the model" : model_folder.string(), choices));
   }
   if (!source && !is_there(name)) throw InputError("--chat-template {} is not known. Use one of: {}.", name, choices);
   const std::string title = name.empty() ? "model's own" : source ? lower_case(name) : std::string(name);

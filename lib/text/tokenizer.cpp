@@ -47,12 +47,15 @@ void require_byte_model(const fs::path& model_folder, size_t vocab_size) {
   const std::string model = model_folder.empty() ? "the model" : model_folder.string();
   for (const char* name : {"tokenizer.model", "spiece.model", "vocab.json", "vocab.txt"}) {
     if (!file_in(model_folder, name)) continue;
-    throw InputError("{} has {}{} but no tokenizer.json. Add that file, or {}.", model, name,
-                     extension_of(name) == ".model" ? " (SentencePiece)" : "", kWayRound);
+    throw MissingFile(model_folder / "tokenizer.json",
+                      fmt::format("{} has {}{} but no tokenizer.json. Add that file, or {}.", model, name,
+                                  extension_of(name) == ".model" ? " (SentencePiece)" : "", kWayRound));
   }
   if (vocab_size == kByteTokens) return;
-  throw InputError("{} has no tokenizer.json, and its vocabulary of {} is not the 256 bytes. Add that file, or {}.",
-                   model, vocab_size, kWayRound);
+  throw MissingFile(
+      model_folder / "tokenizer.json",
+      fmt::format("{} has no tokenizer.json, and its vocabulary of {} is not the 256 bytes. Add that file, or {}.",
+                  model, vocab_size, kWayRound));
 }
 
 }  // namespace

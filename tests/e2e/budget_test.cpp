@@ -56,6 +56,28 @@ TEST_CASE("plan and train make the same choices") {
   }
 }
 
+TEST_CASE("plan makes room for held-out examples that are longer than the training's") {
+  const Scratch scratch;
+  const auto example = [](size_t length) {
+    return R"({"prompt": "a", "completion": ")" + std::string(length, 'b') + "\"}\n";
+  };
+  const Words data{"--data", scratch.write("a.jsonl", example(3))};
+  const Words both = data + Words{"--val-data", scratch.write("b.jsonl", example(120))};
+  const auto activations = [&](const Words& options) {
+    return plan(1, options)["per_rank"][0]["activation_bytes"].get<size_t>();
+  };
+  CHECK(activations(both) == activations({"--data", scratch / "b.jsonl"}));
+  CHECK(activations(both) > activations(data));
+}
+
+TEST_CASE("plan's ranks share a node of the size that is given") {
+  const Json rank =
+      json_of(stagecoach_on(0) +
+              flags("plan --model gpt-tiny --ranks 4 --cores-per-node 64 --memory-per-node 40GiB"))["per_rank"][0];
+  CHECK(rank["threads"] == 16);
+  CHECK(rank["budget_bytes"] == 9 * kGiB);
+}
+
 TEST_CASE("what plan offers for a job that does not fit, fits") {
   const Words large = flags("--model gpt-medium");
   const Json misfit = plan(1, large + budget(600 * kMiB));

@@ -1,6 +1,9 @@
 #include <doctest/doctest.h>
 #include <fmt/core.h>
 
+#include <fstream>
+#include <thread>
+
 #include "base/random.h"
 #include "e2e/commands.h"
 
@@ -104,6 +107,67 @@ TEST_CASE("a file of answers is never overwritten, and --resume completes one th
     check_failure(run(command + Words{"--resume"}), 2, {"is not that record"});
     CHECK(read_bytes(scratch / "out.jsonl", kMiB) == other);
   }
+}
+
+TEST_CASE("a line's fields come out as they went in") {
+  const Scratch scratch;
+  const auto line_for = [&](const std::string& name, const std::string& contents) {
+    return output_of(stagecoach_on(0) + answering("llama", scratch.write(name, contents)));
+  };
+  const std::string fields =
+      R"({"id": 12345678901234567890123, "big": 18446744073709551615, "price": 1.10, "none": null, "": {"a": [null, -1E+40], "b": null}, "prompt": "One")";
+  CHECK(line_for("a.jsonl", fields + "}").starts_with(fields + R"(, "output": )"));
+  CHECK(line_for("a.csv", ",prompt,,note\n7,One,x,\n")
+            .starts_with(R"({"Unnamed: 0": "7", "prompt": "One", "Unnamed: 2": "x", "note": "", "output": )"));
+}
+
+TEST_CASE("--resume adds no answers of another model or of other options, with or without their record") {
+  const Scratch scratch;
+  const Words command = stagecoach_on(0) +
+                        answering("llama", scratch.write("prompts.txt", join(drawn_prompts(4), "\n"))) +
+                        Words{"--out", scratch / "out.jsonl", "--resume"};
+  output_of(command);
+  const std::string whole = read_bytes(scratch / "out.jsonl", kMiB);
+  const std::string start = whole.substr(0, whole.find('\n') + 5);
+  for (const bool recorded : {true, false}) {
+    scratch.write("out.jsonl", start);
+    if (!recorded) REQUIRE(fs::remove(scratch / ".out.jsonl.stagecoach"));
+    for (const Words& other :
+         {Words{"--model", oracle("qwen3/model")}, flags("--max-tokens 2"), flags("--temperature 3")}) {
+      check_failure(run(command + other), 2, {recorded ? other.front() : "line 1"});
+      CHECK(read_bytes(scratch / "out.jsonl", kMiB) == start);
+    }
+    output_of(command + flags("--threads 2 --batch-size 1"));
+    CHECK(read_bytes(scratch / "out.jsonl", kMiB) == whole);
+  }
+}
+
+TEST_CASE("answering stays inside --memory-budget however large the records, or refuses") {
+  const Scratch scratch;
+  const auto peak_of = [&](const Words& words, const std::string& record, size_t count) {
+    std::string lines;
+    for (size_t index = 0; index < count; ++index) lines += replace_all(record, "#", std::to_string(index)) + "\n";
+    Process job(stagecoach_on(0) + words +
+                flags("--model llama-tiny --max-tokens 2 --threads 1 --memory-budget 80MiB --data") +
+                Words{scratch.write("a.jsonl", lines)});
+    size_t peak = 0;
+    for (; job.running(); std::this_thread::sleep_for(std::chrono::milliseconds(2))) {
+      std::ifstream status(fmt::format("/proc/{}/status", job.id()));
+      for (std::string word; status >> word;) {
+        if (word == "VmHWM:") status >> peak;
+      }
+    }
+    CHECK(peak * kKiB <= 80 * kMiB);
+    return job.finish();
+  };
+  const auto with_note = [](size_t bytes) {
+    return R"({"prompt": "#", "completion": "a", "note": ")" + std::string(bytes, 'x') + "\"}";
+  };
+  for (const Words& command : {flags("generate --out /dev/null"), flags("eval --generate")}) {
+    CHECK(peak_of(command, with_note(kMiB), 70).status == 0);
+    check_failure(peak_of(command, with_note(30 * kMiB), 1), 2, {"line 1", "--memory-budget"});
+  }
+  CHECK(peak_of({"generate"}, R"({"prompt": "#)" + std::string(1900, 'x') + "\"}", 8).status == 0);
 }
 
 TEST_CASE("eval --generate counts exact matches, outer space aside, and the commonest confusions") {

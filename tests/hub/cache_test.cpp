@@ -3,6 +3,7 @@
 #include <future>
 
 #include "base/publish.h"
+#include "base/strings.h"
 #include "hub/mock_hub.h"
 
 namespace stagecoach::test {
@@ -132,7 +133,9 @@ TEST_CASE_FIXTURE(MockHub, "only the hub's own 404 marks a file as absent") {
     if (request.target.ends_with("chat_template.jinja")) reply = {.status = 404};
   };
   CHECK(!fs::exists(fetch() / "chat_template.jinja"));
-  CHECK(contains(lines.back(), "chat_template.jinja"));
+  CHECK(!contains(join(lines, ""), "404"));
+  CHECK(contains(doubt_of_absence(snapshot() / "chat_template.jinja"), "404 that was not the hub's own"));
+  CHECK(doubt_of_absence(snapshot() / "merges.txt").empty());
   hub_fault = {};
   CHECK(files_in(fetch()) == files);
 }

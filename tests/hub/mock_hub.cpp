@@ -48,7 +48,7 @@ Reply MockHub::answer(const Request& request) const {
   if (route == std::string::npos) return {.status = 401, .headers = {{"X-Error-Code", "RepoNotFound"}}};
   const auto parts = split(std::string_view(request.target).substr(route + kRoute.size()), '/');
   const std::string_view revision = parts.at(0);
-  const std::string name(parts.at(1));
+  const std::string name = join({parts.begin() + 1, parts.end()}, "/");
   if (revision != "main" && revision != "refs%2Fpr%2F3" && revision != commit) return not_found("RevisionNotFound");
 
   Reply reply = not_found("EntryNotFound");

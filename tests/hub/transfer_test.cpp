@@ -178,4 +178,37 @@ TEST_CASE_FIXTURE(MockHub, "https") {
   }
 }
 
+TEST_CASE_FIXTURE(MockHub, "a file must have the hash that the hub gives") {
+  // Those of sha256sum, git hash-object and sha1sum.
+  files[kWeights] = "abc";
+  for (const std::string hash :
+       {"ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad", "f2ba8f84ab5c1bce84a7b441cb1959cfc7093b7f",
+        "a9993e364706816aba3e25717850c26c9cd0d89d"}) {
+    fs::remove_all(settings.cache);
+    hub_fault = [&](const Request&, Reply& reply) {
+      if (reply.headers.contains("X-Linked-Etag")) reply.headers["X-Linked-Etag"] = hash;
+    };
+    storage_fault = [](const Request&, Reply& reply) { reply.body = "abd"; };
+    CHECK(contains(failure<Error>(), "does not have the hash"));
+    CHECK_FALSE(fs::exists(snapshot() / kWeights));
+
+    storage_fault = {};
+    File::create(folder() / "blobs" / (hash + ".incomplete")).append("x");
+    CHECK(files_in(fetch()) == files);
+
+    File::create(folder() / "blobs" / hash).append("xyz");
+    settings.refresh = true;
+    CHECK(files_in(fetch()) == files);
+    settings.refresh = false;
+  }
+}
+
+TEST_CASE_FIXTURE(MockHub, "the templates for tools and of a processor are fetched too") {
+  files["config.json"] = R"({"vision_config": {}})";
+  const Files templates{{"additional_chat_templates/tool_use.jinja", "{{ tools }}"}, {"chat_template.json", "{}"}};
+  files.insert(templates.begin(), templates.end());
+  const fs::path model = fetch(HubFiles::kTokenizer);
+  for (const auto& [name, text] : templates) CHECK(read_bytes(model / name, kKiB) == text);
+}
+
 }  // namespace stagecoach::test

@@ -5,24 +5,14 @@
 #include "base/error.h"
 #include "base/json.h"
 #include "base/units.h"
-#include "text/value_json.h"
+#include "train/answering/answer_record.h"
 #include "train/answering/bulk_job.h"
 
 namespace stagecoach {
 namespace {
 
-/// A record's line, up to its answer. A field of its own that is named "output" gives way.
-std::string line_start(const Question& question) {
-  std::string line = "{";
-  for (const auto& [key, value] : question.fields.dict()) {
-    std::string name = key.string();
-    for (bool taken = name == "output"; taken; taken = !question.fields[name].is_undefined()) {
-      name.insert(0, "expected_");
-    }
-    line += fmt::format("{}: {}, ", to_json(name), to_json(value));
-  }
-  return line + "\"output\": ";
-}
+/// A record's line, up to its answer.
+std::string line_start(const Question& question) { return "{" + question.fields + "\"output\": "; }
 
 /// Before anything is loaded.
 void check_answer_path(const Settings& settings) {
@@ -67,6 +57,61 @@ size_t keep_finished_lines(const fs::path& out, BulkJob& job) {
   return lines;
 }
 
+/// The file of `--out`. Lines that it has without a record of their kind are answered again, and must come out the
+/// same.
+class AnswerFile {
+ public:
+  AnswerFile(const Console& console, const Settings& settings, const CompletionSettings& completion, BulkJob& job)
+      : file_(File::open_to_append(settings.out)) {
+    if (!fs::is_regular_file(settings.out)) return;
+    lock_ = File::try_lock(settings.out);
+    if (!lock_) throw InputError("--out {} is being written by another job.", settings.out.string());
+    const AnswerRecord& record = record_.emplace(job, settings, completion);
+    if (file_.size() > 0 && record.matches_saved()) {
+      const size_t kept = keep_finished_lines(settings.out, job);
+      console.note(fmt::format("Keeping the {} in {}", plural(kept, "answer"), settings.out.string()));
+    } else if (file_.size() > 0) {
+      console.note(fmt::format("Nothing records what made {}, so its answers are checked by giving them again.",
+                               settings.out.string()));
+      unchecked_ = {0, file_.size()};
+    }
+  }
+
+  void add(std::string_view line) {
+    ++lines_;
+    std::string held(std::min(line.size(), unchecked_.size()), '\0');
+    if (!held.empty()) file_.read(unchecked_.begin, std::as_writable_bytes(std::span(held)));
+    if (!line.starts_with(held)) refuse_line(lines_);
+    unchecked_.begin += held.size();
+    if (unchecked_.size() > 0) return;
+    if (record_) record_->save();
+    record_.reset();
+    file_.append(line.substr(held.size()));
+  }
+
+  void sync() {
+    if (lock_) file_.sync();
+  }
+
+  void finish() const {
+    if (unchecked_.size() > 0) refuse_line(lines_ + 1);
+  }
+
+ private:
+  [[noreturn]] void refuse_line(size_t number) const {
+    throw InputError(
+        "--resume: line {} of {} is not what this model and these options write for that record. Name another --out.",
+        number, file_.path().string());
+  }
+
+  File file_;
+  std::optional<File> lock_;
+  /// Until it is saved.
+  std::optional<AnswerRecord> record_;
+  Range unchecked_;
+  size_t lines_ = 0;
+};
+
 }  // namespace
 
 void answer_file(World& world, const Settings& settings, const CompletionSettings& completion,
@@ -75,24 +120,19 @@ void answer_file(World& world, const Settings& settings, const CompletionSetting
   const bool to_file = world.is_root() && !settings.out.empty();
   if (to_file) check_answer_path(settings);
   BulkJob job(world, console, settings, false);
-  std::optional<File> file = to_file ? std::optional(File::open_to_append(settings.out)) : std::nullopt;
-  const bool regular = to_file && fs::is_regular_file(settings.out);
-  const std::optional<File> lock = regular ? File::try_lock(settings.out) : std::nullopt;
-  if (regular && !lock) throw InputError("--out {} is being written by another job.", settings.out.string());
-  if (const size_t kept = regular ? keep_finished_lines(settings.out, job) : 0; kept > 0) {
-    console.note(fmt::format("Keeping the {} in {}", plural(kept, "answer"), settings.out.string()));
-  }
+  if (to_file) job.source().require_not_among_files(settings.out, "--out");
+  const auto file = to_file ? std::make_unique<AnswerFile>(console, settings, completion, job) : nullptr;
 
   size_t cut = 0;
   job.run(console, completion, [&](BulkJob::Questions questions, std::span<const Answer> answers) {
-    std::string lines;
     for (size_t index = 0; index < answers.size(); ++index) {
-      lines += fmt::format("{}{}}}\n", line_start(questions[index]), dump_json(answers[index].text));
+      const std::string line = line_start(questions[index]) + dump_json(answers[index].text) + "}\n";
+      file ? file->add(line) : print(line);
       cut += answers[index].cut ? 1 : 0;
     }
-    file ? file->append(lines) : print(lines);
-    if (file && regular) file->sync();
+    if (file) file->sync();
   });
+  if (file) file->finish();
   if (cut > 0) {
     console.warn(fmt::format("{} had not ended at --max-tokens {}, or at the model's last position.",
                              plural(cut, "answer"), completion.max_tokens));

@@ -3,17 +3,21 @@
 #include <array>
 #include <numeric>
 
+#include "base/error.h"
 #include "base/machine.h"
+#include "base/units.h"
 
 namespace stagecoach {
 namespace {
 
 /// Prompts are fed in pieces of this length, and the shared start is whole pieces, so the cuts never move.
 constexpr size_t kPromptPiece = 16;
+/// For the pool's last huge page, and the heap's growth.
+constexpr size_t kSlackBytes = 4 * kMiB;
 
 }  // namespace
 
-Answerer::Answerer(const ModelSource& source, const CompletionSettings& settings, std::span<const Token> shared,
+Answerer::Answerer(const ModelSource& source, const CompletionSettings& settings, const PromptOutline& prompts,
                    std::string end_of_turn)
     : whole_(source, settings),
       generator_(whole_.model, whole_.workspace(), kPromptPiece),
@@ -24,16 +28,29 @@ Answerer::Answerer(const ModelSource& source, const CompletionSettings& settings
   probe.append(std::array{Token{0}});
   generator_.next_logits(std::array{&probe});
   bytes_of_one_token_ = probe.memory_bytes();
-  shared_.append(shared.first(shared.size() / kPromptPiece * kPromptPiece));
-  if (shared_.length() > 0) generator_.next_logits(std::array{&shared_});
-  // Half is left for the activations, and for the gaps that growing caches leave.
   const size_t budget = settings.budget_bytes > 0 ? settings.budget_bytes : host_memory_bytes();
-  room_bytes_ = (budget - std::min(budget, resident_bytes())) / 2;
+  const size_t taken = resident_bytes() + prompts.held_bytes + kSlackBytes;
+  const size_t longest = expected_bytes(prompts.longest);
+  if (const size_t needed = taken + longest + longest / 4; needed > budget) {
+    throw InputError(
+        "answering the longest prompt, of {}, takes about {}, but --memory-budget is {}. Raise it, or lower "
+        "--max-tokens.",
+        plural(prompts.longest, "token"), format_bytes(needed), format_bytes(budget));
+  }
+  whole_.activations.set_resident_limit(budget - taken);
+  // Half is left for the activations, and for the gaps that growing caches leave.
+  room_bytes_ = (budget - taken) / 2;
+
+  // Each prompt gets a copy of the shared start.
+  if (2 * longest > room_bytes_) return;
+  shared_.append(prompts.shared.first(prompts.shared.size() / kPromptPiece * kPromptPiece));
+  if (shared_.length() > 0) generator_.next_logits(std::array{&shared_});
+  room_bytes_ -= std::min(room_bytes_, shared_.memory_bytes());
 }
 
-size_t Answerer::expected_bytes(const Prompt& prompt) const {
+size_t Answerer::expected_bytes(size_t prompt_tokens) const {
   const ModelSpec& spec = whole_.model.spec();
-  const size_t length = std::min(prompt.tokens.size() + whole_.settings.max_tokens, whole_.model.options().positions);
+  const size_t length = std::min(prompt_tokens + whole_.settings.max_tokens, whole_.model.options().positions);
   size_t bytes = bytes_of_one_token_ + float_bytes(1, spec.vocab_size);
   for (size_t block = 0; block < spec.blocks; ++block) {
     const AttentionShape& shape = spec.block(block).attention_shape;
@@ -45,8 +62,8 @@ size_t Answerer::expected_bytes(const Prompt& prompt) const {
 std::vector<Answer> Answerer::answer(std::span<const Prompt> prompts) {
   std::vector<Answer> answers(prompts.size());
   for (size_t first = 0, end = 0; first < prompts.size(); first = end) {
-    size_t bytes = expected_bytes(prompts[end++]);
-    while (end < prompts.size() && (bytes += expected_bytes(prompts[end])) <= room_bytes_) ++end;
+    size_t bytes = expected_bytes(prompts[end++].tokens.size());
+    while (end < prompts.size() && (bytes += expected_bytes(prompts[end].tokens.size())) <= room_bytes_) ++end;
     answer_together(prompts.subspan(first, end - first), std::span(answers).subspan(first, end - first));
   }
   return answers;

@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "base/error.h"
+#include "base/machine.h"
 #include "comm/collectives.h"
 #include "report/progress_bar.h"
 #include "text/tokenizer_files.h"
@@ -38,8 +39,11 @@ BulkJob::BulkJob(World& world, const Console& console, const Settings& settings,
   if (survey_.precision_warning) console.warn(*survey_.precision_warning);
   console.warn_of(survey_.warnings);
   if (world.is_root()) {
-    read_through(console, compared);
-    reader_ = std::make_unique<QuestionReader>(data_options(settings, source_, 0));
+    DataOptions options = data_options(settings, source_, 0);
+    limit_records(options.reading, survey_.ranks.front().budget_bytes);
+    read_through(console, options, compared);
+    trim_heap();
+    reader_ = std::make_unique<QuestionReader>(options);
     next_ = reader_->read();
   }
   constexpr Purpose kPurpose{"the outline of the data"};
@@ -48,8 +52,8 @@ BulkJob::BulkJob(World& world, const Console& console, const Settings& settings,
   broadcast_list(world, end_of_turn_, kPurpose);
 }
 
-void BulkJob::read_through(const Console& console, bool compared) {
-  QuestionReader reader(data_options(settings_, source_, 0));
+void BulkJob::read_through(const Console& console, const DataOptions& options, bool compared) {
+  QuestionReader reader(options);
   const size_t positions = generation_positions(source_);
   bool plain = false;
   while (const std::optional<Question> question = reader.read()) {
@@ -66,6 +70,8 @@ void BulkJob::read_through(const Console& console, bool compared) {
       outline_.longest_expected =
           std::max(outline_.longest_expected, reader.tokenizer().encode_continuation(*expected).size());
     }
+    outline_.longest_prompt = std::max(outline_.longest_prompt, prompt.size());
+    outline_.largest_bytes = std::max(outline_.largest_bytes, question->memory_bytes());
     if (outline_.records++ == 0) shared_start_ = prompt;
     shared_start_.erase(
         std::mismatch(shared_start_.begin(), shared_start_.end(), prompt.begin(), prompt.end() - 1).first,
@@ -94,24 +100,35 @@ void BulkJob::run(const Console& console, CompletionSettings completion,
   completion.budget_bytes = mine.budget_bytes;
   completion.precision = survey_.precision;
   completion.base_bits = settings_.base_bits;
-  Answerer answerer(source_, completion, shared_start_, end_of_turn_);
-  ProgressBar progress(console, "answers", done_, outline_.records);
   const size_t round = settings_.batch_size.value_or(kDefaultPromptsAtOnce * world_.size());
+  const size_t least_budget = std::ranges::min(survey_.ranks, {}, &RankResources::budget_bytes).budget_bytes;
+  const size_t round_bytes = std::min(round * outline_.largest_bytes, least_budget / 32);
+  // Reading a record, and writing its line, each hold a few copies of it.
+  const size_t record_bytes = 2 * round_bytes + (world_.is_root() ? 8 * outline_.largest_bytes : 0);
+  Answerer answerer(source_, completion, {shared_start_, outline_.longest_prompt, record_bytes}, end_of_turn_);
+
+  ProgressBar progress(console, "answers", done_, outline_.records);
   while (done_ < outline_.records) {
-    const size_t count = std::min(round, outline_.records - done_);
-    std::vector<Question> questions;
-    while (world_.is_root() && questions.size() < count) {
-      std::optional<Question> question = std::exchange(next_, reader_->read());
-      if (!question || question->prompt.size() <= shared_start_.size() ||
-          !std::equal(shared_start_.begin(), shared_start_.end(), question->prompt.begin())) {
-        throw InputError("--data has changed since the command began. Run it again.");
-      }
-      questions.push_back(std::move(*question));
-    }
+    const std::vector<Question> questions =
+        world_.is_root() ? read_round(std::min(round, outline_.records - done_), round_bytes) : std::vector<Question>();
     const std::vector<Answer> answers = answer_round(answerer, questions);
     if (world_.is_root()) finished(questions, answers);
-    progress.reach(done_ += count);
+    progress.reach(done_);
   }
+}
+
+std::vector<Question> BulkJob::read_round(size_t most, size_t most_bytes) {
+  std::vector<Question> questions;
+  for (size_t bytes = 0; questions.size() < most && (questions.empty() || bytes < most_bytes);
+       bytes += questions.back().memory_bytes()) {
+    std::optional<Question> question = std::exchange(next_, reader_->read());
+    if (!question || question->prompt.size() <= shared_start_.size() ||
+        !std::equal(shared_start_.begin(), shared_start_.end(), question->prompt.begin())) {
+      throw InputError("--data has changed since the command began. Run it again.");
+    }
+    questions.push_back(std::move(*question));
+  }
+  return questions;
 }
 
 std::vector<Answer> BulkJob::answer_round(Answerer& answerer, Questions questions) {
@@ -129,6 +146,7 @@ std::vector<Answer> BulkJob::answer_round(Answerer& answerer, Questions question
     prompts.push_back({done_ + index, headings[index].flag, std::span(tokens).subspan(start, headings[index].length)});
   }
 
+  done_ += headings.size();
   headings.clear();
   std::string text;
   for (const Answer& answer : answerer.answer(prompts)) {

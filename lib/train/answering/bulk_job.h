@@ -16,6 +16,9 @@ class BulkJob {
     size_t records = 0;
     /// In tokens.
     size_t longest_expected = 0;
+    size_t longest_prompt = 0;
+    /// As `Question::memory_bytes`.
+    size_t largest_bytes = 0;
   };
   using Questions = std::span<const Question>;
 
@@ -23,6 +26,8 @@ class BulkJob {
   BulkJob(World& world, const Console& console, const Settings& settings, bool compared);
 
   const Outline& outline() const { return outline_; }
+  const ModelSource& source() const { return source_; }
+  Precision precision() const { return survey_.precision; }
   /// On rank 0: the next record. `skip` takes it, so that `run` leaves it out.
   const std::optional<Question>& next() const { return next_; }
   std::optional<Question> skip();
@@ -31,7 +36,9 @@ class BulkJob {
            FunctionRef<void(Questions, std::span<const Answer>)> finished);
 
  private:
-  void read_through(const Console& console, bool compared);
+  void read_through(const Console& console, const DataOptions& options, bool compared);
+  /// On rank 0: the next records, up to both limits, and at least one.
+  std::vector<Question> read_round(size_t most, size_t most_bytes);
   std::vector<Answer> answer_round(Answerer& answerer, Questions questions);
 
   World& world_;

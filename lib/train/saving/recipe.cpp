@@ -23,6 +23,11 @@ constexpr std::array kOptimizerKeys{"--lr",   "--lr-schedule", "--warmup-steps",
 
 std::string recipe_hash(std::uint64_t hash) { return std::string(kHashed) + to_hex(hash); }
 
+std::string describe_change(const std::string& flag, const std::string& then, const std::string& now) {
+  const bool hashed = then.starts_with(kHashed) || now.starts_with(kHashed);
+  return hashed ? flag + " changed" : fmt::format("{} was {} and is now {}", flag, then, now);
+}
+
 RunState initial_state(const Job& job, const TrainingLength& length, std::uint64_t weights_hash) {
   const Settings& settings = job.settings();
   const Optimizer& optimizer = settings.optimizer;
@@ -119,8 +124,7 @@ std::vector<SettingChange> require_same_recipe(const fs::path& snapshot, const R
       continue;
     }
     only_optimizer = only_optimizer && of_optimizer;
-    const bool hashed = then.starts_with(kHashed) || found->second.starts_with(kHashed);
-    refused.push_back(hashed ? key + " changed" : fmt::format("{} was {} and is now {}", key, then, found->second));
+    refused.push_back(describe_change(key, then, found->second));
   }
   if (refused.empty()) return accepted;
   throw InputError("--resume: {} is of another run: {}. Put that back, {}or start a new run with another --out.",

@@ -12,6 +12,9 @@ inline constexpr const char* kWeightsKey = "--model's weights";
 /// A hash, as a recipe holds it.
 std::string recipe_hash(std::uint64_t hash);
 
+/// "--lr was 0.1 and is now 0.2", or for a hash only that it changed.
+std::string describe_change(const std::string& flag, const std::string& then, const std::string& now);
+
 /// The state of a job before its first step. Its recipe holds everything that alters the mathematics.
 /// Only for rank 0. `weights_hash` is of the model's own weights, as loaded.
 RunState initial_state(const Job& job, const TrainingLength& length, std::uint64_t weights_hash);

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "base/error.h"
+#include "base/machine.h"
 #include "base/strings.h"
 #include "base/text_reader.h"
 #include "schedules/csv.h"
@@ -104,6 +105,13 @@ DataOptions data_options(const Settings& settings, const ModelSource& source, si
   options.listed_tokens = settings.first_format > 1;
   options.reading = settings.reading;
   return options;
+}
+
+void limit_records(Reading& reading, size_t budget_bytes) {
+  const size_t most = (budget_bytes - std::min(budget_bytes, resident_bytes())) / 16;
+  if (most >= reading.most_record_bytes) return;
+  reading.most_record_bytes = std::max(most, 64 * kKiB);
+  reading.too_large_remedy = "Raise --memory-budget, or shorten it";
 }
 
 std::optional<Schedule> read_schedule_file(const std::string& name) {

@@ -36,6 +36,9 @@ LearningRate learning_rate(const Settings& settings, const ModelSource& source, 
 
 DataOptions data_options(const Settings& settings, const ModelSource& source, size_t seq_len);
 
+/// Refuses, as it is read, a record that answering could not hold in `budget_bytes`.
+void limit_records(Reading& reading, size_t budget_bytes);
+
 /// The settings' choices, with the schedule's file read if they name one.
 PlanChoices plan_choices(const Settings& settings);
 

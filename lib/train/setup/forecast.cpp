@@ -1,6 +1,7 @@
 #include "train/setup/forecast.h"
 
 #include "base/machine.h"
+#include "data/split.h"
 #include "train/setup/hosts.h"
 
 namespace stagecoach {
@@ -8,8 +9,10 @@ namespace stagecoach {
 Forecast::Forecast(const Console& console, Settings settings) : settings_(std::move(settings)) {
   check_combination(settings_);
 
-  const bool examples = !settings_.data.empty() && std::ranges::all_of(settings_.data, is_there) &&
-                        holds_examples(settings_.data, settings_.reading);
+  const auto are_examples = [&](const std::vector<fs::path>& files) {
+    return std::ranges::all_of(files, is_there) && holds_examples(files, settings_.reading);
+  };
+  const bool examples = are_examples(settings_.data);
   source_ = ModelSource::find(settings_.model, examples ? HubFiles::kTokenizer : HubFiles::kConfig, console.notes(),
                               folder_rules(settings_));
   // The files decide the frozen weights' type, and whether the head is tied. The config may misstate both.
@@ -21,11 +24,18 @@ Forecast::Forecast(const Console& console, Settings settings) : settings_(std::m
   console.warn_of(source_.warnings);
   const size_t seq_len = sequence_length(settings_, source_, examples);
   data_ = DataShape::of_text(seq_len);
+  if (!settings_.val_data.empty()) longest_held_out_ = seq_len;
   if (examples) {
-    const DataSummary summary =
-        open_dataset(data_options(settings_, source_, seq_len), Threads(available_cores()))->summary();
-    data_ = DataShape::of(summary, seq_len);
-    samples_ = summary.samples;
+    DataOptions options = data_options(settings_, source_, seq_len);
+    const Threads threads(available_cores());
+    DataSplit parts{open_dataset(options, threads), nullptr};
+    if (settings_.val_split) parts = split_dataset(std::move(parts.training), *settings_.val_split, settings_.seed);
+    options.files = settings_.val_data;
+    options.flag = "--val-data";
+    if (are_examples(options.files)) parts.held_out = open_dataset(options, threads);
+    data_ = DataShape::of(parts.training->summary(), seq_len);
+    samples_ = parts.training->summary().samples;
+    if (parts.held_out) longest_held_out_ = parts.held_out->summary().longest_sample;
   }
   const Precision precision = share_hosts({RankEnvironment::here(settings_)}, settings_.precision).precision;
   model_ = std::make_unique<Model>(source_.spec, model_options(settings_, source_, seq_len, true, precision));
@@ -37,19 +47,25 @@ std::optional<size_t> Forecast::steps() const {
 }
 
 double Forecast::step_seconds(const PlanRequest& request, const Plan& plan, double core_gflops) const {
-  if (data_.typical == data_.longest) return plan.operations / (core_gflops * 1e9);
+  if (data_.typical == request.shape.seq_len) return plan.operations / (core_gflops * 1e9);
   PlanRequest typical = request;
   typical.shape.seq_len = data_.typical;
   return Estimator(*model_, typical, plan.schedule).weigh(plan.layout).operations / (core_gflops * 1e9);
 }
 
-PlanRequest Forecast::request_for(size_t ranks) const {
-  const HostSurvey survey = share_hosts(std::vector(ranks, RankEnvironment::here(settings_)));
+StepShape Forecast::shape_for(const Settings& settings) const {
+  StepShape shape = step_shape(settings, data_);
+  shape.seq_len = std::max(shape.seq_len, longest_held_out_);
+  return shape;
+}
+
+PlanRequest Forecast::request_for(size_t ranks, const RankEnvironment& host) const {
+  const HostSurvey survey = share_hosts(std::vector(ranks, host));
   std::vector<RankLimits> limits = pipeline_limits(survey.ranks, settings_.replicas);
   if (const size_t bytes = engine_bytes(model_->head().engine()); bytes > 0) {
     for (RankLimits& rank : limits) rank.least_base_bytes = resident_bytes() + bytes;
   }
-  return {step_shape(settings_, data_), limits, plan_choices(settings_)};
+  return {shape_for(settings_), limits, plan_choices(settings_)};
 }
 
 std::optional<Deployment> Forecast::deploy_on(const Cluster& cluster) const {
@@ -59,7 +75,7 @@ std::optional<Deployment> Forecast::deploy_on(const Cluster& cluster) const {
     if (!settings.given.contains("replicas")) {
       settings.replicas = std::min(replicas, step_shape(settings, data_).batch_size);
     }
-    return step_shape(settings, data_);
+    return shape_for(settings);
   });
 }
 

@@ -3,6 +3,7 @@
 #include "plan/cluster.h"
 #include "report/console.h"
 #include "train/setup/defaults.h"
+#include "train/setup/hosts.h"
 
 namespace stagecoach {
 
@@ -15,8 +16,8 @@ class Forecast {
   const ModelSource& source() const { return source_; }
   const Model& model() const { return *model_; }
 
-  /// For so many ranks on this host, unless the settings give threads and a budget.
-  PlanRequest request_for(size_t ranks) const;
+  /// For so many ranks on one `host`, unless the settings give threads and a budget.
+  PlanRequest request_for(size_t ranks, const RankEnvironment& host) const;
   std::optional<Deployment> deploy_on(const Cluster& cluster) const;
 
   /// Those that `--steps` or the data's size gives, if either is known.
@@ -25,11 +26,15 @@ class Forecast {
   double step_seconds(const PlanRequest& request, const Plan& plan, double core_gflops) const;
 
  private:
+  StepShape shape_for(const Settings& settings) const;
+
   Settings settings_;
   ModelSource source_;
   DataShape data_;
   /// 0 if the data was not read.
   size_t samples_ = 0;
+  /// The longest held-out sample, which the same buffers must take.
+  size_t longest_held_out_ = 0;
   std::unique_ptr<Model> model_;
 };
 

@@ -1,0 +1,71 @@
+#include "train/answering/answer_record.h"
+
+#include <fmt/ranges.h>
+
+#include <nlohmann/json.hpp>
+
+#include "base/error.h"
+#include "base/hash.h"
+#include "base/json.h"
+#include "base/publish.h"
+#include "base/strings.h"
+#include "hub/file_names.h"
+#include "model/files/adapter_base.h"
+#include "model/files/model_description.h"
+#include "train/saving/recipe.h"
+
+namespace stagecoach {
+namespace {
+
+/// Its weights, its config, and whatever turns text into its tokens and ends its answers.
+std::string describe_model_files(const ModelSource& source) {
+  const AdapterBase model = AdapterBase::of(source);
+  std::string text = fmt::format("{} {} {}", model.weights, model.config, stop_tokens(source));
+  std::vector<fs::path> names = further_templates_in(source.folder);
+  names.insert(names.end(), companion_files().begin(), companion_files().end());
+  for (const fs::path& name : names) {
+    if (const auto path = file_in(source.folder, name.string())) text += " " + file_checksum(*path);
+  }
+  return text;
+}
+
+}  // namespace
+
+AnswerRecord::AnswerRecord(const BulkJob& job, const Settings& settings, const CompletionSettings& completion)
+    : answers_(settings.out), path_(resolved(settings.out)) {
+  path_.replace_filename("." + path_.filename().string().substr(0, 200) + ".stagecoach");
+  const auto text = [](auto value) { return fmt::format("{}", value); };
+  const auto hashed = [](std::string_view words) { return recipe_hash(hash_text(words)); };
+  const Reading& reading = settings.reading;
+  const std::string& chats = settings.chat_template;
+  values_ = {{"--model", hashed(describe_model_files(job.source()))},
+             {"--precision", text(to_string(job.precision()))},
+             {"--base-bits", text(settings.base_bits)},
+             {"--max-tokens", text(completion.max_tokens)},
+             {"--temperature", text(completion.sampling.temperature)},
+             {"--top-k", text(completion.sampling.top_k)},
+             {"--top-p", text(completion.sampling.top_p)},
+             {"--seed", text(completion.seed)},
+             {"--columns", hashed(text(reading.columns))},
+             {"--prompt-format", hashed(reading.prompt_format)},
+             {"--as-chat", reading.as_chat ? "given" : "not given"},
+             {"--system", hashed(reading.system.value_or(""))},
+             {"--chat-template", hashed(chats.empty() ? "" : ChatTemplate::load(job.source().folder, chats).jinja())}};
+}
+
+bool AnswerRecord::matches_saved() const {
+  if (!is_there(path_)) return false;
+  const Json saved = read_json_object(path_);
+  std::vector<std::string> changes;
+  for (const auto& [flag, now] : values_) {
+    if (!saved.contains(flag) || !saved[flag].is_string()) return false;
+    if (saved[flag] != now) changes.push_back(describe_change(flag, saved[flag], now));
+  }
+  if (changes.empty()) return true;
+  throw InputError("--resume: {} holds answers of another kind: {}. Put that back, or name another --out.",
+                   answers_.string(), join(changes, "; "));
+}
+
+void AnswerRecord::save() const { publish_file(path_, dump_json(values_, 1) + "\n"); }
+
+}  // namespace stagecoach

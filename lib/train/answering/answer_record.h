@@ -1,0 +1,24 @@
+#pragma once
+
+#include "train/answering/bulk_job.h"
+
+namespace stagecoach {
+
+/// What the answers in a file depend on, by the option that sets it. It is kept in a hidden file beside them, so that
+/// `--resume` adds only answers of the same kind. It holds no path and none of the user's text.
+class AnswerRecord {
+ public:
+  /// Of the answers that `job` will give. It reads all of the model's files.
+  AnswerRecord(const BulkJob& job, const Settings& settings, const CompletionSettings& completion);
+
+  /// False if `--out` has no record. Throws an `InputError` that names each difference if it has another.
+  bool matches_saved() const;
+  void save() const;
+
+ private:
+  fs::path answers_;
+  fs::path path_;
+  std::map<std::string, std::string> values_;
+};
+
+}  // namespace stagecoach
