@@ -64,10 +64,13 @@ std::vector<Command> all_commands() {
                                 export_command(),   download_command(), manual_command()};
   for (Command& command : commands) {
     // The parser deals with these two itself.
-    command.groups.push_back(
-        {"General",
-         {{"config", "FILE", "Read options from lines of `name = value`. The command line wins.", {}},
-          {"help", "", "List the options.", {}}}});
+    command.groups.push_back({"General",
+                              {{"config",
+                                "FILE",
+                                "Read options from lines of `name = value`. A TEXT value needs quotes if a # comment "
+                                "follows it. The command line wins.",
+                                {}},
+                               {"help", "", "List the options.", {}}}});
   }
   return commands;
 }
