@@ -81,9 +81,9 @@ void take_system(std::string text, Reading& reading) {
 }
 
 std::string read_system_file(Arg argument) {
-  std::string text = replace_all(read_text(argument.text(), 16 * kMiB), "\r\n", "\n");
+  std::string text = replace_all(replace_all(read_text(argument.text(), 16 * kMiB), "\r\n", "\n"), "\r", "\n");
   if (trim(text).empty()) throw InputError("--system-file {} is empty.", argument.text());
-  return text.erase(text.find_last_not_of('\n') + 1);
+  return text.erase(text.find_last_not_of(" \t\n") + 1);
 }
 
 void take_val_split(Arg argument, Settings& settings) {
@@ -298,7 +298,7 @@ OptionGroup reading_options(Settings& s) {
                [&](Arg) { s.reading.as_chat = true; }},
               {"system", "TEXT", "A system turn for chats that have none.",
                [&](Arg a) { take_system(a.text(), s.reading); }},
-              {"system-file", "FILE", "The same from a file, without its last line end.",
+              {"system-file", "FILE", "The same from a file, without the white space at its end.",
                [&](Arg a) {
                  take_system(read_system_file(a), s.reading);
                  s.reading.system_from_file = true;

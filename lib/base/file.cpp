@@ -66,6 +66,18 @@ File File::open_to_append(const fs::path& path) { return open_to_write(path, O_R
 
 File File::open_to_update(const fs::path& path) { return open_to_write(path, O_RDWR); }
 
+std::optional<File> File::standard_stream(const fs::path& path) {
+  struct stat named {};
+  if (stat(path.c_str(), &named) != 0) return std::nullopt;
+  for (const int descriptor : {STDOUT_FILENO, STDERR_FILENO}) {
+    if (struct stat open{};
+        fstat(descriptor, &open) == 0 && open.st_dev == named.st_dev && open.st_ino == named.st_ino) {
+      return File(fcntl(descriptor, F_DUPFD_CLOEXEC, 0), path);
+    }
+  }
+  return std::nullopt;
+}
+
 File File::temporary() {
   // /tmp is often held in memory; /var/tmp is a disk.
   const std::string folder = environment("TMPDIR").value_or(access("/var/tmp", W_OK) == 0 ? "/var/tmp" : "/tmp");

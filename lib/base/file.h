@@ -30,6 +30,8 @@ class File {
   static File open_to_append(const fs::path& path);
   /// A file to write at chosen places, as it is.
   static File open_to_update(const fs::path& path);
+  /// Standard output or standard error, if `path` is another name for it.
+  static std::optional<File> standard_stream(const fs::path& path);
   /// A nameless file under $TMPDIR, or else /var/tmp, that vanishes when closed or when the process dies.
   static File temporary();
   /// Takes an exclusive lock on `path`, or returns nothing if another holds it. The lock lasts

@@ -130,6 +130,7 @@ void publish_file(const fs::path& path, std::string_view contents, IfTaken if_ta
 }
 
 void publish_file(const fs::path& path, FunctionRef<void(File&)> fill, IfTaken if_taken) {
+  if (std::optional<File> stream = File::standard_stream(path)) return fill(*stream);
   if (std::error_code ignored; fs::is_other(path, ignored)) {
     File device = File::open_to_append(path);
     return fill(device);

@@ -17,7 +17,7 @@ inline constexpr std::string_view kOwnFilesList = ".stagecoach-files";
 enum class IfTaken : std::uint8_t { kReplace, kRefuse };
 
 /// Afterwards `path` holds the old contents or the new, never a part, whenever the process is killed. A link is
-/// followed, the old file's permissions are kept, and a device or pipe is written in place.
+/// followed, the old file's permissions are kept, and a device, a pipe or the process's own output is written in place.
 void publish_file(const fs::path& path, std::string_view contents, IfTaken if_taken = IfTaken::kReplace);
 /// The same for contents too large to hold. If `fill` throws, `path` is left as it was.
 void publish_file(const fs::path& path, FunctionRef<void(File&)> fill, IfTaken if_taken = IfTaken::kReplace);

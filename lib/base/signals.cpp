@@ -10,6 +10,7 @@
 #include <thread>
 
 #include "base/draft.h"
+#include "base/terminal.h"
 #include "base/units.h"
 
 namespace stagecoach {
@@ -22,6 +23,8 @@ std::atomic<int> deferred_signal = 0;
 std::atomic<int> fatal_signal = 0;
 std::atomic<double> interrupted_at = 0;
 sem_t fatal_signal_came;
+/// Never destroyed, since a signal may come while the process exits.
+std::atomic<const std::function<void()>*> before_ending = nullptr;
 
 void end_by(int signal) {
   std::signal(signal, SIG_DFL);
@@ -77,13 +80,19 @@ void handle_signals() {
   // Removing a folder is not safe inside a handler.
   std::thread([] {
     while (sem_wait(&fatal_signal_came) != 0) continue;
+    try {
+      if (const auto* last_words = before_ending.load()) (*last_words)();
+    } catch (const std::exception& error) {
+      print_error(error.what());
+    }
     abandon_drafts();
     end_by(fatal_signal);
   }).detach();
   for (const int signal : {SIGINT, SIGTERM, SIGHUP, SIGUSR1}) catch_signal(signal);
 }
 
-void defer_signals() {
+void defer_signals(std::function<void()> last_words) {
+  before_ending = new std::function<void()>(std::move(last_words));
   deferring = true;
   catch_signal(SIGPIPE);
 }

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <functional>
+
 // What the signals that ask a process to stop do to this one. One that it was started to ignore, as by `nohup`, stays
 // ignored.
 
@@ -9,8 +11,9 @@ namespace stagecoach {
 /// `stop_signal`.
 void handle_signals();
 
-/// From now on those three, and a closed pipe, only set `stop_signal` too. A second SIGINT still ends the process.
-void defer_signals();
+/// From now on those three, and a closed pipe, only set `stop_signal` too. A second SIGINT still ends the process,
+/// after `last_words` has run on another thread. Call it once.
+void defer_signals(std::function<void()> last_words);
 
 /// The first signal that asked for a stop, or 0.
 int stop_signal();

@@ -75,9 +75,13 @@ void Trainer::run() {
     Verdict verdict;
     while (!finished()) {
       StepRecord record = take_step();
-      record.validation_loss = validate_if_due();
+      if (world_.is_root()) history_.push_back(record);
+      if (validation_due()) {
+        state_.validation_pending = true;
+        offer_state();
+        record.validation_loss = validate_step();
+      }
       if (world_.is_root()) {
-        history_.push_back(record);
         if (folder_) folder_->add_metrics(record);
         if (tensorboard_) tensorboard_->add(record);
         lines.add(record, length_.total_steps(state_.progress, shape_.batch_size));
@@ -90,9 +94,7 @@ void Trainer::run() {
       if (verdict.save && (finished() || verdict.stop != StopCause::kNone)) try_weights();
       if (verdict.save) start_saving();
       if (finished() || verdict.stop != StopCause::kNone) break;
-      // A snapshot of the best step must get its name before any later one.
-      const bool best_pending = job_.settings().keep_best && saving_.draft && saving_.draft->step() < record.step;
-      rescue_->offer(best_pending ? std::nullopt : std::optional(current_state()));
+      offer_state();
     }
     finish(verdict.stop);
   });
@@ -117,8 +119,9 @@ void Trainer::begin() {
   earlier_seconds_ = state_.elapsed_seconds;
   for (const auto& [step, loss] : validation_losses(state_.initial_validation_loss, history_)) watch_.add(step, loss);
   broadcast(world_, watch_, {"the validations so far"});
+  if (std::exchange(state_.validation_pending, false) && validation_due()) validate_step();
   if (settings.keep_best) keeper_.protect(watch_.best_step().value_or(0));
-  if (!settings.out.empty()) defer_signals();
+  if (folder_) defer_signals([run = settings.out] { set_run_status(run, RunStatus::kStopped); });
   if (folder_) folder_->begin(history_);
   rescue_ = std::make_unique<Rescue>(world_, settings, folder_ ? &*folder_ : nullptr, *worker_, description_, history_);
   if (world_.is_root() && !settings.tensorboard.empty()) {
@@ -161,6 +164,11 @@ void Trainer::carry_on(size_t planned_steps) {
   if (length_.overrun(state_.progress)) {
     throw InputError("--resume: the run has already taken {}, which is past its end. Raise {}.",
                      plural(state_.progress.step, "step"), flag);
+  }
+  if (const auto best = settings.keep_best && folder_ ? step_in_card(settings.out / "model") : std::nullopt;
+      best > planned_steps) {
+    throw InputError("--resume: the run's model is the best of {}, which is past its end. Raise {}.",
+                     plural(best.value_or(0), "step"), flag);
   }
   if (length_.finished(state_.progress)) {
     console_.say("The run has already finished. To train further, raise {}.", flag);
@@ -262,12 +270,23 @@ Trainer::Verdict Trainer::judge(const StepRecord& record) {
   return verdict;
 }
 
-std::optional<double> Trainer::validate_if_due() {
-  const Progress& progress = state_.progress;
-  if (job_.validation().samples == 0 || !(length_.finished(progress) || watch_.due(progress))) return std::nullopt;
+bool Trainer::validation_due() const {
+  return job_.validation().samples > 0 && (length_.finished(state_.progress) || watch_.due(state_.progress));
+}
+
+double Trainer::validate_step() {
   const double loss = validate();
-  watch_.add(progress.step, loss);
+  if (rescue_) rescue_->withdraw();
+  watch_.add(state_.progress.step, loss);
+  if (!history_.empty()) history_.back().validation_loss = loss;
+  state_.validation_pending = false;
   return loss;
+}
+
+void Trainer::offer_state() {
+  // A snapshot of the best step must get its name before any later one.
+  const bool best_pending = job_.settings().keep_best && saving_.draft && saving_.draft->step() < state_.progress.step;
+  rescue_->offer(best_pending ? std::nullopt : std::optional(current_state()));
 }
 
 double Trainer::validate() {

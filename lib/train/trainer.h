@@ -49,7 +49,11 @@ class Trainer {
   void carry_on(size_t planned_steps);
   StepRecord take_step();
   Verdict judge(const StepRecord& record);
-  std::optional<double> validate_if_due();
+  bool validation_due() const;
+  /// Validates the last step's weights, and records their loss.
+  double validate_step();
+  /// Lets a signal's rescue save the weights as they now are.
+  void offer_state();
   double validate();
   void resize(size_t size);
   /// Brings `state_` up to date, for a snapshot.

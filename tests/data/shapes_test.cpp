@@ -136,6 +136,12 @@ TEST_CASE("finding a chat's targets writes it a few times, however many turns en
   for (const Range target : targets) CHECK(whole.text.substr(target.begin, target.size()) == "A><e>");
 }
 
+TEST_CASE("a table with a space after every delimiter reads as one without") {
+  CHECK(OneRecord("prompt, completion\nP, C\n", {}, "a.csv").learnt() == "P[[C]]");
+  CHECK(OneRecord("prompt, completion\nP, \" C, D\"\n", {}, "a.csv").learnt() == "P[[ C, D]]");
+  CHECK(OneRecord("prompt,completion\nP, C\n", {}, "a.csv").learnt() == "P[[ C]]");
+}
+
 TEST_CASE("options map any other columns") {
   const std::string table = "Subject,Text,Étiquette,Who\nlate,,3,S\n";
   const Reading pairs{.columns = {{"prompt", "subject"}, {"completion", "étiquette"}}};

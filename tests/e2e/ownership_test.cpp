@@ -172,6 +172,13 @@ TEST_CASE("an export that is interrupted or killed leaves no partial file for go
   }
 }
 
+TEST_CASE("a report to /dev/stdout is added to the log that stdout goes to") {
+  const std::string log =
+      output_of(stagecoach_on(0) + oracle_training("llama") + flags("--no-save --report /dev/stdout"));
+  CHECK(contains(log, "step 1/3"));
+  CHECK(contains(log, "\"weights_hash\""));
+}
+
 TEST_CASE("an output that names an input of its command is refused") {
   const Scratch site;
   fs::copy(oracle("llama/model"), site / "base");

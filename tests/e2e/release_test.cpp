@@ -160,6 +160,7 @@ TEST_CASE("runs of snapshot format 2 export, and go on reading their files as th
     if (name == "lora")
       output_of(place + stagecoach_on(0) + Words{"generate", "--model", out / "adapter", "--prompt", "a"});
 
+    scratch.write(name + "/model/adapter_model.safetensors", "mine");
     const Words resuming =
         place + stagecoach_on(2) + options + flags("--batch-size 4 --lr 1e-2 --threads 1 --resume --out") + Words{out};
     // The second launch is from a snapshot of today's format.
@@ -174,6 +175,7 @@ TEST_CASE("runs of snapshot format 2 export, and go on reading their files as th
     }
     CHECK(contains(contents_of(out / "model/README.md"), " of 4 |"));
     CHECK(!fs::exists(out / "model/model.safetensors.kept"));
+    CHECK(contents_of(out / "model/adapter_model.safetensors") == "mine");
   }
 }
 

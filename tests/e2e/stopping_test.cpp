@@ -100,6 +100,7 @@ TEST_CASE("a second Ctrl-C ends the run inside its step") {
   await("the end", [&] { return kill(job.id(), SIGINT) != 0 || !job.running(); });
   CHECK(job.finish().status == 128 + SIGINT);
   CHECK(saved.saved_step() == 0);
+  CHECK(saved.status() == "stopped");
 }
 
 TEST_CASE("under mpirun, Ctrl-C and SIGTERM save the last whole step") {
@@ -119,6 +120,22 @@ TEST_CASE("under mpirun, Ctrl-C and SIGTERM save the last whole step") {
     CHECK(saved.status() == "stopped");
     saved.check_resumes();
   }
+}
+
+TEST_CASE("a signal during a validation saves that step, and the resume validates it") {
+  const Scratch scratch;
+  const SavedRun saved(Words{"--val-data", scratch.write("long.txt", std::string(100 * kKiB, 'a'))} +
+                       flags("--eval-every 2 --keep-best"));
+  Process job(saved.command({2, endless()}));
+  job.await_output("saved a snapshot of step 0");
+  await("the first step's record", [&] { return !saved.metrics().empty(); });
+  std::this_thread::sleep_for(std::chrono::milliseconds(100));
+  kill(process_of_rank(job.members(), 0), SIGTERM);
+  job.finish();
+  REQUIRE(saved.saved_step() > 0);
+  MESSAGE("validation pending: ",
+          read_json_object(saved.snapshot(saved.saved_step()) / "manifest.json")["state"]["validation_pending"]);
+  saved.check_resumes();
 }
 
 TEST_CASE("a run without --out goes to a new folder under runs/, unless --no-save is given") {

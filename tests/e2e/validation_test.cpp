@@ -57,6 +57,17 @@ TEST_CASE("--keep-best and --patience give the best step's model, through resume
   CHECK(!fs::exists(out / "run/model"));
 }
 
+TEST_CASE("the best model outlasts the loss of the newest snapshot, which was its own") {
+  const Scratch out;
+  const Words keeping = stagecoach_on(0) + overfitting() + flags("--keep-best --resume --out") + Words{out / "run"};
+  REQUIRE(train(keeping + flags("--steps 4"))["best_step"] == 4);
+  const Weights best = read_weights(out / "run/model/model.safetensors");
+  fs::remove_all(out / "run/snapshots/step-00000004");
+  output_of(stagecoach_on(0) + Words{"export", out / "run", "--out", out / "export"});
+  check_failure(run(keeping + flags("--steps 2")), 2, {"the best of 4 steps"});
+  for (const char* folder : {"run/model", "export"}) CHECK(read_weights(out / folder / "model.safetensors") == best);
+}
+
 TEST_CASE("if no step helps, --keep-best saves the starting weights") {
   const Scratch out;
   const Json report =

@@ -19,6 +19,8 @@ struct CsvLayout {
   size_t titles = 0;
   /// Its wanted names, the rows that it has room for, and its cells: the greatest wins.
   std::tuple<size_t, size_t, size_t> merit{};
+  /// The header has a space after every delimiter, so the cells' are no data either.
+  bool padded = false;
 };
 
 std::vector<CsvRow> first_rows(const RecordSource& source, char delimiter) {
@@ -52,7 +54,10 @@ CsvLayout find_layout(const RecordSource& source) {
                                          [&](const CsvRow& row) { return row.cells.size() <= names.size(); });
       const auto equal = std::ranges::count(rows, names.size(), [](const CsvRow& row) { return row.cells.size(); });
       const auto evidence = wanted > 0 ? fitting : names.size() > 1 ? equal : 0;
-      const CsvLayout layout{delimiter, index, {wanted, evidence, names.size()}};
+      const bool padded =
+          names.size() > 1 && !source.reading.as_second_release &&
+          std::all_of(names.begin() + 1, names.end(), [](const std::string& name) { return name.starts_with(' '); });
+      const CsvLayout layout{delimiter, index, {wanted, evidence, names.size()}, padded};
       if (layout.merit > best.merit) best = layout;
     }
   }
@@ -62,7 +67,7 @@ CsvLayout find_layout(const RecordSource& source) {
 class CsvRecords final : public RecordReader {
  public:
   CsvRecords(const RecordSource& source, const CsvLayout& layout)
-      : source_(source), rows_(source.path, source.reading, layout.delimiter) {
+      : source_(source), rows_(source.path, source.reading, layout.delimiter, layout.padded) {
     for (size_t index = 0; index < layout.titles && rows_.read(header_); ++index) {
       if (lower_case(header_.cells[0]).starts_with("sep=")) continue;
       source.warnings.add(fmt::format("{}, line {} is above the header, so it is taken as a title: {:.60}",

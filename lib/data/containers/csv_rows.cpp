@@ -11,13 +11,14 @@ constexpr unsigned char kStrictQuotes = CSV_STRICT | CSV_STRICT_FINI | CSV_REPAL
 
 }  // namespace
 
-CsvRows::CsvRows(const fs::path& path, const Reading& reading, char delimiter)
+CsvRows::CsvRows(const fs::path& path, const Reading& reading, char delimiter, bool padded)
     : path_(path), text_(path, reading), parser_(std::make_unique<csv_parser>()) {
   csv_init(parser_.get(), kStrictQuotes);
   csv_set_delim(parser_.get(), static_cast<unsigned char>(delimiter));
   csv_set_blk_size(parser_.get(), 256 * kKiB);
-  // Spaces are part of a cell.
-  csv_set_space_func(parser_.get(), [](unsigned char) { return 0; });
+  csv_set_space_func(
+      parser_.get(),
+      padded ? +[](unsigned char byte) { return byte == ' ' ? 1 : 0; } : +[](unsigned char) { return 0; });
 }
 
 CsvRows::~CsvRows() { csv_free(parser_.get()); }

@@ -19,7 +19,8 @@ class CsvRows {
  public:
   static constexpr size_t kMostCells = 16'384;
 
-  CsvRows(const fs::path& path, const Reading& reading, char delimiter);
+  /// With `padded`, the spaces around a cell are no part of it.
+  CsvRows(const fs::path& path, const Reading& reading, char delimiter, bool padded = false);
   CsvRows(const CsvRows&) = delete;
   CsvRows& operator=(const CsvRows&) = delete;
   ~CsvRows();

@@ -29,7 +29,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LoraSettings, rank, alpha, targets, tokens)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(SettingChange, step, option, from, to)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RunState, progress, recipe, microbatch_size, planned_steps, batching,
                                    initial_validation_loss, lora, base_model, from_scratch, seed, hub_model, hub_commit,
-                                   first_format, changes, template_clock, elapsed_seconds, facts)
+                                   first_format, validation_pending, changes, template_clock, elapsed_seconds, facts)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Manifest::Entry, file, checksum)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Manifest, state, tensors, files)
 
@@ -41,6 +41,7 @@ std::string opening(std::string_view rest) { return fmt::format("{{\"checksum\":
 
 void migrate_from_format_2(Json& state) {
   state["first_format"] = state.at("lenient_reading") == true ? 1 : 2;
+  state["validation_pending"] = false;
   // "base" may be a folder's name, and "hub_model" the path of an adapter whose own base is on the hub.
   const std::string name = state.at("hub_model");
   const bool local = fs::path(state.at("base_model").get<std::string>()).is_absolute() || name.ends_with("/adapter");

@@ -32,6 +32,8 @@ struct RunState {
   size_t planned_steps = 0;
   DynamicBatchingState batching;
   std::optional<double> initial_validation_loss;
+  /// The last step's validation was under way, so a resume does it.
+  bool validation_pending = false;
 
   // What `export` needs to merge an adapter.
   std::optional<LoraSettings> lora;

@@ -67,32 +67,37 @@ void Rescue::close() {
 
 void Rescue::save() {
   if (folder_) folder_->set_status(RunStatus::kStopped);
+  const auto is_saved = [&](const RunState& state) {
+    return is_snapshot(snapshot_path(settings_.out, state.progress.step));
+  };
   std::vector<RunState> written;
   for (const Stopwatch watch; watch.seconds() < kMostRescueSeconds;
        std::this_thread::sleep_for(std::chrono::milliseconds(2))) {
-    {
-      const std::lock_guard lock(mutex_);
-      ending_ = true;
-      if (closed_) return;
-      if (offered_ && (written.empty() || written.back().progress.step != offered_->progress.step)) {
-        if (is_snapshot(snapshot_path(settings_.out, offered_->progress.step))) return;
-        write_own_files(offered_->progress.step);
-        written.push_back(*offered_);
-      }
-    }
     for (const RunState& state : written) {
       if (world_.is_root()) try_to_commit(state);
-      if (!is_snapshot(snapshot_path(settings_.out, state.progress.step))) continue;
+      if (!is_saved(state)) continue;
       return Console(world_.is_root())
           .say("Saved a snapshot of step {}. Carry on with --out {} --resume.", state.progress.step,
                shell_quote(settings_.out.string()));
+    }
+    const std::lock_guard lock(mutex_);
+    ending_ = true;
+    if (closed_ || (offered_ && is_saved(*offered_))) return;
+    if (!offered_ || (!written.empty() && written.back().progress.step == offered_->progress.step)) continue;
+    // Only rank 0 makes the folder, so that none appears once it has cleared up.
+    if (!world_.is_root() && !is_there(folder_for(offered_->progress.step))) continue;
+    try {
+      write_own_files(offered_->progress.step);
+      written.push_back(*offered_);
+    } catch (const std::exception&) {
+      if (std::ranges::none_of(written, is_saved)) throw;
     }
   }
 }
 
 void Rescue::write_own_files(size_t step) const {
   const fs::path folder = folder_for(step);
-  world_.is_root() ? begin_snapshot(folder, settings_.out, history_, step) : make_folder(folder);
+  if (world_.is_root()) begin_snapshot(folder, settings_.out, history_, step);
   publish_file(checksums_of(folder, world_.rank()),
                write_rank_files(folder, world_.rank(), worker_, description_, [] {}));
 }

@@ -91,8 +91,8 @@ void RunFolder::remove_leftovers() const {
 }
 
 void RunFolder::adopt_models() const {
-  for (const char* name : {"model", "adapter"}) {
-    std::vector<std::string> ours{std::string(kWeightsFile), std::string(kAdapterWeightsFile)};
+  for (const auto& [name, weights] : {std::pair("model", kWeightsFile), {"adapter", kAdapterWeightsFile}}) {
+    std::vector<std::string> ours{std::string(weights)};
     const std::optional<fs::path> card = file_in(folder_ / name, kCardFile);
     if (card && is_generated_card(read_bytes(*card, kMostJsonFileBytes))) ours.emplace_back(kCardFile);
     adopt_files(folder_ / name, ours);
@@ -107,9 +107,9 @@ void RunFolder::begin(const History& history) {
 
 void RunFolder::add_metrics(const StepRecord& record) { metrics_.value().append(to_json_line(record) + "\n"); }
 
-void RunFolder::set_status(RunStatus status) const {
+void set_run_status(const fs::path& run, RunStatus status) {
   constexpr std::array kWords{"running\n", "stopped\n", "paused\n", "finished\n", "failed\n"};
-  publish_file(folder_ / "status", kWords.at(static_cast<size_t>(status)));
+  publish_file(run / "status", kWords.at(static_cast<size_t>(status)));
 }
 
 bool RunFolder::has_stop_file() const { return is_there(folder_ / "STOP"); }

@@ -10,6 +10,8 @@ namespace stagecoach {
 /// What the file `status` tells a job script. Only a run that is `kStopped` wants to be queued again.
 enum class RunStatus : std::uint8_t { kRunning, kStopped, kPaused, kFinished, kFailed };
 
+void set_run_status(const fs::path& run, RunStatus status);
+
 /// The `--out` folder, as rank 0 holds it for one launch.
 class RunFolder {
  public:
@@ -29,7 +31,7 @@ class RunFolder {
   /// Marks the run as running, and makes metrics.jsonl hold exactly `history`.
   void begin(const History& history);
   void add_metrics(const StepRecord& record);
-  void set_status(RunStatus status) const;
+  void set_status(RunStatus status) const { set_run_status(folder_, status); }
 
   /// False on a file system without locks.
   bool locked() const { return lock_ && lock_->locked(); }

@@ -176,18 +176,20 @@ bool export_best(const Console& console, ExportRequest request, const fs::path& 
   if (state.recipe.at("--keep-best") != "given" || losses.empty()) return false;
   const size_t best = std::ranges::min(losses, {}, [](const auto& point) { return point.second; }).first;
   const fs::path run = request.from;
+  // A model of a later step was the best when it was written, so the snapshots that knew of it are gone.
+  const std::optional<size_t> published = step_in_card(run / "model");
   std::string problem = "it is not there";
   try {
-    if (is_snapshot(snapshot_path(run, best))) {
+    if (published <= best && is_snapshot(snapshot_path(run, best))) {
       export_one(console, request, snapshot_path(run, best));
       return true;
     }
   } catch (const DamagedSnapshot& error) {
     problem = error.what();
   }
-  if (step_in_card(run / "model") != best) throw InputError("{}", lost_best_message(run, best, problem));
+  if (published < best) throw InputError("{}", lost_best_message(run, best, problem));
   console.warn(fmt::format("the snapshot of step {}, the best, is lost ({}), but the run's model has its weights.",
-                           best, problem));
+                           published.value_or(0), problem));
   request.from = run / "model";
   request.base_model.clear();
   request.ignored = {kIgnoreAll};

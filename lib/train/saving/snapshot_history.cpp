@@ -49,10 +49,11 @@ std::set<fs::path> history_pieces(const fs::path& snapshot) {
 void write_snapshot_history(const fs::path& snapshot, const fs::path& previous, const History& history, size_t steps) {
   const fs::path folder = snapshot / kEarlierSteps;
   size_t done = 0;
-  if (steps >= kLeastPiece) {
+  // The last step is in no piece, since its record may yet gain a validation loss.
+  if (steps > kLeastPiece) {
     make_folder(folder);
     const std::set<fs::path> earlier = previous.empty() ? std::set<fs::path>() : history_pieces(previous);
-    for (size_t length = 0; (length = std::bit_floor(steps - done)) >= kLeastPiece; done += length) {
+    for (size_t length = 0; (length = std::bit_floor(steps - 1 - done)) >= kLeastPiece; done += length) {
       add_piece(folder, earlier, history, {done + 1, done + length + 1});
     }
     sync_folder(folder);

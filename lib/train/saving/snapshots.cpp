@@ -46,6 +46,7 @@ std::string try_to_load(World& world, const fs::path& snapshot, bool change_opti
   state.planned_steps = manifest.state.planned_steps;
   state.batching = manifest.state.batching;
   state.initial_validation_loss = manifest.state.initial_validation_loss;
+  state.validation_pending = manifest.state.validation_pending;
   state.changes = manifest.state.changes;
   state.elapsed_seconds = manifest.state.elapsed_seconds;
   std::ranges::move(changes, std::back_inserter(state.changes));
