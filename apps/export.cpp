@@ -28,7 +28,7 @@ Command export_command() {
            }},
           {"model", "DIR|HUB_ID", "For LoRA: the base model, if it has moved.",
            [&](Arg a) { request.base_model = a.text(); }},
-          ignore_option(request.ignored),
+          ignore_option([&](const std::string& name) { request.ignored.push_back(name); }),
           {"save-dtype", "f32|bf16|f16|q8_0", "The type of the saved model's weights; q8_0 is for GGUF. Default: f32.",
            [&](Arg a) {
              request.dtype = std::array{Dtype::kF32, Dtype::kBf16, Dtype::kF16, Dtype::kF32}[a.choice()];

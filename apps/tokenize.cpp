@@ -64,7 +64,7 @@ void run(const TokenizeOptions& options) {
 
 Command tokenize_command() {
   const auto options = std::make_shared<TokenizeOptions>();
-  OptionGroup group = pick_options("Options", options->settings, {"model", "data", "seq-len", "threads"});
+  OptionGroup group = pick_options("Options", options->settings, {"model", "ignore", "data", "seq-len", "threads"});
   group.options.push_back(
       output_option("out", "FILE.bin", "Write an llm.c token file instead of printing the ids.", options->out));
   group.options.push_back({"preview", "N",

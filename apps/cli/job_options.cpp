@@ -24,7 +24,10 @@ OptionGroup model_group(Settings& s) {
                [&](Arg a) { s.model = a.text(); }, true},
               {"from-scratch", "", "Start from random weights, whatever the model has.",
                [&](Arg) { s.from_scratch = true; }},
-              ignore_option(s.ignored),
+              ignore_option([&](const std::string& name) {
+                s.ignored.push_back(name);
+                s.reading.ignored_keys.push_back(name);
+              }),
               {"precision", "f32|bf16|auto",
                "What matrix products round their factors to; sums and weights stay float32. auto is bf16 if every "
                "rank's CPU has the instructions. Default: f32.",
@@ -267,11 +270,10 @@ OptionGroup output_group(Settings& s) {
 
 }  // namespace
 
-Option ignore_option(std::vector<std::string>& names) {
+Option ignore_option(const std::function<void(const std::string&)>& take) {
   return {"ignore", "NAME,...",
-          "Go on without these tensors or config keys, which are otherwise refused. * matches anything.",
-          [&names](Arg a) {
-            for (Arg item : a.items()) names.push_back(item.text());
+          "Go on without these tensors, config keys or keys of records, which are otherwise refused.", [take](Arg a) {
+            for (Arg item : a.items()) take(item.text());
           }};
 }
 

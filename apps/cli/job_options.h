@@ -18,6 +18,7 @@ OptionGroup pick_options(std::string title, Settings& settings, const std::vecto
 /// The group of those that says how data files are read.
 OptionGroup reading_options(Settings& settings);
 
-Option ignore_option(std::vector<std::string>& names);
+/// `--ignore`, which gives `take` each name.
+Option ignore_option(const std::function<void(const std::string&)>& take);
 
 }  // namespace stagecoach

@@ -30,7 +30,8 @@ void require_system_text(const Reading& reading) {
   const std::string extension = extension_of(*system);
   const bool named_so =
       system->find_first_of(" \n") == std::string::npos && (extension == ".txt" || extension == ".md");
-  if (std::error_code no_file; !fs::is_regular_file(*system, no_file) && !named_so) return;
+  std::error_code no_file;
+  if (!named_so && (!fs::exists(*system, no_file) || fs::is_directory(*system, no_file))) return;
   throw InputError(
       "--system takes the text itself, but {0} is a file's name. For its contents, give --system-file {0}.", *system);
 }

@@ -27,6 +27,8 @@ struct Reading {
   std::optional<std::string> system{};
   /// It came from `--system-file`, and so is text whatever it looks like.
   bool system_from_file = false;
+  /// Keys that records are read without.
+  std::vector<std::string> ignored_keys{};
   /// The `local_clock` that templates see.
   std::time_t clock = 0;
   /// As release 0.1.0 read them, for the runs that that release began. docs/data.md lists the differences.

@@ -16,9 +16,10 @@ std::optional<std::string> sign_of_path(const std::string& id, const std::vector
   if (hub::Cache(HubSettings::from_environment().cache, *parsed).commit()) return std::nullopt;
 
   const std::regex usual_folder(
-      R"((runs?|models?|out|outputs?|results?|checkpoints?|ckpts?|adapters?|weights|data|tmp|build)[-_\d]*)");
+      R"(((\w*_)?(runs?|models?|outputs?|results?|checkpoints?)|out|ckpts?|adapters?|weights|data|tmp|build)[-_\d]*)",
+      std::regex::icase);
   const std::regex usual_end(
-      R"(model|adapter|base|final|merged|best|last|(checkpoint|step)[-_]\d+|.*\.(json|safetensors|bin|pt))");
+      R"(model|adapter|(base|final|merged|best|last|saved)([-_]model)?|(checkpoint|step)[-_]\d+|.*\.(json|safetensors|bin|pt))");
   if (std::regex_match(parsed->owner, usual_folder))
     return fmt::format("{} is a usual name for a folder", parsed->owner);
   if (std::regex_match(parsed->name, usual_end)) return fmt::format("{} is a usual end of a path", parsed->name);

@@ -155,7 +155,7 @@ std::string to_repr(const Value& value) {
     const std::string digits = fmt::format("{}", value.number());
     return digits.find_first_of(".en") == std::string::npos ? digits + ".0" : digits;
   }
-  if (value.flavour() == Value::Flavour::kDigits) return value.string();
+  if (value.flavour() == Value::Flavour::kJsonText) return value.string();
   if (value.is_string()) return string_repr(value.string());
   if (value.handle() || value.flavour() == Value::Flavour::kGenerator) {
     throw InputError("a function, namespace or generator cannot be written out.");

@@ -35,8 +35,9 @@ class Value {
  public:
   /// What is not there, which Jinja tells from None.
   struct Undefined {};
-  /// How a string or a list differs from the plain kind. `kDigits` is a number as JSON spelt it, and is written so.
-  enum class Flavour : std::uint8_t { kPlain, kSafeString, kDigits, kTuple, kGenerator };
+  /// How a string or a list differs from the plain kind. `kJsonText` is JSON as it was spelt, such as a very long
+  /// number, and is written so.
+  enum class Flavour : std::uint8_t { kPlain, kSafeString, kJsonText, kTuple, kGenerator };
 
   Value() = default;
   Value(std::nullptr_t) : data_(nullptr) {}

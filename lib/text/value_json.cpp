@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <nlohmann/json.hpp>
+#include <utility>
 
 #include "base/error.h"
 #include "base/json.h"
@@ -25,8 +26,8 @@ class ValueBuilder {
   }
   bool number_float(double value, const std::string& text) {
     const bool whole = text.find_first_of(".eE") == std::string::npos;
-    const bool spelt = values_ == JsonValues::kAsWritten || (whole && values_ == JsonValues::kAsPython);
-    return add(spelt ? Value(text, Value::Flavour::kDigits) : Value(value));
+    const bool spelt = whole && values_ == JsonValues::kAsPython;
+    return add(spelt ? Value(text, Value::Flavour::kJsonText) : Value(value));
   }
   bool string(std::string& value) { return add(skipping() ? Value() : Value(std::move(value))); }
   bool binary(Json::binary_t& /*value*/) { return add(nullptr); }
@@ -125,7 +126,7 @@ void write_json(const Value& value, const JsonStyle& style, size_t level, std::s
     text += brackets[1];
   };
 
-  if (value.flavour() == Value::Flavour::kDigits) {
+  if (value.flavour() == Value::Flavour::kJsonText) {
     text += value.string();
   } else if (value.is_string()) {
     text += Json(value.string()).dump(-1, ' ', style.ascii, Json::error_handler_t::replace);
@@ -164,6 +165,35 @@ Value parse_value(std::string_view text, std::string_view where, JsonValues valu
     at_place(where, [&] { Json::sax_parse(pythonic ? std::string_view(plain) : text, &builder); });
   });
   return builder.take();
+}
+
+Value members_as_written(std::string_view object) {
+  Dict members;
+  Value key;
+  std::string text;
+  size_t depth = 0;
+  for (size_t at = object.find('{'); at < object.size(); ++at) {
+    const char byte = object[at];
+    if (byte == '"') {
+      const size_t first = at++;
+      while (object[at] != '"') at += object[at] == '\\' ? 2U : 1U;
+      const std::string_view quoted = object.substr(first, at + 1 - first);
+      if (key.is_undefined()) {
+        key = parse_value(quoted, "a key");
+      } else {
+        quoted.find('\\') == std::string_view::npos ? text += quoted : text += to_json(parse_value(quoted, "a string"));
+      }
+    } else if (depth == 1 && (byte == ',' || byte == '}')) {
+      if (!key.is_undefined())
+        members.emplace_back(std::exchange(key, {}), Value(std::exchange(text, {}), Value::Flavour::kJsonText));
+    } else if (byte > ' ' && (depth != 1 || byte != ':')) {
+      if (depth > 0) text += byte;
+      if (byte == ',' || byte == ':') text += ' ';
+      if (byte == '{' || byte == '[') ++depth;
+      if (byte == '}' || byte == ']') --depth;
+    }
+  }
+  return Value(std::move(members));
 }
 
 Value without_nulls(const Value& object) {

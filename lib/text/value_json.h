@@ -14,8 +14,7 @@ inline constexpr size_t kMostJsonValues = 1'000'000;
 enum class JsonValues : std::uint8_t {
   /// As in Python: a whole number keeps every digit, and any other is a double.
   kAsPython,
-  /// Every number keeps its spelling, for a value that is only passed on.
-  kAsWritten,
+
   /// As runs that began under snapshot formats 1 and 2 read them: a member that is null is left out, and a whole number
   /// beyond 63 bits is a double.
   kLossy,
@@ -28,6 +27,10 @@ Value parse_value(std::string_view text, std::string_view where, JsonValues valu
 /// The same, but a member of the whole that is not `wanted` takes no memory, and is left out.
 Value parse_value(std::string_view text, std::string_view where, JsonValues values,
                   FunctionRef<bool(const std::string& key)> wanted);
+
+/// The members of an object that `parse_value` has accepted, each as `kJsonText` on one line, to be passed on
+/// unchanged.
+Value members_as_written(std::string_view object);
 
 /// An object without its members that are null. Those inside them stay.
 Value without_nulls(const Value& object);

@@ -142,6 +142,18 @@ TEST_CASE("a table with a space after every delimiter reads as one without") {
   CHECK(OneRecord("prompt,completion\nP, C\n", {}, "a.csv").learnt() == "P[[ C]]");
 }
 
+TEST_CASE("naming columns drops no verdict on the answer, unless that key is ignored") {
+  Reading reading{.columns = {{"prompt", "q"}, {"completion", "a"}}};
+  const char* bad = R"({"q": "Q", "a": "A", "label": false})";
+  const char* paired = R"({"q": "Q", "a": "A", "rejected_response": "B"})";
+  CHECK(contains(refusal(OneRecord(bad, reading).options()), "--ignore label"));
+  CHECK(contains(OneRecord(paired, reading).learnt(), "Q[[B]]"));
+  CHECK(OneRecord(R"({"q": "Q", "a": "A", "label": 0})", reading).learnt() == "Q[[A]]");
+  CHECK(OneRecord(R"({"prompt": "Q", "completion": "A", "rejected": false})").learnt() == "Q[[A]]");
+  reading.ignored_keys = {"label", "rejected_response"};
+  for (const char* record : {bad, paired}) CHECK(OneRecord(record, reading).learnt() == "Q[[A]]");
+}
+
 TEST_CASE("options map any other columns") {
   const std::string table = "Subject,Text,Étiquette,Who\nlate,,3,S\n";
   const Reading pairs{.columns = {{"prompt", "subject"}, {"completion", "étiquette"}}};

@@ -58,6 +58,14 @@ TEST_CASE("an adapter refuses a base whose weights or config have changed, but t
   CHECK(loss_in(site.path(), "run/adapter") != loss);
 }
 
+TEST_CASE("an adapter's record does not excuse a key that its base has gained") {
+  const FolderCopy base("llama/model");
+  const Scratch site;
+  output_of(offline_in(site.path()) + lora_on(base.path()) + flags("--out run"));
+  base.set({{"logit_scale", 2}});
+  check_failure(evaluate_in(site.path(), "run/adapter"), 2, {"logit_scale"});
+}
+
 TEST_CASE("an adapter of random weights is not applied to its folder's own") {
   const Scratch site;
   output_of(offline_in(site.path()) + lora_on(oracle("llama/model")) + flags("--from-scratch --out run"));
@@ -104,7 +112,8 @@ TEST_CASE("a run's adapter finds its base from any folder, also when the two mov
 TEST_CASE("what is evidently a path is not sent to the hub") {
   const Scratch site;
   site.write("private/tuned/config.json", "{}");
-  for (const std::string name : {"private/tund", "privte/tuned", "rnu/model", "models/secret", "exp/checkpoint-500"}) {
+  for (const std::string name :
+       {"private/tund", "privte/tuned", "rnu/model", "models/secret", "My_Models/secret", "exp/checkpoint-500"}) {
     check_failure(evaluate_in(site.path(), name), 2, {"taken for a path", name + "@main"});
     check_failure(run(offline_in(site.path()) + Words{"download", name}), 2, {"taken for a path"});
   }
@@ -120,7 +129,11 @@ TEST_CASE("an export names no path and no folder of the user's") {
   fs::copy(copy.path(), site / "secret-base");
   const Words command = offline_in(site.path());
   output_of(command + lora_on(site / "secret-base") + flags("--out secret-run"));
-  for (const char* from : {"secret-run", "secret-run/model", "secret-run/adapter"}) {
+  fs::copy(site / "secret-run/adapter", site / "from-peft");
+  site.write("from-peft/README.md",
+             replace_all("---\nbase_model: #\ntags:\n- base_model:adapter:#\n---\nTuned from #.\n", "#",
+                         (site / "secret-base").string()));
+  for (const char* from : {"secret-run", "secret-run/model", "secret-run/adapter", "from-peft"}) {
     const Scratch out;
     output_of(command + Words{"export", from, "--out", out / "folder"});
     output_of(command + Words{"export", from, "--out", out / "model.gguf"});

@@ -115,7 +115,7 @@ TEST_CASE("a line's fields come out as they went in") {
     return output_of(stagecoach_on(0) + answering("llama", scratch.write(name, contents)));
   };
   const std::string fields =
-      R"({"id": 12345678901234567890123, "big": 18446744073709551615, "price": 1.10, "none": null, "": {"a": [null, -1E+40], "b": null}, "prompt": "One")";
+      R"({"id": 12345678901234567890123, "big": 18446744073709551615, "price": 1.10, "nan": NaN, "zero": -0, "q": "a\"}: b", "none": null, "": {"a": [null, -1E+40], "b": null}, "prompt": "One")";
   CHECK(line_for("a.jsonl", fields + "}").starts_with(fields + R"(, "output": )"));
   CHECK(line_for("a.csv", ",prompt,,note\n7,One,x,\n")
             .starts_with(R"({"Unnamed: 0": "7", "prompt": "One", "Unnamed: 2": "x", "note": "", "output": )"));
@@ -140,6 +140,9 @@ TEST_CASE("--resume adds no answers of another model or of other options, with o
     output_of(command + flags("--threads 2 --batch-size 1"));
     CHECK(read_bytes(scratch / "out.jsonl", kMiB) == whole);
   }
+  CHECK(contains(run(command).err, "Keeping the 4 answers"));
+  scratch.write("out.jsonl", output_of(stagecoach_on(0) + answering("qwen3", scratch / "prompts.txt")));
+  check_failure(run(command), 2, {"line 1"});
 }
 
 TEST_CASE("answering stays inside --memory-budget however large the records, or refuses") {
@@ -167,6 +170,9 @@ TEST_CASE("answering stays inside --memory-budget however large the records, or 
     CHECK(peak_of(command, with_note(kMiB), 70).status == 0);
     check_failure(peak_of(command, with_note(30 * kMiB), 1), 2, {"line 1", "--memory-budget"});
   }
+  CHECK(peak_of(flags("generate --out /dev/null"),
+                R"({"prompt": "#", "list": [)" + replace_all(std::string(400'000, '1'), "1", "1,") + "1]}", 5)
+            .status == 0);
   CHECK(peak_of({"generate"}, R"({"prompt": "#)" + std::string(1900, 'x') + "\"}", 8).status == 0);
 }
 

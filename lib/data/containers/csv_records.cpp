@@ -82,7 +82,9 @@ class CsvRecords final : public RecordReader {
         throw InputError("{} has two columns named {}. Rename one.", source.path.string(), to_repr(name));
       }
       // pandas names it so too.
-      kept_.push_back({name.empty() ? fmt::format("Unnamed: {}", index) : name, index, source.filter.wants(name)});
+      std::string key = name.empty() ? fmt::format("Unnamed: {}", index) : name;
+      while (name.empty() && std::ranges::count(header_.cells, key) > 0) key += ".1";
+      kept_.push_back({key, index, source.filter.wants(name)});
     }
   }
 

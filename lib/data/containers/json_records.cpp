@@ -28,10 +28,11 @@ class JsonRecords final : public RecordReader {
           source_.filter.sees(key);
           return source_.filter.wants(key);
         }));
-    if (source_.reading.asking) record.written = parse_value(text, record.place, JsonValues::kAsWritten);
+
     if (!record.fields.is_dict()) {
       throw InputError("{}: found a JSON {}, but a record must be an object.", record.place, record.fields.type_name());
     }
+    if (source_.reading.asking) record.written = members_as_written(text);
     return true;
   }
 

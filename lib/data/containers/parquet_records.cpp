@@ -19,6 +19,9 @@ namespace {
 
 constexpr std::int64_t kRowsAtOnce = 16;
 
+/// The second release cut an integer to 63 bits. Nulls stay only in fields that are passed on.
+enum class Cells : std::uint8_t { kPlain, kAsSecondRelease, kWithNulls };
+
 template <typename Array>
 Value text_at(const arrow::Array& array, std::int64_t row) {
   const std::string_view text = static_cast<const Array&>(array).GetView(row);
@@ -26,10 +29,10 @@ Value text_at(const arrow::Array& array, std::int64_t row) {
   return text;
 }
 
-Value value_at(const arrow::Array& array, std::int64_t row, JsonValues values);
+Value value_at(const arrow::Array& array, std::int64_t row, Cells values);
 
 template <typename Array>
-Value list_at(const arrow::Array& array, std::int64_t row, JsonValues values) {
+Value list_at(const arrow::Array& array, std::int64_t row, Cells values) {
   const std::shared_ptr<arrow::Array> all = static_cast<const Array&>(array).value_slice(row);
   List items;
   size_t bytes = 0;
@@ -40,11 +43,11 @@ Value list_at(const arrow::Array& array, std::int64_t row, JsonValues values) {
 }
 
 /// A column gives every object all the keys that any has, so there a null is an absent key, unless it is passed on.
-void add_member(Dict& members, const Value& key, Value member, JsonValues values) {
-  if (!member.is_none() || values == JsonValues::kAsWritten) set_member(members, key, std::move(member));
+void add_member(Dict& members, const Value& key, Value member, Cells values) {
+  if (!member.is_none() || values == Cells::kWithNulls) set_member(members, key, std::move(member));
 }
 
-Value value_at(const arrow::Array& array, std::int64_t row, JsonValues values) {
+Value value_at(const arrow::Array& array, std::int64_t row, Cells values) {
   if (array.IsNull(row)) return nullptr;
   Dict members;
   switch (array.type_id()) {
@@ -88,8 +91,8 @@ Value value_at(const arrow::Array& array, std::int64_t row, JsonValues values) {
   PARQUET_ASSIGN_OR_THROW(const std::shared_ptr<arrow::Scalar> scalar, array.GetScalar(row));
   const std::string text = scalar->ToString();
   if (arrow::is_integer(array.type_id())) {
-    return values == JsonValues::kLossy ? std::int64_t{std::strtoll(text.c_str(), nullptr, 10)}
-                                        : parse_value(text, "a cell");
+    return values == Cells::kAsSecondRelease ? std::int64_t{std::strtoll(text.c_str(), nullptr, 10)}
+                                             : parse_value(text, "a cell");
   }
   if (!arrow::is_floating(array.type_id())) return text;
   const std::optional<double> number = parse_number(text);
@@ -126,8 +129,8 @@ class ParquetRecords final : public RecordReader {
     record.place = fmt::format("{}, row {}", path_.string(), ++rows_);
     guarded([&] {
       at_place(record.place, [&] {
-        record.fields = fields_at(reading_.json_values());
-        if (reading_.asking) record.written = fields_at(JsonValues::kAsWritten);
+        record.fields = fields_at(reading_.as_second_release ? Cells::kAsSecondRelease : Cells::kPlain);
+        if (reading_.asking) record.written = fields_at(Cells::kWithNulls);
       });
     });
     ++row_;
@@ -136,7 +139,7 @@ class ParquetRecords final : public RecordReader {
   }
 
  private:
-  Value fields_at(JsonValues values) const {
+  Value fields_at(Cells values) const {
     Dict members;
     for (int index = 0; index < batch_->num_columns(); ++index) {
       add_member(members, batch_->column_name(index), value_at(*batch_->column(index), row_, values), values);

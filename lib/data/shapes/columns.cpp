@@ -27,6 +27,9 @@ Columns::Columns(const Reading& reading) : reading_(&reading), prompt_format_(re
   if (reading.as_second_release) return;
   wanted_.insert(
       {"response", "context", "rejected_response", "rejected_messages", "kto_tag", "loss_weight", "sample_weight"});
+  for (const std::string& key : reading.ignored_keys) {
+    if (!named_.contains(fold(key))) wanted_.erase(fold(key));
+  }
 }
 
 std::string Columns::fold(std::string_view name) const {
@@ -51,6 +54,12 @@ const Value& Columns::find(const Record& record, std::string_view name) const {
     if (fold(key.string()) == folded) return value;
   }
   return exact;
+}
+
+bool Columns::are_renamed() const {
+  return !reading_->prompt_format.empty() || std::ranges::any_of(reading_->columns, [&](const auto& column) {
+    return fold(column.second) != column.first;
+  });
 }
 
 bool Columns::may_hold_answers(const Record& record) const {

@@ -24,6 +24,8 @@ class Columns final : public FieldFilter {
   const PromptFormat& prompt_format() const { return prompt_format_; }
   /// Whether the user named a column for it.
   bool is_mapped(const std::string& role) const { return reading_->columns.contains(role); }
+  /// Whether the user had to name columns, as they are not called by their roles. That says nothing of the other keys.
+  bool are_renamed() const;
   /// The column that plays it: the one that the user named, or else its namesake, unless that has another role.
   std::string name_of(const std::string& role) const;
   /// Undefined if the record lacks it.

@@ -41,10 +41,18 @@ std::pair<Shape, Shape> ShapeReader::preference() {
 }
 
 std::string ShapeReader::worse_answer_key() const {
-  const bool names_answer =
-      columns_.is_mapped("completion") || columns_.is_mapped("messages") || columns_.is_mapped("text");
-  if (names_answer || reading_.asking || reading_.as_second_release) return "";
-  return has("rejected_response") ? "rejected_response" : has("rejected") ? "rejected" : "";
+  if (reading_.asking || reading_.as_second_release || columns_.is_mapped("text")) return "";
+  const auto is_answer = [&](const char* key) {
+    const Value& value = columns_.find(record_, columns_.name_of(key));
+    return value.truthy() && !value.is_number();
+  };
+  if (!columns_.is_mapped("completion") && !columns_.is_mapped("messages")) {
+    return is_answer("rejected_response") ? "rejected_response" : is_answer("rejected") ? "rejected" : "";
+  }
+  // Whoever names the chosen answer wants it alone.
+  const std::string answer = lower_case(columns_.name_of(columns_.is_mapped("messages") ? "messages" : "completion"));
+  return columns_.are_renamed() && !answer.starts_with("chosen") && is_answer("rejected_response") ? "rejected_response"
+                                                                                                   : "";
 }
 
 /// As ms-swift has it: the example's last answer is the chosen one, and the turns before it are the prompt.

@@ -13,6 +13,13 @@ constexpr std::string_view kColumnsRemedy =
     "Say which is which, as in --columns prompt=NAME,completion=NAME or --columns text=NAME. --prompt-format makes a "
     "prompt of several.";
 
+[[noreturn]] void refuse_key(std::string_view key) {
+  throw InputError(
+      "\"{0}\" would change what is learnt, and is not supported. Remove those records, or add --ignore {0} to train "
+      "without the key.",
+      key);
+}
+
 }  // namespace
 
 ShapeReader::ShapeReader(const fs::path& path, const Reading& reading, DataWarnings& warnings)
@@ -94,25 +101,22 @@ std::optional<Value> ShapeReader::take_turns(const std::string& role) {
 
 void ShapeReader::refuse_unsupported_keys() const {
   const auto value_of = [&](const std::string& key) { return columns_.find(record_, columns_.name_of(key)); };
-  const auto refuse = [](std::string_view key) {
-    throw InputError(
-        "\"{}\" would change what is learnt, and is not supported. To train without it, name the columns "
-        "to use with --columns.",
-        key);
-  };
   for (const char* key : {"mask", "loss_mask", "completion_mask", "image", "images", "videos", "audios", "tool_calls",
                           "reasoning_content"}) {
-    if (value_of(key).truthy()) refuse(key);
+    if (value_of(key).truthy()) refuse_key(key);
   }
   for (const char* key : {"weight", "loss_weight", "sample_weight"}) {
-    if (has(key) && parse_number(to_text(value_of(key))) != 1) refuse(key);
+    if (has(key) && parse_number(to_text(value_of(key))) != 1) refuse_key(key);
   }
-  if (value_of("rejected_messages").truthy()) refuse("rejected_messages");
-  // These mark an answer as one to avoid.
+  if (value_of("rejected_messages").truthy()) refuse_key("rejected_messages");
+  refuse_answer_to_avoid(!reading_.as_second_release);
+}
+
+void ShapeReader::refuse_answer_to_avoid(bool by_number) const {
   for (const char* key : {"label", "kto_tag"}) {
-    const std::string label = lower_case(trim(to_text(value_of(key))));
-    const double number = reading_.as_second_release ? 1 : parse_number(label).value_or(1);
-    if (label == "false" || number == 0 || number == -1) refuse(key);
+    const std::string label = lower_case(trim(to_text(columns_.find(record_, columns_.name_of(key)))));
+    const double number = by_number ? parse_number(label).value_or(1) : 1;
+    if (label == "false" || number == 0 || number == -1) refuse_key(key);
   }
 }
 
@@ -143,6 +147,9 @@ Shape ShapeReader::document() {
 }
 
 Shape ShapeReader::shape() {
+  // Beside columns of other names, a number is as likely a class as a verdict on the answer.
+  if (columns_.are_renamed() && !columns_.is_mapped("text") && !reading_.asking && !reading_.as_second_release)
+    refuse_answer_to_avoid(false);
   if (columns_.is_mapped("messages")) return messages("messages");
   const bool names_prompt = columns_.is_mapped("prompt") || !reading_.prompt_format.empty();
   if (columns_.is_mapped("prompt")) refuse_to_drop_input();

@@ -60,6 +60,8 @@ class ShapeReader {
   std::optional<Value> take_turns(const std::string& role);
   [[noreturn]] void refuse_missing(const std::string& name) const;
   void refuse_unsupported_keys() const;
+  /// One whose label is false, or `by_number` also 0 or -1.
+  void refuse_answer_to_avoid(bool by_number) const;
 
   /// Whether a record that is to be answered leaves this role open.
   bool left_open(const std::string& role) const;

@@ -25,6 +25,10 @@ Json read_base_record(const fs::path& folder) {
   throw InputError(R"({}: "base" lacks its "weights" or its "config". Restore the file.)", path.value_or("").string());
 }
 
+std::string card_in(const fs::path& folder) {
+  return file_in(folder, "README.md") ? read_bytes(folder / "README.md", kMostJsonFileBytes) : "";
+}
+
 bool holds_model(const fs::path& folder) { return file_in(folder, kConfigFile) || file_in(folder, kAdapterConfigFile); }
 
 /// Adapters of formats 1 and 2 name their base as it was typed, but their run's snapshots have the whole path.
@@ -37,6 +41,12 @@ std::optional<std::string> base_of_run(const fs::path& run) {
     if (manifest.contains(place) && manifest[place].is_string()) return manifest[place];
   }
   return std::nullopt;
+}
+
+/// Our own card has a "base_model" only for one on the hub.
+bool was_trained_on_folder(const fs::path& adapter) {
+  const std::string card = card_in(adapter);
+  return card.find("\n- stagecoach\n") != std::string::npos && card.find("\nbase_model: ") == std::string::npos;
 }
 
 /// Where a relative path in the adapter may start: where it was trained is not known.
@@ -54,8 +64,8 @@ bool is_merged_form_of(const fs::path& model, const fs::path& adapter) {
   std::error_code missing;
   if (!fs::equivalent(above / "adapter", adapter, missing)) return false;
   if (file_in(above, "metrics.jsonl")) return fs::equivalent(above / "model", model, missing);
-  return fs::equivalent(above, model, missing) && file_in(model, "README.md") &&
-         read_bytes(model / "README.md", kMostJsonFileBytes).find("with a LoRA adapter merged in") != std::string::npos;
+  return fs::equivalent(above, model, missing) &&
+         card_in(model).find("with a LoRA adapter merged in") != std::string::npos;
 }
 
 /// In words. Empty if there is none.
@@ -74,7 +84,9 @@ std::string difference_from(const Json& record, const AdapterBase& found) {
 }  // namespace
 
 AdapterBase AdapterBase::of(const ModelSource& source) {
-  AdapterBase base{source.name, "", "random", deciding_keys(source.config_text, source.config_origin)};
+  AdapterBase base{source.name, "", "random", deciding_keys(source.config_text, source.config_origin),
+                   source.ignored_keys};
+  std::ranges::copy(source.ignored_tensors, std::back_inserter(base.ignored));
   if (source.is_on_hub()) {
     base.name = source.name.substr(0, source.name.find('@'));
     base.commit = source.commit;
@@ -91,11 +103,18 @@ AdapterBase AdapterBase::of(const ModelSource& source) {
 void AdapterBase::write_record(const fs::path& folder, const fs::path& destination) const {
   Json record{{"weights", weights}, {"config", Json::object()}};
   for (const auto& [key, value] : config) record["config"][key] = Json::parse(value);
+  if (!ignored.empty()) record["ignored"] = ignored;
   if (fs::path(name).is_absolute()) record["relative_path"] = fs::path(name).lexically_relative(resolved(destination));
   publish_file(folder / kRecordFile, dump_json({{"base", record}}, 2) + "\n");
 }
 
-bool has_base_record(const fs::path& folder) { return !read_base_record(folder).is_null(); }
+std::vector<std::string> ignored_in_base_of(const fs::path& folder, std::vector<std::string> ignored) {
+  Json record = read_base_record(folder);
+  for (const Json& name : record["ignored"]) {
+    if (name.is_string()) ignored.push_back(name);
+  }
+  return ignored;
+}
 
 std::string find_base(const fs::path& folder) {
   const AdapterConfig adapter(folder);
@@ -109,7 +128,7 @@ std::string find_base(const fs::path& folder) {
         "stagecoach export --from {0} --model BASE --out DIR",
         folder.string(), quote_some({name}), problem, kAdapterConfigFile);
   };
-  if (name.empty()) refuse("names no base");
+  if (name.empty() || name == kUnnamedBase) refuse("names no base");
   if (!adapter.commit_of(name).empty() && is_hub_id(name)) return name + "@" + adapter.revision();
   if (record.is_null() && fs::path(name).is_relative()) {
     const std::optional<std::string> whole = base_of_run(resolved(folder).parent_path());
@@ -129,8 +148,11 @@ std::string find_base(const fs::path& folder) {
   if (!found.empty()) return *found.begin();
   if (preset_config(name)) return name;
   if (!adapter.revision().empty()) name += "@" + adapter.revision();
-  if (!is_hub_id(name) || sign_of_path(name, possible_starts(folder)))
-    refuse("is no folder here and no model on the hub");
+  if (!is_hub_id(name) || (adapter.revision().empty() && was_trained_on_folder(folder))) refuse("is no folder here");
+  if (const auto sign = sign_of_path(name, {".", resolved(folder).parent_path()})) {
+    refuse(fmt::format(
+        R"(is no folder here. It is taken for a path, because {}; a "revision" of "main" would mean the hub)", *sign));
+  }
   return name;
 }
 

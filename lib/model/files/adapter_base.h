@@ -6,15 +6,20 @@
 
 namespace stagecoach {
 
+/// Stands for a local base in an adapter that may be passed on. No program can take it for a name on the hub.
+inline constexpr std::string_view kUnnamedBase = "<base model folder>";
+
 /// What an adapter that we write says of its base.
 struct AdapterBase {
-  /// On the hub, a preset, or an absolute path. Empty if the adapter is not to name it.
+  /// On the hub, a preset, or an absolute path. Otherwise `kUnnamedBase`.
   std::string name;
   std::string commit;
   /// A hash of every weight, or "random".
   std::string weights;
   /// As `deciding_keys` gives them.
   std::map<std::string, std::string> config;
+  /// Its config keys and tensors that the run went without.
+  std::vector<std::string> ignored;
 
   /// Reads all of the weights.
   static AdapterBase of(const ModelSource& source);
@@ -23,8 +28,8 @@ struct AdapterBase {
   void write_record(const fs::path& folder, const fs::path& destination) const;
 };
 
-/// Whether Stagecoach recorded the base of the adapter in `folder`.
-bool has_base_record(const fs::path& folder);
+/// `ignored`, and what the run of the adapter in `folder` ignored in its base.
+std::vector<std::string> ignored_in_base_of(const fs::path& folder, std::vector<std::string> ignored);
 
 /// The base of the adapter in `folder`, as `--model` would name it from the current folder. Throws an `InputError` if
 /// it cannot be found, or if two folders could be meant.

@@ -43,7 +43,7 @@ std::string adapter_config(const Model& model, const AdapterBase& base) {
   Json config = {
       {"peft_type", "LORA"},
       {"task_type", "CAUSAL_LM"},
-      {"base_model_name_or_path", base.name.empty() ? Json() : Json(base.name)},
+      {"base_model_name_or_path", base.name},
       {"revision", base.commit.empty() ? Json() : Json(base.commit)},
       {"r", lora.rank},
       {"lora_alpha", lora.alpha == std::floor(lora.alpha) ? Json(std::llround(lora.alpha)) : Json(lora.alpha)},

@@ -40,7 +40,8 @@ void ModelSource::open_weights(const FolderRules& rules) {
                     config_origin, spec.head, untied ? "The head is untied, and those are used." : kAsBegun));
   }
   const std::string holds = weights_folder.string() + " holds";
-  require_ignored(weights->unused_tensors(Model(spec, {})), ignored_in_base(rules), holds,
+  ignored_tensors = weights->unused_tensors(Model(spec, {}));
+  require_ignored(ignored_tensors, ignored_in_base(rules), holds,
                   "which its config.json leaves no place for, so the two may not belong together");
   if (adapter_folders.empty() && file_in(weights_folder, kAdapterWeightsFile)) {
     require_ignored({std::string(kAdapterWeightsFile)}, rules.ignored, holds,
@@ -66,8 +67,7 @@ void ModelSource::merge_adapter(const fs::path& place, const FolderRules& rules)
 }
 
 std::vector<std::string> ModelSource::ignored_in_base(const FolderRules& rules) const {
-  const bool accepted = !adapter_folders.empty() && has_base_record(adapter_folders.front());
-  return accepted ? std::vector<std::string>{kIgnoreAll} : rules.ignored;
+  return adapter_folders.empty() ? rules.ignored : ignored_in_base_of(adapter_folders.front(), rules.ignored);
 }
 
 void ModelSource::require_not_among_files(const fs::path& path, std::string_view flag) const {

@@ -29,8 +29,9 @@ struct ModelSource {
   std::vector<MergedAdapter> merged;
   /// Whether the config says tied, but `spec` does not, because a head of its own is stored.
   bool untied = false;
-  /// The config's keys that are left out, here and in a model that is saved.
+  /// The config's keys and the tensors that are left out, here and in a model that is saved.
   std::vector<std::string> ignored_keys;
+  std::vector<std::string> ignored_tensors;
   /// What the files hold that is not used, or not as they say.
   std::vector<std::string> warnings;
 
@@ -42,7 +43,7 @@ struct ModelSource {
   void open_weights(const FolderRules& rules);
   /// Has the adapter in `place` added to the weights as they are read.
   void merge_adapter(const fs::path& place, const FolderRules& rules);
-  /// What the base may hold and not use. The run that recorded it for an adapter has accepted all of it.
+  /// What the base may hold and not use: what the rules ignore, and what its adapter's run did.
   std::vector<std::string> ignored_in_base(const FolderRules& rules) const;
 
   /// Whether `name` itself is on the hub, and not only an adapter's base.

@@ -83,14 +83,14 @@ class AnswerFile {
     if (!held.empty()) file_.read(unchecked_.begin, std::as_writable_bytes(std::span(held)));
     if (!line.starts_with(held)) refuse_line(lines_);
     unchecked_.begin += held.size();
-    if (unchecked_.size() > 0) return;
-    if (record_) record_->save();
-    record_.reset();
+
     file_.append(line.substr(held.size()));
   }
 
   void sync() {
-    if (lock_) file_.sync();
+    if (!record_ || unchecked_.size() > 0) return;
+    file_.sync();
+    record_->save(file_);
   }
 
   void finish() const {
@@ -100,13 +100,14 @@ class AnswerFile {
  private:
   [[noreturn]] void refuse_line(size_t number) const {
     throw InputError(
-        "--resume: line {} of {} is not what this model and these options write for that record. Name another --out.",
+        "--resume: line {} of {} is not that record of --data, as this model and these options answer it. Name another "
+        "--out.",
         number, file_.path().string());
   }
 
   File file_;
   std::optional<File> lock_;
-  /// Until it is saved.
+  /// Only for a regular file.
   std::optional<AnswerRecord> record_;
   Range unchecked_;
   size_t lines_ = 0;

@@ -3,6 +3,7 @@
 #include <fmt/ranges.h>
 
 #include <nlohmann/json.hpp>
+#include <utility>
 
 #include "base/error.h"
 #include "base/hash.h"
@@ -16,6 +17,15 @@
 
 namespace stagecoach {
 namespace {
+
+void add_bytes(Hasher& hasher, const File& file, Range bytes) {
+  std::vector<std::byte> piece;
+  for (size_t at = bytes.begin; at < bytes.end; at += piece.size()) {
+    piece.resize(std::min(64 * kKiB, bytes.end - at));
+    file.read(at, piece);
+    hasher.add(piece);
+  }
+}
 
 /// Its weights, its config, and whatever turns text into its tokens and ends its answers.
 std::string describe_model_files(const ModelSource& source) {
@@ -61,11 +71,24 @@ bool AnswerRecord::matches_saved() const {
     if (!saved.contains(flag) || !saved[flag].is_string()) return false;
     if (saved[flag] != now) changes.push_back(describe_change(flag, saved[flag], now));
   }
-  if (changes.empty()) return true;
+  if (changes.empty()) {
+    const File answers = File::open(answers_);
+    const Json bytes = saved.value("bytes", Json());
+    if (!bytes.is_number_unsigned() || bytes > answers.size()) return false;
+    Hasher hasher;
+    add_bytes(hasher, answers, {0, bytes.get<size_t>()});
+    return saved.value("hash", Json()) == to_hex(hasher.value());
+  }
   throw InputError("--resume: {} holds answers of another kind: {}. Put that back, or name another --out.",
                    answers_.string(), join(changes, "; "));
 }
 
-void AnswerRecord::save() const { publish_file(path_, dump_json(values_, 1) + "\n"); }
+void AnswerRecord::save(const File& answers) {
+  const size_t size = answers.size();
+  add_bytes(hasher_, answers, {std::exchange(hashed_bytes_, size), size});
+  Json record = values_;
+  record.update({{"bytes", size}, {"hash", to_hex(hasher_.value())}});
+  publish_file(path_, dump_json(record, 1) + "\n");
+}
 
 }  // namespace stagecoach

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/hash.h"
 #include "train/answering/bulk_job.h"
 
 namespace stagecoach {
@@ -11,14 +12,18 @@ class AnswerRecord {
   /// Of the answers that `job` will give. It reads all of the model's files.
   AnswerRecord(const BulkJob& job, const Settings& settings, const CompletionSettings& completion);
 
-  /// False if `--out` has no record. Throws an `InputError` that names each difference if it has another.
+  /// False if `--out` has no record, or no longer starts with the bytes that that describes. Throws an `InputError`
+  /// that names each difference if it has another.
   bool matches_saved() const;
-  void save() const;
+  /// For all that `answers` now holds.
+  void save(const File& answers);
 
  private:
   fs::path answers_;
   fs::path path_;
   std::map<std::string, std::string> values_;
+  Hasher hasher_;
+  size_t hashed_bytes_ = 0;
 };
 
 }  // namespace stagecoach

@@ -33,7 +33,8 @@ Answerer::Answerer(const ModelSource& source, const CompletionSettings& settings
   const size_t longest = expected_bytes(prompts.longest);
   if (const size_t needed = taken + longest + longest / 4; needed > budget) {
     throw InputError(
-        "answering the longest prompt, of {}, takes about {}, but --memory-budget is {}. Raise it, or lower "
+        "the model, the records and the longest prompt, of {}, take about {}, but --memory-budget is {}. Raise it, or "
+        "lower "
         "--max-tokens.",
         plural(prompts.longest, "token"), format_bytes(needed), format_bytes(budget));
   }

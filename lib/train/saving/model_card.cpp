@@ -107,12 +107,27 @@ std::optional<size_t> step_in_card(const fs::path& folder) {
   return std::nullopt;
 }
 
-std::string card_to_pass_on(std::string card, bool merged) {
-  if (merged) card = replace_all(card, "\nlibrary_name: peft\n", "\nlibrary_name: transformers\n");
-  const size_t row = card.find("\n| base model | `");
-  const bool from_hub = card.find("\n| its commit | ") != std::string::npos;
-  if (row != std::string::npos && !from_hub) card.erase(row, card.find('\n', row + 1) - row);
-  return card;
+std::string card_to_pass_on(std::string card, const ModelSource& source) {
+  const bool merged = !source.merged.empty();
+  if (merged) {
+    card = replace_all(replace_all(card, "\nlibrary_name: peft\n", "\nlibrary_name: transformers\n"),
+                       "\n# A LoRA adapter\n", "\n# A model with a LoRA adapter merged in\n");
+  }
+  const bool has_commit = card.find("\n| its commit | ") != std::string::npos;
+  std::string base;
+  if (const size_t at = card.find("\nbase_model: "); at != std::string::npos) {
+    base = trim(std::string_view(card).substr(at, card.find('\n', at + 1) - at).substr(sizeof "base_model: "));
+    std::erase_if(base, [](char byte) { return byte == '"' || byte == '\''; });
+  }
+  if (has_commit || (is_hub_id(base) && (!merged || !source.commit.empty()))) return card;
+  std::vector<std::string> lines;
+  for (const std::string_view line : split(card, '\n')) {
+    const bool names_base =
+        !base.empty() && (line.find("base_model:") != std::string_view::npos ||
+                          (base.find('/') != std::string::npos && line.find(base) != std::string_view::npos));
+    if (!names_base && !line.starts_with("| base model | `")) lines.emplace_back(line);
+  }
+  return join(lines, "\n");
 }
 
 }  // namespace stagecoach

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "model/files/model_source.h"
 #include "train/saving/manifest.h"
 
 namespace stagecoach {
@@ -18,7 +19,8 @@ bool is_generated_card(std::string_view text);
 /// The step whose weights `folder` holds, if it has our card.
 std::optional<size_t> step_in_card(const fs::path& folder);
 
-/// A folder's card as an export passes it on. Cards of formats 1 and 2 named a local base's folder.
-std::string card_to_pass_on(std::string card, bool merged);
+/// The card of the folder that `source` was read from, as an export passes it on: without the lines in which `peft`,
+/// TRL and cards of format 2 name a local base.
+std::string card_to_pass_on(std::string card, const ModelSource& source);
 
 }  // namespace stagecoach

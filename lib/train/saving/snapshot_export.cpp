@@ -48,7 +48,7 @@ ModelSource folder_source(const Console& console, const ExportRequest& request) 
   const FolderRules rules{.ignored = request.ignored};
   FolderRules base_rules = rules;
   if (rebased) base_rules.commit = AdapterConfig(request.from).commit_of(request.base_model);
-  if (rebased && has_base_record(request.from)) base_rules.ignored = {kIgnoreAll};
+  if (rebased) base_rules.ignored = ignored_in_base_of(request.from, request.ignored);
   // Its own message below does not advise --from-scratch.
   base_rules.random_without_weights = true;
   ModelSource source = ModelSource::find(rebased ? request.base_model : request.from.string(), HubFiles::kAll,
@@ -73,8 +73,7 @@ void export_folder(const Console& console, const ExportRequest& request) {
     layer.release();
   };
   const std::optional<fs::path> own_card = file_in(request.from, kCardFile);
-  const std::string card =
-      own_card ? card_to_pass_on(read_bytes(*own_card, kMostJsonFileBytes), !source.merged.empty()) : "";
+  const std::string card = own_card ? card_to_pass_on(read_bytes(*own_card, kMostJsonFileBytes), source) : "";
   const std::string origin = request.from.string() + (source.merged.empty() ? "" : ", merged");
   if (request.format == ExportFormat::kGguf) {
     GgufExport gguf = plan_gguf(console, request, model, source.folder, stop_tokens(source));
@@ -92,7 +91,7 @@ void export_folder(const Console& console, const ExportRequest& request) {
 AdapterBase base_to_pass_on(const RunState& state, const ModelSource& source) {
   AdapterBase base = AdapterBase::of(source);
   const bool on_hub = state.facts.contains("base");
-  base.name = on_hub ? split(state.facts.at("base"), '@').front() : "";
+  base.name = on_hub ? split(state.facts.at("base"), '@').front() : kUnnamedBase;
   base.commit = on_hub ? state.hub_commit : "";
   return base;
 }
