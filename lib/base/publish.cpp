@@ -64,7 +64,7 @@ std::vector<std::string> files_under(const fs::path& folder, std::string_view ke
   for (const fs::directory_entry& entry : fs::recursive_directory_iterator(folder)) {
     if (entry.is_regular_file()) names.push_back(entry.path().lexically_relative(folder));
   }
-  std::ranges::partition(names, [&](const std::string& name) { return name != key; });
+  std::partition(names.begin(), names.end(), [&](const std::string& name) { return name != key; });
   return names;
 }
 
@@ -221,8 +221,9 @@ void remove_own_file(const fs::path& folder, const fs::path& name) {
   if (!is_plain_file_in(folder, name)) return;
   std::error_code ignored;
   fs::remove(folder / name, ignored);
-  for (fs::path above = name.parent_path(); !above.empty(); above = above.parent_path())
+  for (fs::path above = name.parent_path(); !above.empty(); above = above.parent_path()) {
     rmdir((folder / above).c_str());
+  }
 }
 
 }  // namespace stagecoach

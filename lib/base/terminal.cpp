@@ -39,7 +39,8 @@ std::string printable(std::string_view text) {
 
 size_t incomplete_tail(std::string_view text) {
   for (size_t tail = 1; tail <= std::min<size_t>(3, text.size()); ++tail) {
-    const auto length = static_cast<size_t>(utf8proc_utf8class[static_cast<unsigned char>(text[text.size() - tail])]);
+    const size_t length =
+        static_cast<unsigned char>(utf8proc_utf8class[static_cast<unsigned char>(text[text.size() - tail])]);
     if (length > 0) return length > tail ? tail : 0;
   }
   return 0;

@@ -100,7 +100,7 @@ void World::give_up(const Request& request) {
 }
 
 void World::guard(FunctionRef<void()> work) {
-  if (!watchdog_) return work();
+  if (size_ == 1) return work();
   try {
     work();
   } catch (const std::exception& error) {

@@ -55,8 +55,8 @@ class World {
   void wait(Request& request);
   void wait(Request&& request) { wait(request); }
 
-  /// Runs `work`. Under a launcher, an exception ends the whole job with its message, before anything
-  /// that a transfer may still be writing to is destroyed. Otherwise it is passed on.
+  /// Runs `work`. With several ranks, an exception ends the whole job with its message, before anything
+  /// that a transfer may still be writing to is destroyed. With one, it is passed on.
   void guard(FunctionRef<void()> work);
 
   /// Under a launcher, has `save` run on another thread when a signal ends the job with every rank alive. The process

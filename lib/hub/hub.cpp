@@ -91,8 +91,9 @@ class Fetch {
     for (const std::string_view name : companions()) obtain(remote, commit, name);
     if (files_ == HubFiles::kConfig) return;
     // The only named template that is ever chosen.
-    if (cache_.has(commit, kChatTemplateFile))
+    if (cache_.has(commit, kChatTemplateFile)) {
       obtain(remote, commit, fmt::format("{}/tool_use.jinja", kNamedTemplatesFolder));
+    }
     if (read_bytes(cache_.snapshot(commit) / kConfigFile, kMostJsonFileBytes).find("\"vision_config\"") !=
         std::string::npos) {
       obtain(remote, commit, kProcessorTemplateFile);

@@ -20,8 +20,9 @@ std::optional<std::string> sign_of_path(const std::string& id, const std::vector
       std::regex::icase);
   const std::regex usual_end(
       R"(model|adapter|(base|final|merged|best|last|saved)([-_]model)?|(checkpoint|step)[-_]\d+|.*\.(json|safetensors|bin|pt))");
-  if (std::regex_match(parsed->owner, usual_folder))
+  if (std::regex_match(parsed->owner, usual_folder)) {
     return fmt::format("{} is a usual name for a folder", parsed->owner);
+  }
   if (std::regex_match(parsed->name, usual_end)) return fmt::format("{} is a usual end of a path", parsed->name);
   for (const fs::path& start : starts) {
     std::error_code unreadable;

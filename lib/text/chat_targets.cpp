@@ -137,8 +137,9 @@ class TargetFinder {
     auto [entry, fresh] = prompts_.try_emplace(kind);
     if (fresh) {
       const std::string prompt = try_to_write(marked_.first(index), true).value_or("");
-      if (const size_t at = prompt.rfind(last + own); at != kNotFound)
+      if (const size_t at = prompt.rfind(last + own); at != kNotFound) {
         entry->second = prompt.substr(at + last.size() + own.size());
+      }
     }
     const std::optional<std::string>& shared = entry->second;
     return shared ? std::optional(own + *shared) : std::nullopt;

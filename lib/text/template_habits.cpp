@@ -142,8 +142,9 @@ Chat TemplateHabits::adapt(Chat chat) const {
     if (const Value calls = turn["tool_calls"]; calls.truthy()) {
       if (!takes_argument_object && !takes_argument_text) refuse(R"("tool_calls" or a "function_call")");
       List adapted;
-      for (const Value& call : calls.list())
+      for (const Value& call : calls.list()) {
         adapted.push_back(adapt_call(call, chat.as_second_release ? JsonValues::kLossy : JsonValues::kAsPython));
+      }
       turn = turn.with("tool_calls", Value(std::move(adapted)));
     }
     if (const Value reasoning = turn["reasoning_content"]; reasoning.truthy()) {

@@ -184,8 +184,9 @@ Value members_as_written(std::string_view object) {
         quoted.find('\\') == std::string_view::npos ? text += quoted : text += to_json(parse_value(quoted, "a string"));
       }
     } else if (depth == 1 && (byte == ',' || byte == '}')) {
-      if (!key.is_undefined())
+      if (!key.is_undefined()) {
         members.emplace_back(std::exchange(key, {}), Value(std::exchange(text, {}), Value::Flavour::kJsonText));
+      }
     } else if (byte > ' ' && (depth != 1 || byte != ':')) {
       if (depth > 0) text += byte;
       if (byte == ',' || byte == ':') text += ' ';

@@ -53,8 +53,9 @@ void check_combination(const Settings& settings) {
   needs(settings.resume, "--resume", settings.save_every != 0, "snapshots, which --save-every 0 turns off");
   needs(settings.change_optimizer, "--change-optimizer", settings.resume, "--resume");
   needs(settings.save_every > 0, "--save-every", !settings.no_save, kFolder);
-  if (settings.no_save && !settings.out.empty())
+  if (settings.no_save && !settings.out.empty()) {
     throw InputError("--no-save keeps nothing, but --out names a folder. Give one.");
+  }
   if (settings.steps && settings.epochs) throw InputError("--steps and --epochs both set the run's length. Give one.");
   if (dynamic && settings.max_batch_size && settings.min_batch_size > settings.max_batch_size) {
     throw InputError("--min-batch-size {} is above --max-batch-size {}.", settings.min_batch_size.value_or(0),

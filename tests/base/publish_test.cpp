@@ -35,8 +35,9 @@ TEST_CASE("publishing a folder replaces and removes only the unchanged files tha
   const Scratch scratch;
   const fs::path target = scratch / "model";
   publish_these(target, {{"key", "1"}, {"stale/file", "1"}, {"edited", "1"}, {"edited and stale", "1"}});
-  for (const char* name : {"model/edited", "model/edited and stale", "model/notes/mine", "model/new"})
+  for (const char* name : {"model/edited", "model/edited and stale", "model/notes/mine", "model/new"}) {
     scratch.write(name, "mine");
+  }
   fs::create_symlink("nowhere", target / "link");
 
   CHECK(publish_these(target, {{"key", "2"}, {"edited", "2"}, {"new", "2"}}).size() == 2);

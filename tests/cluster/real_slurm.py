@@ -87,6 +87,13 @@ def check_job(site: Path) -> None:
     print(f"Signalled and queued again {log.count('Stopped by SIGUSR1')} times, {steps} steps gave the hash of an unbroken run.")
 
 
+def check_srun_without_pmi() -> None:
+    words = ["srun", "--ntasks=2", "stagecoach", "train", "--model", "gpt-tiny", "--data", str(ORACLE / "text.txt"), "--no-save"]
+    outcome = subprocess.run(words, capture_output=True, text=True, check=False)
+    assert outcome.returncode == 2 and "srun started 2 tasks" in outcome.stderr, outcome.stderr
+    print("An srun without PMI was refused.")
+
+
 def main() -> None:
     if sys.argv[-1] != "--inside":
         os.execvp("unshare", ["unshare", "--net", sys.executable, *sys.argv, "--inside"])
@@ -103,6 +110,7 @@ def main() -> None:
         os.chdir(site)
         try:
             start_slurm(site, daemons)
+            check_srun_without_pmi()
             check_job(site)
         except BaseException:
             for log in site.glob("*.log"):

@@ -117,8 +117,9 @@ TEST_CASE("what is evidently a path is not sent to the hub") {
     check_failure(evaluate_in(site.path(), name), 2, {"taken for a path", name + "@main"});
     check_failure(run(offline_in(site.path()) + Words{"download", name}), 2, {"taken for a path"});
   }
-  for (const char* name : {"acme/tiny", "private/tund@main"})
+  for (const char* name : {"acme/tiny", "private/tund@main"}) {
     check_failure(evaluate_in(site.path(), name), 2, {"HF_HUB_OFFLINE"});
+  }
 }
 
 TEST_CASE("an export names no path and no folder of the user's") {

@@ -47,9 +47,9 @@ class Belongings {
   }
 
   void check() const {
-    for (const auto& [path, state] : held_) {
-      INFO(path.string());
-      REQUIRE(state_of(path) == state);
+    for (const auto& held : held_) {
+      INFO(held.first.string());
+      REQUIRE(state_of(held.first) == held.second);
     }
   }
 

@@ -157,8 +157,9 @@ TEST_CASE("runs of snapshot format 2 export, and go on reading their files as th
     for (const auto& [tensor, values] : read_weights(out / "model/model.safetensors")) {
       CHECK(relative_error(exported.at(tensor), values) <= (name == "lora" ? 1e-6 : 0));
     }
-    if (name == "lora")
+    if (name == "lora") {
       output_of(place + stagecoach_on(0) + Words{"generate", "--model", out / "adapter", "--prompt", "a"});
+    }
 
     scratch.write(name + "/model/adapter_model.safetensors", "mine");
     const Words resuming =

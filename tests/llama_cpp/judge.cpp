@@ -5,6 +5,7 @@
 
 #include "base/random.h"
 #include "model/architectures/architectures.h"
+#include "model/architectures/unused_keys.h"
 #include "model/files/weight_stream.h"
 
 namespace stagecoach::test {
@@ -26,8 +27,12 @@ std::vector<Token> numbers_matching(const std::string& text, const char* pattern
 }  // namespace
 
 JudgedModel::JudgedModel(const Json& config) {
-  folder_.write("config.json", config.dump());
-  const Model model(model_spec(Config(config.dump(), "config.json")), {});
+  const Config given(config.dump(), "config.json");
+  const Model model(model_spec(given), {});
+  // The tests give every family the same sizes, of which some have other names there.
+  Json known = config;
+  for (const std::string& key : unknown_keys(given)) known.erase(key);
+  folder_.write("config.json", known.dump());
   std::string bytes = WeightStream{}.header(model);
   for (const auto& layer : model.layers()) {
     for (const Parameter& parameter : layer->parameters()) {

@@ -34,8 +34,9 @@ ShapeReader::ShapeReader(const fs::path& path, const Reading& reading, DataWarni
 std::optional<Shaped> ShapeReader::read() {
   if (!records_->read(record_)) return std::nullopt;
   return at_place(record_.place, [&] {
-    if (!holds_preference() && worse_answer_key().empty())
+    if (!holds_preference() && worse_answer_key().empty()) {
       return Shaped{record_.place, shape(), record_.fields.bytes()};
+    }
     auto [chosen, rejected] = holds_preference() ? preference() : with_worse_answer();
     return Shaped{record_.place, std::move(chosen), record_.fields.bytes(), std::move(rejected)};
   });
@@ -148,13 +149,15 @@ Shape ShapeReader::document() {
 
 Shape ShapeReader::shape() {
   // Beside columns of other names, a number is as likely a class as a verdict on the answer.
-  if (columns_.are_renamed() && !columns_.is_mapped("text") && !reading_.asking && !reading_.as_second_release)
+  if (columns_.are_renamed() && !columns_.is_mapped("text") && !reading_.asking && !reading_.as_second_release) {
     refuse_answer_to_avoid(false);
+  }
   if (columns_.is_mapped("messages")) return messages("messages");
   const bool names_prompt = columns_.is_mapped("prompt") || !reading_.prompt_format.empty();
   if (columns_.is_mapped("prompt")) refuse_to_drop_input();
-  if (!names_prompt && columns_.is_mapped("completion") && !has("prompt") && has("instruction"))
+  if (!names_prompt && columns_.is_mapped("completion") && !has("prompt") && has("instruction")) {
     return alpaca("completion");
+  }
   if (names_prompt || columns_.is_mapped("completion")) return pair();
   if (columns_.is_mapped("text")) return document();
 

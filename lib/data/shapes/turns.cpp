@@ -65,8 +65,9 @@ Value read_call(const Value& given) {
 void add_calls(const Value& given, std::string_view key, const Reading& reading, List& calls) {
   if (!given.truthy()) return;
   const Value unpacked = unpack_json(given, key, reading);
-  for (const Value& call : unpacked.is_list() ? unpacked.list() : List{unpacked})
+  for (const Value& call : unpacked.is_list() ? unpacked.list() : List{unpacked}) {
     calls.push_back(read_call(without_nulls(call)));
+  }
 }
 
 std::span<const char* const> learning_keys(const Reading& reading) {

@@ -52,8 +52,9 @@ bool was_trained_on_folder(const fs::path& adapter) {
 /// Where a relative path in the adapter may start: where it was trained is not known.
 std::vector<fs::path> possible_starts(const fs::path& folder) {
   std::vector<fs::path> starts{fs::current_path()};
-  for (fs::path above = resolved(folder); above.has_relative_path(); above = above.parent_path())
+  for (fs::path above = resolved(folder); above.has_relative_path(); above = above.parent_path()) {
     starts.push_back(above);
+  }
   return starts;
 }
 
@@ -138,8 +139,9 @@ std::string find_base(const fs::path& folder) {
 
   // The run and its base may have moved together.
   const Json moved = record.is_null() ? Json() : record.value("relative_path", Json());
-  if (moved.is_string() && holds_model(folder / moved.get<std::string>()))
+  if (moved.is_string() && holds_model(folder / moved.get<std::string>())) {
     return resolved(folder / moved.get<std::string>());
+  }
   std::set<fs::path> found;
   for (const fs::path& start : possible_starts(folder)) {
     if (holds_model(start / adapter.base())) found.insert(resolved(start / adapter.base() / ""));

@@ -29,8 +29,9 @@ std::optional<fs::path> local_folder(const std::string& name) {
   if (fs::is_directory(name, ignored)) {
     if (file_in(name, kConfigFile) || file_in(name, kAdapterConfigFile)) return name;
     refuse_unfinished_run(name);
-    if (const fs::path path = (fs::path(name) / "").parent_path(); path.filename() == "model")
+    if (const fs::path path = (fs::path(name) / "").parent_path(); path.filename() == "model") {
       refuse_unfinished_run(folder_of(path));
+    }
     const fs::path inside = fs::path(name) / "model";
     const bool is_run = fs::exists(inside / "config.json", ignored);
     throw InputError("--model: the folder {} has no config.json. Name a Hugging Face model's folder{}.", name,

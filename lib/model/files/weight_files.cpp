@@ -20,8 +20,9 @@ constexpr size_t kRunElements = 16 * kKiB;
 /// Buffers that older releases of `transformers` saved, and that the config decides.
 bool is_harmless_tensor(const ModelSpec& spec, std::string_view name) {
   // `transformers` leaves these out too: the head that predicts several tokens, and the vision tower.
-  if (spec.architecture == "qwen3_5_text" && (name.starts_with("mtp.") || name.starts_with("model.visual.")))
+  if (spec.architecture == "qwen3_5_text" && (name.starts_with("mtp.") || name.starts_with("model.visual."))) {
     return true;
+  }
   constexpr std::array kEndings{".attn.bias",          ".attn.masked_bias", ".attention.bias", ".attention.masked_bias",
                                 "rotary_emb.inv_freq", "position_ids"};
   return std::ranges::any_of(kEndings, [&](const char* ending) { return name.ends_with(ending); });
@@ -240,8 +241,9 @@ std::vector<std::string> WeightFiles::unused_tensors(const Model& model) const {
   std::vector<std::string> tensors;
   for (const SafetensorsFile& file : files_) {
     for (const auto& [name, tensor] : file.tensors()) {
-      if (!used.contains(&tensor) && !is_harmless_tensor(spec, name) && !is_passed_on(spec, name))
+      if (!used.contains(&tensor) && !is_harmless_tensor(spec, name) && !is_passed_on(spec, name)) {
         tensors.push_back(name);
+      }
     }
   }
   return tensors;

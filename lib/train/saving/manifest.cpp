@@ -76,7 +76,7 @@ Manifest Manifest::read(const fs::path& snapshot) {
   Json json;
   try {
     json = read_checked(snapshot / kManifestFile);
-    const Json format = json.at("format_version");
+    const int format = json.at("format_version").is_number_integer() ? json["format_version"].get<int>() : 0;
     if (format == 1) {
       json.at("state").update({{"hub_model", ""},
                                {"hub_commit", ""},

@@ -73,8 +73,9 @@ RunState initial_state(const Job& job, const TrainingLength& length, std::uint64
   if (job.source().is_on_hub()) state.facts["base"] = settings.model;
   if (settings.first_format < 3) {
     state.sampled_hashes["--data"] = recipe_hash(job.data().dataset->sampled_fingerprint());
-    if (const Dataset* held_out = job.validation().dataset.get())
+    if (const Dataset* held_out = job.validation().dataset.get()) {
       state.sampled_hashes["--val-data"] = recipe_hash(held_out->sampled_fingerprint());
+    }
   }
   if (data.preferences) state.recipe["--dpo-beta"] = text(settings.dpo_beta);
   // Otherwise the held-out data decides nothing.

@@ -212,8 +212,9 @@ void require_new_folder(const ExportRequest& request) {
 
 void export_snapshot(const Console& console, const ExportRequest& given) {
   ExportRequest request = given;
-  if (!request.format)
+  if (!request.format) {
     request.format = extension_of(request.out) == ".gguf" ? ExportFormat::kGguf : ExportFormat::kHuggingFace;
+  }
   if (request.format == ExportFormat::kGguf) {
     require_new_gguf(request.out);
   } else {

@@ -15,8 +15,9 @@ ModelSource find_model(World& world, const Console& console, const Settings& set
   FolderRules rules = folder_rules(settings);
   // The others compare their files with rank 0's.
   rules.checks_bases = rules.checks_bases && world.is_root();
-  if (!settings.lora_init.empty() && rules.commit.empty())
+  if (!settings.lora_init.empty() && rules.commit.empty()) {
     rules.commit = AdapterConfig(settings.lora_init).commit_of(settings.model);
+  }
   ModelSource source = ModelSource::find(settings.model, settings.from_scratch ? HubFiles::kTokenizer : HubFiles::kAll,
                                          console.notes(), rules);
   if (world.is_root()) barrier(world, kPurpose);
