@@ -21,6 +21,11 @@ if(STAGECOACH_PARQUET)
   if(arrow_libstdcxx)
     set_property(TARGET Parquet::parquet_shared APPEND PROPERTY INTERFACE_LINK_LIBRARIES ${arrow_libstdcxx})
   endif()
+  # The same holds for libcrypto, of which a program can load only one.
+  find_library(arrow_libcrypto libcrypto.so.3 PATHS ${Parquet_DIR}/../.. NO_DEFAULT_PATH)
+  if(arrow_libcrypto)
+    set_property(TARGET OpenSSL::Crypto PROPERTY IMPORTED_LOCATION ${arrow_libcrypto})
+  endif()
 endif()
 
 # These ship no CMake package everywhere. CMAKE_PREFIX_PATH steers the search to a site's own copy.

@@ -10,6 +10,7 @@
 #include <utility>
 #include <vector>
 
+#include "base/draft.h"
 #include "base/error.h"
 #include "base/strings.h"
 #include "base/units.h"
@@ -22,14 +23,15 @@ namespace {
 }
 
 void try_writing_in(const fs::path& folder, const fs::path& named, std::string_view flag) {
-  std::string probe = (folder / ".stagecoach-XXXXXX").string();
-  const int descriptor = mkstemp(probe.data());
-  if (descriptor < 0) {
-    throw InputError("{} {} cannot be written: {}. Name a place in a folder that you can write to.", flag,
-                     named.string(), std::strerror(errno));
-  }
-  close(descriptor);
-  unlink(probe.c_str());
+  const Draft probe(folder, named);
+  probe.place([&] {
+    const int descriptor = ::open(probe.path().c_str(), O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, 0600);
+    if (descriptor < 0) {
+      throw InputError("{} {} cannot be written: {}. Name a place in a folder that you can write to.", flag,
+                       named.string(), std::strerror(errno));
+    }
+    close(descriptor);
+  });
 }
 
 }  // namespace
