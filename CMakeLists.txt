@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
-project(Stagecoach VERSION 0.1.0 LANGUAGES C CXX
+project(Stagecoach VERSION 0.2.0 LANGUAGES C CXX
         DESCRIPTION "Trains transformer language models on CPU clusters")
 
 if(NOT CMAKE_BUILD_TYPE)

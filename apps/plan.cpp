@@ -34,13 +34,13 @@ Json plan_json(const Forecast& forecast, const PlanRequest& request, const Plan&
                {"tokens_per_second", tokens_per_second(request, plan, core_gflops)},
                {"parameters", model.own_parameters()},
                {"schedule", plan.schedule.name},
-               {"replicas", request.shape.replicas},
-               {"microbatch_size", request.shape.microbatch_size}};
+               {"replicas", request.sizes.replicas},
+               {"microbatch_size", request.sizes.microbatch_size}};
   const double step = forecast.step_seconds(request, plan, core_gflops);
   const std::optional<size_t> steps = forecast.steps();
   json["step_seconds"] = step;
   json["total_seconds"] = steps ? Json(step * static_cast<double>(*steps)) : Json();
-  for (size_t rank = 0; rank < request.ranks.size() * request.shape.replicas; ++rank) {
+  for (size_t rank = 0; rank < request.ranks.size() * request.sizes.replicas; ++rank) {
     const size_t place = rank % request.ranks.size();
     const RankMemory& memory = plan.memory[place];
     std::vector<size_t> recomputed = plan.layout.layers_on(place);
@@ -58,7 +58,7 @@ Json plan_json(const Forecast& forecast, const PlanRequest& request, const Plan&
   if (plan.fits()) return json;
   const std::optional<size_t> ranks = fewest_ranks(model, request);
   json["least_budget_bytes"] = least_budget(plan);
-  json["fewest_ranks"] = ranks ? Json(*ranks * request.shape.replicas) : Json();
+  json["fewest_ranks"] = ranks ? Json(*ranks * request.sizes.replicas) : Json();
   return json;
 }
 
@@ -132,7 +132,7 @@ std::vector<Deployment> smaller_deployments(const Forecast& forecast, Cluster cl
 std::string scaling_table(const std::vector<Deployment>& deployments) {
   Table table({"nodes", "ranks", "replicas", "threads", "tokens/s", "per node"});
   for (const Deployment& some : deployments) {
-    table.add({std::to_string(some.nodes), std::to_string(some.ranks()), std::to_string(some.request.shape.replicas),
+    table.add({std::to_string(some.nodes), std::to_string(some.ranks()), std::to_string(some.request.sizes.replicas),
                std::to_string(some.request.ranks[0].threads), format_speed(some.tokens_per_second),
                format_speed(ratio(some.tokens_per_second, some.nodes))});
   }

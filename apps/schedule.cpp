@@ -3,7 +3,7 @@
 #include "base/publish.h"
 #include "cli/job_options.h"
 #include "cli/output.h"
-#include "plan/merit.h"
+#include "plan/schedule_cost.h"
 #include "schedules/csv.h"
 #include "schedules/drawing.h"
 #include "schedules/generators.h"
@@ -32,12 +32,12 @@ Timeline timeline_of(const ScheduleOptions& options, const Schedule& schedule) {
 
 Schedule best_schedule(const ScheduleOptions& options, size_t ranks, size_t microbatches) {
   const std::vector<std::string> names = schedule_names();
-  std::vector<Merit> merits;
+  std::vector<ScheduleCost> costs;
   for (const std::string& name : names) {
     const Timeline timeline = timeline_of(options, make_schedule(name, ranks, microbatches, options.chunks));
-    merits.push_back({timeline.makespan, std::ranges::max(timeline.peak_in_flight)});
+    costs.push_back({timeline.makespan, std::ranges::max(timeline.peak_in_flight)});
   }
-  return make_schedule(names[leanest_of_fastest(merits)], ranks, microbatches, options.chunks);
+  return make_schedule(names[leanest_of_fastest(costs)], ranks, microbatches, options.chunks);
 }
 
 Schedule schedule_of(const ScheduleOptions& options) {

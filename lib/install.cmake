@@ -18,18 +18,3 @@ install(EXPORT Stagecoach NAMESPACE Stagecoach:: FILE targets.cmake DESTINATION 
 configure_file(lib/StagecoachConfig.cmake StagecoachConfig.cmake @ONLY)
 install(FILES ${PROJECT_BINARY_DIR}/StagecoachConfig.cmake ${PROJECT_BINARY_DIR}/StagecoachConfigVersion.cmake
         lib/dependencies.cmake DESTINATION ${package_folder})
-
-# Headers that an earlier release installed in another folder keep their old paths too.
-function(stagecoach_forward from to)
-  foreach(name ${ARGN})
-    set(header ${PROJECT_BINARY_DIR}/forwarding/${from}/${name}.h)
-    file(CONFIGURE OUTPUT ${header} CONTENT "#pragma once\n#include \"${to}/${name}.h\"\n")
-    install(FILES ${header} DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/stagecoach/${from})
-  endforeach()
-endfunction()
-stagecoach_forward(data text added_tokens bpe chat_template splitter string_list tokenizer tokenizer_files unicode vocabulary)
-stagecoach_forward(model/files hub file_names)
-stagecoach_forward(model/hub hub backoff cache download http hub model_id progress refusal remote settings url)
-stagecoach_forward(train report console)
-stagecoach_forward(train/report/html report/html chart curve markup rank_cards)
-stagecoach_forward(train/report report plan_text report step_lines step_record table trace)

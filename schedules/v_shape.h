@@ -12,7 +12,7 @@ namespace stagecoach {
 struct VShape {
   size_t down;  ///< slots from a rank to the next, moving away from rank 0
   size_t up;    ///< slots from a rank to the next, moving back
-  /// Slots from each leg to the next. They must give a rank's two F and two I different slots modulo six.
+  /// LayerState from each leg to the next. They must give a rank's two F and two I different slots modulo six.
   std::array<size_t, 3> turns;
   size_t most_held;  ///< the most forwards that a rank may have run without their W, over both its stages
   /// Once this many of a rank's two stages have run all their forwards, a W only fills a slot that would be idle:

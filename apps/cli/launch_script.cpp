@@ -12,7 +12,7 @@ namespace {
 std::string launch(const Deployment& deployment, GivenOptions options, std::string_view hosts) {
   const RankLimits& rank = deployment.request.ranks.front();
   options.try_emplace("data", std::vector<std::string>{"data.txt"});
-  options["replicas"] = {std::to_string(deployment.request.shape.replicas)};
+  options["replicas"] = {std::to_string(deployment.request.sizes.replicas)};
   // `train` does not know the network, so its `auto` might choose another.
   options["schedule"] = {deployment.request.choices.schedule};
   options["threads"] = {std::to_string(rank.threads)};

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "plan/cluster.h"
+#include "plan/deployment.h"
 #include "train/settings.h"
 
 namespace stagecoach {

@@ -14,12 +14,12 @@ namespace {
 constexpr size_t kCargoKinds = 4;
 
 Purpose purpose_of(Address address) {
-  switch (address.cargo) {
-    case Cargo::kActivations:
+  switch (address.payload) {
+    case Payload::kActivations:
       return {"the activations of microbatch", address.microbatch};
-    case Cargo::kGradients:
+    case Payload::kGradients:
       return {"the gradients of microbatch", address.microbatch};
-    case Cargo::kTableRows:
+    case Payload::kTableRows:
       return {"the embedding's rows"};
     default:
       return {"the embedding's gradients"};
@@ -33,14 +33,14 @@ class Mailbox::Codec : std::streambuf {
  public:
   void write(Parcel& parcel) {
     setp(parcel.header.begin(), parcel.header.end());
-    out_ << parcel.address.cargo << parcel.address.stage << parcel.address.microbatch << parcel.tensor.shape();
+    out_ << parcel.address.payload << parcel.address.stage << parcel.address.microbatch << parcel.tensor.shape();
   }
 
   void verify(Parcel& parcel) {
     Address address;
     TensorShape shape;
     setg(parcel.header.begin(), parcel.header.begin(), parcel.header.end());
-    in_ >> address.cargo >> address.stage >> address.microbatch >> shape;
+    in_ >> address.payload >> address.stage >> address.microbatch >> shape;
     if (address != parcel.address || shape != parcel.tensor.shape()) {
       throw Error("stage {} expected [{}, {}] for microbatch {}, but got [{}, {}] for microbatch {} of stage {}",
                   parcel.address.stage, parcel.tensor.rows(), parcel.tensor.cols(), parcel.address.microbatch,
@@ -61,7 +61,7 @@ Mailbox::~Mailbox() = default;
 
 size_t Mailbox::tag_of(Address address) const {
   return kCollectiveTag + 1 + (address.microbatch * stages_ + address.stage) * kCargoKinds +
-         static_cast<size_t>(address.cargo);
+         static_cast<size_t>(address.payload);
 }
 
 Mailbox::Parcel& Mailbox::open(Parcels& list, Address address, Tensor tensor, bool remote) {

@@ -9,11 +9,11 @@
 
 namespace stagecoach {
 
-enum class Cargo : std::uint8_t { kActivations, kGradients, kTableRows, kTableGradients };
+enum class Payload : std::uint8_t { kActivations, kGradients, kTableRows, kTableGradients };
 
 /// What a tensor is, and which stage it is for.
 struct Address {
-  Cargo cargo = Cargo::kActivations;
+  Payload payload = Payload::kActivations;
   size_t stage = 0;
   size_t microbatch = 0;
 

@@ -25,7 +25,7 @@ bool holds_records(const fs::path& path, const Reading& reading) {
 bool starts_with_example(const fs::path& path, const Reading& reading) {
   if (!holds_records(path, reading)) return false;
   DataWarnings said_later;
-  const std::optional<Shaped> first = ShapeReader(path, reading, said_later).read();
+  const std::optional<ParsedRecord> first = RecordParser(path, reading, said_later).read();
   if (!first) throw InputError("{} is empty: it has no records.", path.string());
   return first->is_example();
 }
@@ -204,12 +204,12 @@ void Corpus::encode_text(const fs::path& path, FunctionRef<void(std::span<const 
 }
 
 void Corpus::encode_records(const fs::path& path, FunctionRef<void(std::span<const Example>)> visit) {
-  ExampleEncoder& shapes = encoder();
-  ShapeReader reader(path, options_->reading, warnings_);
+  ExampleEncoder& records_encoder = encoder();
+  RecordParser reader(path, options_->reading, warnings_);
   for (bool more = true; more;) {
-    std::vector<Shaped> records;
-    for (size_t bytes = 0; bytes < round_bytes(*threads_); bytes += records.back().bytes + sizeof(Shaped)) {
-      std::optional<Shaped> record = reader.read();
+    std::vector<ParsedRecord> records;
+    for (size_t bytes = 0; bytes < round_bytes(*threads_); bytes += records.back().bytes + sizeof(ParsedRecord)) {
+      std::optional<ParsedRecord> record = reader.read();
       more = record.has_value();
       if (!record) break;
       if (record->is_example() != examples_) {
@@ -222,15 +222,15 @@ void Corpus::encode_records(const fs::path& path, FunctionRef<void(std::span<con
         throw InputError(R"({}: records with "chosen" and "rejected" cannot be mixed with others. Give one kind.)",
                          record->place);
       }
-      shapes.prepare_for(records.emplace_back(std::move(*record)), warnings_);
+      records_encoder.prepare_for(records.emplace_back(std::move(*record)), warnings_);
     }
     const size_t sides = holds_preferences() ? 2 : 1;
     std::vector<Example> examples(sides * records.size());
     threads_->for_each(records.size(), [&](size_t i, size_t) {
       at_place(records[i].place, [&] {
-        examples[sides * i] = shapes.encode(records[i].shape);
-        if (const std::optional<Shape>& rejected = records[i].rejected) {
-          examples[sides * i + 1] = shapes.encode(*rejected);
+        examples[sides * i] = records_encoder.encode(records[i].content);
+        if (const std::optional<Content>& rejected = records[i].rejected) {
+          examples[sides * i + 1] = records_encoder.encode(*rejected);
         }
       });
     });

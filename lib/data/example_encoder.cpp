@@ -20,14 +20,14 @@ ExampleEncoder::ExampleEncoder(const DataOptions& options)
     : options_(&options),
       tokenizer_(Tokenizer::load(options.model_folder, options.vocab_size, options.listed_tokens)) {}
 
-void ExampleEncoder::prepare_for(const Shaped& record, DataWarnings& warnings) {
+void ExampleEncoder::prepare_for(const ParsedRecord& record, DataWarnings& warnings) {
   const Reading& reading = options_->reading;
   const bool replaced = !options_->chat_template.empty();
-  if (std::holds_alternative<Completion>(record.shape) && !reading.as_first_release && (replaced || reading.system)) {
+  if (std::holds_alternative<Completion>(record.content) && !reading.as_first_release && (replaced || reading.system)) {
     throw InputError("{}: a plain prompt and completion has no use for {}. Add --as-chat to make each pair a chat.",
                      record.place, replaced ? "--chat-template" : "--system");
   }
-  if (chat_template_ || !std::holds_alternative<Chat>(record.shape)) return;
+  if (chat_template_ || !std::holds_alternative<Chat>(record.content)) return;
   const ChatTemplate& chats =
       chat_template_.emplace(ChatTemplate::load(options_->model_folder, options_->chat_template, reading.clock));
   if (replaced && read_chat_template(options_->model_folder).value_or(chats.jinja()) != chats.jinja()) {
@@ -44,11 +44,11 @@ std::vector<Token> ExampleEncoder::encode_start(std::string_view text) const {
   return options_->reading.as_first_release ? tokenizer_.encode(text) : tokenizer_.encode_prompt(text);
 }
 
-Example ExampleEncoder::encode(const Shape& shape) const {
-  if (const auto* document = std::get_if<Document>(&shape)) return {encode_start(document->text), {}};
-  if (const auto* pair = std::get_if<Completion>(&shape)) return encode_pair(*pair);
+Example ExampleEncoder::encode(const Content& content) const {
+  if (const auto* document = std::get_if<Document>(&content)) return {encode_start(document->text), {}};
+  if (const auto* pair = std::get_if<Completion>(&content)) return encode_pair(*pair);
   if (!chat_template_) throw Error("a chat is encoded before its template is loaded.");
-  WrittenChat chat = chat_template_->write(std::get<Chat>(shape));
+  WrittenChat chat = chat_template_->write(std::get<Chat>(content));
   if (options_->reading.as_first_release) return encode_by_exchanges(chat);
   std::vector<Token> ids = tokenizer_.encode_spans(chat.text, chat.targets);
   return {std::move(ids), std::move(chat.targets), std::move(chat.altered)};

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "data/dataset.h"
-#include "data/shapes/shape_reader.h"
+#include "data/records/record_parser.h"
 #include "text/chat_template.h"
 #include "text/tokenizer.h"
 
@@ -19,16 +19,16 @@ struct Example {
   std::vector<std::string> altered{};
 };
 
-/// From a shape to ids, with start and end tokens where `transformers` and TRL put them.
+/// From a record's content to ids, with start and end tokens where `transformers` and TRL put them.
 class ExampleEncoder {
  public:
   /// `options` must outlive it.
   explicit ExampleEncoder(const DataOptions& options);
 
   /// Loads the template for the first chat, and refuses options that a pair would ignore.
-  void prepare_for(const Shaped& record, DataWarnings& warnings);
+  void prepare_for(const ParsedRecord& record, DataWarnings& warnings);
   /// After `prepare_for` the same record. Any number of threads may call it at once.
-  Example encode(const Shape& shape) const;
+  Example encode(const Content& content) const;
   /// The first piece of a text, or of a prompt, with any start token.
   std::vector<Token> encode_start(std::string_view text) const;
 

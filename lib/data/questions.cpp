@@ -36,8 +36,9 @@ std::string QuestionReader::end_of_turn() const {
 
 std::optional<Question> QuestionReader::read() {
   while (reader_ || files_opened_ < options_.files.size()) {
-    if (!reader_) reader_ = std::make_unique<ShapeReader>(options_.files[files_opened_++], options_.reading, warnings_);
-    if (std::optional<Shaped> record = reader_->read()) {
+    if (!reader_)
+      reader_ = std::make_unique<RecordParser>(options_.files[files_opened_++], options_.reading, warnings_);
+    if (std::optional<ParsedRecord> record = reader_->read()) {
       encoder_.prepare_for(*record, warnings_);
       const std::string place = record->place;
       return at_place(place, [&] { return pose(std::move(*record)); });
@@ -49,7 +50,7 @@ std::optional<Question> QuestionReader::read() {
   return std::nullopt;
 }
 
-Question QuestionReader::pose(Shaped record) const {
+Question QuestionReader::pose(ParsedRecord record) const {
   // Tokenizing takes many times a text's own memory.
   if (const size_t most = options_.reading.most_record_bytes / 4; record.bytes > most) {
     throw InputError("its prompt and answer are over the limit of {}. {}.", format_bytes(most),
@@ -57,10 +58,10 @@ Question QuestionReader::pose(Shaped record) const {
   }
   Question question{record.place, members_of(reader_->fields()), {}};
   const std::optional<ChatTemplate>& chats = encoder_.chat_template();
-  if (auto* pair = std::get_if<Completion>(&record.shape)) {
+  if (auto* pair = std::get_if<Completion>(&record.content)) {
     if (!pair->prompt.empty()) question.prompt = encoder_.encode_start(pair->prompt);
     if (!pair->completion.empty()) question.expected = std::move(pair->completion);
-  } else if (auto* chat = std::get_if<Chat>(&record.shape); chat && chats) {
+  } else if (auto* chat = std::get_if<Chat>(&record.content); chat && chats) {
     question.chat = true;
     if (is_assistant(chat->turns.back())) {
       // A call has no one right spelling.

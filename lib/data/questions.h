@@ -34,13 +34,13 @@ class QuestionReader {
   const std::vector<std::string>& warnings() const { return warnings_.lines(); }
 
  private:
-  Question pose(Shaped record) const;
+  Question pose(ParsedRecord record) const;
 
   DataOptions options_;
   ExampleEncoder encoder_;
   DataWarnings warnings_;
   size_t files_opened_ = 0;
-  std::unique_ptr<ShapeReader> reader_;
+  std::unique_ptr<RecordParser> reader_;
 };
 
 }  // namespace stagecoach

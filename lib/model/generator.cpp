@@ -21,7 +21,7 @@ Tensor Generator::next_logits(std::span<Continuation* const> sequences) {
       throw Error("cannot go from {} tokens to {} in {} positions", sequence->fed_, sequence->length(), positions);
     }
     // LongRoPE then turns every key otherwise.
-    const size_t limit = model_.spec().long_rope_after;
+    const size_t limit = model_.spec().default_block.long_rope_after;
     if (sequence->fed_ > limit || sequence->length() <= limit) continue;
     sequence->fed_ = 0;
     sequence->cache_.clear();
@@ -40,7 +40,7 @@ void Generator::feed_pieces(std::span<Continuation* const> sequences, Matrix las
   std::vector<size_t> offsets{0};
   std::vector<size_t> chosen;
   std::vector<Sequences::Part> parts;
-  std::vector<Slots*> caches;
+  std::vector<LayerState*> caches;
   for (size_t index = 0; index < sequences.size() && tokens.size() < kEnoughTokens; ++index) {
     Continuation& sequence = *sequences[index];
     const Range piece = run_from(sequence.fed_, piece_, sequence.length());

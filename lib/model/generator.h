@@ -21,7 +21,7 @@ class Continuation {
   std::vector<Token> tokens_;
   /// How many of them the cache knows.
   size_t fed_ = 0;
-  Slots cache_;
+  LayerState cache_;
 };
 
 /// Continues sequences on a model whose layers are all here. They may grow to the model options' positions.

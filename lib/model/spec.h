@@ -32,7 +32,7 @@ struct SublayerPlace;
 using SublayerMaker = std::function<std::unique_ptr<Sublayer>(const SublayerPlace&)>;
 
 /// What a branch adds to the residual stream x: scale * norm_after(sublayer(norm(x))). Most sublayers are
-/// project(mix(expand(.))). Names are relative to the block, and a norm without one is left out.
+/// project(inner_forward(expand(.))). Names are relative to the block, and a norm without one is left out.
 struct BranchSpec {
   std::string norm;
   LinearSpec expand;
@@ -102,8 +102,8 @@ struct BlockSpec {
 };
 
 /// A decoder-only transformer, and the names that `transformers` gives its tensors. An architecture is a function
-/// from a config to this. What it has of a `BlockSpec` describes every block that `vary` was not called for.
-struct ModelSpec : BlockSpec {
+/// from a config to this.
+struct ModelSpec {
   std::string architecture;
   /// The class that `transformers` loads it as.
   std::string class_name;
@@ -111,6 +111,16 @@ struct ModelSpec : BlockSpec {
   size_t width = 0;
   size_t blocks = 0;
   size_t positions = 0;
+
+  /// Describes every block that `vary` was not called for.
+  BlockSpec default_block;
+  /// By index.
+  std::map<size_t, BlockSpec> varied_blocks;
+  /// How many blocks have a mixture of experts.
+  size_t mixture_blocks = 0;
+  /// Of the blocks that have a mixture, and of those that have the gated delta rule.
+  Routing routing;
+  DeltaShape delta_shape;
 
   /// What the names of all tensors but the head's start with. Some files leave it out.
   std::string body_prefix;
@@ -121,6 +131,12 @@ struct ModelSpec : BlockSpec {
   std::string block_prefix;
   std::string final_norm;
   std::string head = "lm_head";
+  /// How files spell the starts of some names, where that differs from the modules of `transformers`, which name an
+  /// adapter's.
+  std::vector<std::pair<std::string, std::string>> stored_prefixes;
+  /// It is the text part of a larger model, whose other tensors an export passes on.
+  bool wrapped = false;
+
   bool tied = false;
   /// Looking this token up gives its row no gradient.
   std::optional<Token> padding_token;
@@ -128,6 +144,12 @@ struct ModelSpec : BlockSpec {
   /// LayerNorm, or else RMSNorm.
   bool layer_norm = false;
   float norm_epsilon = 0;
+  /// Added to each stored gain of a norm.
+  float norm_offset = 0;
+  float embedding_scale = 1;
+  float logit_scale = 1;
+  /// As `AttentionShape::soft_cap`.
+  float logit_cap = 0;
   /// Linear weights are [in, out], not [out, in].
   bool transposed_weights = false;
   /// Dropout also acts on the embedding and on each branch's result, not only on attention's weights.
@@ -138,27 +160,8 @@ struct ModelSpec : BlockSpec {
   float initial_project_deviation = 0;
   /// What the config says that its weights are stored as.
   Dtype stored_dtype = Dtype::kF32;
-
-  /// By index.
-  std::map<size_t, BlockSpec> varied_blocks;
-  /// Added to each stored gain of a norm.
-  float norm_offset = 0;
-  float embedding_scale = 1;
-  float logit_scale = 1;
-  /// As `AttentionShape::soft_cap`.
-  float logit_cap = 0;
-  /// It is the text part of a larger model, whose other tensors an export passes on.
-  bool wrapped = false;
-  /// How files spell the starts of some names, where that differs from the modules of `transformers`, which name an
-  /// adapter's.
-  std::vector<std::pair<std::string, std::string>> stored_prefixes;
-  /// How many blocks have a mixture of experts.
-  size_t mixture_blocks = 0;
   /// What the embedding and the head are frozen as, where that is narrower than the blocks' weights.
   std::optional<Dtype> table_dtype;
-  /// Of the blocks that have a mixture, and of those that have the gated delta rule.
-  Routing routing;
-  DeltaShape delta_shape;
 
   std::string stored_name(const std::string& name) const {
     for (const auto& [prefix, stored] : stored_prefixes) {
@@ -167,8 +170,10 @@ struct ModelSpec : BlockSpec {
     return name;
   }
 
-  const BlockSpec& block(size_t index) const { return varied_blocks.contains(index) ? varied_blocks.at(index) : *this; }
-  /// That block's own description, which starts as a copy of the usual one.
+  const BlockSpec& block(size_t index) const {
+    return varied_blocks.contains(index) ? varied_blocks.at(index) : default_block;
+  }
+  /// That block's own description, which starts as a copy of the default one.
   BlockSpec& vary(size_t index) { return varied_blocks.try_emplace(index, block(index)).first->second; }
 
   /// The embedding, each block's two halves, and the head.

@@ -138,16 +138,16 @@ void Executor::walk(std::span<const Action> actions, const Pass& pass) {
 std::optional<Executor::Need> Executor::need_of(const Action& action) const {
   if (action.kind == ActionKind::kForward) {
     if (action.stage == 0) return std::nullopt;
-    return Need{{Cargo::kActivations, action.stage, action.microbatch}, rank_of(action.stage - 1)};
+    return Need{{Payload::kActivations, action.stage, action.microbatch}, rank_of(action.stage - 1)};
   }
   if (action.kind == ActionKind::kWeight || is_last(action.stage)) return std::nullopt;
-  return Need{{Cargo::kGradients, action.stage, action.microbatch}, rank_of(action.stage + 1)};
+  return Need{{Payload::kGradients, action.stage, action.microbatch}, rank_of(action.stage + 1)};
 }
 
 void Executor::admit(Address address) {
   MicrobatchManager& manager = local_stage(address.stage).manager;
   Microbatch& microbatch = manager.get(address.microbatch);
-  if (address.cargo == Cargo::kActivations) {
+  if (address.payload == Payload::kActivations) {
     microbatch.input = mailbox_.take(address);
     manager.enqueue_forward(microbatch.id);
   } else {
@@ -184,14 +184,14 @@ void Executor::forward(LocalStage& local, Microbatch& microbatch, const Pass& pa
   // The last stage's backward starts from the loss, so it waits for no gradient.
   if (pass.training && is_last(local.index)) local.manager.enqueue_backward(id);
   if (auto output = std::exchange(microbatch.output, std::nullopt)) {
-    mailbox_.send({Cargo::kActivations, local.index + 1, id}, std::move(*output), rank_of(local.index + 1));
+    mailbox_.send({Payload::kActivations, local.index + 1, id}, std::move(*output), rank_of(local.index + 1));
   }
 }
 
 void Executor::backward(LocalStage& local, Microbatch& microbatch, PipelineStage::Backward extent) {
   local.stage.backward(microbatch, extent, local.checkpointer);
   if (auto grad_input = std::exchange(microbatch.grad_input, std::nullopt)) {
-    mailbox_.send({Cargo::kGradients, local.index - 1, microbatch.id}, std::move(*grad_input),
+    mailbox_.send({Payload::kGradients, local.index - 1, microbatch.id}, std::move(*grad_input),
                   rank_of(local.index - 1));
   }
 }

@@ -6,7 +6,7 @@ namespace stagecoach {
 
 void TiedTable::lend(std::span<const Token> tokens, const StepContext& step) {
   if (!involved()) return;
-  constexpr Address kRows{Cargo::kTableRows};
+  constexpr Address kRows{Payload::kTableRows};
   const Workspace& workspace = step.workspace;
   rows_.select(tokens, model_.spec().vocab_size);
   if (my_rank_ == head_rank_) {
@@ -26,7 +26,7 @@ void TiedTable::lend(std::span<const Token> tokens, const StepContext& step) {
 void TiedTable::give_back(const StepContext& step) {
   rows_.values = {};
   if (!involved() || !trained(step)) return;
-  constexpr Address kGradients{Cargo::kTableGradients};
+  constexpr Address kGradients{Payload::kTableGradients};
   if (my_rank_ == embedding_rank_) mailbox_.send(kGradients, std::move(rows_.gradients), head_rank_);
   if (my_rank_ != head_rank_) return;
   mailbox_.expect(kGradients, shape(), embedding_rank_);

@@ -77,12 +77,12 @@ std::string explain_misfit(const Model& model, const PlanRequest& request, const
   const std::optional<std::string> method = leaner_method(model, request);
   if (method) remedies.insert(remedies.begin(), *method);
   if (const auto ranks = fewest_ranks(model, request); ranks > request.ranks.size()) {
-    remedies.push_back(fmt::format("{} with this budget each", plural(*ranks * request.shape.replicas, "rank")));
+    remedies.push_back(fmt::format("{} with this budget each", plural(*ranks * request.sizes.replicas, "rank")));
   }
   if (memory.base + memory.state() < budget) {
     if (request.choices.checkpointing == Checkpointing::kOff) remedies.emplace_back("--checkpoint-activations auto");
     if (request.choices.schedule != "auto") remedies.emplace_back("--schedule auto");
-    remedies.emplace_back(request.shape.microbatch_size > 1 ? "a smaller --microbatch-size or --seq-len"
+    remedies.emplace_back(request.sizes.microbatch_size > 1 ? "a smaller --microbatch-size or --seq-len"
                                                             : "a shorter --seq-len");
   }
   if (!request.choices.partition.empty()) remedies.emplace_back("--partition auto");
@@ -102,7 +102,7 @@ double typical_core_gflops() {
 }
 
 double tokens_per_second(const PlanRequest& request, const Plan& plan, double core_gflops) {
-  return static_cast<double>(request.shape.batch_size * request.shape.seq_len) * core_gflops * 1e9 / plan.operations;
+  return static_cast<double>(request.sizes.batch_size * request.sizes.seq_len) * core_gflops * 1e9 / plan.operations;
 }
 
 }  // namespace stagecoach

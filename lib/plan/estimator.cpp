@@ -85,14 +85,14 @@ Costs Estimator::stage_costs(const Layout& layout) const {
 }
 
 double Estimator::closing_operations(const Plan& plan) const {
-  const StepShape& shape = request_.shape;
+  const StepSizes& sizes = request_.sizes;
   const double trip = request_.latency_operations;
   double longest = 0;
   for (size_t rank = 0; rank < plan.memory.size(); ++rank) {
     const size_t bytes = plan.memory[rank].gradients;
-    const double sent = shape.summing_traffic() * static_cast<double>(bytes);
-    double closing = (kOptimizerOperations * ratio(bytes, shape.replicas) + kSummingOperations * sent) / speed(rank);
-    if (const Buckets buckets(bytes / sizeof(float), shape.replicas); buckets.count > 0) {
+    const double sent = sizes.summing_traffic() * static_cast<double>(bytes);
+    double closing = (kOptimizerOperations * ratio(bytes, sizes.replicas) + kSummingOperations * sent) / speed(rank);
+    if (const Buckets buckets(bytes / sizeof(float), sizes.replicas); buckets.count > 0) {
       // Half of the traffic is the gradients' sum, and half the weights' gathering. The sum starts in the last
       // microbatch's backward, but for its last bucket and the table of tokens, whose gradient is done last.
       const double half = sent / 2 * request_.operations_per_byte;
@@ -102,12 +102,12 @@ double Estimator::closing_operations(const Plan& plan) const {
                           (plan.layout.rank_of_layer(table) == rank ? ratio(needs_.trained_bytes[table], bytes) : 0);
       // Where W is apart, only that half of the backward is left when gradients start to be done.
       const bool split = std::ranges::count(schedule_.actions[rank], ActionKind::kWeight, &Action::kind) > 0;
-      const double cover = ratio(plan.busy[rank], shape.microbatches()) * (split ? 1 : 2) / 3;
+      const double cover = ratio(plan.busy[rank], sizes.microbatches()) * (split ? 1 : 2) / 3;
       closing += std::max(sum - cover, std::min(late, 1.0) * half) + half + 2 * kTripsPerMessage * trip;
     }
     longest = std::max(longest, closing);
   }
-  return longest + (plan.memory.size() * shape.replicas > 1 ? kTripsPerStep * trip : 0);
+  return longest + (plan.memory.size() * sizes.replicas > 1 ? kTripsPerStep * trip : 0);
 }
 
 void Estimator::weigh_work(Plan& plan) const {
@@ -116,7 +116,7 @@ void Estimator::weigh_work(Plan& plan) const {
   for (size_t stage = 0; stage < costs.stages.size(); ++stage) {
     const StageCost& cost = costs.stages[stage];
     plan.busy[plan.layout.placement[stage]] +=
-        (cost.forward + cost.input + cost.weight) * static_cast<double>(request_.shape.microbatches());
+        (cost.forward + cost.input + cost.weight) * static_cast<double>(request_.sizes.microbatches());
   }
   plan.operations = std::ranges::max(plan.busy) + closing_operations(plan);
 }
@@ -124,7 +124,7 @@ void Estimator::weigh_work(Plan& plan) const {
 void Estimator::weigh_time(Plan& plan) const {
   // Forwards alone overlap fully, but for filling the pipeline.
   if (!model_.options().training) return;
-  const double rounds = ratio(request_.shape.microbatches(), request_.round_microbatches());
+  const double rounds = ratio(request_.sizes.microbatches(), request_.round_microbatches());
   plan.operations = rounds * simulate(schedule_, stage_costs(plan.layout)).makespan + closing_operations(plan);
 }
 

@@ -32,16 +32,16 @@ constexpr size_t kExportBytes = 3 * WeightStream::kPieceBytes;
 }  // namespace
 
 LayerNeeds::LayerNeeds(const Model& model, const PlanRequest& request)
-    : stream_bytes(float_bytes(request.shape.microbatch_tokens(), model.spec().width)) {
-  const Workload workload{request.shape.microbatch_tokens(), request.shape.seq_len,
+    : stream_bytes(float_bytes(request.sizes.microbatch_tokens(), model.spec().width)) {
+  const Workload workload{request.sizes.microbatch_tokens(), request.sizes.seq_len,
                           std::ranges::max(request.ranks, {}, &RankLimits::threads).threads,
-                          request.shape.target_share};
+                          request.sizes.target_share};
   for (const auto& layer : model.layers()) {
     costs.push_back(layer->cost(workload));
     for (auto* list : {&weight_bytes, &trained_bytes, &moment_bytes, &passing_bytes}) list->push_back(0);
     for (const Parameter& parameter : layer->parameters()) {
       weight_bytes.back() += parameter.held_bytes();
-      moment_bytes.back() += ceil_div(parameter.moment_bytes(), request.shape.replicas);
+      moment_bytes.back() += ceil_div(parameter.moment_bytes(), request.sizes.replicas);
       if (parameter.use.bits > 0) passing_bytes.back() = std::max(passing_bytes.back(), parameter.shape.bytes());
       trained_bytes.back() += parameter.trainable() ? parameter.shape.bytes() : 0;
     }
@@ -125,15 +125,15 @@ MemoryModel::StageBytes MemoryModel::stage_bytes(Range layers, const RecomputedL
 }
 
 size_t MemoryModel::base_bytes(size_t rank) const {
-  const StepShape& shape = request_.shape;
+  const StepSizes& sizes = request_.sizes;
   const RankLimits& limits = request_.ranks[rank];
   const ModelSpec& spec = model_.spec();
-  const size_t process = kProgramBytes + (request_.ranks.size() * shape.replicas > 1 ? kMpiBytes : 0);
-  const size_t peers = kPeerBytes * std::min(shape.replicas - 1, kMostBusyPeers);
-  const size_t longest_side = std::max({shape.microbatch_tokens(), kMlpWidening * spec.width, spec.vocab_size});
+  const size_t process = kProgramBytes + (request_.ranks.size() * sizes.replicas > 1 ? kMpiBytes : 0);
+  const size_t peers = kPeerBytes * std::min(sizes.replicas - 1, kMostBusyPeers);
+  const size_t longest_side = std::max({sizes.microbatch_tokens(), kMlpWidening * spec.width, spec.vocab_size});
   const size_t blas = limits.threads * blas_buffer_bytes(longest_side);
-  const size_t tokens_and_labels = 2 * shape.batch_size * shape.seq_len * sizeof(Token);
-  const size_t sequence_and_microbatch_starts = 2 * shape.batch_size * sizeof(size_t);
+  const size_t tokens_and_labels = 2 * sizes.batch_size * sizes.seq_len * sizeof(Token);
+  const size_t sequence_and_microbatch_starts = 2 * sizes.batch_size * sizeof(size_t);
   const size_t batches = kBatchCopies * (tokens_and_labels + sequence_and_microbatch_starts);
   const size_t token_rows_index = 2 * spec.vocab_size * sizeof(Token);
   const size_t segments = request_.round_microbatches() * ceil_div(spec.layers(), request_.ranks.size());
@@ -153,7 +153,7 @@ size_t MemoryModel::transfer_bytes(const Layout& layout, size_t rank) const {
   const size_t row_values = borrows_rows || lends_rows ? 1 : 0;
   const size_t row_gradients = borrows_rows && model_.head().trains_rows() ? 1 : 0;
   const size_t rows =
-      std::min(model_.spec().vocab_size, request_.shape.microbatches() * request_.shape.microbatch_tokens());
+      std::min(model_.spec().vocab_size, request_.sizes.microbatches() * request_.sizes.microbatch_tokens());
   return (received_ahead + not_yet_taken) * needs_.stream_bytes +
          (row_values + row_gradients) * float_bytes(rows, model_.spec().width);
 }
@@ -174,7 +174,7 @@ RankMemory MemoryModel::of_rank(const Layout& layout, size_t rank) const {
   }
 
   // The sum over the replicas runs beside the backward, but exporting while no microbatch is in flight.
-  memory.transfers += Buckets(memory.gradients / sizeof(float), request_.shape.replicas).scratch_bytes;
+  memory.transfers += Buckets(memory.gradients / sizeof(float), request_.sizes.replicas).scratch_bytes;
   size_t peak = passing + kExportBytes;
   for (const Moment& moment : moments_[rank]) {
     const StageBytes& own = stages[moment.local_stage];

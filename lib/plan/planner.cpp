@@ -8,7 +8,7 @@
 #include "base/error.h"
 #include "base/strings.h"
 #include "base/units.h"
-#include "plan/merit.h"
+#include "plan/schedule_cost.h"
 #include "schedules/generators.h"
 #include "schedules/validator.h"
 
@@ -93,12 +93,12 @@ std::string reason_for(const Plan& chosen, const std::vector<Plan>& plans) {
 }
 
 Plan choose(std::vector<Plan> plans) {
-  std::vector<Merit> merits;
-  merits.reserve(plans.size());
+  std::vector<ScheduleCost> costs;
+  costs.reserve(plans.size());
   for (const Plan& plan : plans) {
-    merits.push_back({plan.fits() ? plan.operations : std::numeric_limits<double>::infinity(), plan.memory_usage});
+    costs.push_back({plan.fits() ? plan.operations : std::numeric_limits<double>::infinity(), plan.memory_usage});
   }
-  Plan& chosen = plans[leanest_of_fastest(merits)];
+  Plan& chosen = plans[leanest_of_fastest(costs)];
   chosen.reason = reason_for(chosen, plans);
   return std::move(chosen);
 }
@@ -115,7 +115,7 @@ Plan plan_without_packing(const Model& model, const PlanRequest& request, Search
     return choose_layout(Estimator(model, request, forward_only(placement, request.round_microbatches())), effort);
   }
   if (const std::optional<Schedule>& file = choices.schedule_file) {
-    validate(*file, request.ranks.size(), request.shape.microbatches());
+    validate(*file, request.ranks.size(), request.sizes.microbatches());
     if (const auto reason = objection(model.spec(), request, file->name, file->stages())) {
       throw InputError("{}", *reason);
     }
@@ -145,7 +145,7 @@ Plan make_plan(const Model& model, const PlanRequest& request, SearchEffort effo
   // From here on, a trained weight's copy saves under 1% of a step, for an eighth more of the state's memory.
   constexpr size_t kTokensThatHidePacking = 512;
   const bool needless =
-      model.count_parameters(Role::kTrained) > 0 && request.shape.microbatch_tokens() >= kTokensThatHidePacking;
+      model.count_parameters(Role::kTrained) > 0 && request.sizes.microbatch_tokens() >= kTokensThatHidePacking;
   Plan plan = plan_without_packing(model, request, effort);
   for (size_t rank = 0; rank < plan.memory.size() && plan.fits(); ++rank) {
     if (needless && !request.ranks[rank].has_amx) continue;
@@ -157,11 +157,11 @@ Plan make_plan(const Model& model, const PlanRequest& request, SearchEffort effo
   return plan;
 }
 
-Plan resize_plan(const Model& model, PlanRequest request, const Plan& plan, StepShape shape) {
-  request.shape = shape;
+Plan resize_plan(const Model& model, PlanRequest request, const Plan& plan, StepSizes sizes) {
+  request.sizes = sizes;
   const std::optional<Schedule>& file = request.choices.schedule_file;
   const Estimator estimator(model, request,
-                            file ? truncated(*file, shape.microbatches()) : generate(plan.schedule.name, request));
+                            file ? truncated(*file, sizes.microbatches()) : generate(plan.schedule.name, request));
   const auto packed_alike = [&](Plan other) {
     for (size_t rank = 0; rank < plan.memory.size(); ++rank) {
       if (plan.memory[rank].packs) pack_on(rank, model, request, other);

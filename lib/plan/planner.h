@@ -10,7 +10,7 @@ namespace stagecoach {
 Plan make_plan(const Model& model, const PlanRequest& request, SearchEffort effort = SearchEffort::kFull);
 
 /// `plan`'s layout and kind of schedule, for other batch or microbatch sizes.
-Plan resize_plan(const Model& model, PlanRequest request, const Plan& plan, StepShape shape);
+Plan resize_plan(const Model& model, PlanRequest request, const Plan& plan, StepSizes sizes);
 
 /// Stages are runs of layers, so there cannot be more of them.
 inline size_t most_stages(const ModelSpec& spec) { return spec.layers(); }

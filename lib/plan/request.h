@@ -18,7 +18,7 @@ constexpr std::string_view to_string(Checkpointing policy) {
 }
 
 /// The sizes of one step, in sequences.
-struct StepShape {
+struct StepSizes {
   size_t batch_size = 1;
   size_t microbatch_size = 1;
   size_t seq_len = 1;
@@ -57,7 +57,7 @@ struct PlanChoices {
 };
 
 struct PlanRequest {
-  StepShape shape;
+  StepSizes sizes;
   /// One copy of the pipeline.
   std::vector<RankLimits> ranks;
   PlanChoices choices{};
@@ -69,8 +69,8 @@ struct PlanRequest {
   /// The microbatches that the schedule lists. A step with more runs it again and again, in *rounds*, so that the
   /// cost of planning has a bound. Emptying the pipeline after so many costs about 3% at most.
   size_t round_microbatches() const {
-    return choices.schedule_file ? shape.microbatches()
-                                 : std::min(shape.microbatches(), std::max<size_t>(256, 32 * ranks.size()));
+    return choices.schedule_file ? sizes.microbatches()
+                                 : std::min(sizes.microbatches(), std::max<size_t>(256, 32 * ranks.size()));
   }
 };
 

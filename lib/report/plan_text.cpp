@@ -57,18 +57,18 @@ std::string describe_holdings(const ModelSpec& spec, const Layout& layout, size_
 }
 
 std::string describe_plan(const ModelSource& source, const Model& model, const PlanRequest& request, const Plan& plan) {
-  const StepShape& shape = request.shape;
+  const StepSizes& sizes = request.sizes;
   const auto recomputed = static_cast<size_t>(std::ranges::count(plan.layout.recomputed, true));
   std::string text = describe_model(source, model);
   text += fmt::format("Batch        {} of up to {} tokens, in microbatches of {}\n",
-                      plural(shape.batch_size, "sequence"), shape.seq_len, shape.microbatch_size);
+                      plural(sizes.batch_size, "sequence"), sizes.seq_len, sizes.microbatch_size);
   text +=
       fmt::format("Schedule     {}{}\n", plan.schedule.name, plan.reason.empty() ? "" : " (auto: " + plan.reason + ")");
   text += fmt::format("Checkpoints  {}: {} of {} attention and MLP layers recomputed\n",
                       to_string(request.choices.checkpointing), recomputed, 2 * source.spec.blocks);
   text += fmt::format("Partition    {} on {}{}, as planned:\n", plural(plan.layout.stages.size(), "stage"),
                       plural(request.ranks.size(), "rank"),
-                      shape.replicas > 1 ? fmt::format(", in each of {} replicas", shape.replicas) : "");
+                      sizes.replicas > 1 ? fmt::format(", in each of {} replicas", sizes.replicas) : "");
   return text + describe_ranks(source.spec, request, plan);
 }
 

@@ -13,9 +13,7 @@ struct Sequences {
   std::span<const size_t> offsets;
   /// The first sequence's index in its batch.
   size_t first = 0;
-  /// The position of each sequence's first row: not 0 only while generating.
-  size_t first_position = 0;
-  /// Or one of these for each, if they differ.
+  /// While generating: where each sequence's rows lie in it. Without these, every sequence is whole.
   struct Part {
     size_t first_position;
     /// Of all that is being fed, which may come in several parts.
@@ -42,11 +40,9 @@ struct Sequences {
     const size_t offset = offsets.front() + row;
     const auto start = std::upper_bound(offsets.begin(), offsets.end(), offset) - 1;
     const auto index = static_cast<size_t>(start - offsets.begin());
-    return {first + index, (parts.empty() ? first_position : parts[index].first_position) + offset - *start};
+    return {first + index, (parts.empty() ? 0 : parts[index].first_position) + offset - *start};
   }
-  size_t whole_length(size_t index) const {
-    return parts.empty() ? first_position + rows(index).size() : parts[index].whole_length;
-  }
+  size_t whole_length(size_t index) const { return parts.empty() ? rows(index).size() : parts[index].whole_length; }
 };
 
 }  // namespace stagecoach

@@ -23,8 +23,9 @@ std::string mark(size_t number) { return fmt::format("{}{}{}", kMarkStart, numbe
 /// writes of the chat up to it.
 class TargetFinder {
  public:
-  TargetFinder(const Chat& chat, const jinja::Rendering& whole, const TemplateHabits& habits, ChatWriter write)
-      : chat_(chat), whole_(whole), text_(whole.text), habits_(habits), write_(write) {}
+  TargetFinder(const Chat& chat, const jinja::Rendering& whole, const TemplateCapabilities& capabilities,
+               ChatWriter write)
+      : chat_(chat), whole_(whole), text_(whole.text), capabilities_(capabilities), write_(write) {}
 
   std::vector<Range> find() {
     std::vector<size_t> answers;
@@ -56,8 +57,8 @@ class TargetFinder {
             "{{% endgeneration %}} around the assistant's part of a copy, and give that to --chat-template.",
             index + 1);
       }
-      if (text_.substr(range->begin).starts_with(habits_.unprompted_header)) {
-        range->begin += habits_.unprompted_header.size();
+      if (text_.substr(range->begin).starts_with(capabilities_.unprompted_header)) {
+        range->begin += capabilities_.unprompted_header.size();
       }
       add(*range);
     }
@@ -66,13 +67,13 @@ class TargetFinder {
 
  private:
   Range with_its_end(Range range) const {
-    const std::string_view end = habits_.end_of_turn;
+    const std::string_view end = capabilities_.end_of_turn;
     const bool lacks_it = !strip_spaces(text_.substr(range.begin, range.size())).ends_with(strip_spaces(end));
     return {range.begin, range.end + (lacks_it && text_.substr(range.end).starts_with(end) ? end.size() : 0)};
   }
 
   const Value& content_of(const Value& turn) const {
-    return habits_.wants_parts ? turn["content"].list().front()["text"] : turn["content"];
+    return capabilities_.wants_parts ? turn["content"].list().front()["text"] : turn["content"];
   }
 
   std::optional<std::string> try_to_write(const Chat& chat, bool prompts) const {
@@ -96,8 +97,9 @@ class TargetFinder {
       const auto start = static_cast<size_t>(inner.data() - content.data());
       const Range span = tagged ? Range{inner.find('>') + 1, inner.rfind('<')} : Range{0, inner.size()};
       content.insert(start + span.end, mark(2 * index + 1)).insert(start + span.begin, mark(2 * index));
-      turn = turn.with("content",
-                       habits_.wants_parts ? Value(List{turn["content"].list()[0].with("text", content)}) : content);
+      turn =
+          turn.with("content",
+                    capabilities_.wants_parts ? Value(List{turn["content"].list()[0].with("text", content)}) : content);
     }
     const std::string written = try_to_write(marked_, false).value_or("");
     std::string plain;
@@ -174,24 +176,24 @@ class TargetFinder {
   std::optional<Range> closed(size_t index, std::string_view text, size_t start, bool ends) const {
     const Value& turn = chat_.turns[index];
     size_t from = start;
-    for (const Value* part : {&turn[habits_.reasoning_key], &content_of(turn)}) {
+    for (const Value* part : {&turn[capabilities_.reasoning_key], &content_of(turn)}) {
       const std::string_view words = part->is_string() ? strip_spaces(part->string()) : "";
       if (const size_t at = find_text(text, words, from); at != kNotFound) from = at + words.size();
     }
-    const std::string_view after_call = turn["tool_calls"].truthy() ? habits_.end_of_call : std::string_view();
+    const std::string_view after_call = turn["tool_calls"].truthy() ? capabilities_.end_of_call : std::string_view();
     for (const std::string_view end :
-         {after_call, std::string_view(ends ? habits_.end_of_chat : habits_.end_of_turn)}) {
+         {after_call, std::string_view(ends ? capabilities_.end_of_chat : capabilities_.end_of_turn)}) {
       const size_t at = end.empty() ? kNotFound : find_text(text, end, from);
       if (at != kNotFound) return Range{start, at + end.size()};
     }
     if (ends) return Range{start, std::max(from, strip_end(text, is_python_space).size())};
-    return habits_.end_of_turn.empty() && from > start ? std::optional(Range{start, from}) : std::nullopt;
+    return capabilities_.end_of_turn.empty() && from > start ? std::optional(Range{start, from}) : std::nullopt;
   }
 
   const Chat& chat_;
   const jinja::Rendering& whole_;
   std::string_view text_;
-  const TemplateHabits& habits_;
+  const TemplateCapabilities& capabilities_;
   ChatWriter write_;
   Chat marked_;
   /// Where in the text turn i's content starts (2i) and ends (2i + 1).
@@ -201,9 +203,9 @@ class TargetFinder {
 
 }  // namespace
 
-std::vector<Range> find_targets(const Chat& chat, const jinja::Rendering& whole, const TemplateHabits& habits,
-                                ChatWriter write) {
-  return TargetFinder(chat, whole, habits, write).find();
+std::vector<Range> find_targets(const Chat& chat, const jinja::Rendering& whole,
+                                const TemplateCapabilities& capabilities, ChatWriter write) {
+  return TargetFinder(chat, whole, capabilities, write).find();
 }
 
 }  // namespace stagecoach

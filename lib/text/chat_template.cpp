@@ -47,11 +47,11 @@ class ChatTemplate::Program {
         template_(at_place(place(), [&] { return jinja::Template(source_); })),
         special_tokens_(std::move(special_tokens)),
         clock_(clock),
-        habits_([&](const Chat& chat, bool prompts) { return render(chat, prompts).text; }) {}
+        capabilities_([&](const Chat& chat, bool prompts) { return render(chat, prompts).text; }) {}
 
   const std::string& name() const { return name_; }
   const std::string& source() const { return source_; }
-  const TemplateHabits& habits() const { return habits_; }
+  const TemplateCapabilities& capabilities() const { return capabilities_; }
 
   jinja::Rendering render(const Chat& chat, bool prompts) const {
     // A later one replaces an earlier one of the same name.
@@ -72,7 +72,7 @@ class ChatTemplate::Program {
   jinja::Template template_;
   Dict special_tokens_;
   std::time_t clock_;
-  TemplateHabits habits_;
+  TemplateCapabilities capabilities_;
 };
 
 std::time_t local_clock() {
@@ -104,11 +104,11 @@ ChatTemplate ChatTemplate::load(const fs::path& model_folder, std::string_view n
 
 const std::string& ChatTemplate::name() const { return usual_->name(); }
 const std::string& ChatTemplate::jinja() const { return usual_->source(); }
-std::string ChatTemplate::end_of_turn() const { return std::string(strip_spaces(usual_->habits().end_of_chat)); }
+std::string ChatTemplate::end_of_turn() const { return std::string(strip_spaces(usual_->capabilities().end_of_chat)); }
 
 std::string ChatTemplate::prompt(const Chat& chat) const {
   const Program& program = program_for(chat);
-  return program.render(program.habits().adapt(chat), true).text + program.habits().unprompted_header;
+  return program.render(program.capabilities().adapt(chat), true).text + program.capabilities().unprompted_header;
 }
 
 std::string ChatTemplate::prompt(std::span<const Message> messages) const {
@@ -119,10 +119,10 @@ std::string ChatTemplate::prompt(std::span<const Message> messages) const {
 
 WrittenChat ChatTemplate::write(const Chat& chat) const {
   const Program& program = program_for(chat);
-  const Chat adapted = program.habits().adapt(chat);
+  const Chat adapted = program.capabilities().adapt(chat);
   const jinja::Rendering whole = program.render(adapted, false);
   const auto write_part = [&](const Chat& part, bool prompts) { return program.render(part, prompts).text; };
-  return {whole.text, find_targets(adapted, whole, program.habits(), write_part), find_altered(chat, whole.text)};
+  return {whole.text, find_targets(adapted, whole, program.capabilities(), write_part), find_altered(chat, whole.text)};
 }
 
 }  // namespace stagecoach

@@ -15,24 +15,24 @@ BatchLoader::BatchLoader(World& world, const SharedData& data, bool shuffle, std
   if (data.dataset) sampler_.emplace(*data.dataset, shuffle, seed);
 }
 
-void BatchLoader::read_ahead(size_t position, const StepShape& shape) {
+void BatchLoader::read_ahead(size_t position, const StepSizes& sizes) {
   // A lone rank keeps nobody waiting, and has no core to spare.
   if (!sampler_ || reading_.valid() || world_.size() == 1) return;
-  ahead_order_ = {position, shape.batch_size, shape.microbatch_size};
+  ahead_order_ = {position, sizes.batch_size, sizes.microbatch_size};
   reading_ = in_background(
       [this, sampler = &*sampler_] { sampler->fill(ahead_order_[0], ahead_order_[1], ahead_order_[2], ahead_); });
 }
 
-const Batch& BatchLoader::batch_at(size_t position, const StepShape& shape, const Worker& worker) {
-  const bool ready = reading_.valid() && ahead_order_ == Order{position, shape.batch_size, shape.microbatch_size};
+const Batch& BatchLoader::batch_at(size_t position, const StepSizes& sizes, const Worker& worker) {
+  const bool ready = reading_.valid() && ahead_order_ == Order{position, sizes.batch_size, sizes.microbatch_size};
   if (reading_.valid()) reading_.get();
   if (ready) {
     std::swap(batch_, ahead_);
   } else if (sampler_) {
-    sampler_->fill(position, shape.batch_size, shape.microbatch_size, batch_);
+    sampler_->fill(position, sizes.batch_size, sizes.microbatch_size, batch_);
   }
   share_sizes();
-  if (data_.shape.preferences) {
+  if (data_.profile.preferences) {
     for (Batch::Pair& pair : batch_.pairs) {
       pair.reference = pair.sample < data_.reference.size() ? data_.reference[pair.sample] : 0;
     }
@@ -45,17 +45,17 @@ const Batch& BatchLoader::batch_at(size_t position, const StepShape& shape, cons
 void BatchLoader::share_sizes() {
   if (world_.size() == 1) return;
   if (world_.is_root()) {
-    sizes_ = {batch_.targets(), batch_.offsets.size()};
+    outline_ = {batch_.targets(), batch_.offsets.size()};
     for (const auto* list : {&batch_.offsets, &batch_.microbatch_starts}) {
-      sizes_.insert(sizes_.end(), list->begin(), list->end());
+      outline_.insert(outline_.end(), list->begin(), list->end());
     }
   }
-  broadcast_list(world_, sizes_, kBatchPurpose);
+  broadcast_list(world_, outline_, kBatchPurpose);
   if (world_.is_root()) return;
-  const auto starts = sizes_.begin() + 2 + static_cast<std::ptrdiff_t>(sizes_[1]);
-  batch_.all_targets = sizes_[0];
-  batch_.offsets.assign(sizes_.begin() + 2, starts);
-  batch_.microbatch_starts.assign(starts, sizes_.end());
+  const auto starts = outline_.begin() + 2 + static_cast<std::ptrdiff_t>(outline_[1]);
+  batch_.all_targets = outline_[0];
+  batch_.offsets.assign(outline_.begin() + 2, starts);
+  batch_.microbatch_starts.assign(starts, outline_.end());
 }
 
 void BatchLoader::deal(const Worker& worker) {

@@ -15,9 +15,9 @@ class BatchLoader {
   BatchLoader(World& world, const SharedData& data, bool shuffle, std::uint64_t seed);
 
   /// As `Sampler::fill`. The batch lasts until the next call.
-  const Batch& batch_at(size_t position, const StepShape& shape, const Worker& worker);
+  const Batch& batch_at(size_t position, const StepSizes& sizes, const Worker& worker);
   /// Starts reading the batch that is likely to be asked for next.
-  void read_ahead(size_t position, const StepShape& shape);
+  void read_ahead(size_t position, const StepSizes& sizes);
 
  private:
   /// A position, and the sizes of a batch and a microbatch.
@@ -30,7 +30,7 @@ class BatchLoader {
   const SharedData& data_;
   std::optional<Sampler> sampler_;
   Batch batch_;
-  std::vector<size_t> sizes_;
+  std::vector<size_t> outline_;
   Batch ahead_;
   Order ahead_order_{};
   std::future<void> reading_;

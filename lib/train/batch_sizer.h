@@ -18,11 +18,11 @@ class BatchSizer {
   DynamicBatchingManager& manager() { return manager_; }
   /// "batch size" or "microbatch size".
   std::string_view adapted() const { return micro() ? "microbatch size" : "batch size"; }
-  size_t size_in(const StepShape& shape) const { return micro() ? shape.microbatch_size : shape.batch_size; }
-  StepShape shape_for(size_t size) const;
+  size_t size_in(const StepSizes& sizes) const { return micro() ? sizes.microbatch_size : sizes.batch_size; }
+  StepSizes sizes_for(size_t size) const;
   Plan plan_for(size_t size) const;
-  /// The largest microbatch size, up to a replica's share of `shape`'s batch, that this layout has memory for.
-  size_t largest_microbatch(StepShape shape) const;
+  /// The largest microbatch size, up to a replica's share of `sizes`'s batch, that this layout has memory for.
+  size_t largest_microbatch(StepSizes sizes) const;
 
  private:
   bool micro() const { return mode_ == DynamicBatching::kMicro; }

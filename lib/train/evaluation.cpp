@@ -7,14 +7,14 @@
 
 namespace stagecoach {
 
-Evaluation evaluate(World& world, Worker& worker, const SharedData& data, const StepShape& shape) {
+Evaluation evaluate(World& world, Worker& worker, const SharedData& data, const StepSizes& sizes) {
   BatchLoader loader(world, data, false, 0);
   double sum = 0;
   size_t terms = 0;
   size_t targets = 0;
   for (size_t position = 0; position < data.samples;) {
-    const Batch& batch = loader.batch_at(position, shape, worker);
-    if (position + batch.samples() < data.samples) loader.read_ahead(position + batch.samples(), shape);
+    const Batch& batch = loader.batch_at(position, sizes, worker);
+    if (position + batch.samples() < data.samples) loader.read_ahead(position + batch.samples(), sizes);
     sum += worker.evaluate(batch);
     terms += worker.terms();
     targets += batch.targets();
@@ -34,7 +34,7 @@ Evaluation evaluate_model(World& world, const Settings& settings) {
     console.note(describe_data(job.data().dataset->summary(), job.seq_len()));
   }
   Worker worker(world, job.source(), job.model(), job.plan(), job.survey().ranks[world.rank()], settings);
-  return evaluate(world, worker, job.data(), job.request().shape);
+  return evaluate(world, worker, job.data(), job.request().sizes);
 }
 
 }  // namespace stagecoach

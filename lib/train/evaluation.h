@@ -12,7 +12,7 @@ struct Evaluation {
 };
 
 /// Over every sample of `data`.
-Evaluation evaluate(World& world, Worker& worker, const SharedData& data, const StepShape& shape);
+Evaluation evaluate(World& world, Worker& worker, const SharedData& data, const StepSizes& sizes);
 
 /// The loss of `settings.model` on all of `settings.data`, on every rank.
 Evaluation evaluate_model(World& world, const Settings& settings);

@@ -43,7 +43,7 @@ void write_cache(const ReferenceRequest& request, size_t measured, std::span<con
 
 }  // namespace
 
-void measure_reference(World& world, const Console& console, Worker& worker, SharedData& data, const StepShape& shape,
+void measure_reference(World& world, const Console& console, Worker& worker, SharedData& data, const StepSizes& sizes,
                        const ReferenceRequest& request) {
   constexpr double kSecondsBetweenSaves = 60;
   size_t measured = 0;
@@ -57,7 +57,7 @@ void measure_reference(World& world, const Console& console, Worker& worker, Sha
   BatchLoader loader(world, data, request.shuffle, request.seed);
   ProgressBar progress(console, "reference", measured, request.count);
   for (Stopwatch unsaved; measured < request.count;) {
-    const Batch& batch = loader.batch_at(measured, shape, worker);
+    const Batch& batch = loader.batch_at(measured, sizes, worker);
     worker.evaluate(batch);
     for (size_t pair = 0; pair < batch.pairs.size() && world.is_root(); ++pair) {
       data.reference[batch.pairs[pair].sample] = worker.log_ratios()[pair];

@@ -17,7 +17,7 @@ struct ReferenceRequest {
 };
 
 /// Fills `data.reference` from the worker's weights, which must be the starting ones. So DPO needs no second model.
-void measure_reference(World& world, const Console& console, Worker& worker, SharedData& data, const StepShape& shape,
+void measure_reference(World& world, const Console& console, Worker& worker, SharedData& data, const StepSizes& sizes,
                        const ReferenceRequest& request);
 
 }  // namespace stagecoach

@@ -43,18 +43,18 @@ Trainer::Trainer(World& world, Settings settings, Stopwatch launch)
       console_(world.is_root()),
       folder_(check_first(world, settings)),
       job_(world, console_, with_saved_start(world, settings), Job::Kind::kTraining),
-      length_(settings, learning_rate(settings, job_.source(), job_.data().shape.preferences), job_.data().samples,
-              job_.request().shape.batch_size),
+      length_(settings, learning_rate(settings, job_.source(), job_.data().profile.preferences), job_.data().samples,
+              job_.request().sizes.batch_size),
       sizer_(job_.settings(), job_.model(), job_.request(), job_.plan()),
       description_(describe_export(job_.source(), job_.data().dataset.get())),
       clock_(launch, settings.time_limit_seconds),
       loader_(world, job_.data(), settings.shuffle, settings.seed),
       trace_(world, !settings.trace.empty()),
       keeper_(world.is_root() && settings.snapshots() ? settings.out : fs::path(), settings.keep),
-      watch_(settings, job_.data(), job_.validation(), length_.total_steps({}, job_.request().shape.batch_size),
-             job_.request().shape.batch_size),
+      watch_(settings, job_.data(), job_.validation(), length_.total_steps({}, job_.request().sizes.batch_size),
+             job_.request().sizes.batch_size),
       launch_(launch),
-      shape_(job_.request().shape) {
+      sizes_(job_.request().sizes) {
   if (world.is_root()) check_report_paths(settings, job_.source());
   if (folder_) folder_->claim();
   if (folder_ && job_.settings().first_format < 3) folder_->adopt_models();
@@ -72,7 +72,7 @@ void Trainer::run() {
   world_.guard([&] {
     begin();
     StepLines lines(console_);
-    Verdict verdict;
+    Decision verdict;
     while (!finished()) {
       StepRecord record = take_step();
       if (world_.is_root()) history_.push_back(record);
@@ -84,7 +84,7 @@ void Trainer::run() {
       if (world_.is_root()) {
         if (folder_) folder_->add_metrics(record);
         if (tensorboard_) tensorboard_->add(record);
-        lines.add(record, length_.total_steps(state_.progress, shape_.batch_size));
+        lines.add(record, length_.total_steps(state_.progress, sizes_.batch_size));
         verdict = judge(record);
       }
       broadcast(world_, verdict, {"the next step's sizes"});
@@ -105,8 +105,8 @@ void Trainer::begin() {
   const std::uint64_t weights_hash = settings.out.empty() ? 0 : worker_->weights_hash(false);
   if (world_.is_root() && !settings.out.empty()) state_ = initial_state(job_, length_, weights_hash);
   if (folder_ && settings.lora_rank) base_ = AdapterBase::of(job_.source());
-  if (job_.data().shape.preferences) measure_references();
-  const size_t planned_steps = length_.total_steps({}, shape_.batch_size);
+  if (job_.data().profile.preferences) measure_references();
+  const size_t planned_steps = length_.total_steps({}, sizes_.batch_size);
   const bool fresh = !settings.resume || !resume_snapshot(world_, console_, settings, *worker_, state_, history_);
   if (!fresh) {
     keeper_.reach_snapshot();
@@ -149,11 +149,11 @@ void Trainer::measure_references() {
       make_folder(folder_of(request.cache));
       request.key = to_hex(data.dataset->fingerprint()) + key;
     }
-    measure_reference(world_, console_, *worker_, data, shape_, request);
+    measure_reference(world_, console_, *worker_, data, sizes_, request);
   };
   const size_t samples = job_.data().samples;
   const bool bounded = settings.steps && settings.dynamic_batching != DynamicBatching::kGlobal;
-  const size_t needed = bounded ? std::min(samples, settings.steps.value_or(0) * shape_.batch_size) : samples;
+  const size_t needed = bounded ? std::min(samples, settings.steps.value_or(0) * sizes_.batch_size) : samples;
   measure(job_.data(), {settings.shuffle, settings.seed, needed}, "training.reference");
   measure(job_.validation(), {.count = job_.validation().samples}, "validation.reference");
 }
@@ -188,10 +188,10 @@ StepRecord Trainer::take_step() {
   Progress& progress = state_.progress;
   last_position_ = progress.position;
   tried_ = false;
-  const Batch& batch = loader_.batch_at(progress.position, shape_, *worker_);
+  const Batch& batch = loader_.batch_at(progress.position, sizes_, *worker_);
   progress = {progress.step + 1, progress.position + batch.samples()};
   const double rate = length_.learning_rate(progress);
-  if (!length_.finished(progress)) loader_.read_ahead(progress.position, shape_);
+  if (!length_.finished(progress)) loader_.read_ahead(progress.position, sizes_);
   double stalled = 0;
   const Worker::StepResult result = worker_->train(batch, progress.step, rate, [this, &stalled] {
     const Stopwatch stall;
@@ -207,10 +207,10 @@ StepRecord Trainer::take_step() {
   keeper_.approve();
 
   // The pools keep their pages, so what is resident now is the step's peak.
-  const Vitals mine{ratio(resident_bytes(), job_.survey().ranks[world_.rank()].budget_bytes),
-                    result.compute_seconds + result.optimizer_seconds, signalled_stop(),
-                    saving_.draft && saving_.draft->written()};
-  gather(world_, mine, vitals_, {"the step's statistics"});
+  const RankStats mine{ratio(resident_bytes(), job_.survey().ranks[world_.rank()].budget_bytes),
+                       result.compute_seconds + result.optimizer_seconds, signalled_stop(),
+                       saving_.draft && saving_.draft->written()};
+  gather(world_, mine, rank_stats_, {"the step's statistics"});
   figures_.compute_seconds += result.compute_seconds;
   figures_.optimizer_seconds += result.optimizer_seconds;
   figures_.wait_seconds += world_.waited_seconds() - waited;
@@ -220,18 +220,18 @@ StepRecord Trainer::take_step() {
   figures_.sent_bytes += world_.sent_bytes() - sent;
 
   StepRecord record{progress.step,          result.loss,         result.grad_norm,         rate, batch.samples(),
-                    shape_.microbatch_size, batch.tokens.size(), watch.seconds() - stalled};
+                    sizes_.microbatch_size, batch.tokens.size(), watch.seconds() - stalled};
   record.rewards = result.rewards;
-  for (const Vitals& vitals : vitals_) {
+  for (const RankStats& vitals : rank_stats_) {
     record.memory_usage = std::max(record.memory_usage, vitals.memory_usage);
-    record.performance += ratio(vitals.busy_seconds / record.seconds, vitals_.size());
+    record.performance += ratio(vitals.busy_seconds / record.seconds, rank_stats_.size());
   }
   return record;
 }
 
 void Trainer::try_weights() {
   if (std::exchange(tried_, true)) return;
-  require_finite(worker_->evaluate(loader_.batch_at(last_position_, shape_, *worker_)), "loss after the update");
+  require_finite(worker_->evaluate(loader_.batch_at(last_position_, sizes_, *worker_)), "loss after the update");
 }
 
 void Trainer::require_finite(double value, std::string_view what) {
@@ -245,20 +245,20 @@ void Trainer::require_finite(double value, std::string_view what) {
               state_.progress.step, keeper_.reject());
 }
 
-Trainer::Verdict Trainer::judge(const StepRecord& record) {
+Trainer::Decision Trainer::judge(const StepRecord& record) {
   const Settings& settings = job_.settings();
   DynamicBatchingManager& manager = sizer_.manager();
-  const bool typical = record.batch_size == shape_.batch_size;
+  const bool typical = record.batch_size == sizes_.batch_size;
   manager.update_step(record.memory_usage, record.performance, typical ? record.tokens_per_second() : 0);
   clock_.record_step(record.seconds);
 
-  Verdict verdict{manager.get_current_batch_size()};
-  if (verdict.size != sizer_.size_in(shape_)) {
-    console_.say("{} {} -> {}: {}", sizer_.adapted(), sizer_.size_in(shape_), verdict.size,
+  Decision verdict{manager.get_current_batch_size()};
+  if (verdict.size != sizer_.size_in(sizes_)) {
+    console_.say("{} {} -> {}: {}", sizer_.adapted(), sizer_.size_in(sizes_), verdict.size,
                  manager.state().history.back().reason);
   }
   if (clock_.out_of_time()) verdict.stop = StopCause::kTimeLimit;
-  for (const Vitals& vitals : vitals_) {
+  for (const RankStats& vitals : rank_stats_) {
     if (vitals.signalled != StopCause::kNone) verdict.stop = vitals.signalled;
   }
   if (folder_ && folder_->has_stop_file()) verdict.stop = StopCause::kStopFile;
@@ -266,7 +266,7 @@ Trainer::Verdict Trainer::judge(const StepRecord& record) {
       settings.snapshots() &&
       (verdict.stop != StopCause::kNone || finished() || (settings.keep_best && watch_.best_step() == record.step) ||
        (settings.save_every ? record.step % *settings.save_every == 0 : !saving_.draft && clock_.snapshot_due()));
-  verdict.commit = std::ranges::all_of(vitals_, &Vitals::written);
+  verdict.commit = std::ranges::all_of(rank_stats_, &RankStats::written);
   return verdict;
 }
 
@@ -291,7 +291,7 @@ void Trainer::offer_state() {
 
 double Trainer::validate() {
   const Stopwatch watch;
-  const double loss = evaluate(world_, *worker_, job_.validation(), shape_).loss;
+  const double loss = evaluate(world_, *worker_, job_.validation(), sizes_).loss;
   clock_.record_validation(watch.seconds());
   require_finite(loss, "validation loss");
   tried_ = true;
@@ -299,8 +299,8 @@ double Trainer::validate() {
 }
 
 void Trainer::resize(size_t size) {
-  if (size == sizer_.size_in(shape_)) return;
-  shape_ = sizer_.shape_for(size);
+  if (size == sizer_.size_in(sizes_)) return;
+  sizes_ = sizer_.sizes_for(size);
   worker_->reschedule(sizer_.plan_for(size).schedule);
 }
 
@@ -414,7 +414,7 @@ void Trainer::finish(StopCause stop) {
 void Trainer::publish_report(size_t weights_step) {
   const Settings& settings = job_.settings();
   Report report =
-      collect_report(world_, job_, sizer_.plan_for(sizer_.size_in(shape_)), *worker_, figures_, trace_.last_step());
+      collect_report(world_, job_, sizer_.plan_for(sizer_.size_in(sizes_)), *worker_, figures_, trace_.last_step());
   // Writing the reports then cannot raise the peak that they give.
   worker_.reset();
   if (!settings.trace.empty()) trace_.write(console_, settings.trace, report.ranks);
@@ -428,7 +428,7 @@ void Trainer::publish_report(size_t weights_step) {
   report.initial_validation_loss = state_.initial_validation_loss;
   report.changes = state_.changes;
   report.adapted = sizer_.adapted();
-  report.largest_microbatch = sizer_.largest_microbatch(shape_);
+  report.largest_microbatch = sizer_.largest_microbatch(sizes_);
   report.batching = sizer_.manager().generate_report();
   console_.say("{}", report_text(report));
   write_report_files(settings, report);

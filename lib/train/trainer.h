@@ -27,7 +27,7 @@ class Trainer {
 
  private:
   /// What rank 0 decides after a step.
-  struct Verdict {
+  struct Decision {
     size_t size = 0;
     bool save = false;
     StopCause stop = StopCause::kNone;
@@ -35,7 +35,7 @@ class Trainer {
     bool commit = false;
   };
   /// What each rank tells it.
-  struct Vitals {
+  struct RankStats {
     double memory_usage = 0;
     double busy_seconds = 0;
     StopCause signalled = StopCause::kNone;
@@ -48,7 +48,7 @@ class Trainer {
   /// After a snapshot has been loaded.
   void carry_on(size_t planned_steps);
   StepRecord take_step();
-  Verdict judge(const StepRecord& record);
+  Decision judge(const StepRecord& record);
   bool validation_due() const;
   /// Validates the last step's weights, and records their loss.
   double validate_step();
@@ -91,12 +91,12 @@ class Trainer {
   Stopwatch launch_;
   double earlier_seconds_ = 0;
 
-  StepShape shape_;
+  StepSizes sizes_;
   RunState state_;
   /// For LoRA, on rank 0: the base as it was when it was loaded.
   AdapterBase base_;
   History history_;
-  std::vector<Vitals> vitals_;
+  std::vector<RankStats> rank_stats_;
   RankFigures figures_;
   /// Where the last batch began, and whether the weights have been tried since their last update.
   size_t last_position_ = 0;

@@ -107,11 +107,11 @@ TEST_CASE("a mailbox gives each tensor to its address, in whatever order they ar
   const size_t previous = (world().rank() + world().size() - 1) % world().size();
   const std::array<size_t, 3> rows{1, 50'000, 3};
   for (size_t id = 0; id < rows.size(); ++id) {
-    mailbox.send({Cargo::kActivations, 1, id}, tensor_of(10 * world().rank() + id, rows[id]), next);
+    mailbox.send({Payload::kActivations, 1, id}, tensor_of(10 * world().rank() + id, rows[id]), next);
   }
-  for (const size_t id : {2U, 0U, 1U}) mailbox.expect({Cargo::kActivations, 1, id}, {rows[id], 7}, previous);
+  for (const size_t id : {2U, 0U, 1U}) mailbox.expect({Payload::kActivations, 1, id}, {rows[id], 7}, previous);
   for (const size_t id : {1U, 2U, 0U}) {
-    CHECK(std::ranges::equal(mailbox.take({Cargo::kActivations, 1, id}).floats(),
+    CHECK(std::ranges::equal(mailbox.take({Payload::kActivations, 1, id}).floats(),
                              values_of(10 * previous + id, 7 * rows[id])));
   }
   mailbox.flush();
@@ -120,7 +120,7 @@ TEST_CASE("a mailbox gives each tensor to its address, in whatever order they ar
 
 TEST_CASE("a tensor for the same rank has arrived at once, and one that nobody sends is refused") {
   Mailbox mailbox(world(), nullptr, 2);
-  constexpr Address kAddress{Cargo::kGradients, 0, 4};
+  constexpr Address kAddress{Payload::kGradients, 0, 4};
   mailbox.send(kAddress, tensor_of(1, 2), world().rank());
   CHECK(mailbox.arrived() == kAddress);
   CHECK(std::ranges::equal(mailbox.take(kAddress).floats(), values_of(1, 14)));

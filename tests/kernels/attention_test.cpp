@@ -189,10 +189,11 @@ TEST_CASE("queries over a history attend as they do in the whole sequence") {
     Tensor attended = unwritten(kLength, shape.query_width());
     for (const Range rows : {Range{0, 5}, Range{5, 6}, Range{6, 130}, Range{130, kLength}}) {
       const std::vector<size_t> offsets{0, rows.size()};
+      const std::vector<Sequences::Part> parts{{rows.begin, rows.end}};
       Tensor log_sums = unwritten(shape.heads, rows.size());
       attention_forward(
-          workspace, shape, {offsets, 0, rows.begin}, {}, qkv.matrix().slice_rows(rows),
-          attended.matrix().slice_rows(rows), log_sums.matrix(),
+          workspace, shape, {offsets, 0, parts}, {}, qkv.matrix().slice_rows(rows), attended.matrix().slice_rows(rows),
+          log_sums.matrix(),
           std::vector{qkv.matrix().slice_rows({0, rows.end}).slice_cols({shape.query_width(), shape.qkv_width()})});
     }
     CHECK(error_of(attended, slow.attended) < kRounding);

@@ -75,7 +75,8 @@ TEST_CASE("rows are gathered from any dtype, and scattered with repeats") {
 TEST_CASE("RoPE turns each pair by its position in its own sequence, and back") {
   constexpr size_t kHalf = 19;
   const std::vector<size_t> offsets{5, 9, 10, 5 + kRows};
-  const Sequences sequences{offsets, 1, 2};
+  const std::vector<Sequences::Part> parts{{2, 6}, {2, 3}, {2, kRows - 3}};
+  const Sequences sequences{offsets, 1, parts};
   std::vector<float> frequencies;
   for (size_t index = 0; index < kHalf; ++index) frequencies.push_back(1.0F / static_cast<float>(index + 1));
   const Tensor table = rope_table(frequencies, kRows);

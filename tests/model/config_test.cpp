@@ -16,9 +16,9 @@ TEST_CASE("absent keys take the defaults of transformers, which are published mo
   CHECK(parameters_of(spec_of("mistral")) == 7'241'732'096);
   CHECK(spec_of("gpt2").norm_epsilon == 1e-5F);
   CHECK(spec_of("llama").norm_epsilon == 1e-6F);
-  CHECK(spec_of("qwen2").attention.expand.bias);
-  CHECK(spec_of("qwen3", R"("hidden_size": 1024)").attention_shape.head_dim == 128);
-  CHECK(spec_of("mistral", R"("num_key_value_heads": null)").attention_shape.kv_heads == 32);
+  CHECK(spec_of("qwen2").default_block.attention.expand.bias);
+  CHECK(spec_of("qwen3", R"("hidden_size": 1024)").default_block.attention_shape.head_dim == 128);
+  CHECK(spec_of("mistral", R"("num_key_value_heads": null)").default_block.attention_shape.kv_heads == 32);
   CHECK(spec_of("gpt2", R"("n_inner": null, "pruned_heads": {}, "add_cross_attention": false)").width == 768);
   CHECK(spec_of("llama", R"("torch_dtype": "bfloat16")").stored_dtype == Dtype::kBf16);
   CHECK(spec_of("llama", R"("pad_token_id": -1)").padding_token == 31999);
@@ -64,7 +64,7 @@ TEST_CASE("a setting that is wrong or not implemented is refused by name") {
 
 TEST_CASE("both spellings of the RoPE settings give the same frequencies") {
   const auto frequencies = [](const std::string& members) {
-    return spec_of("llama", R"("head_dim": 8, )" + members).rope_frequencies;
+    return spec_of("llama", R"("head_dim": 8, )" + members).default_block.rope_frequencies;
   };
   CHECK(relative_error(frequencies(R"("rope_scaling": null)"), std::vector{1.0, 0.1, 0.01, 0.001}) < 1e-7);
   CHECK(relative_error(frequencies(R"("rope_theta": 16, "rope_scaling": {"type": "linear", "factor": 2})"),
@@ -79,12 +79,13 @@ TEST_CASE("both spellings of the RoPE settings give the same frequencies") {
 }
 
 TEST_CASE("a model has a sliding window only where a layer uses it") {
-  CHECK(spec_of("mistral").sliding_window == 4096);
-  CHECK_FALSE(spec_of("mistral", R"("sliding_window": null)").sliding_window);
-  CHECK_FALSE(spec_of("qwen2", R"("sliding_window": 8)").sliding_window);
-  CHECK(spec_of("qwen2", R"("use_sliding_window": true, "sliding_window": 8)").sliding_window == 8);
-  CHECK_FALSE(spec_of("qwen2", R"("use_sliding_window": true, "sliding_window": null)").sliding_window);
-  CHECK_FALSE(spec_of("qwen3", R"("use_sliding_window": true, "layer_types": ["full_attention"])").sliding_window);
+  CHECK(spec_of("mistral").default_block.sliding_window == 4096);
+  CHECK_FALSE(spec_of("mistral", R"("sliding_window": null)").default_block.sliding_window);
+  CHECK_FALSE(spec_of("qwen2", R"("sliding_window": 8)").default_block.sliding_window);
+  CHECK(spec_of("qwen2", R"("use_sliding_window": true, "sliding_window": 8)").default_block.sliding_window == 8);
+  CHECK_FALSE(spec_of("qwen2", R"("use_sliding_window": true, "sliding_window": null)").default_block.sliding_window);
+  CHECK_FALSE(spec_of("qwen3", R"("use_sliding_window": true, "layer_types": ["full_attention"])")
+                  .default_block.sliding_window);
 }
 
 TEST_CASE("LoRA trains only the modules that it names") {

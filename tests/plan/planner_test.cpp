@@ -2,7 +2,7 @@
 
 #include "pipeline/rig.h"
 #include "plan/advice.h"
-#include "plan/cluster.h"
+#include "plan/deployment.h"
 #include "schedules/validator.h"
 
 namespace stagecoach::test {
@@ -16,14 +16,14 @@ Model gpt(size_t blocks, size_t width = 384, size_t vocabulary = 256) {
           {.positions = 1024}};
 }
 
-PlanRequest request_for(size_t ranks, size_t budget, PlanChoices choices = {}, StepShape shape = {16, 2, 256}) {
-  return {shape, std::vector(ranks, RankLimits{budget}), std::move(choices)};
+PlanRequest request_for(size_t ranks, size_t budget, PlanChoices choices = {}, StepSizes sizes = {16, 2, 256}) {
+  return {sizes, std::vector(ranks, RankLimits{budget}), std::move(choices)};
 }
 
 size_t recomputed(const Plan& plan) { return static_cast<size_t>(std::ranges::count(plan.layout.recomputed, true)); }
 
 void check_sound(const Model& model, const PlanRequest& request, const Plan& plan) {
-  validate(plan.schedule, request.ranks.size(), request.shape.microbatches());
+  validate(plan.schedule, request.ranks.size(), request.sizes.microbatches());
   CHECK(plan.layout.placement == plan.schedule.placement());
   REQUIRE(plan.layout.stages.size() == plan.schedule.stages());
   size_t next = 0;
@@ -68,7 +68,7 @@ TEST_CASE("any request gets a sound plan, and the advice for one that does not f
     ++misfits;
     const size_t least = std::ranges::min(request.ranks, {}, &RankLimits::budget_bytes).budget_bytes;
     const auto fits = [&](size_t count, size_t budget) {
-      return make_plan(model, request_for(count, budget, request.choices, request.shape)).fits();
+      return make_plan(model, request_for(count, budget, request.choices, request.sizes)).fits();
     };
     CHECK(fits(ranks, least_budget(plan)));
     if (seed % 2 == 0) CHECK_FALSE(fits(ranks, least_budget(plan) - kMiB));
@@ -188,7 +188,7 @@ TEST_CASE("resizing a plan keeps its layout") {
   PlanRequest request = request_for(2, kAmple, {"zb-h1"});
   const Plan plan = make_plan(model, request);
   const Plan resized = resize_plan(model, request, plan, {16, 4, 256});
-  request.shape.microbatch_size = 4;
+  request.sizes.microbatch_size = 4;
   check_sound(model, request, resized);
   CHECK(resized.layout.stages == plan.layout.stages);
   CHECK(resized.fullest_bytes() > plan.fullest_bytes());
@@ -203,7 +203,7 @@ TEST_CASE("a Llama of 70 billion parameters is planned on 64 ranks") {
   const Plan plan = make_plan(model, request);
   check_sound(model, request, plan);
   CHECK(plan.fits());
-  CHECK_FALSE(fewest_ranks(model, request_for(64, 8 * kGiB, {}, request.shape)));
+  CHECK_FALSE(fewest_ranks(model, request_for(64, 8 * kGiB, {}, request.sizes)));
 }
 
 TEST_CASE("a recommendation uses all of a cluster's cores, within its memory") {
@@ -211,7 +211,7 @@ TEST_CASE("a recommendation uses all of a cluster's cores, within its memory") {
   const auto best_for = [&](size_t bytes_per_node, double gigabits) {
     return recommend(model, {4, 4, bytes_per_node, gigabits}, {"1f1b"},
                      [](size_t replicas) {
-                       return StepShape{64, 1, 256, replicas};
+                       return StepSizes{64, 1, 256, replicas};
                      })
         .value_or(Deployment());
   };
@@ -222,12 +222,12 @@ TEST_CASE("a recommendation uses all of a cluster's cores, within its memory") {
     REQUIRE(best->ranks() > 0);
     check_sound(model, best->request, best->plan);
     CHECK(best->plan.fits());
-    CHECK(best->request.ranks.size() * best->request.shape.replicas == best->ranks());
+    CHECK(best->request.ranks.size() * best->request.sizes.replicas == best->ranks());
     CHECK(best->ranks_per_node * best->request.ranks[0].threads == 4);
     CHECK(best->tokens_per_second <= ample.tokens_per_second);
   }
   CHECK(tight.ranks_per_node * tight.plan.fullest_bytes() <= kGiB);
-  CHECK(slow_network.request.shape.replicas < ample.request.shape.replicas);
+  CHECK(slow_network.request.sizes.replicas < ample.request.sizes.replicas);
   CHECK(best_for(256 * kMiB, 10).ranks() == 0);
 }
 

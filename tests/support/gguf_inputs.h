@@ -32,7 +32,7 @@ inline Json splitting_by(std::string_view pattern) {
   return {{"type", "Sequence"}, {"pretokenizers", {split, {{"type", "ByteLevel"}, {"use_regex", false}}}}};
 }
 
-/// "pieces" without the added tokens that have habits of their own.
+/// "pieces" without the added tokens that have capabilities of their own.
 inline Json plain_pieces(std::string_view name = "pieces", std::string_view members = "") {
   Json tokenizer = patched_tokenizer(name, members);
   for (Json& token : tokenizer["added_tokens"]) token["lstrip"] = token["normalized"] = false;

@@ -68,11 +68,11 @@ TEST_CASE("the default microbatch leaves a pipeline several, whatever the thread
     for (const size_t seq_len : {1U, 19U, 256U, 4096U}) {
       Settings settings;
       settings.batch_size = batch;
-      const StepShape shape = step_shape(settings, DataShape::of_text(seq_len));
-      CHECK(shape.microbatches() >= std::min<size_t>(batch, 4));
+      const StepSizes sizes = step_sizes(settings, DataProfile::of_text(seq_len));
+      CHECK(sizes.microbatches() >= std::min<size_t>(batch, 4));
       settings.threads = 32;
       settings.memory_budget = kMiB;
-      CHECK(step_shape(settings, DataShape::of_text(seq_len)).microbatch_size == shape.microbatch_size);
+      CHECK(step_sizes(settings, DataProfile::of_text(seq_len)).microbatch_size == sizes.microbatch_size);
     }
   }
 }
@@ -93,7 +93,7 @@ TEST_CASE("defaults suit the model, and settings that cannot work are refused by
   settings.replicas = 3;
   CHECK(contains(message_of<InputError>([&] { learning_rate(settings, fresh); }), "--min-lr"));
   CHECK(contains(message_of<InputError>([&] { sequence_length(settings, fresh, false); }), "--seq-len"));
-  CHECK(contains(message_of<InputError>([&] { step_shape(settings, DataShape::of_text(8)); }), "--replicas"));
+  CHECK(contains(message_of<InputError>([&] { step_sizes(settings, DataProfile::of_text(8)); }), "--replicas"));
   CHECK(contains(message_of<InputError>([] { read_schedule_file("2f2b"); }), "--schedule 2f2b"));
 }
 
@@ -124,7 +124,7 @@ size_t adapt(const Job& job) {
     const size_t size = manager.get_current_batch_size();
     const Plan plan = sizer.plan_for(size);
     CHECK(plan.fits());
-    CHECK(plan.schedule.microbatches() == sizer.shape_for(size).microbatches());
+    CHECK(plan.schedule.microbatches() == sizer.sizes_for(size).microbatches());
     manager.update_step(plan.memory_usage, 0.5, static_cast<double>(size));
   }
   return manager.get_current_batch_size();
@@ -159,7 +159,7 @@ TEST_CASE_FIXTURE(Planned, "the largest microbatch that is said to fit does, and
   settings.dynamic_batching = DynamicBatching::kMicro;
   const Job limited = job();
   const BatchSizer sizer = sizer_of(limited);
-  const size_t size = sizer.largest_microbatch(limited.request().shape);
+  const size_t size = sizer.largest_microbatch(limited.request().sizes);
   CHECK(size > 2);
   CHECK(sizer.plan_for(size).fits());
   CHECK(!sizer.plan_for(size + 1).fits());

@@ -18,7 +18,7 @@ struct CsvLayout {
   /// How many rows come before the header.
   size_t titles = 0;
   /// Its wanted names, the rows that it has room for, and its cells: the greatest wins.
-  std::tuple<size_t, size_t, size_t> merit{};
+  std::tuple<size_t, size_t, size_t> score{};
   /// The header has a space after every delimiter, so the cells' are no data either.
   bool padded = false;
 };
@@ -58,7 +58,7 @@ CsvLayout find_layout(const RecordSource& source) {
           names.size() > 1 && !source.reading.as_second_release &&
           std::all_of(names.begin() + 1, names.end(), [](const std::string& name) { return name.starts_with(' '); });
       const CsvLayout layout{delimiter, index, {wanted, evidence, names.size()}, padded};
-      if (layout.merit > best.merit) best = layout;
+      if (layout.score > best.score) best = layout;
     }
   }
   return best;

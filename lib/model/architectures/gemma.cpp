@@ -20,11 +20,12 @@ ModelSpec gemma(const Config& config, std::string class_name, size_t vocab_size,
                                  .padding_token = 0,
                                  .rope = rope});
   read_biases(config, spec);
-  spec.activation = config.activation("hidden_activation", "gelu_pytorch_tanh");
-  spec.attention_shape.scale = 1 / std::sqrt(static_cast<float>(config.size("query_pre_attn_scalar", 256)));
-  spec.attention.norm_after = "post_attention_layernorm";
-  spec.mlp.norm = "pre_feedforward_layernorm";
-  spec.mlp.norm_after = "post_feedforward_layernorm";
+  spec.default_block.activation = config.activation("hidden_activation", "gelu_pytorch_tanh");
+  spec.default_block.attention_shape.scale =
+      1 / std::sqrt(static_cast<float>(config.size("query_pre_attn_scalar", 256)));
+  spec.default_block.attention.norm_after = "post_attention_layernorm";
+  spec.default_block.mlp.norm = "pre_feedforward_layernorm";
+  spec.default_block.mlp.norm_after = "post_feedforward_layernorm";
   spec.norm_offset = 1;
   spec.embedding_scale = std::sqrt(static_cast<float>(spec.width));
   return spec;
@@ -39,7 +40,7 @@ float soft_cap(const Config& config, const std::string& key, double usual) {
 
 ModelSpec gemma2(const Config& config) {
   ModelSpec spec = gemma(config, "Gemma2ForCausalLM", 256000, 8192, RopeDefaults{});
-  spec.attention_shape.soft_cap = soft_cap(config, "attn_logit_softcapping", 50);
+  spec.default_block.attention_shape.soft_cap = soft_cap(config, "attn_logit_softcapping", 50);
   spec.logit_cap = soft_cap(config, "final_logit_softcapping", 30);
   config.pass_over("sliding_window_size");
   set_windows(spec, sliding_window(config),
@@ -53,8 +54,8 @@ ModelSpec gemma3_text(const Config& config) {
     config.refuse("attn_logit_softcapping", "`transformers` leaves it out for Gemma 3");
   }
   spec.logit_cap = soft_cap(config, "final_logit_softcapping", 0);
-  spec.query_norm = "self_attn.q_norm";
-  spec.key_norm = "self_attn.k_norm";
+  spec.default_block.query_norm = "self_attn.q_norm";
+  spec.default_block.key_norm = "self_attn.k_norm";
   config.pass_over("_sliding_window_pattern");
   const size_t period = config.size("sliding_window_pattern", 6);
   const std::vector<bool> slides =

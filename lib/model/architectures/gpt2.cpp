@@ -25,13 +25,14 @@ ModelSpec gpt2(const Config& config) {
   if (spec.width % heads != 0) config.refuse("n_head", fmt::format("it must divide the width, {}", spec.width));
   const size_t head_dim = spec.width / heads;
   const float scale = config.flag("scale_attn_weights", true) ? 1 / std::sqrt(static_cast<float>(head_dim)) : 1;
-  spec.attention_shape = {heads, heads, head_dim, scale};
-  spec.scale_by_depth = config.flag("scale_attn_by_inverse_layer_idx", false);
-  spec.attention = {"ln_1", {{{"attn.c_attn", 3 * spec.width}}, true}, {{{"attn.c_proj", spec.width}}, true}};
+  spec.default_block.attention_shape = {heads, heads, head_dim, scale};
+  spec.default_block.scale_by_depth = config.flag("scale_attn_by_inverse_layer_idx", false);
+  spec.default_block.attention = {
+      "ln_1", {{{"attn.c_attn", 3 * spec.width}}, true}, {{{"attn.c_proj", spec.width}}, true}};
 
   const size_t inner = config.size("n_inner", 4 * spec.width);
-  spec.mlp = {"ln_2", {{{"mlp.c_fc", inner}}, true}, {{{"mlp.c_proj", spec.width}}, true}};
-  spec.activation = config.activation("activation_function", "gelu_new");
+  spec.default_block.mlp = {"ln_2", {{{"mlp.c_fc", inner}}, true}, {{{"mlp.c_proj", spec.width}}, true}};
+  spec.default_block.activation = config.activation("activation_function", "gelu_new");
 
   spec.layer_norm = true;
   spec.norm_epsilon = static_cast<float>(config.number("layer_norm_epsilon", 1e-5));

@@ -25,19 +25,19 @@ ModelSpec gpt_neox(const Config& config) {
     config.refuse("num_attention_heads", fmt::format("it must divide the width, {}", spec.width));
   }
   const size_t head_dim = spec.width / heads;
-  spec.attention_shape = {heads, heads, head_dim, 1 / std::sqrt(static_cast<float>(head_dim))};
-  spec.qkv_order = BlockSpec::QkvOrder::kByHead;
+  spec.default_block.attention_shape = {heads, heads, head_dim, 1 / std::sqrt(static_cast<float>(head_dim))};
+  spec.default_block.qkv_order = BlockSpec::QkvOrder::kByHead;
   set_rope(config, rope_settings(config), {.share = 0.25, .theta_key = "rotary_emb_base", .share_key = "rotary_pct"},
-           spec.positions, spec);
+           spec.positions, spec.default_block);
   const bool bias = config.flag("attention_bias", true);
-  spec.attention = {"input_layernorm",
-                    {{{"attention.query_key_value", 3 * spec.width}}, bias},
-                    {{{"attention.dense", spec.width}}, bias}};
-  spec.mlp = {"post_attention_layernorm",
-              {{{"mlp.dense_h_to_4h", config.size("intermediate_size", 24576)}}, true},
-              {{{"mlp.dense_4h_to_h", spec.width}}, true}};
-  spec.activation = config.activation("hidden_act", "gelu");
-  spec.parallel = config.flag("use_parallel_residual", true);
+  spec.default_block.attention = {"input_layernorm",
+                                  {{{"attention.query_key_value", 3 * spec.width}}, bias},
+                                  {{{"attention.dense", spec.width}}, bias}};
+  spec.default_block.mlp = {"post_attention_layernorm",
+                            {{{"mlp.dense_h_to_4h", config.size("intermediate_size", 24576)}}, true},
+                            {{{"mlp.dense_4h_to_h", spec.width}}, true}};
+  spec.default_block.activation = config.activation("hidden_act", "gelu");
+  spec.default_block.parallel = config.flag("use_parallel_residual", true);
   spec.layer_norm = true;
   spec.norm_epsilon = static_cast<float>(config.number("layer_norm_eps", 1e-5));
   spec.initial_deviation = spec.initial_project_deviation =

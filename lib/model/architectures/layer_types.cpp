@@ -27,7 +27,7 @@ std::vector<bool> blocks_of_type(const Config& config, size_t blocks, std::strin
 
 void set_windows(ModelSpec& spec, std::optional<size_t> window, const std::vector<bool>& slides) {
   if (!window || std::ranges::count(slides, true) == 0) return;
-  spec.sliding_window = window;
+  spec.default_block.sliding_window = window;
   for (size_t block = 0; block < spec.blocks; ++block) {
     spec.vary(block).sliding_window = slides[block] ? window : std::nullopt;
   }

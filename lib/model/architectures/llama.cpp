@@ -34,19 +34,19 @@ ModelSpec llama_family(const Config& config, std::string class_name, LlamaDefaul
   if (head_dim == 0 || head_dim % 2 != 0) {
     config.refuse("head_dim", fmt::format("RoPE needs it even, not {}", head_dim));
   }
-  spec.attention_shape = {heads, kv_heads, head_dim, 1 / std::sqrt(static_cast<float>(head_dim))};
-  if (defaults.rope) set_rope(config, rope_settings(config), *defaults.rope, spec.positions, spec);
-  spec.attention = {"input_layernorm",
-                    {{{"self_attn.q_proj", heads * head_dim},
-                      {"self_attn.k_proj", kv_heads * head_dim},
-                      {"self_attn.v_proj", kv_heads * head_dim}}},
-                    {{{"self_attn.o_proj", spec.width}}}};
+  spec.default_block.attention_shape = {heads, kv_heads, head_dim, 1 / std::sqrt(static_cast<float>(head_dim))};
+  if (defaults.rope) set_rope(config, rope_settings(config), *defaults.rope, spec.positions, spec.default_block);
+  spec.default_block.attention = {"input_layernorm",
+                                  {{{"self_attn.q_proj", heads * head_dim},
+                                    {"self_attn.k_proj", kv_heads * head_dim},
+                                    {"self_attn.v_proj", kv_heads * head_dim}}},
+                                  {{{"self_attn.o_proj", spec.width}}}};
 
   const size_t inner = config.size("intermediate_size", defaults.mlp_width);
-  spec.mlp = {"post_attention_layernorm",
-              {{{"mlp.gate_proj", inner}, {"mlp.up_proj", inner}}},
-              {{{"mlp.down_proj", spec.width}}}};
-  spec.activation = config.activation("hidden_act", "silu");
+  spec.default_block.mlp = {"post_attention_layernorm",
+                            {{{"mlp.gate_proj", inner}, {"mlp.up_proj", inner}}},
+                            {{{"mlp.down_proj", spec.width}}}};
+  spec.default_block.activation = config.activation("hidden_act", "silu");
 
   spec.norm_epsilon = static_cast<float>(config.number("rms_norm_eps", defaults.norm_epsilon));
   spec.initial_deviation = static_cast<float>(config.number("initializer_range", 0.02));
@@ -55,8 +55,9 @@ ModelSpec llama_family(const Config& config, std::string class_name, LlamaDefaul
 }
 
 void read_biases(const Config& config, ModelSpec& spec, bool mlp) {
-  spec.attention.expand.bias = spec.attention.project.bias = config.flag("attention_bias", false);
-  if (mlp) spec.mlp.expand.bias = spec.mlp.project.bias = config.flag("mlp_bias", false);
+  spec.default_block.attention.expand.bias = spec.default_block.attention.project.bias =
+      config.flag("attention_bias", false);
+  if (mlp) spec.default_block.mlp.expand.bias = spec.default_block.mlp.project.bias = config.flag("mlp_bias", false);
 }
 
 ModelSpec llama(const Config& config) {

@@ -25,11 +25,11 @@ ModelSpec ministral3(const Config& config) {
     "mscale_all_dim": 1, "original_max_position_embeddings": 16384, "llama_4_scaling_beta": 0.1})";
   const bool given = config.has("rope_parameters") || config.has("rope_scaling");
   const Config rope = given ? rope_settings(config) : Config(kUsualRope, config.origin());
-  set_rope(config, rope, {}, spec.positions, spec);
+  set_rope(config, rope, {}, spec.positions, spec.default_block);
   rope.pass_over("max_position_embeddings");
-  spec.query_growth = static_cast<float>(rope.number("llama_4_scaling_beta", 0));
-  spec.query_growth_period = rope.size("original_max_position_embeddings", spec.positions);
-  spec.sliding_window = sliding_window(config, std::nullopt);
+  spec.default_block.query_growth = static_cast<float>(rope.number("llama_4_scaling_beta", 0));
+  spec.default_block.query_growth_period = rope.size("original_max_position_embeddings", spec.positions);
+  spec.default_block.sliding_window = sliding_window(config, std::nullopt);
   return spec;
 }
 

@@ -21,15 +21,19 @@ ModelSpec with_experts(
   for (const char* key : {"output_router_logits", "router_aux_loss_coef"}) config.pass_over(key);
   for (size_t block = 0; block < spec.blocks; ++block) {
     if (!routes(block)) continue;
-    spec.vary(block).mlp = {
-        spec.mlp.norm, {}, {}, "", 1, [usual](const SublayerPlace& place) { return make_mixture(place, usual); }};
+    spec.vary(block).mlp = {spec.default_block.mlp.norm,
+                            {},
+                            {},
+                            "",
+                            1,
+                            [usual](const SublayerPlace& place) { return make_mixture(place, usual); }};
     ++spec.mixture_blocks;
   }
   spec.routing = usual.routing;
   return spec;
 }
 
-size_t mlp_width_of(const ModelSpec& spec) { return spec.mlp.expand.modules.front().outputs; }
+size_t mlp_width_of(const ModelSpec& spec) { return spec.default_block.mlp.expand.modules.front().outputs; }
 
 }  // namespace
 
@@ -41,7 +45,7 @@ ModelSpec mixtral(const Config& config) {
                                  .kv_heads = 8,
                                  .norm_epsilon = 1e-5,
                                  .rope = RopeDefaults{.theta = 1e6}});
-  spec.sliding_window = sliding_window(config, std::nullopt);
+  spec.default_block.sliding_window = sliding_window(config, std::nullopt);
   if (config.number("router_jitter_noise", 0) > 0) config.refuse("router_jitter_noise", "only 0 is implemented");
   return with_experts(config, spec, {"block_sparse_moe.", 8, mlp_width_of(spec), {2, true}, "w1", "w3", "w2"});
 }
@@ -57,9 +61,9 @@ ModelSpec olmoe(const Config& config) {
                                  .norm_epsilon = 1e-5,
                                  .padding_token = 1});
   read_biases(config, spec);
-  spec.query_norm = "self_attn.q_norm";
-  spec.key_norm = "self_attn.k_norm";
-  spec.norms_span_heads = true;
+  spec.default_block.query_norm = "self_attn.q_norm";
+  spec.default_block.key_norm = "self_attn.k_norm";
+  spec.default_block.norms_span_heads = true;
   if (config.has("clip_qkv")) config.refuse("clip_qkv", "only null is implemented");
   return with_experts(config, spec, {"mlp.", 64, mlp_width_of(spec), {8, config.flag("norm_topk_prob", false)}});
 }
@@ -70,10 +74,10 @@ ModelSpec qwen3_moe(const Config& config) {
       config, "Qwen3MoeForCausalLM",
       {.vocab_size = 151936, .mlp_width = 6144, .positions = 32768, .kv_heads = 4, .width = 2048, .blocks = 24});
   read_biases(config, spec);
-  spec.query_norm = "self_attn.q_norm";
-  spec.key_norm = "self_attn.k_norm";
+  spec.default_block.query_norm = "self_attn.q_norm";
+  spec.default_block.key_norm = "self_attn.k_norm";
   for (const char* key : {"sliding_window", "max_window_layers"}) config.pass_over(key);
-  if (config.flag("use_sliding_window", false)) spec.sliding_window = sliding_window(config);
+  if (config.flag("use_sliding_window", false)) spec.default_block.sliding_window = sliding_window(config);
   const std::vector<std::string> dense = config.items("mlp_only_layers");
   const size_t period = config.size("decoder_sparse_step", 1);
   return with_experts(

@@ -12,12 +12,12 @@ ModelSpec olmo(const Config& config, std::string class_name, std::optional<RopeD
                                  .padding_token = 1,
                                  .rope = rope});
   read_biases(config, spec);
-  spec.attention.norm = spec.mlp.norm = "";
-  spec.attention.norm_after = "post_attention_layernorm";
-  spec.mlp.norm_after = "post_feedforward_layernorm";
-  spec.query_norm = "self_attn.q_norm";
-  spec.key_norm = "self_attn.k_norm";
-  spec.norms_span_heads = true;
+  spec.default_block.attention.norm = spec.default_block.mlp.norm = "";
+  spec.default_block.attention.norm_after = "post_attention_layernorm";
+  spec.default_block.mlp.norm_after = "post_feedforward_layernorm";
+  spec.default_block.query_norm = "self_attn.q_norm";
+  spec.default_block.key_norm = "self_attn.k_norm";
+  spec.default_block.norms_span_heads = true;
   return spec;
 }
 

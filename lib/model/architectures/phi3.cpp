@@ -11,10 +11,10 @@ ModelSpec phi3(const Config& config) {
                                  .norm_epsilon = 1e-5,
                                  .padding_token = 32000,
                                  .rope = RopeDefaults{.share = 1, .as_phi3 = true}});
-  spec.mlp_width = spec.mlp.expand.modules.front().outputs;
-  spec.attention.expand = {{{"self_attn.qkv_proj", spec.attention_shape.qkv_width()}}};
-  spec.mlp.expand = {{{"mlp.gate_up_proj", 2 * spec.mlp_width}}};
-  spec.sliding_window = sliding_window(config, std::nullopt);
+  spec.default_block.mlp_width = spec.default_block.mlp.expand.modules.front().outputs;
+  spec.default_block.attention.expand = {{{"self_attn.qkv_proj", spec.default_block.attention_shape.qkv_width()}}};
+  spec.default_block.mlp.expand = {{{"mlp.gate_up_proj", 2 * spec.default_block.mlp_width}}};
+  spec.default_block.sliding_window = sliding_window(config, std::nullopt);
   // Published configs have these, which `transformers` does not read.
   for (const char* key :
        {"attention_bias", "mlp_bias", "lm_head_bias", "full_attn_mod", "interpolate_factor", "auto_map"}) {

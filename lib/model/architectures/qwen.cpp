@@ -23,7 +23,7 @@ ModelSpec with_qwen_windows(const Config& config, ModelSpec spec) {
 
 ModelSpec qwen2(const Config& config) {
   ModelSpec spec = qwen(config, "Qwen2ForCausalLM", 0);
-  spec.attention.expand.bias = true;
+  spec.default_block.attention.expand.bias = true;
   // `transformers` does not read it, and the files' tensors tell whether the biases are there.
   config.pass_over("attention_bias");
   return with_qwen_windows(config, spec);
@@ -32,8 +32,8 @@ ModelSpec qwen2(const Config& config) {
 ModelSpec qwen3(const Config& config) {
   ModelSpec spec = qwen(config, "Qwen3ForCausalLM", 128);
   read_biases(config, spec);
-  spec.query_norm = "self_attn.q_norm";
-  spec.key_norm = "self_attn.k_norm";
+  spec.default_block.query_norm = "self_attn.q_norm";
+  spec.default_block.key_norm = "self_attn.k_norm";
   return with_qwen_windows(config, spec);
 }
 

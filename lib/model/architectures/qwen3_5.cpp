@@ -14,16 +14,16 @@ ModelSpec qwen3_5_text(const Config& config) {
                                  .rope = std::nullopt});
   read_biases(config, spec);
   spec.norm_offset = 1;
-  spec.query_norm = "self_attn.q_norm";
-  spec.key_norm = "self_attn.k_norm";
-  spec.qkv_order = BlockSpec::QkvOrder::kGatedQueries;
-  spec.attention.expand.modules.front().outputs *= 2;
+  spec.default_block.query_norm = "self_attn.q_norm";
+  spec.default_block.key_norm = "self_attn.k_norm";
+  spec.default_block.qkv_order = BlockSpec::QkvOrder::kGatedQueries;
+  spec.default_block.attention.expand.modules.front().outputs *= 2;
   if (!config.flag("attn_output_gate", true)) config.refuse("attn_output_gate", "Qwen3.5's attention is always gated");
   if (const std::string gate = config.text("output_gate_type", "swish"); gate != "swish" && gate != "silu") {
     config.refuse("output_gate_type", "only swish is implemented");
   }
   const Config rope = rope_settings(config);
-  set_rope(config, rope, {.share = 0.25}, spec.positions, spec);
+  set_rope(config, rope, {.share = 0.25}, spec.positions, spec.default_block);
   // These matter only for images, for predicting several tokens, or to other programs.
   for (const char* key : {"mrope_section", "mrope_interleaved"}) rope.pass_over(key);
   for (const char* key : {"mtp_use_dedicated_embeddings", "mamba_ssm_dtype", "mlp_only_layers"}) {
@@ -39,7 +39,7 @@ ModelSpec qwen3_5_text(const Config& config) {
   const DeltaShape& shape = delta.shape;
   if (shape.value_heads % shape.key_heads != 0) config.refuse("linear_num_key_heads", "it must divide the value heads");
   const BranchSpec recurrent{
-      .norm = spec.attention.norm,
+      .norm = spec.default_block.attention.norm,
       .expand = {{{"linear_attn.in_proj_qkv", shape.qkv_width()},
                   {"linear_attn.in_proj_z", shape.value_width()},
                   {"linear_attn.in_proj_b", shape.value_heads},

@@ -132,7 +132,7 @@ void set_ropes_by_type(const Config& config, const std::vector<bool>& slides, co
     const Config own = all.object(slide ? "sliding_attention" : "full_attention");
     // The older spelling scales only the full blocks.
     const Config rope = !slide && config.has("rope_scaling") ? config.object("rope_scaling") : own;
-    BlockSpec unused = spec;
+    BlockSpec unused = spec.default_block;
     set_rope(config, rope, slide ? sliding : full, spec.positions, unused);
     for (size_t block = 0; block < spec.blocks; ++block) {
       if (slides[block] == slide) set_rope(config, rope, slide ? sliding : full, spec.positions, spec.vary(block));

@@ -29,7 +29,7 @@ Tensor Branch::normed(ConstMatrix x, Saved& own, const Workspace& workspace) con
   return y;
 }
 
-Tensor Branch::forward(ConstMatrix x, ConstMatrix residual, Slots& saved, const LayerContext& context) {
+Tensor Branch::forward(ConstMatrix x, ConstMatrix residual, LayerState& saved, const LayerContext& context) {
   const Workspace& workspace = context.workspace();
   auto& own = saved.get<Saved>(this);
   const bool direct = adds_directly(context);
@@ -50,7 +50,7 @@ Tensor Branch::forward(ConstMatrix x, ConstMatrix residual, Slots& saved, const 
   return y;
 }
 
-void Branch::record(ConstMatrix x, Slots& saved, const LayerContext& context) {
+void Branch::record(ConstMatrix x, LayerState& saved, const LayerContext& context) {
   if (after_) {
     forward(x, x, saved, context);
   } else {
@@ -58,7 +58,7 @@ void Branch::record(ConstMatrix x, Slots& saved, const LayerContext& context) {
   }
 }
 
-Tensor Branch::backward_input(ConstMatrix x, ConstMatrix grad_y, ConstMatrix residual, Slots& saved,
+Tensor Branch::backward_input(ConstMatrix x, ConstMatrix grad_y, ConstMatrix residual, LayerState& saved,
                               const LayerContext& context) {
   const Threads& threads = context.threads();
   auto& own = saved.get<Saved>(this);
@@ -79,7 +79,7 @@ Tensor Branch::backward_input(ConstMatrix x, ConstMatrix grad_y, ConstMatrix res
   return grad_x;
 }
 
-void Branch::backward_weight(Matrix x, ConstMatrix grad_y, Slots& saved, const LayerContext& context) {
+void Branch::backward_weight(Matrix x, ConstMatrix grad_y, LayerState& saved, const LayerContext& context) {
   auto& own = saved.get<Saved>(this);
   if (before_) before_->forward(context.threads(), x, own.statistics.matrix(), x);
   sublayer_->backward_weight(x, adds_directly(context) ? grad_y : own.result.matrix(), saved, context);

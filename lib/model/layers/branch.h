@@ -12,13 +12,13 @@ class Branch {
   Branch(const SublayerPlace& place, const SublayerMaker& usual);
 
   /// Returns residual + branch(x).
-  Tensor forward(ConstMatrix x, ConstMatrix residual, Slots& saved, const LayerContext& context);
-  void record(ConstMatrix x, Slots& saved, const LayerContext& context);
+  Tensor forward(ConstMatrix x, ConstMatrix residual, LayerState& saved, const LayerContext& context);
+  void record(ConstMatrix x, LayerState& saved, const LayerContext& context);
   /// Returns x's gradient through the branch, plus `residual`.
-  Tensor backward_input(ConstMatrix x, ConstMatrix grad_y, ConstMatrix residual, Slots& saved,
+  Tensor backward_input(ConstMatrix x, ConstMatrix grad_y, ConstMatrix residual, LayerState& saved,
                         const LayerContext& context);
   /// It norms `x` again, in place: one cheap pass, for which nothing need be kept.
-  void backward_weight(Matrix x, ConstMatrix grad_y, Slots& saved, const LayerContext& context);
+  void backward_weight(Matrix x, ConstMatrix grad_y, LayerState& saved, const LayerContext& context);
 
   /// Whether the sublayer's result is added as it is. If not, W has a gradient of its own, and reads no `grad_y`.
   bool adds_directly(const LayerContext& context) const { return plain() && !dropout(context).active(); }

@@ -48,7 +48,7 @@ struct LayerContext {
   /// For the head. A negative label is not a target.
   std::span<const Token> labels{};
   /// Only while generating: what the layers remember of each sequence's earlier tokens.
-  std::span<Slots* const> caches{};
+  std::span<LayerState* const> caches{};
 
   const Workspace& workspace() const { return step->workspace; }
   const Threads& threads() const { return step->workspace.threads; }

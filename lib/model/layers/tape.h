@@ -1,6 +1,6 @@
 #pragma once
 
-#include "model/layers/slots.h"
+#include "model/layers/layer_state.h"
 
 namespace stagecoach {
 
@@ -11,7 +11,7 @@ struct Tape {
   /// What the layer adds to the microbatch's loss.
   double loss = 0;
   /// Whatever else the layer's parts save, each in a type of its own.
-  Slots saved;
+  LayerState saved;
 
   size_t memory_bytes() const { return bytes_in(input, saved); }
   void clear() {

@@ -5,12 +5,12 @@
 #include "kernels/gate.h"
 #include "model/layers/norm.h"
 #include "model/sublayers/key_value_cache.h"
-#include "model/sublayers/sandwich.h"
+#include "model/sublayers/projected_sublayer.h"
 
 namespace stagecoach {
 namespace {
 
-class Attention final : public Sandwich {
+class Attention final : public ProjectedSublayer {
  public:
   explicit Attention(const SublayerPlace& place);
 
@@ -29,9 +29,10 @@ class Attention final : public Sandwich {
     Tensor statistics;
   };
 
-  void mix(Filling& filling, Slots& saved, const LayerContext& context) override;
-  void unmix(Tensor grad_mixed, Filling& filling, Slots& saved, const LayerContext& context) override;
-  LayerCost mix_cost(const Workload& workload) const override;
+  void inner_forward(Intermediates& inner, LayerState& saved, const LayerContext& context) override;
+  void inner_backward(Tensor grad_hidden, Intermediates& inner, LayerState& saved,
+                      const LayerContext& context) override;
+  LayerCost inner_cost(const Workload& workload) const override;
 
   Normed norm_heads(ConstMatrix qkv, const LayerContext& context);
   /// Calls `visit(norm, columns of qkv, columns of the statistics)` for the queries, then for the keys.
@@ -72,7 +73,7 @@ std::vector<size_t> places_of(const AttentionShape& shape, BlockSpec::QkvOrder o
 }
 
 Attention::Attention(const SublayerPlace& place)
-    : Sandwich(place, place.block.attention_shape.query_width(), true),
+    : ProjectedSublayer(place, place.block.attention_shape.query_width(), true),
       owner_(place.owner),
       block_(place.block),
       shape_(block_.attention_shape),
@@ -150,46 +151,47 @@ std::vector<ConstMatrix> Attention::remember(ConstMatrix qkv, const LayerContext
   return histories;
 }
 
-void Attention::mix(Filling& filling, Slots& saved, const LayerContext& context) {
-  reorder(filling.expanded.matrix(), context.threads(), false);
-  Normed normed = norm_heads(filling.expanded.matrix(), context);
-  if (normed.qkv.empty()) rotate(filling.expanded.matrix(), context, Rotation::kForward);
-  const ConstMatrix all = (normed.qkv.empty() ? filling.expanded : normed.qkv).matrix();
+void Attention::inner_forward(Intermediates& inner, LayerState& saved, const LayerContext& context) {
+  reorder(inner.expanded.matrix(), context.threads(), false);
+  Normed normed = norm_heads(inner.expanded.matrix(), context);
+  if (normed.qkv.empty()) rotate(inner.expanded.matrix(), context, Rotation::kForward);
+  const ConstMatrix all = (normed.qkv.empty() ? inner.expanded : normed.qkv).matrix();
   const ConstMatrix qkv = all.slice_cols(qkv_cols());
   auto& own = saved.get<Softmax>(this);
-  filling.mixed = context.workspace().floats(qkv.rows, shape_.query_width());
+  inner.hidden = context.workspace().floats(qkv.rows, shape_.query_width());
   if (gated()) own.attended = context.workspace().floats(qkv.rows, shape_.query_width());
   own.log_sums = context.workspace().floats(shape_.heads, qkv.rows);
   attention_forward(context.workspace(), shape_, context.sequences, owner_.dropout(context, 1), qkv,
-                    (gated() ? own.attended : filling.mixed).matrix(), own.log_sums.matrix(), remember(qkv, context));
+                    (gated() ? own.attended : inner.hidden).matrix(), own.log_sums.matrix(), remember(qkv, context));
   if (!gated()) return;
   gate_forward(context.threads(), Gating::kSigmoid, own.attended.matrix(), all.slice_cols(gate_cols()),
-               filling.mixed.matrix());
+               inner.hidden.matrix());
 }
 
-void Attention::unmix(Tensor grad_mixed, Filling& filling, Slots& saved, const LayerContext& context) {
-  Normed normed = norm_heads(filling.expanded.matrix(), context);
-  const Matrix all = (normed.qkv.empty() ? filling.expanded : normed.qkv).matrix();
+void Attention::inner_backward(Tensor grad_hidden, Intermediates& inner, LayerState& saved,
+                               const LayerContext& context) {
+  Normed normed = norm_heads(inner.expanded.matrix(), context);
+  const Matrix all = (normed.qkv.empty() ? inner.expanded : normed.qkv).matrix();
   const Matrix qkv = all.slice_cols(qkv_cols());
   const auto& own = saved.get<Softmax>(this);
   if (gated()) {
     const Matrix gate = all.slice_cols(gate_cols());
-    gate_backward(context.threads(), Gating::kSigmoid, own.attended.matrix(), gate, grad_mixed.matrix(), gate);
+    gate_backward(context.threads(), Gating::kSigmoid, own.attended.matrix(), gate, grad_hidden.matrix(), gate);
   }
   attention_backward(context.workspace(), shape_, context.sequences, owner_.dropout(context, 1), qkv,
-                     (gated() ? own.attended : filling.mixed).matrix(), own.log_sums.matrix(), grad_mixed.matrix());
+                     (gated() ? own.attended : inner.hidden).matrix(), own.log_sums.matrix(), grad_hidden.matrix());
   rotate(qkv, context, Rotation::kBack);
   if (!normed.qkv.empty()) {
     for_each_norm([&](Norm& norm, Range cols, Range statistics) {
-      norm.backward_groups(context.workspace(), filling.expanded.matrix().slice_cols(cols),
+      norm.backward_groups(context.workspace(), inner.expanded.matrix().slice_cols(cols),
                            normed.statistics.matrix().slice_cols(statistics), qkv.slice_cols(cols));
     });
-    filling.expanded = std::move(normed.qkv);
+    inner.expanded = std::move(normed.qkv);
   }
-  reorder(filling.expanded.matrix(), context.threads(), true);
+  reorder(inner.expanded.matrix(), context.threads(), true);
 }
 
-LayerCost Attention::mix_cost(const Workload& workload) const {
+LayerCost Attention::inner_cost(const Workload& workload) const {
   // Measured against a large product: the exponentials, the packing, and the tiles on the diagonal.
   constexpr double kScoreOperations = 50;
   constexpr double kDiagonalKeys = 48;

@@ -7,7 +7,7 @@
 #include "kernels/rows.h"
 #include "model/layers/norm.h"
 #include "model/sublayers/key_value_cache.h"
-#include "model/sublayers/sandwich.h"
+#include "model/sublayers/projected_sublayer.h"
 
 namespace stagecoach {
 namespace {
@@ -17,10 +17,10 @@ float softplus(float x) { return x > 20 ? x : std::log1p(std::exp(x)); }
 
 /// norm(delta_rule(activation(convolution(qkv)), beta, g)) * silu(gate), where beta = sigmoid(b) and
 /// g = -e^A_log softplus(a + dt_bias). It keeps the rule's result, and makes the rest again.
-class GatedDelta final : public Sandwich {
+class GatedDelta final : public ProjectedSublayer {
  public:
   GatedDelta(const SublayerPlace& place, const GatedDeltaSpec& spec)
-      : Sandwich(place, spec.shape.value_width(), true),
+      : ProjectedSublayer(place, spec.shape.value_width(), true),
         shape_(spec.shape),
         activation_(place.block.activation),
         taps_(place.owner.add_parameter(
@@ -94,9 +94,9 @@ class GatedDelta final : public Sandwich {
     });
   }
 
-  void mix(Filling& filling, Slots& saved, const LayerContext& context) override {
+  void inner_forward(Intermediates& inner, LayerState& saved, const LayerContext& context) override {
     const Workspace& workspace = context.workspace();
-    const ConstMatrix expanded = filling.expanded.matrix();
+    const ConstMatrix expanded = inner.expanded.matrix();
     std::vector<ConstMatrix> histories;
     std::vector<Matrix> states;
     for (size_t index = 0; index < context.caches.size(); ++index) {
@@ -111,7 +111,7 @@ class GatedDelta final : public Sandwich {
     }
     Tensor& recalled = saved.get<Recalled>(this).values;
     recalled = workspace.floats(expanded.rows, shape_.value_width());
-    filling.mixed = workspace.floats(expanded.rows, shape_.value_width());
+    inner.hidden = workspace.floats(expanded.rows, shape_.value_width());
     Tensor qkv = workspace.floats(expanded.rows, shape_.qkv_width());
     convolve(workspace.threads, context.sequences, taps(workspace).matrix(), expanded.slice_cols(qkv_cols()),
              qkv.matrix(), histories);
@@ -119,9 +119,9 @@ class GatedDelta final : public Sandwich {
     delta_rule_forward(workspace, shape_, context.sequences, qkv.matrix(),
                        rates_of(expanded.slice_cols(rate_cols()), workspace).matrix(), recalled.matrix(), states);
     Tensor statistics = workspace.floats(expanded.rows, shape_.value_heads * kNormStatistics);
-    norm_.forward(workspace.threads, recalled.matrix(), statistics.matrix(), filling.mixed.matrix());
-    gate_forward(workspace.threads, Gating::kSilu, filling.mixed.matrix(), expanded.slice_cols(gate_cols()),
-                 filling.mixed.matrix());
+    norm_.forward(workspace.threads, recalled.matrix(), statistics.matrix(), inner.hidden.matrix());
+    gate_forward(workspace.threads, Gating::kSilu, inner.hidden.matrix(), expanded.slice_cols(gate_cols()),
+                 inner.hidden.matrix());
   }
 
   void ungate(ConstMatrix recalled, Matrix gate, Matrix grad, const Workspace& workspace) {
@@ -132,11 +132,13 @@ class GatedDelta final : public Sandwich {
     norm_.backward_groups(workspace, recalled, statistics.matrix(), grad);
   }
 
-  void unmix(Tensor grad_mixed, Filling& filling, Slots& saved, const LayerContext& context) override {
+  void inner_backward(Tensor grad_hidden, Intermediates& inner, LayerState& saved,
+                      const LayerContext& context) override {
     const Workspace& workspace = context.workspace();
     const Threads& threads = workspace.threads;
-    const Matrix expanded = filling.expanded.matrix();
-    ungate(saved.get<Recalled>(this).values.matrix(), expanded.slice_cols(gate_cols()), grad_mixed.matrix(), workspace);
+    const Matrix expanded = inner.expanded.matrix();
+    ungate(saved.get<Recalled>(this).values.matrix(), expanded.slice_cols(gate_cols()), grad_hidden.matrix(),
+           workspace);
 
     const Tensor by_tap = taps(workspace);
     Tensor convolved = workspace.floats(expanded.rows, shape_.qkv_width());
@@ -144,7 +146,7 @@ class GatedDelta final : public Sandwich {
     convolve(threads, context.sequences, by_tap.matrix(), expanded.slice_cols(qkv_cols()), convolved.matrix());
     activation_forward(threads, activation_, convolved.matrix(), qkv.matrix());
     Tensor rates = rates_of(expanded.slice_cols(rate_cols()), workspace);
-    delta_rule_backward(workspace, shape_, context.sequences, qkv.matrix(), rates.matrix(), grad_mixed.matrix());
+    delta_rule_backward(workspace, shape_, context.sequences, qkv.matrix(), rates.matrix(), grad_hidden.matrix());
     rates_backward(rates.matrix(), expanded.slice_cols(rate_cols()), threads);
     activation_backward(threads, activation_, convolved.matrix(), qkv.matrix());
 
@@ -159,7 +161,7 @@ class GatedDelta final : public Sandwich {
     }
   }
 
-  LayerCost mix_cost(const Workload& workload) const override {
+  LayerCost inner_cost(const Workload& workload) const override {
     // Its products are small, and have passes between them.
     constexpr double kSlowness = 1.6;
     const size_t tokens = workload.tokens;

@@ -28,7 +28,7 @@ class Mixture final : public Sublayer {
     owner_.expert_load().tokens.resize(spec.experts);
   }
 
-  Tensor forward(Tensor x, ConstMatrix residual, Slots& saved, const LayerContext& context) override {
+  Tensor forward(Tensor x, ConstMatrix residual, LayerState& saved, const LayerContext& context) override {
     const Workspace& workspace = context.workspace();
     record(std::move(x), saved, context);
     const auto& own = saved.get<Saved>(this);
@@ -38,7 +38,7 @@ class Mixture final : public Sublayer {
     return y;
   }
 
-  void record(Tensor x, Slots& saved, const LayerContext& context) override {
+  void record(Tensor x, LayerState& saved, const LayerContext& context) override {
     const Workspace& workspace = context.workspace();
     auto& own = saved.get<Saved>(this);
     own.probabilities = workspace.floats(x.rows(), spec_.experts);
@@ -53,7 +53,7 @@ class Mixture final : public Sublayer {
     own.expanded = through(expands_, Direction::kForward, spread(x.matrix(), {}, own, workspace), own, workspace);
   }
 
-  Tensor backward_input(ConstMatrix grad_y, Slots& saved, const LayerContext& context) override {
+  Tensor backward_input(ConstMatrix grad_y, LayerState& saved, const LayerContext& context) override {
     const Workspace& workspace = context.workspace();
     auto& own = saved.get<Saved>(this);
     own.mixed = through(projects_, Direction::kBack, spread(grad_y, {}, own, workspace), own, workspace);
@@ -72,7 +72,7 @@ class Mixture final : public Sublayer {
     return grad_x;
   }
 
-  void backward_weight(ConstMatrix x, ConstMatrix grad_y, Slots& saved, const LayerContext& context) override {
+  void backward_weight(ConstMatrix x, ConstMatrix grad_y, LayerState& saved, const LayerContext& context) override {
     if (owner_.frozen()) return;
     const Workspace& workspace = context.workspace();
     const auto& own = saved.get<Saved>(this);

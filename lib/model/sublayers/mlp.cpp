@@ -1,31 +1,33 @@
-#include "model/sublayers/sandwich.h"
+#include "model/sublayers/projected_sublayer.h"
 
 namespace stagecoach {
 namespace {
 
 /// Keeps only the activation's input: the backward's pass over it yields the output again.
 /// Under bf16, all that lies between its two products is bfloat16.
-class Mlp final : public Sandwich {
+class Mlp final : public ProjectedSublayer {
  public:
   explicit Mlp(const SublayerPlace& place)
-      : Sandwich(place, place.block.mlp_width > 0 ? place.block.mlp_width : place.branch.expand.modules.front().outputs,
-                 false, dtype_of(place.owner.options().precision)),
+      : ProjectedSublayer(
+            place, place.block.mlp_width > 0 ? place.block.mlp_width : place.branch.expand.modules.front().outputs,
+            false, dtype_of(place.owner.options().precision)),
         activation_(place.block.activation) {}
 
  private:
-  void mix(Filling& filling, Slots& /*saved*/, const LayerContext& context) override {
-    const Tensor& expanded = filling.expanded;
-    filling.mixed = Tensor({expanded.rows(), mixed_width(), expanded.shape().dtype}, context.workspace().pool);
-    activation_forward(context.threads(), activation_, expanded.any_matrix(), filling.mixed.any_output());
+  void inner_forward(Intermediates& inner, LayerState& /*saved*/, const LayerContext& context) override {
+    const Tensor& expanded = inner.expanded;
+    inner.hidden = Tensor({expanded.rows(), hidden_width(), expanded.shape().dtype}, context.workspace().pool);
+    activation_forward(context.threads(), activation_, expanded.any_matrix(), inner.hidden.any_output());
   }
 
-  void unmix(Tensor grad_mixed, Filling& filling, Slots& /*saved*/, const LayerContext& context) override {
-    activation_backward(context.threads(), activation_, filling.expanded.any_output(), grad_mixed.any_output());
-    filling.mixed = std::move(grad_mixed);
+  void inner_backward(Tensor grad_hidden, Intermediates& inner, LayerState& /*saved*/,
+                      const LayerContext& context) override {
+    activation_backward(context.threads(), activation_, inner.expanded.any_output(), grad_hidden.any_output());
+    inner.hidden = std::move(grad_hidden);
   }
 
-  LayerCost mix_cost(const Workload& workload) const override {
-    const double pass = kPassOperations * static_cast<double>(workload.tokens * mixed_width());
+  LayerCost inner_cost(const Workload& workload) const override {
+    const double pass = kPassOperations * static_cast<double>(workload.tokens * hidden_width());
     return {.forward = 2 * pass, .input = 3 * pass};
   }
 

@@ -25,13 +25,13 @@ class Sublayer {
   virtual ~Sublayer() = default;
 
   /// Returns residual + f(x). `residual` may be empty.
-  virtual Tensor forward(Tensor x, ConstMatrix residual, Slots& saved, const LayerContext& context) = 0;
+  virtual Tensor forward(Tensor x, ConstMatrix residual, LayerState& saved, const LayerContext& context) = 0;
   /// Fills `saved` as `forward` does, without making the result.
-  virtual void record(Tensor x, Slots& saved, const LayerContext& context) = 0;
+  virtual void record(Tensor x, LayerState& saved, const LayerContext& context) = 0;
   /// Returns x's gradient.
-  virtual Tensor backward_input(ConstMatrix grad_y, Slots& saved, const LayerContext& context) = 0;
+  virtual Tensor backward_input(ConstMatrix grad_y, LayerState& saved, const LayerContext& context) = 0;
   /// Adds to the parameters' gradients.
-  virtual void backward_weight(ConstMatrix x, ConstMatrix grad_y, Slots& saved, const LayerContext& context) = 0;
+  virtual void backward_weight(ConstMatrix x, ConstMatrix grad_y, LayerState& saved, const LayerContext& context) = 0;
   /// Its bytes count x and each call's result, but not `residual` or `grad_y`.
   virtual LayerCost cost(const Workload& workload) const = 0;
 };

@@ -54,8 +54,8 @@ size_t Answerer::expected_bytes(size_t prompt_tokens) const {
   const size_t length = std::min(prompt_tokens + whole_.settings.max_tokens, whole_.model.options().positions);
   size_t bytes = bytes_of_one_token_ + float_bytes(1, spec.vocab_size);
   for (size_t block = 0; block < spec.blocks; ++block) {
-    const AttentionShape& shape = spec.block(block).attention_shape;
-    bytes += float_bytes(length + length / 4, 2 * shape.kv_heads * shape.head_dim);
+    const AttentionShape& sizes = spec.block(block).attention_shape;
+    bytes += float_bytes(length + length / 4, 2 * sizes.kv_heads * sizes.head_dim);
   }
   return bytes;
 }

@@ -39,13 +39,15 @@ void require_in_graph(const ModelSpec& spec, const GgufFamily& family) {
   const auto require = [&](bool holds, std::string_view key, std::string_view habit) {
     if (!holds) refuse_gguf(fmt::format("\"{}\"", key), fmt::format("llama.cpp's {} {}", family.name, habit));
   };
-  const AttentionShape& shape = spec.attention_shape;
+  const AttentionShape& shape = spec.default_block.attention_shape;
   require(spec.blocks <= 512, "num_hidden_layers", "has at most 512 blocks");
-  require(family.biases || !spec.attention.project.bias, "attention_bias", "has no bias on attention's output");
-  require(family.biases || !spec.mlp.project.bias, "mlp_bias", "has no biases in its MLP");
+  require(family.biases || !spec.default_block.attention.project.bias, "attention_bias",
+          "has no bias on attention's output");
+  require(family.biases || !spec.default_block.mlp.project.bias, "mlp_bias", "has no biases in its MLP");
   require(!family.heads_fill_width || shape.query_width() == spec.width, "head_dim",
           "needs heads that together are as wide as the model");
-  const Activation nearest = spec.activation == Activation::kGeluErf ? Activation::kGeluTanh : spec.activation;
+  const Activation nearest =
+      spec.default_block.activation == Activation::kGeluErf ? Activation::kGeluTanh : spec.default_block.activation;
   require(nearest == family.activation,
           family.name == "gpt2"              ? "activation_function"
           : family.name.starts_with("gemma") ? "hidden_activation"
@@ -59,7 +61,7 @@ void require_in_graph(const ModelSpec& spec, const GgufFamily& family) {
   } else if (family.name == "granite") {
     require(spec.embedding_scale != 0, "embedding_multiplier", "takes 0 for absent");
     require(shape.scale != 0, "attention_multiplier", "takes 0 for absent");
-    require(spec.mlp.scale != 0, "residual_multiplier", "takes 0 for absent");
+    require(spec.default_block.mlp.scale != 0, "residual_multiplier", "takes 0 for absent");
   } else if (family.name == "smollm3") {
     const size_t period = block_period(spec, [](const BlockSpec& block) { return block.rope_frequencies.empty(); });
     require(period == std::min<size_t>(4, spec.blocks + 1), "no_rope_layers", "leaves RoPE out of every fourth block");

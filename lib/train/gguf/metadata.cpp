@@ -10,13 +10,14 @@ namespace {
 
 /// Nothing if no sequence is longer than it.
 std::optional<size_t> window_in_use(const ModelSpec& spec) {
-  return spec.sliding_window.value_or(SIZE_MAX) < spec.positions ? spec.sliding_window : std::nullopt;
+  return spec.default_block.sliding_window.value_or(SIZE_MAX) < spec.positions ? spec.default_block.sliding_window
+                                                                               : std::nullopt;
 }
 
 /// The longest sequence for which llama.cpp computes what the model does.
 size_t faithful_context(const ModelSpec& spec, const GgufFamily& family, GgufDraft& draft) {
   const size_t window = family.windows ? SIZE_MAX : window_in_use(spec).value_or(SIZE_MAX);
-  const size_t context = std::min({spec.positions, window, spec.long_rope_after});
+  const size_t context = std::min({spec.positions, window, spec.default_block.long_rope_after});
   if (context == spec.positions) return context;
   const std::string reason =
       context == window
@@ -29,7 +30,7 @@ size_t faithful_context(const ModelSpec& spec, const GgufFamily& family, GgufDra
 }
 
 void describe_windows(const ModelSpec& spec, const GgufFamily& family, GgufKeys& keys) {
-  if (!spec.sliding_window) {
+  if (!spec.default_block.sliding_window) {
     // Its Gemma 2 always has one.
     if (family.name == "gemma2") keys.add_count(family.key("attention.sliding_window"), spec.positions);
     return;
@@ -38,7 +39,7 @@ void describe_windows(const ModelSpec& spec, const GgufFamily& family, GgufKeys&
   if (period == 0) {
     refuse_gguf("\"layer_types\"", fmt::format("llama.cpp's {} has full attention in every n-th block", family.name));
   }
-  keys.add_count(family.key("attention.sliding_window"), std::min(*spec.sliding_window, spec.positions));
+  keys.add_count(family.key("attention.sliding_window"), std::min(*spec.default_block.sliding_window, spec.positions));
   keys.add_count(family.key("attention.sliding_window_pattern"), period);
 }
 
@@ -59,7 +60,7 @@ void describe_recurrence(const ModelSpec& spec, const GgufFamily& family, const 
   keys.add_count(family.key("ssm.time_step_rank"), shape.value_heads);
   keys.add_count(family.key("ssm.group_count"), shape.key_heads);
   // The frequencies are dealt in turn to an image's three axes, on all of which a text has the same position.
-  const auto count = static_cast<std::int32_t>(spec.rope_frequencies.size());
+  const auto count = static_cast<std::int32_t>(spec.default_block.rope_frequencies.size());
   keys.add_integers(family.key("rope.dimension_sections"), std::array{(count + 2) / 3, (count + 1) / 3, count / 3, 0});
   keys.add_flag(family.key("rope.mrope_interleaved"), true);
   keys.add_flag(family.key("ssm.v_head_reordered"), true);
@@ -71,7 +72,7 @@ void describe_gguf_model(const ModelSpec& spec, const GgufFamily& family, GgufTe
   GgufKeys& keys = draft.keys;
   const auto count = [&](std::string_view key, size_t value) { keys.add_count(family.key(key), value); };
   const auto number = [&](std::string_view key, float value) { keys.add_number(family.key(key), value); };
-  const AttentionShape& shape = spec.attention_shape;
+  const AttentionShape& shape = spec.default_block.attention_shape;
   const bool mixture = spec.mixture_blocks > 0;
   count("vocab_size", spec.vocab_size);
   count("context_length", faithful_context(spec, family, draft));
@@ -86,18 +87,18 @@ void describe_gguf_model(const ModelSpec& spec, const GgufFamily& family, GgufTe
   number(spec.layer_norm ? "attention.layer_norm_epsilon" : "attention.layer_norm_rms_epsilon", spec.norm_epsilon);
   if (shape.soft_cap > 0) number("attn_logit_softcapping", shape.soft_cap);
   if (spec.logit_cap > 0) number("final_logit_softcapping", spec.logit_cap);
-  if (family.name == "gptneox") keys.add_flag(family.key("use_parallel_residual"), spec.parallel);
+  if (family.name == "gptneox") keys.add_flag(family.key("use_parallel_residual"), spec.default_block.parallel);
   if (family.name == "granite") {
     number("embedding_scale", spec.embedding_scale);
     number("attention.scale", shape.scale);
-    number("residual_scale", spec.mlp.scale);
+    number("residual_scale", spec.default_block.mlp.scale);
     number("logit_scale", 1 / spec.logit_scale);
   }
   if (family.name == "qwen35") describe_recurrence(spec, family, tensors, keys);
   if (family.windows) describe_windows(spec, family, keys);
   if (mixture) describe_mixture(spec, family, tensors, keys);
   if (spec.position_table.empty()) describe_gguf_rope(spec, family, tensors, keys);
-  if (spec.activation == Activation::kGeluErf) {
+  if (spec.default_block.activation == Activation::kGeluErf) {
     draft.warnings.emplace_back(
         "the model has the exact GELU, and llama.cpp its tanh approximation, which differs by up to 0.0005.");
   }

@@ -43,7 +43,7 @@ void describe_sliding_rope(const ModelSpec& spec, const GgufFamily& family, cons
     if (block.sliding_window || block.rope_origin == full.rope_origin) continue;
     refuse_rope(family, "has a second RoPE only for blocks with a \"sliding_window\"");
   }
-  if (!spec.sliding_window) return;
+  if (!spec.default_block.sliding_window) return;
   const RopeOrigin& sliding = spec.block(0).rope_origin;
   if (family.name == "gemma2") return;
   if (sliding.scaling != Scaling::kNone) refuse_rope(family, "never scales the RoPE of its sliding blocks");

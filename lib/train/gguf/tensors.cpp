@@ -164,8 +164,9 @@ GgufTensors::GgufTensors(const Model& model, const GgufFamily& family, GgufType 
       }
     }
   }
-  for (size_t block = 0; block < spec.blocks && family.name == "gptneox" && !spec.attention.expand.bias; ++block) {
-    add_constant(fmt::format("blk.{}.attn_qkv.bias", block), Floats(spec.attention_shape.qkv_width()));
+  for (size_t block = 0; block < spec.blocks && family.name == "gptneox" && !spec.default_block.attention.expand.bias;
+       ++block) {
+    add_constant(fmt::format("blk.{}.attn_qkv.bias", block), Floats(spec.default_block.attention_shape.qkv_width()));
     add_constant(fmt::format("blk.{}.attn_output.bias", block), Floats(spec.width));
   }
 }

@@ -10,7 +10,7 @@ namespace stagecoach {
 namespace {
 
 double flops_per_token(const Job& job) {
-  const DataShape& data = job.data().shape;
+  const DataProfile& data = job.data().profile;
   double flops = 0;
   for (const auto& layer : job.model().layers()) {
     flops += layer->cost({data.typical, data.typical, 1, data.target_share}).useful_flops;
@@ -31,7 +31,7 @@ Report describe(const Job& job) {
   report.schedule = job.plan().schedule.name;
   report.replicas = settings.replicas;
   report.seq_len = job.seq_len();
-  report.longest_sequence = job.data().shape.longest;
+  report.longest_sequence = job.data().profile.longest;
   report.lora_rank = settings.lora_rank.value_or(0);
   report.samples = job.data().samples;
   if (job.data().dataset) report.sample_kind = sample_kind(job.data().dataset->summary());

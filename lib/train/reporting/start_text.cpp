@@ -62,7 +62,7 @@ void warn_of_idle_options(const Console& console, const Job& job, size_t steps) 
   needs("max-batch-size", dynamic, "--dynamic-batching micro or global");
   needs("chunks", schedule == "auto" || schedule == "interleaved", "--schedule interleaved");
   needs("save-dtype", !settings.no_save, "a model to save");
-  needs("dpo-beta", job.data().shape.preferences, "data that has chosen and rejected answers");
+  needs("dpo-beta", job.data().profile.preferences, "data that has chosen and rejected answers");
   needs("train-tokens", settings.lora_rank.has_value(), "--lora-rank");
   needs("keep", settings.snapshots(), "snapshots");
   if (settings.warmup_steps > steps) {
@@ -88,7 +88,7 @@ std::string describe_data(const DataSummary& summary, size_t seq_len) {
 void announce(const Console& console, const Job& job, const TrainingLength& length) {
   const Settings& settings = job.settings();
   const Dataset& data = *job.data().dataset;
-  const size_t steps = length.total_steps({}, job.request().shape.batch_size);
+  const size_t steps = length.total_steps({}, job.request().sizes.batch_size);
   console.say("Stagecoach {} on {} (OpenBLAS {}, {})", version(), cpu_name(), blas_kernel_name(), simd_name());
   console.say("{}", describe_plan(job.source(), job.model(), job.request(), job.plan()));
   if (!job.survey().placement.empty()) console.say("Placement    {}", job.survey().placement);
@@ -98,7 +98,7 @@ void announce(const Console& console, const Job& job, const TrainingLength& leng
   }
   console.say("Training     {} from {} weights; learning rate {}", plural(steps, "step"),
               job.source().weights ? "the model's" : "random", describe_rate(length.rate()));
-  if (job.data().shape.preferences) {
+  if (job.data().profile.preferences) {
     console.say("Objective    DPO with beta {:g}, against the starting model", settings.dpo_beta);
   }
   if (const std::string rates = replaced_dropout(job); !rates.empty() && !settings.given.contains("dropout")) {
@@ -123,7 +123,7 @@ void announce(const Console& console, const Job& job, const TrainingLength& leng
   console.warn_of(job.survey().warnings);
   if (job.survey().precision_warning) console.warn(*job.survey().precision_warning);
   if (const auto warning = imbalance_warning(job.request(), job.plan())) console.warn(*warning);
-  if (!job.request().shape.feeds_all_replicas()) {
+  if (!job.request().sizes.feeds_all_replicas()) {
     console.warn("there are fewer microbatches than replicas, so some replicas idle. Lower --microbatch-size.");
   }
   console.say("");

@@ -35,7 +35,7 @@ RunState initial_state(const Job& job, const TrainingLength& length, std::uint64
   const auto text = [](auto value) { return fmt::format("{}", value); };
 
   RunState state;
-  state.microbatch_size = job.request().shape.microbatch_size;
+  state.microbatch_size = job.request().sizes.microbatch_size;
   state.lora = job.model().options().lora;
   state.from_scratch = settings.from_scratch;
   state.seed = settings.seed;
@@ -47,7 +47,7 @@ RunState initial_state(const Job& job, const TrainingLength& length, std::uint64
                   // Random weights are fixed by the seed, and matter again only if they stay frozen.
                   {kWeightsKey, job.source().weights || state.lora ? recipe_hash(weights_hash) : "random"},
                   {"--data", recipe_hash(job.data().dataset->fingerprint())},
-                  {"--batch-size", text(job.request().shape.batch_size)},
+                  {"--batch-size", text(job.request().sizes.batch_size)},
                   {"--seq-len", text(job.seq_len())},
                   {"--lr", text(rate.peak)},
                   {"--lr-schedule", text(to_string(rate.decay))},
@@ -99,10 +99,10 @@ RunState initial_state(const Job& job, const TrainingLength& length, std::uint64
 std::string reference_key(const Job& job, const RunState& state, std::uint64_t adapter_hash) {
   std::set<std::string_view> engines;
   for (const RankResources& rank : job.survey().ranks) engines.insert(to_string(rank.engine));
-  const StepShape& shape = job.request().shape;
+  const StepSizes& sizes = job.request().sizes;
   std::string key =
       fmt::format(" {} {} {} {} {} {} {} {}", version(), to_string(job.survey().precision), fmt::join(engines, ","),
-                  simd_name(), blas_kernel_name(), shape.microbatch_size, shape.replicas, adapter_hash);
+                  simd_name(), blas_kernel_name(), sizes.microbatch_size, sizes.replicas, adapter_hash);
   // All of the rest, so that a new setting cannot be forgotten.
   for (const auto& [flag, value] : state.recipe) {
     if (std::ranges::count(kOptimizerKeys, flag) == 0) key += fmt::format(" {} {}", flag, value);

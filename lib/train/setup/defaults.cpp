@@ -28,7 +28,7 @@ double default_peak(const Settings& settings, const ModelSource& source) {
 
 }  // namespace
 
-DataShape DataShape::of(const DataSummary& summary, size_t seq_len) {
+DataProfile DataProfile::of(const DataSummary& summary, size_t seq_len) {
   if (!summary.examples) return of_text(seq_len);
   return {summary.longest_sample, ceil_div(summary.tokens, summary.samples), ratio(summary.targets, summary.tokens),
           summary.preferences};
@@ -44,14 +44,15 @@ FolderRules folder_rules(const Settings& settings) {
 
 size_t sequence_length(const Settings& settings, const ModelSource& source, bool examples) {
   // Release 0.1.0 stayed inside any window.
-  const size_t window = settings.first_format == 1 ? source.spec.sliding_window.value_or(SIZE_MAX) : SIZE_MAX;
+  const size_t window =
+      settings.first_format == 1 ? source.spec.default_block.sliding_window.value_or(SIZE_MAX) : SIZE_MAX;
   const size_t length = settings.seq_len.value_or(
       std::min({examples ? kDefaultExampleLength : kDefaultTextLength, source.most_positions(), window}));
   source.require_positions(length, fmt::format("--seq-len {}", length));
   return length;
 }
 
-StepShape step_shape(const Settings& settings, DataShape data) {
+StepSizes step_sizes(const Settings& settings, DataProfile data) {
   size_t batch = settings.batch_size.value_or(std::max(kDefaultBatchSize, settings.microbatch_size.value_or(1)));
   if (!settings.batch_size && settings.dynamic_batching == DynamicBatching::kGlobal) {
     batch = std::min(std::max(batch, settings.min_batch_size.value_or(1)), settings.max_batch_size.value_or(SIZE_MAX));

@@ -8,7 +8,7 @@
 namespace stagecoach {
 
 /// What the sizes need to know of the data. The defaults describe plain text.
-struct DataShape {
+struct DataProfile {
   /// The longest and the mean sample.
   size_t longest = 0;
   size_t typical = 0;
@@ -16,8 +16,8 @@ struct DataShape {
   /// A sample is then a pair of sequences.
   bool preferences = false;
 
-  static DataShape of_text(size_t seq_len) { return {seq_len, seq_len}; }
-  static DataShape of(const DataSummary& summary, size_t seq_len);
+  static DataProfile of_text(size_t seq_len) { return {seq_len, seq_len}; }
+  static DataProfile of(const DataSummary& summary, size_t seq_len);
 };
 
 FolderRules folder_rules(const Settings& settings);
@@ -27,7 +27,7 @@ size_t sequence_length(const Settings& settings, const ModelSource& source, bool
 
 /// The default microbatch size depends on nothing but the batch, the data and the replicas, because it
 /// decides the order of sums, and so the result's bits.
-StepShape step_shape(const Settings& settings, DataShape data);
+StepSizes step_sizes(const Settings& settings, DataProfile data);
 
 ModelOptions model_options(const Settings& settings, const ModelSource& source, size_t positions, bool training,
                            Precision precision = Precision::kF32);

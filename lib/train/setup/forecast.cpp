@@ -23,7 +23,7 @@ Forecast::Forecast(const Console& console, Settings settings) : settings_(std::m
   }
   console.warn_of(source_.warnings);
   const size_t seq_len = sequence_length(settings_, source_, examples);
-  data_ = DataShape::of_text(seq_len);
+  data_ = DataProfile::of_text(seq_len);
   if (!settings_.val_data.empty()) longest_held_out_ = seq_len;
   if (examples) {
     DataOptions options = data_options(settings_, source_, seq_len);
@@ -33,7 +33,7 @@ Forecast::Forecast(const Console& console, Settings settings) : settings_(std::m
     options.files = settings_.val_data;
     options.flag = "--val-data";
     if (are_examples(options.files)) parts.held_out = open_dataset(options, threads);
-    data_ = DataShape::of(parts.training->summary(), seq_len);
+    data_ = DataProfile::of(parts.training->summary(), seq_len);
     samples_ = parts.training->summary().samples;
     if (parts.held_out) longest_held_out_ = parts.held_out->summary().longest_sample;
   }
@@ -43,20 +43,20 @@ Forecast::Forecast(const Console& console, Settings settings) : settings_(std::m
 
 std::optional<size_t> Forecast::steps() const {
   if (settings_.steps || samples_ == 0) return settings_.steps;
-  return settings_.epochs.value_or(1) * ceil_div(samples_, step_shape(settings_, data_).batch_size);
+  return settings_.epochs.value_or(1) * ceil_div(samples_, step_sizes(settings_, data_).batch_size);
 }
 
 double Forecast::step_seconds(const PlanRequest& request, const Plan& plan, double core_gflops) const {
-  if (data_.typical == request.shape.seq_len) return plan.operations / (core_gflops * 1e9);
+  if (data_.typical == request.sizes.seq_len) return plan.operations / (core_gflops * 1e9);
   PlanRequest typical = request;
-  typical.shape.seq_len = data_.typical;
+  typical.sizes.seq_len = data_.typical;
   return Estimator(*model_, typical, plan.schedule).weigh(plan.layout).operations / (core_gflops * 1e9);
 }
 
-StepShape Forecast::shape_for(const Settings& settings) const {
-  StepShape shape = step_shape(settings, data_);
-  shape.seq_len = std::max(shape.seq_len, longest_held_out_);
-  return shape;
+StepSizes Forecast::sizes_for(const Settings& settings) const {
+  StepSizes sizes = step_sizes(settings, data_);
+  sizes.seq_len = std::max(sizes.seq_len, longest_held_out_);
+  return sizes;
 }
 
 PlanRequest Forecast::request_for(size_t ranks, const RankEnvironment& host) const {
@@ -65,7 +65,7 @@ PlanRequest Forecast::request_for(size_t ranks, const RankEnvironment& host) con
   if (const size_t bytes = engine_bytes(model_->head().engine()); bytes > 0) {
     for (RankLimits& rank : limits) rank.least_base_bytes = resident_bytes() + bytes;
   }
-  return {shape_for(settings_), limits, plan_choices(settings_)};
+  return {sizes_for(settings_), limits, plan_choices(settings_)};
 }
 
 std::optional<Deployment> Forecast::deploy_on(const Cluster& cluster) const {
@@ -73,9 +73,9 @@ std::optional<Deployment> Forecast::deploy_on(const Cluster& cluster) const {
     Settings settings = settings_;
     // A count that the user gave, or one beyond the batch, comes back changed and is passed over.
     if (!settings.given.contains("replicas")) {
-      settings.replicas = std::min(replicas, step_shape(settings, data_).batch_size);
+      settings.replicas = std::min(replicas, step_sizes(settings, data_).batch_size);
     }
-    return shape_for(settings);
+    return sizes_for(settings);
   });
 }
 

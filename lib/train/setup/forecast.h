@@ -1,6 +1,6 @@
 #pragma once
 
-#include "plan/cluster.h"
+#include "plan/deployment.h"
 #include "report/console.h"
 #include "train/setup/defaults.h"
 #include "train/setup/hosts.h"
@@ -26,11 +26,11 @@ class Forecast {
   double step_seconds(const PlanRequest& request, const Plan& plan, double core_gflops) const;
 
  private:
-  StepShape shape_for(const Settings& settings) const;
+  StepSizes sizes_for(const Settings& settings) const;
 
   Settings settings_;
   ModelSource source_;
-  DataShape data_;
+  DataProfile data_;
   /// 0 if the data was not read.
   size_t samples_ = 0;
   /// The longest held-out sample, which the same buffers must take.

@@ -58,8 +58,8 @@ Job::Job(World& world, const Console& console, Settings given, Kind kind)
     broadcast_list(world, settings_.token_ids, {"the tokens to train"});
     if (!settings_.token_ids.empty()) describe_model(kind);
   }
-  request_.shape = step_shape(settings_, data_.shape);
-  request_.shape.seq_len = std::max(request_.shape.seq_len, validation_.shape.longest);
+  request_.sizes = step_sizes(settings_, data_.profile);
+  request_.sizes.seq_len = std::max(request_.sizes.seq_len, validation_.profile.longest);
   add_measured_base(world);
   plan_ = make_plan(*model_, request_);
   if (!plan_.fits() && world.is_root()) throw InputError("{}", explain_misfit(*model_, request_, plan_));
@@ -89,12 +89,12 @@ void Job::open_data(World& world, bool examples, Kind kind) {
   options.flag = "--val-data";
   validation_ = open_shared(world, options, survey_.ranks[0].threads);
   if (settings_.val_split) validation_ = hold_out(world, data_, *settings_.val_split, options, settings_.seed);
-  if (kind == Kind::kEvaluation && data_.shape.preferences) {
+  if (kind == Kind::kEvaluation && data_.profile.preferences) {
     throw InputError(
         "--data holds preferences, whose loss needs a training run's reference. To measure the better answers, "
         "give --columns completion=chosen or --columns messages=chosen.");
   }
-  if (validation_.samples > 0 && validation_.shape.preferences != data_.shape.preferences) {
+  if (validation_.samples > 0 && validation_.profile.preferences != data_.profile.preferences) {
     throw InputError(
         "only one of --data and --val-data holds preferences, so their losses would not compare. Give both one kind.");
   }
@@ -103,8 +103,8 @@ void Job::open_data(World& world, bool examples, Kind kind) {
 void Job::add_measured_base(World& world) {
   constexpr size_t kGrowthBytes = 3 * kMiB;
   const size_t steps =
-      settings_.steps.value_or(settings_.epochs.value_or(1) * ceil_div(data_.samples, request_.shape.batch_size));
-  const size_t references = data_.shape.preferences ? (data_.samples + validation_.samples) * sizeof(double) : 0;
+      settings_.steps.value_or(settings_.epochs.value_or(1) * ceil_div(data_.samples, request_.sizes.batch_size));
+  const size_t references = data_.profile.preferences ? (data_.samples + validation_.samples) * sizeof(double) : 0;
   const size_t records =
       (world.is_root() ? steps * sizeof(StepRecord) + references : 0) + (settings_.trace.empty() ? 0 : kMostTraceBytes);
   const std::vector<size_t> mine{resident_bytes() + kGrowthBytes + records +

@@ -13,11 +13,11 @@ SharedData share_dataset(World& world, std::unique_ptr<Dataset> dataset, size_t 
   data.dataset = std::move(dataset);
   if (data.dataset) {
     data.samples = data.dataset->summary().samples;
-    data.shape = DataShape::of(data.dataset->summary(), seq_len);
+    data.profile = DataProfile::of(data.dataset->summary(), seq_len);
     trim_heap();
   }
   broadcast(world, data.samples, {"the size of the data"});
-  broadcast(world, data.shape, {"the size of the data"});
+  broadcast(world, data.profile, {"the size of the data"});
   return data;
 }
 

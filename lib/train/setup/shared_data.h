@@ -10,7 +10,7 @@ struct SharedData {
   std::unique_ptr<Dataset> dataset;
   // These are known everywhere. There are no samples if no files were given.
   size_t samples = 0;
-  DataShape shape;
+  DataProfile profile;
   /// On rank 0, for preferences: each sample's `Batch::Pair::reference`, once it is measured.
   std::vector<double> reference{};
 };

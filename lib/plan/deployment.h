@@ -27,8 +27,8 @@ struct Deployment {
 };
 
 /// The fastest split found of all the cluster's cores into replicas, ranks and threads that fits its memory.
-/// `shape_for` gives the step's sizes for a number of replicas.
+/// `sizes_for` gives the step's sizes for a number of replicas.
 std::optional<Deployment> recommend(const Model& model, const Cluster& cluster, const PlanChoices& choices,
-                                    FunctionRef<StepShape(size_t replicas)> shape_for);
+                                    FunctionRef<StepSizes(size_t replicas)> sizes_for);
 
 }  // namespace stagecoach

@@ -1,9 +1,9 @@
-#include "data/shapes/shape_reader.h"
+#include "data/records/record_parser.h"
 
 #include "base/error.h"
 #include "base/strings.h"
 #include "base/units.h"
-#include "data/shapes/turns.h"
+#include "data/records/turns.h"
 #include "text/value_json.h"
 
 namespace stagecoach {
@@ -22,7 +22,7 @@ constexpr std::string_view kColumnsRemedy =
 
 }  // namespace
 
-ShapeReader::ShapeReader(const fs::path& path, const Reading& reading, DataWarnings& warnings)
+RecordParser::RecordParser(const fs::path& path, const Reading& reading, DataWarnings& warnings)
     : path_(path),
       reading_(reading),
       warnings_(warnings),
@@ -31,34 +31,34 @@ ShapeReader::ShapeReader(const fs::path& path, const Reading& reading, DataWarni
   require_system_text(reading);
 }
 
-std::optional<Shaped> ShapeReader::read() {
+std::optional<ParsedRecord> RecordParser::read() {
   if (!records_->read(record_)) return std::nullopt;
   return at_place(record_.place, [&] {
     if (!holds_preference() && worse_answer_key().empty()) {
-      return Shaped{record_.place, shape(), record_.fields.bytes()};
+      return ParsedRecord{record_.place, content(), record_.fields.bytes()};
     }
     auto [chosen, rejected] = holds_preference() ? preference() : with_worse_answer();
-    return Shaped{record_.place, std::move(chosen), record_.fields.bytes(), std::move(rejected)};
+    return ParsedRecord{record_.place, std::move(chosen), record_.fields.bytes(), std::move(rejected)};
   });
 }
 
-bool ShapeReader::left_open(const std::string& role) const {
+bool RecordParser::left_open(const std::string& role) const {
   return reading_.asking && !has(role) && (!columns_.is_mapped(role) || columns_.was_seen(columns_.name_of(role)));
 }
 
 /// An empty cell is how a table leaves a value out.
-bool ShapeReader::has(const std::string& role) const {
+bool RecordParser::has(const std::string& role) const {
   const Value& value = columns_.find(record_, columns_.name_of(role));
   return record_.cells ? value.truthy() : !value.is_absent();
 }
 
-const Value& ShapeReader::take(const std::string& role) {
+const Value& RecordParser::take(const std::string& role) {
   const std::string name = columns_.name_of(role);
   columns_.use(name);
   return columns_.find(record_, name);
 }
 
-void ShapeReader::refuse_missing(const std::string& name) const {
+void RecordParser::refuse_missing(const std::string& name) const {
   if (columns_.was_seen(name)) {
     if (record_.cells) throw InputError("the cell of \"{}\" is empty. Fill it, or remove the row.", name);
     throw InputError("the key \"{}\" is missing, or has no value. Give it one, or remove the record.", name);
@@ -66,7 +66,7 @@ void ShapeReader::refuse_missing(const std::string& name) const {
   throw InputError("the key \"{}\" is missing. The file has {}. {}", name, columns_.all(), kColumnsRemedy);
 }
 
-std::string ShapeReader::take_text(const std::string& role) {
+std::string RecordParser::take_text(const std::string& role) {
   const std::string name = columns_.is_mapped(role) ? columns_.name_of(role) : role;
   if (!has(role)) refuse_missing(name);
   const Value& value = take(role);
@@ -76,7 +76,7 @@ std::string ShapeReader::take_text(const std::string& role) {
   throw InputError("\"{}\" must be a string, not {}.", name, value.type_name());
 }
 
-std::string ShapeReader::take_cell(const std::string& column) {
+std::string RecordParser::take_cell(const std::string& column) {
   columns_.use(column);
   const Value& value = columns_.find(record_, column);
   if (!columns_.was_seen(column)) {
@@ -86,7 +86,7 @@ std::string ShapeReader::take_cell(const std::string& column) {
 }
 
 /// A half of a pair is text, unless it is a list of turns, or a cell with one in it.
-std::optional<Value> ShapeReader::take_turns(const std::string& role) {
+std::optional<Value> RecordParser::take_turns(const std::string& role) {
   const Value& value = take(role);
   if (value.is_list()) return value;
   if (value.is_dict() && (role == "chosen" || role.starts_with("rejected"))) return Value(List{value});
@@ -100,7 +100,7 @@ std::optional<Value> ShapeReader::take_turns(const std::string& role) {
   return std::nullopt;
 }
 
-void ShapeReader::refuse_unsupported_keys() const {
+void RecordParser::refuse_unsupported_keys() const {
   const auto value_of = [&](const std::string& key) { return columns_.find(record_, columns_.name_of(key)); };
   for (const char* key : {"mask", "loss_mask", "completion_mask", "image", "images", "videos", "audios", "tool_calls",
                           "reasoning_content"}) {
@@ -113,7 +113,7 @@ void ShapeReader::refuse_unsupported_keys() const {
   refuse_answer_to_avoid(!reading_.as_second_release);
 }
 
-void ShapeReader::refuse_answer_to_avoid(bool by_number) const {
+void RecordParser::refuse_answer_to_avoid(bool by_number) const {
   for (const char* key : {"label", "kto_tag"}) {
     const std::string label = lower_case(trim(to_text(columns_.find(record_, columns_.name_of(key)))));
     const double number = by_number ? parse_number(label).value_or(1) : 1;
@@ -121,12 +121,12 @@ void ShapeReader::refuse_answer_to_avoid(bool by_number) const {
   }
 }
 
-std::string ShapeReader::alpaca_output() const {
+std::string RecordParser::alpaca_output() const {
   return !columns_.was_seen("output") && columns_.was_seen("response") && !reading_.as_second_release ? "response"
                                                                                                       : "output";
 }
 
-void ShapeReader::refuse_to_drop_input() const {
+void RecordParser::refuse_to_drop_input() const {
   if (reading_.as_second_release || lower_case(trim(columns_.name_of("prompt"))) != "instruction") return;
   for (const char* key : {"input", "context"}) {
     if (!columns_.find(record_, columns_.name_of(key)).truthy()) continue;
@@ -137,7 +137,7 @@ void ShapeReader::refuse_to_drop_input() const {
   }
 }
 
-Shape ShapeReader::document() {
+Content RecordParser::document() {
   const bool blank = record_.cells && take("text").is_string() && !has("text");
   std::string text = blank ? "" : take_text("text");
   if (!reading_.asking) return Document{std::move(text)};
@@ -147,7 +147,7 @@ Shape ShapeReader::document() {
   return with_context(std::move(chat));
 }
 
-Shape ShapeReader::shape() {
+Content RecordParser::content() {
   // Beside columns of other names, a number is as likely a class as a verdict on the answer.
   if (columns_.are_renamed() && !columns_.is_mapped("text") && !reading_.asking && !reading_.as_second_release) {
     refuse_answer_to_avoid(false);
@@ -185,7 +185,7 @@ Shape ShapeReader::shape() {
       all.empty() ? "no keys" : all, kColumnsRemedy);
 }
 
-Chat ShapeReader::messages(const std::string& role) {
+Chat RecordParser::messages(const std::string& role) {
   const std::string name = columns_.name_of(role);
   if (!has(role)) refuse_missing(name);
   const Value& given = take(role);
@@ -196,7 +196,7 @@ Chat ShapeReader::messages(const std::string& role) {
   return with_context(std::move(chat));
 }
 
-void ShapeReader::add_answer(const std::string& role, Chat& chat) {
+void RecordParser::add_answer(const std::string& role, Chat& chat) {
   if (const std::optional<Value> turns = take_turns(role)) {
     add_turns(*turns, columns_.name_of(role), {}, reading_, chat, turn_keys_);
   } else if (!left_open(role)) {
@@ -204,7 +204,7 @@ void ShapeReader::add_answer(const std::string& role, Chat& chat) {
   }
 }
 
-Shape ShapeReader::pair(const std::string& answer) {
+Content RecordParser::pair(const std::string& answer) {
   const bool formatted = !reading_.prompt_format.empty();
   const std::optional<Value> asked = formatted ? std::nullopt : take_turns("prompt");
   const bool answered = take_turns(answer).has_value();
@@ -229,7 +229,7 @@ Shape ShapeReader::pair(const std::string& answer) {
   return with_context(std::move(chat));
 }
 
-Chat ShapeReader::alpaca(const std::string& answer) {
+Chat RecordParser::alpaca(const std::string& answer) {
   Chat chat;
   const Value& given = take("history");
   const Value history = given.truthy() ? unpack_json(given, "history", reading_) : Value(List{});
@@ -251,7 +251,7 @@ Chat ShapeReader::alpaca(const std::string& answer) {
   return with_context(std::move(chat));
 }
 
-Chat ShapeReader::with_context(Chat chat) {
+Chat RecordParser::with_context(Chat chat) {
   chat.as_second_release = reading_.as_second_release;
   const bool starts_with_system = chat.turns[0]["role"] == Value("system");
   if (columns_.is_mapped("system") && !columns_.was_seen(columns_.name_of("system"))) {
@@ -281,7 +281,7 @@ Chat ShapeReader::with_context(Chat chat) {
   return chat;
 }
 
-void ShapeReader::warn_of_unused(std::string_view jinja) const {
+void RecordParser::warn_of_unused(std::string_view jinja) const {
   if (const std::string names = columns_.unused(); !names.empty()) {
     warnings_.add(
         fmt::format("{}: not used: {}. --columns and --prompt-format choose what is.", path_.string(), names));

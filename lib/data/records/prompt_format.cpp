@@ -1,4 +1,4 @@
-#include "data/shapes/prompt_format.h"
+#include "data/records/prompt_format.h"
 
 #include "base/error.h"
 #include "text/unicode.h"

@@ -3,18 +3,18 @@
 #include <algorithm>
 
 #include "base/error.h"
-#include "data/shapes/shape_reader.h"
-#include "data/shapes/turns.h"
+#include "data/records/record_parser.h"
+#include "data/records/turns.h"
 
 namespace stagecoach {
 
-bool ShapeReader::holds_preference() const {
+bool RecordParser::holds_preference() const {
   if (columns_.is_mapped("chosen") || columns_.is_mapped("rejected")) return true;
   if (columns_.is_mapped("completion") || columns_.is_mapped("messages") || columns_.is_mapped("text")) return false;
   return columns_.was_seen("chosen") && columns_.was_seen("rejected") && (has("chosen") || has("rejected"));
 }
 
-std::pair<Shape, Shape> ShapeReader::preference() {
+std::pair<Content, Content> RecordParser::preference() {
   if (reading_.columns.empty()) refuse_unsupported_keys();
   for (const char* role : {"chosen", "rejected"}) {
     if (!has(role)) refuse_missing(columns_.name_of(role));
@@ -40,7 +40,7 @@ std::pair<Shape, Shape> ShapeReader::preference() {
   return {std::move(chosen), std::move(rejected)};
 }
 
-std::string ShapeReader::worse_answer_key() const {
+std::string RecordParser::worse_answer_key() const {
   if (reading_.asking || reading_.as_second_release || columns_.is_mapped("text")) return "";
   const auto is_answer = [&](const char* key) {
     const Value& value = columns_.find(record_, columns_.name_of(key));
@@ -56,9 +56,9 @@ std::string ShapeReader::worse_answer_key() const {
 }
 
 /// As ms-swift has it: the example's last answer is the chosen one, and the turns before it are the prompt.
-std::pair<Shape, Shape> ShapeReader::with_worse_answer() {
+std::pair<Content, Content> RecordParser::with_worse_answer() {
   const std::string key = worse_answer_key();
-  Shape chosen = shape();
+  Content chosen = content();
   if (const auto* pair = std::get_if<Completion>(&chosen)) return {*pair, Completion{pair->prompt, take_text(key)}};
   auto* chat = std::get_if<Chat>(&chosen);
   if (!chat || !is_assistant(chat->turns.back())) {
@@ -73,7 +73,7 @@ std::pair<Shape, Shape> ShapeReader::with_worse_answer() {
 }
 
 /// Each side holds the prompt's turns too.
-std::optional<std::pair<Shape, Shape>> ShapeReader::whole_chats() {
+std::optional<std::pair<Content, Content>> RecordParser::whole_chats() {
   if (!take_turns("chosen")) return std::nullopt;
   Chat chosen;
   Chat rejected;
@@ -94,12 +94,12 @@ std::optional<std::pair<Shape, Shape>> ShapeReader::whole_chats() {
                        columns_.name_of("prompt"));
     }
   }
-  return std::pair<Shape, Shape>(with_context(std::move(chosen)), with_context(std::move(rejected)));
+  return std::pair<Content, Content>(with_context(std::move(chosen)), with_context(std::move(rejected)));
 }
 
 /// Two texts of "Human:" and "Assistant:" turns. Any other common start may be chance, with the prompt in another
 /// column.
-std::pair<Shape, Shape> ShapeReader::transcripts() {
+std::pair<Content, Content> RecordParser::transcripts() {
   constexpr std::string_view kHeader = "\n\nAssistant:";
   size_t cut = std::string::npos;
   const std::string chosen = take_turns("chosen") ? "" : take_text("chosen");

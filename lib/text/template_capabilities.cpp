@@ -1,4 +1,4 @@
-#include "text/template_habits.h"
+#include "text/template_capabilities.h"
 
 #include <algorithm>
 
@@ -56,7 +56,7 @@ size_t shared_start(std::string_view a, std::string_view b) {
   return in_marker ? last : character_start(a, length);
 }
 
-TemplateHabits::TemplateHabits(ChatWriter write) {
+TemplateCapabilities::TemplateCapabilities(ChatWriter write) {
   const auto attempt = [&](Chat chat, bool prompts) -> std::string {
     for (Value& turn : chat.turns) turn = wants_parts ? turn.with("content", as_parts(turn["content"])) : turn;
     try {
@@ -77,7 +77,7 @@ TemplateHabits::TemplateHabits(ChatWriter write) {
   wants_parts = false;
 }
 
-void TemplateHabits::find_endings(ChatWriter write) {
+void TemplateCapabilities::find_endings(ChatWriter write) {
   Chat chat = one_exchange();
   const std::string alone = write(chat, false);
   chat.add("user", "zqNext");
@@ -99,7 +99,7 @@ void TemplateHabits::find_endings(ChatWriter write) {
   }
 }
 
-void TemplateHabits::find_tools_and_reasoning(ChatWriter write) {
+void TemplateCapabilities::find_tools_and_reasoning(ChatWriter write) {
   Chat offered = one_exchange();
   offered.tools = parse_value(kTools, "the probe");
   writes_tools = holds(write(offered, false), "zqPurpose");
@@ -122,7 +122,7 @@ void TemplateHabits::find_tools_and_reasoning(ChatWriter write) {
   }
 }
 
-Value TemplateHabits::adapt_call(const Value& call, JsonValues values) const {
+Value TemplateCapabilities::adapt_call(const Value& call, JsonValues values) const {
   const Value& function = call["function"];
   const Value& arguments = function["arguments"];
   if (arguments.is_string() ? takes_argument_text : takes_argument_object) return call;
@@ -131,7 +131,7 @@ Value TemplateHabits::adapt_call(const Value& call, JsonValues values) const {
   return call.with("function", function.with("arguments", other));
 }
 
-Chat TemplateHabits::adapt(Chat chat) const {
+Chat TemplateCapabilities::adapt(Chat chat) const {
   const auto refuse = [](std::string_view keys) {
     throw InputError(
         "the chat template does not write {}. Choose one that does with --chat-template FILE.jinja, or "

@@ -122,7 +122,7 @@ TEST_CASE("finding a chat's targets writes it a few times, however many turns en
     for (const Value& turn : chat.turns) text += "<" + turn["role"].string() + ">" + turn["content"].string() + "<e>";
     return text + (prompts ? "<assistant>" : "");
   };
-  const TemplateHabits habits(write);
+  const TemplateCapabilities capabilities(write);
   Chat chat;
   for (size_t turn = 0; turn < 300; ++turn) {
     chat.add("user", turn % 2 == 0 ? fmt::format("<t{0}>Q</t{0}>", turn) : "Q ->");
@@ -130,7 +130,7 @@ TEST_CASE("finding a chat's targets writes it a few times, however many turns en
   }
   const jinja::Rendering whole{write(chat, false), {}};
   writings = 0;
-  const std::vector<Range> targets = find_targets(chat, whole, habits, write);
+  const std::vector<Range> targets = find_targets(chat, whole, capabilities, write);
   CHECK(writings < 30);
   REQUIRE(targets.size() == 300);
   for (const Range target : targets) CHECK(whole.text.substr(target.begin, target.size()) == "A><e>");

@@ -1,4 +1,4 @@
-#include "data/shapes/columns.h"
+#include "data/records/columns.h"
 
 #include <algorithm>
 #include <array>

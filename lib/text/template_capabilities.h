@@ -6,8 +6,8 @@
 namespace stagecoach {
 
 /// What a template does, as found by having it write some small chats.
-struct TemplateHabits {
-  explicit TemplateHabits(ChatWriter write);
+struct TemplateCapabilities {
+  explicit TemplateCapabilities(ChatWriter write);
 
   /// `chat` in the form that the template reads. Anything that it would leave out is an `InputError` that names the
   /// key.

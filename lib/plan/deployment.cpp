@@ -1,4 +1,4 @@
-#include "plan/cluster.h"
+#include "plan/deployment.h"
 
 #include <algorithm>
 
@@ -13,18 +13,18 @@ constexpr size_t kMostPlans = 5;
 constexpr double kSharedMemoryGigabits = 40;
 
 /// A split that has not been planned yet, with a hopeful guess at its speed.
-std::optional<Deployment> sketch(const Model& model, const Cluster& cluster, size_t ranks_per_node, StepShape shape,
+std::optional<Deployment> sketch(const Model& model, const Cluster& cluster, size_t ranks_per_node, StepSizes sizes,
                                  const PlanChoices& choices) {
-  const size_t ranks = cluster.nodes * ranks_per_node / shape.replicas;
-  if (ranks > most_stages(model.spec()) || !shape.feeds_all_replicas()) return std::nullopt;
+  const size_t ranks = cluster.nodes * ranks_per_node / sizes.replicas;
+  if (ranks > most_stages(model.spec()) || !sizes.feeds_all_replicas()) return std::nullopt;
   const RankLimits limits{cluster.bytes_per_node / ranks_per_node, cluster.cores_per_node / ranks_per_node};
   // A node's ranks share its link when they sum their gradients; a pipeline crosses it once.
   const double gigabits = cluster.nodes == 1    ? kSharedMemoryGigabits
-                          : shape.replicas == 1 ? cluster.gigabits_per_second
+                          : sizes.replicas == 1 ? cluster.gigabits_per_second
                                                 : ratio(cluster.gigabits_per_second, ranks_per_node);
   Deployment deployment{cluster.nodes,
                         ranks_per_node,
-                        {shape, std::vector(ranks, limits), choices, 8 * cluster.core_gflops / gigabits,
+                        {sizes, std::vector(ranks, limits), choices, 8 * cluster.core_gflops / gigabits,
                          cluster.nodes == 1 ? 0 : cluster.latency_seconds * cluster.core_gflops * 1e9},
                         {},
                         0};
@@ -44,9 +44,9 @@ std::optional<Deployment> sketch(const Model& model, const Cluster& cluster, siz
   if (state / ranks > limits.budget_bytes) return std::nullopt;
   const double per_rank = std::max(heaviest, ratio(work, ranks));
   const double pipeline =
-      std::max(work * 2 / 3, per_rank * (static_cast<double>(shape.microbatches()) + ratio(ranks - 1, 4)));
+      std::max(work * 2 / 3, per_rank * (static_cast<double>(sizes.microbatches()) + ratio(ranks - 1, 4)));
   // The backward may hide half.
-  const double summing = shape.summing_traffic() / 2 * ratio(gradients, ranks) * deployment.request.operations_per_byte;
+  const double summing = sizes.summing_traffic() / 2 * ratio(gradients, ranks) * deployment.request.operations_per_byte;
   deployment.plan.operations = pipeline / speed_of_threads(limits.threads) + summing;
   return deployment;
 }
@@ -54,15 +54,15 @@ std::optional<Deployment> sketch(const Model& model, const Cluster& cluster, siz
 }  // namespace
 
 std::optional<Deployment> recommend(const Model& model, const Cluster& cluster, const PlanChoices& choices,
-                                    FunctionRef<StepShape(size_t)> shape_for) {
+                                    FunctionRef<StepSizes(size_t)> sizes_for) {
   std::vector<Deployment> sketches;
   for (size_t per_node = 1; per_node <= cluster.cores_per_node; ++per_node) {
     if (cluster.cores_per_node % per_node != 0) continue;
     for (size_t replicas = 1; replicas <= cluster.nodes * per_node; ++replicas) {
       if (cluster.nodes * per_node % replicas != 0) continue;
-      const StepShape shape = shape_for(replicas);
-      if (shape.replicas != replicas) continue;
-      if (auto candidate = sketch(model, cluster, per_node, shape, choices)) sketches.push_back(std::move(*candidate));
+      const StepSizes sizes = sizes_for(replicas);
+      if (sizes.replicas != replicas) continue;
+      if (auto candidate = sketch(model, cluster, per_node, sizes, choices)) sketches.push_back(std::move(*candidate));
     }
   }
   std::ranges::stable_sort(sketches, {}, [](const Deployment& deployment) { return deployment.plan.operations; });

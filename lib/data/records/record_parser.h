@@ -7,7 +7,7 @@
 #include <variant>
 
 #include "data/containers/record_reader.h"
-#include "data/shapes/columns.h"
+#include "data/records/columns.h"
 #include "text/chat.h"
 
 namespace stagecoach {
@@ -21,35 +21,35 @@ struct Completion {
   std::string completion;
 };
 
-using Shape = std::variant<Document, Completion, Chat>;
+using Content = std::variant<Document, Completion, Chat>;
 
 /// What a record means.
-struct Shaped {
+struct ParsedRecord {
   /// Such as "notes.csv, line 3".
   std::string place;
-  Shape shape;
+  Content content;
   size_t bytes = 0;
   /// For a preference: the same prompt with the worse answer.
-  std::optional<Shape> rejected{};
+  std::optional<Content> rejected{};
 
-  bool is_example() const { return !std::holds_alternative<Document>(shape); }
+  bool is_example() const { return !std::holds_alternative<Document>(content); }
 };
 
-/// The records of a file in any container, each as one of the shapes of docs/data.md.
-class ShapeReader {
+/// The records of a file in any container, each as one of the record types of docs/data.md.
+class RecordParser {
  public:
   /// All must outlive it.
-  ShapeReader(const fs::path& path, const Reading& reading, DataWarnings& warnings);
-  ShapeReader(const ShapeReader&) = delete;
-  ShapeReader& operator=(const ShapeReader&) = delete;
+  RecordParser(const fs::path& path, const Reading& reading, DataWarnings& warnings);
+  RecordParser(const RecordParser&) = delete;
+  RecordParser& operator=(const RecordParser&) = delete;
 
-  /// Nothing at the end of the file. A record of no known shape is an `InputError` that names its place and the key.
-  std::optional<Shaped> read();
+  /// Nothing at the end of the file. A record of no known type is an `InputError` that names its place and the key.
+  std::optional<ParsedRecord> read();
 
   /// Of the record that was read last, as `Record::written`.
   const Value& fields() const { return record_.written; }
 
-  /// Names the keys that nothing has read: neither a shape nor, of a turn's keys, the template `jinja`.
+  /// Names the keys that nothing has read: neither the parser nor, of a turn's keys, the template `jinja`.
   void warn_of_unused(std::string_view jinja) const;
 
  private:
@@ -66,11 +66,11 @@ class ShapeReader {
   /// Whether a record that is to be answered leaves this role open.
   bool left_open(const std::string& role) const;
 
-  Shape shape();
-  Shape document();
+  Content content();
+  Content document();
   Chat messages(const std::string& role);
   /// `answer` is the role of the text or turns that are learnt.
-  Shape pair(const std::string& answer = "completion");
+  Content pair(const std::string& answer = "completion");
   Chat alpaca(const std::string& answer);
   /// The role of the answer in this file's Alpaca records.
   std::string alpaca_output() const;
@@ -80,12 +80,12 @@ class ShapeReader {
   // These are in preferences.cpp.
   bool holds_preference() const;
   /// The chosen, then the rejected.
-  std::pair<Shape, Shape> preference();
+  std::pair<Content, Content> preference();
   /// The key of a worse answer beside an ordinary example, or empty.
   std::string worse_answer_key() const;
-  std::pair<Shape, Shape> with_worse_answer();
-  std::optional<std::pair<Shape, Shape>> whole_chats();
-  std::pair<Shape, Shape> transcripts();
+  std::pair<Content, Content> with_worse_answer();
+  std::optional<std::pair<Content, Content>> whole_chats();
+  std::pair<Content, Content> transcripts();
 
   Chat with_context(Chat chat);
 

@@ -1,4 +1,4 @@
-#include "data/shapes/turns.h"
+#include "data/records/turns.h"
 
 #include <algorithm>
 #include <array>

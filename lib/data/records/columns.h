@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "data/containers/record_reader.h"
-#include "data/shapes/prompt_format.h"
+#include "data/records/prompt_format.h"
 
 namespace stagecoach {
 

@@ -9,18 +9,18 @@ namespace stagecoach {
 
 /// A value for each of several owners, of a type that only its owner knows. That type has `memory_bytes`.
 /// A copy has its own values.
-class Slots {
+class LayerState {
  public:
-  Slots() = default;
-  Slots(const Slots& other) {
+  LayerState() = default;
+  LayerState(const LayerState& other) {
     for (const auto& [owner, slot] : other.slots_) slots_.emplace_back(owner, slot->copy());
   }
-  Slots(Slots&&) noexcept = default;
-  Slots& operator=(Slots other) noexcept {
+  LayerState(LayerState&&) noexcept = default;
+  LayerState& operator=(LayerState other) noexcept {
     slots_.swap(other.slots_);
     return *this;
   }
-  ~Slots() = default;
+  ~LayerState() = default;
 
   /// It is empty at first.
   template <typename Value>
@@ -38,7 +38,7 @@ class Slots {
     return bytes;
   }
 
-  /// Empties the values, but keeps their places, so that filling them again takes nothing from the heap.
+  /// Empties the values, but keeps their places, so that inner them again takes nothing from the heap.
   void clear() {
     for (const auto& [owner, slot] : slots_) slot->clear();
   }
