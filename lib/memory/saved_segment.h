@@ -10,8 +10,9 @@ namespace stagecoach {
 /// What one segment of a stage holds for a microbatch: its layers' tapes, or a checkpoint in their place.
 struct SavedSegment {
   CheckpointSegment segment;
-  /// For `MicrobatchManager::maybe_clear_activation`.
+  /// Whether `MicrobatchManager::maybe_clear_activation` may clear it, and whether that has counted its bytes.
   bool may_clear = false;
+  bool in_ledger = false;
   std::array<Tape, 2> tapes;
   std::optional<GradientCheckpoint> checkpoint;
 

@@ -35,8 +35,8 @@ Executor::Executor(World& world, const Model& model, Layout layout, Workspace wo
   for (size_t index = 0; index < layout_.stages.size(); ++index) {
     if (rank_of(index) != world.rank()) continue;
     PipelineStage stage(model.layers(layout_.stages[index]), step_, layout_.recomputed);
-    Checkpointer checkpointer = stage.make_checkpointer();
-    stages_.push_back({index, std::move(stage), MicrobatchManager(0, false), std::move(checkpointer)});
+
+    stages_.push_back({index, std::move(stage), MicrobatchManager(0, true)});
   }
 }
 
@@ -180,7 +180,7 @@ void Executor::forward(LocalStage& local, Microbatch& microbatch, const Pass& pa
   }
   if (pass.training) peak_in_flight_ = std::max(peak_in_flight_, ++in_flight_);
 
-  local.stage.forward(microbatch, local.checkpointer);
+  local.stage.forward(microbatch, [&] { local.manager.maybe_clear_activation(id); });
   // The last stage's backward starts from the loss, so it waits for no gradient.
   if (pass.training && is_last(local.index)) local.manager.enqueue_backward(id);
   if (auto output = std::exchange(microbatch.output, std::nullopt)) {
@@ -189,7 +189,8 @@ void Executor::forward(LocalStage& local, Microbatch& microbatch, const Pass& pa
 }
 
 void Executor::backward(LocalStage& local, Microbatch& microbatch, PipelineStage::Backward extent) {
-  local.stage.backward(microbatch, extent, local.checkpointer);
+  local.stage.backward(microbatch, extent,
+                       [&] { local.manager.maybe_recompute_activation(microbatch.id, local.stage); });
   if (auto grad_input = std::exchange(microbatch.grad_input, std::nullopt)) {
     mailbox_.send({Payload::kGradients, local.index - 1, microbatch.id}, std::move(*grad_input),
                   rank_of(local.index - 1));
@@ -211,7 +212,7 @@ QueueFigures Executor::backward_queues() const {
 std::vector<CheckpointLedger> Executor::ledgers() const {
   std::vector<CheckpointLedger> all;
   for (const LocalStage& local : stages_) {
-    std::ranges::copy_if(local.checkpointer.ledgers(), std::back_inserter(all), [&](const CheckpointLedger& ledger) {
+    std::ranges::copy_if(local.manager.ledgers(), std::back_inserter(all), [&](const CheckpointLedger& ledger) {
       return is_in_block(ledger.layers.begin, model_.layers().size());
     });
   }

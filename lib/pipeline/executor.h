@@ -56,7 +56,7 @@ class Executor {
     size_t index;
     PipelineStage stage;
     MicrobatchManager manager;
-    Checkpointer checkpointer;
+
     /// In this round: the last that adds to its gradients.
     const Action* last_gradient = nullptr;
   };

@@ -1,5 +1,7 @@
 #include "pipeline/microbatch_manager.h"
 
+#include <utility>
+
 namespace stagecoach {
 
 MicrobatchManager::MicrobatchManager(size_t num_microbatches, bool checkpoint_activations)
@@ -20,15 +22,34 @@ size_t MicrobatchManager::checked(size_t id) const {
 
 void MicrobatchManager::maybe_clear_activation(size_t id) {
   Microbatch& microbatch = get(id);
-  if (!checkpoint_activations_) return;
-  for (SavedSegment& saved : std::span(microbatch.saved).first(microbatch.depth)) {
-    if (saved.may_clear) saved.clear();
+  for (size_t segment = 0; segment < microbatch.depth; ++segment) {
+    SavedSegment& saved = microbatch.saved[segment];
+    if (std::exchange(saved.in_ledger, true)) continue;
+    const bool clears = checkpoint_activations_ && saved.may_clear;
+    if (clears) saved.clear();
+
+    const Layers layers = saved.segment.layers;
+    if (segment == ledgers_.size()) ledgers_.push_back({{layers.front()->index(), layers.back()->index() + 1}, clears});
+    ledgers_[segment].hold(saved.bytes());
   }
 }
 
 void MicrobatchManager::maybe_recompute_activation(size_t id, const PipelineStage& stage) {
   Microbatch& microbatch = get(id);
-  if (checkpoint_activations_ && microbatch.depth > 0) stage.recompute(microbatch.saved[microbatch.depth - 1]);
+  if (microbatch.depth == 0 || !microbatch.saved[microbatch.depth - 1].in_ledger) return;
+  SavedSegment& saved = microbatch.saved[microbatch.depth - 1];
+  CheckpointLedger& ledger = ledgers_.at(microbatch.depth - 1);
+  const CheckpointLedger::Bytes bytes = saved.bytes();
+  if (saved.checkpoint) {
+    const double made = saved.checkpoint->timestamp;
+    const double start = steady_seconds();
+    stage.recompute(saved);
+    ledger.held_seconds += start - made;
+    ledger.recompute_seconds += steady_seconds() - start;
+    ++ledger.recomputations;
+  }
+  ledger.release(bytes);
+  saved.in_ledger = false;
 }
 
 }  // namespace stagecoach

@@ -28,17 +28,20 @@ class MicrobatchManager {
   const QueueFigures& forward_figures() const { return forward_queue_.figures(); }
   const QueueFigures& backward_figures() const { return backward_queue_.figures(); }
 
-  // For a program that runs a stage without a `Checkpointer`.
+  // A stage's hooks call these, after each segment of a forward and before each segment of a backward.
   /// With checkpointing on, frees all but the input of each segment that has run forward and may be cleared.
   void maybe_clear_activation(size_t id);
   /// With checkpointing on, recomputes the segment that the backward reaches next, if it was cleared.
   void maybe_recompute_activation(size_t id, const PipelineStage& stage);
+  /// What those two have seen of each segment, over all microbatches.
+  std::span<const CheckpointLedger> ledgers() const { return ledgers_; }
 
  private:
   size_t checked(size_t id) const;
 
   std::vector<Microbatch> microbatches_;
   bool checkpoint_activations_;
+  std::vector<CheckpointLedger> ledgers_;
   MicrobatchQueue forward_queue_;
   MicrobatchQueue backward_queue_;
 };

@@ -44,37 +44,11 @@ LayerContext PipelineStage::context_of(const Microbatch& microbatch) const {
   return {step_, microbatch.sequences, microbatch.labels ? microbatch.labels->tokens() : std::span<const Token>()};
 }
 
-Checkpointer PipelineStage::make_checkpointer() const {
-  std::vector<CheckpointLedger> ledgers;
-  ledgers.reserve(segments_.size());
-  for (const auto& [layers, checkpointed] : segments_) ledgers.push_back({layers, checkpointed});
-  return Checkpointer(std::move(ledgers));
-}
-
-void PipelineStage::forward(Microbatch& microbatch, Checkpointer& checkpointer) const {
-  Tensor values = take_input(microbatch);
-  for (size_t index = 0; index < segments_.size(); ++index) {
-    values = forward_segment(microbatch, index, std::move(values));
-    if (step_->training) checkpointer.after_forward(index, microbatch.saved[index]);
-  }
-  microbatch.output = unless_empty(std::move(values));
-}
-
-void PipelineStage::backward(Microbatch& microbatch, Backward extent, Checkpointer& checkpointer) const {
-  Tensor grad = take_gradient(microbatch);
-  for (size_t index = segments_.size(); index-- > 0;) {
-    const bool with_weights = extent == Backward::kWhole || microbatch.saved[index].checkpoint;
-    checkpointer.before_backward(index, microbatch.saved[index]);
-    grad = backward_segment(microbatch, std::move(grad), with_weights);
-  }
-  microbatch.grad_input = unless_empty(std::move(grad));
-}
-
 void PipelineStage::forward(Microbatch& microbatch, Hook after_segment) const {
   Tensor values = take_input(microbatch);
   for (size_t index = 0; index < segments_.size(); ++index) {
     values = forward_segment(microbatch, index, std::move(values));
-    microbatch.saved[index].may_clear = segments_[index].checkpointed;
+
     if (step_->training) after_segment();
   }
   microbatch.output = unless_empty(std::move(values));
@@ -113,6 +87,8 @@ Tensor PipelineStage::forward_segment(Microbatch& microbatch, size_t index, Tens
   const LayerContext context = context_of(microbatch);
   SavedSegment& saved = microbatch.saved[index];
   saved.segment = {layers_.subspan(range.begin - layers_.front()->index(), range.size()), {step_, context.sequences}};
+  saved.may_clear = segments_[index].checkpointed;
+  saved.in_ledger = false;
   saved.checkpoint.reset();
   for (size_t layer = 0; layer < range.size(); ++layer) {
     Tape& tape = saved.tapes[layer];

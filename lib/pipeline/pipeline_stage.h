@@ -1,6 +1,5 @@
 #pragma once
 
-#include "memory/checkpointer.h"
 #include "memory/segments.h"
 #include "pipeline/microbatch.h"
 
@@ -17,23 +16,16 @@ class PipelineStage {
   /// Any block can be cleared.
   PipelineStage(Layers layers, const StepContext& step);
 
-  /// For the checkpoints of all its microbatches.
-  Checkpointer make_checkpointer() const;
-
-  /// F: from `input` to `output`.
-  void forward(Microbatch& microbatch, Checkpointer& checkpointer) const;
-  /// B or I: from `grad_output` to `grad_input`. A checkpointed segment does its W at once, as holding its
-  /// activations would defeat the checkpoint.
-  void backward(Microbatch& microbatch, Backward extent, Checkpointer& checkpointer) const;
+  /// F: from `input` to `output`. In training, the hook may clear the segment that has just run.
+  void forward(
+      Microbatch& microbatch, Hook after_segment = [] {}) const;
+  /// B or I: from `grad_output` to `grad_input`. The hook must recompute the next segment if it was cleared. Such a
+  /// segment does its W at once, as holding its activations would defeat the checkpoint.
+  void backward(
+      Microbatch& microbatch, Backward extent = Backward::kWhole, Hook before_segment = [] {}) const;
   /// W, after I.
   void backward_weight(Microbatch& microbatch) const;
 
-  // The same for a program that decides on checkpoints itself. The first hook may clear the segment that has just run,
-  // and the second must recompute the next if it was cleared.
-  void forward(
-      Microbatch& microbatch, Hook after_segment = [] {}) const;
-  void backward(
-      Microbatch& microbatch, Backward extent = Backward::kWhole, Hook before_segment = [] {}) const;
   /// Turns a segment's checkpoint back into its tapes.
   void recompute(SavedSegment& saved) const;
 
