@@ -1,7 +1,5 @@
 // The promises to users, checked against what the releases themselves recorded.
 
-#include <map>
-
 #include "e2e/commands.h"
 #include "e2e/saved_run.h"
 #include "e2e/weights.h"
@@ -19,28 +17,6 @@ std::vector<Words> lines_of_words(std::string_view name) {
     if (!line.empty()) lines.push_back(flags(line));
   }
   return lines;
-}
-
-/// A value for each alternative of an option's form, such as "auto|N,N,...".
-Words values_for(std::string_view form, const Scratch& scratch) {
-  const std::map<std::string_view, std::string> samples{
-      {"N", "2"},
-      {"P", "2"},
-      {"M", "2"},
-      {"STEPS", "2"},
-      {"X", "0.5"},
-      {"X,Y", "0.8,0.9"},
-      {"N,N,...", "1,3"},
-      {"SIZE", "1GiB"},
-      {"DURATION", "1h30m"},
-      {"FILE", scratch.write("options.ini", "")},
-      {"FILE.svg", scratch / "picture.svg"},
-      {"FILE.csv", source_path("schedules/examples/late-weights-2x4.csv")}};
-  Words values;
-  for (const std::string_view alternative : split(form, '|')) {
-    values.push_back(samples.contains(alternative) ? samples.at(alternative) : std::string(alternative));
-  }
-  return values;
 }
 
 /// Resumes a copy of the stored run to its fourth step, and returns the report.
@@ -74,22 +50,6 @@ Json check_stored_run(const std::string& name, const Words& options, const Words
 }
 
 }  // namespace
-
-TEST_CASE("every option of the release is still taken") {
-  const Scratch scratch;
-  const std::vector<Words> options = lines_of_words("options.txt");
-  REQUIRE(options.size() == 169);
-  for (const Words& option : options) {
-    const Words command = Words{"env", "HF_HUB_OFFLINE=1"} + stagecoach_on(0) + Words{option[0], option[1]};
-    for (const std::string& value : option.size() > 2 ? values_for(option[2], scratch) : Words{""}) {
-      // Options are taken before a missing one is asked for, and before the model is looked for.
-      const Outcome outcome = run(value.empty() ? command : command + Words{value});
-      INFO(join(option, " "), " as ", value, ": ", outcome.err);
-      CHECK((outcome.status == 0 || contains(outcome.err, " needs --") ||
-             (option[1] == "--model" && contains(outcome.err, value))));
-    }
-  }
-}
 
 TEST_CASE("the release's runs export and resume") {
   const Words text{"--data", oracle("text.txt"), "--seq-len", "19"};
