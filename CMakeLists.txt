@@ -38,8 +38,8 @@ include(GNUInstallDirs)
 include(lib/dependencies.cmake)
 include(lib/layer.cmake)
 
-foreach(folder schedules lib/base lib/tensor lib/kernels lib/comm lib/hub lib/model lib/text lib/data
-        lib/memory lib/pipeline lib/plan lib/report lib/train apps)
+foreach(folder schedules lib/base lib/tensor lib/kernels lib/comm lib/hub lib/text lib/data lib/cluster lib/model
+        lib/optim lib/formats lib/memory lib/pipeline lib/plan lib/report lib/train apps)
   add_subdirectory(${folder})
 endforeach()
 

@@ -1,8 +1,8 @@
+#include "base/console.h"
 #include "cli/command.h"
 #include "cli/output.h"
 #include "hub/hub.h"
 #include "hub/path_or_id.h"
-#include "report/console.h"
 
 namespace stagecoach {
 

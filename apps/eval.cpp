@@ -45,7 +45,7 @@ void run(EvalOptions& options, const Invocation& invocation) {
   options.settings.given = invocation.given;
   options.settings.choices.checkpointing = Checkpointing::kOff;
   if (options.max_tokens && !options.generate) throw InputError("--max-tokens needs --generate.");
-  if (const std::optional<size_t> budget = options.settings.memory_budget; budget && options.generate) {
+  if (const std::optional<size_t> budget = options.settings.hosts.memory_budget; budget && options.generate) {
     limit_records(options.settings.reading, *budget);
   }
   const auto [loss, targets] = evaluate_model(invocation.world, options.settings);

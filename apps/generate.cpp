@@ -2,14 +2,14 @@
 
 #include <iostream>
 
-#include "base/machine.h"
+#include "base/console.h"
 #include "cli/job_options.h"
 #include "cli/output.h"
-#include "report/console.h"
+#include "cluster/hosts.h"
+#include "cluster/topology.h"
 #include "train/answering/answer_file.h"
 #include "train/completion.h"
 #include "train/setup/defaults.h"
-#include "train/setup/hosts.h"
 
 namespace stagecoach {
 namespace {
@@ -99,8 +99,8 @@ void run(GenerateOptions& options, const Invocation& invocation) {
   console.warn_of(source.warnings);
   if (!source.weights) console.warn(settings.model + " has no weights, so random ones write the text.");
   const auto chat = chatting ? std::optional(ChatTemplate::load(source.folder, settings.chat_template)) : std::nullopt;
-  options.completion.threads = settings.threads.value_or(available_cores());
-  const HostSurvey survey = share_hosts({RankEnvironment::here(settings)}, settings.precision);
+  options.completion.threads = settings.hosts.threads.value_or(available_cores());
+  const HostSurvey survey = share_hosts({RankEnvironment::here(settings.hosts)}, settings.hosts.precision);
   if (survey.precision_warning) console.warn(*survey.precision_warning);
   options.completion.precision = survey.precision;
   options.completion.base_bits = settings.base_bits;

@@ -7,6 +7,7 @@
 #include "base/signals.h"
 #include "base/strings.h"
 #include "base/terminal.h"
+#include "base/version.h"
 #include "cli/help.h"
 #include "cli/lookup.h"
 #include "cli/output.h"

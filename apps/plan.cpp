@@ -7,11 +7,12 @@
 #include "cli/job_options.h"
 #include "cli/launch_script.h"
 #include "cli/output.h"
+#include "cluster/hosts.h"
+#include "cluster/topology.h"
 #include "plan/advice.h"
 #include "report/plan_text.h"
 #include "report/table.h"
 #include "train/setup/forecast.h"
-#include "train/setup/hosts.h"
 
 namespace stagecoach {
 namespace {
@@ -40,8 +41,8 @@ Json plan_json(const Forecast& forecast, const PlanRequest& request, const Plan&
   const std::optional<size_t> steps = forecast.steps();
   json["step_seconds"] = step;
   json["total_seconds"] = steps ? Json(step * static_cast<double>(*steps)) : Json();
-  for (size_t rank = 0; rank < request.ranks.size() * request.sizes.replicas; ++rank) {
-    const size_t place = rank % request.ranks.size();
+  for (size_t rank = 0; rank < request.mesh().ranks(); ++rank) {
+    const size_t place = request.mesh().position_of(rank);
     const RankMemory& memory = plan.memory[place];
     std::vector<size_t> recomputed = plan.layout.layers_on(place);
     std::erase_if(recomputed, [&](size_t layer) { return !plan.layout.recomputed[layer]; });
@@ -81,7 +82,7 @@ std::string outlook(const Forecast& forecast, const PlanRequest& request, const 
 void plan_for_ranks(const PlanOptions& options, const Forecast& forecast) {
   const Model& model = forecast.model();
   const Cluster& cluster = options.cluster;
-  RankEnvironment host = RankEnvironment::here(options.settings);
+  RankEnvironment host = RankEnvironment::here(options.settings.hosts);
   if (options.given.contains("cores-per-node")) {
     host.cores.resize(host.core_quota = cluster.cores_per_node);
     std::iota(host.cores.begin(), host.cores.end(), 0);
@@ -227,7 +228,7 @@ Command plan_command() {
     Settings& settings = options->settings;
     options->given = settings.given = invocation.given;
     for (const Option& option : own.options) settings.given.erase(option.name);
-    if (options->nodes && (options->ranks || settings.threads || settings.memory_budget)) {
+    if (options->nodes && (options->ranks || settings.hosts.threads || settings.hosts.memory_budget)) {
       throw InputError(
           "--nodes chooses --ranks, --threads and --memory-budget. Give --cores-per-node and --memory-per-node "
           "instead.");

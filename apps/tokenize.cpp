@@ -1,8 +1,8 @@
 #include <fmt/format.h>
 
-#include "base/machine.h"
 #include "cli/job_options.h"
 #include "cli/output.h"
+#include "cluster/topology.h"
 #include "data/preview.h"
 #include "data/token_stream.h"
 #include "train/reporting/start_text.h"
@@ -40,7 +40,7 @@ void run(const TokenizeOptions& options) {
   const ModelSource source =
       ModelSource::find(settings.model, HubFiles::kTokenizer, console.notes(), {.ignored = {kIgnoreAll}});
   source.require_not_among_files(options.out, "--out");
-  const Threads threads(settings.threads.value_or(available_cores()));
+  const Threads threads(settings.hosts.threads.value_or(available_cores()));
   DataOptions data = data_options(settings, source,
                                   sequence_length(settings, source, holds_examples(settings.data, settings.reading)));
   DataWarnings warnings;

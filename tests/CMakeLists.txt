@@ -20,13 +20,16 @@ add_dependencies(test_support odd_cluster)
 target_compile_definitions(test_support PUBLIC STAGECOACH_ODD_CLUSTER="$<TARGET_FILE:odd_cluster>")
 
 # One executable for each folder, named after the layer that it tests.
-foreach(layer schedules base tensor kernels model data memory pipeline plan report train)
+foreach(layer schedules base tensor kernels data cluster model optim formats memory pipeline plan report train)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${layer}/*.cpp)
   add_executable(${layer}_tests ${sources})
   target_link_libraries(${layer}_tests PRIVATE test_support stagecoach_${layer})
   add_test(NAME ${layer} COMMAND ${layer}_tests)
 endforeach()
 
+# These load the oracle's models.
+target_link_libraries(model_tests PRIVATE stagecoach_formats)
+target_link_libraries(optim_tests PRIVATE stagecoach_formats)
 target_link_libraries(data_tests PRIVATE ZLIB::ZLIB stagecoach_dependency::zstd)
 if(STAGECOACH_PARQUET)
   target_compile_definitions(data_tests PRIVATE STAGECOACH_PARQUET)

@@ -8,6 +8,7 @@
 #include <sstream>
 
 #include "base/strings.h"
+#include "base/version.h"
 #include "model/architectures/presets.h"
 
 namespace stagecoach {

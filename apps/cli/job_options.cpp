@@ -32,8 +32,8 @@ OptionGroup model_group(Settings& s) {
                "What matrix products round their factors to; sums and weights stay float32. auto is bf16 if every "
                "rank's CPU has the instructions. Default: f32.",
                [&](Arg a) {
-                 s.precision = std::array<std::optional<Precision>, 3>{Precision::kF32, Precision::kBf16,
-                                                                       std::nullopt}[a.choice()];
+                 s.hosts.precision = std::array<std::optional<Precision>, 3>{Precision::kF32, Precision::kBf16,
+                                                                             std::nullopt}[a.choice()];
                }},
               {"lora-rank", "N", "Freeze the model, and train low-rank adapters of this rank.",
                [&](Arg a) { s.lora_rank = a.count(1, 4096); }},
@@ -138,7 +138,7 @@ OptionGroup size_group(Settings& s) {
       }};
 }
 
-void take_betas(Arg argument, Optimizer& optimizer) {
+void take_betas(Arg argument, OptimizerSettings& optimizer) {
   const std::vector<Argument> betas = argument.items();
   if (betas.size() != 2) argument.refuse("two numbers, such as 0.9,0.95");
   optimizer.beta1 = betas[0].fraction();
@@ -162,7 +162,7 @@ OptionGroup optimizer_group(Settings& s) {
           {"min-lr", "X", "The rate on the last step, if it falls. Default: a tenth of --lr.",
            [&](Arg a) { s.min_learning_rate = a.number(); }},
           {"optimizer", "adamw|adamw-8bit", "adamw-8bit holds both moments in 2 bytes a weight, not 8. Default: adamw.",
-           [&](Arg a) { s.small_moments = a.choice() == 1; }},
+           [&](Arg a) { s.optimizer.rule = update_rules()[a.choice()]; }},
           {"router-loss", "X", "The weight of a mixture's load-balancing loss. Default: 0.",
            [&](Arg a) { s.router_loss = a.number(); }},
           {"dpo-beta", "X",
@@ -199,10 +199,10 @@ OptionGroup parallel_group(Settings& s) {
               {"replicas", "N", "Copies of the pipeline that share each batch. They divide mpirun's ranks. Default: 1.",
                [&](Arg a) { s.replicas = a.count(); }},
               {"threads", "N", "Threads in each rank. Default: its share of the cores that it may run on.",
-               [&](Arg a) { s.threads = a.count(1, kMostThreads); }},
+               [&](Arg a) { s.hosts.threads = a.count(1, kMostThreads); }},
               {"timeout", "DURATION",
                "End the job when a rank shows no sign of life for this long. A slow rank does. Default: 2m.",
-               [&](Arg a) { s.timeout_seconds = std::max(a.seconds(), 0.5); }},
+               [&](Arg a) { s.hosts.timeout_seconds = std::max(a.seconds(), 0.5); }},
           }};
 }
 
@@ -213,7 +213,7 @@ OptionGroup memory_group(Settings& s) {
           {"memory-budget", "SIZE",
            "The most resident memory for each rank, such as 4GiB. Default: its share of nine tenths of its host or "
            "cgroup.",
-           [&](Arg a) { s.memory_budget = a.bytes(); }},
+           [&](Arg a) { s.hosts.memory_budget = a.bytes(); }},
           {"checkpoint-activations", "off|full|auto",
            "Recompute activations instead of keeping them: never, in every block, or the least that fits. Default: "
            "auto.",

@@ -11,8 +11,6 @@
 #include <array>
 #include <charconv>
 #include <limits>
-#include <numeric>
-#include <set>
 
 #include "base/file.h"
 #include "base/strings.h"
@@ -68,27 +66,14 @@ std::vector<fs::path> cgroup_folders(std::string_view controller) {
 }
 
 /// Empty if it cannot be known. Process 0 is this thread.
-std::vector<int> cpus_of(pid_t process) {
-  std::vector<int> cpus;
+std::vector<size_t> cpus_of(pid_t process) {
+  std::vector<size_t> cpus;
   cpu_set_t mask;
   if (sched_getaffinity(process, sizeof mask, &mask) != 0) return cpus;
-  for (int cpu = 0; cpu < CPU_SETSIZE; ++cpu) {
+  for (size_t cpu = 0; cpu < CPU_SETSIZE; ++cpu) {
     if (CPU_ISSET(cpu, &mask)) cpus.push_back(cpu);
   }
   return cpus;
-}
-
-/// With OMP_PROC_BIND set, OpenMP narrows this thread's mask to one place, and alone remembers the rest.
-std::vector<int> allowed_cpus() {
-  std::vector<int> cpus;
-  for (int place = 0; place < omp_get_num_places(); ++place) {
-    const size_t known = cpus.size();
-    cpus.resize(known + static_cast<size_t>(omp_get_place_num_procs(place)));
-    omp_get_place_proc_ids(place, cpus.data() + known);
-  }
-  // So does `bind_threads`.
-  static const std::vector<int> kAtStart = cpus_of(0);
-  return cpus.empty() ? kAtStart : cpus;
 }
 
 template <typename Cpus>
@@ -113,16 +98,6 @@ void bind_every_thread(const cpu_set_t& mask, size_t threads) {
   }
 }
 
-std::vector<size_t> physical_cores(const std::vector<int>& cpus) {
-  std::set<size_t> cores;
-  for (const int cpu : cpus) {
-    const std::string siblings = fmt::format("/sys/devices/system/cpu/cpu{}/topology/thread_siblings_list", cpu);
-    cores.insert(KernelFile(siblings.c_str()).number(static_cast<size_t>(cpu)));
-  }
-  if (cores.empty()) cores.insert(0);
-  return {cores.begin(), cores.end()};
-}
-
 }  // namespace
 
 std::string host_name() {
@@ -137,22 +112,20 @@ std::string cpu_name() {
   return rest.empty() ? "unknown CPU" : std::string(rest.substr(0, rest.find('\n')));
 }
 
-std::vector<size_t> allowed_cores() { return physical_cores(allowed_cpus()); }
-
-size_t parent_cores() { return physical_cores(cpus_of(getppid())).size(); }
-
-size_t slurm_cores() {
-  // Such as "32(x2),16", in hardware threads. The least is sure to be here.
-  size_t cpus = kUnlimited;
-  const std::string counts = environment("SLURM_JOB_CPUS_PER_NODE").value_or("0");
-  for (const std::string_view count : split(counts, ',')) {
-    cpus = std::min(cpus, parse_count(split(count, '(').front()).value_or(0));
+std::vector<size_t> allowed_cpus() {
+  // With OMP_PROC_BIND set, OpenMP narrows this thread's mask to one place, and alone remembers the rest.
+  std::vector<size_t> cpus;
+  for (int place = 0; place < omp_get_num_places(); ++place) {
+    std::vector<int> ids(static_cast<size_t>(omp_get_place_num_procs(place)));
+    omp_get_place_proc_ids(place, ids.data());
+    cpus.insert(cpus.end(), ids.begin(), ids.end());
   }
-  if (cpus == 0) return 0;
-  std::vector<int> all(static_cast<size_t>(sysconf(_SC_NPROCESSORS_ONLN)));
-  std::iota(all.begin(), all.end(), 0);
-  return std::min(cpus, all.size()) * physical_cores(all).size() / all.size();
+  // `bind_threads` narrows it too.
+  static const std::vector<size_t> kAtStart = cpus_of(0);
+  return cpus.empty() ? kAtStart : cpus;
 }
+
+std::vector<size_t> parent_cpus() { return cpus_of(getppid()); }
 
 bool threads_are_bound() { return omp_get_proc_bind() != omp_proc_bind_false; }
 
@@ -170,8 +143,7 @@ std::vector<size_t> placeable_cpus() {
                "OMPI_MCA_orte_rankfile", "OMPI_MCA_rmaps_rank_file_path", "OMPI_MCA_rmaps_base_cpus_per_rank"});
   if (any_set({"OMP_PROC_BIND", "OMP_PLACES", "GOMP_CPU_AFFINITY"}) || (!unbound && (policy || mapped))) return {};
   const bool by_default = !unbound && environment("OMPI_MCA_orte_bound_at_launch");
-  const std::vector<int> cpus = by_default ? cpus_of(getppid()) : allowed_cpus();
-  return {cpus.begin(), cpus.end()};
+  return by_default ? parent_cpus() : allowed_cpus();
 }
 
 void bind_threads(const std::vector<size_t>& cpus, size_t threads, bool pin) {
@@ -201,8 +173,6 @@ size_t core_quota() {
   }
   return cores;
 }
-
-size_t available_cores() { return std::min(allowed_cores().size(), core_quota()); }
 
 size_t host_memory_bytes() {
   size_t bytes = static_cast<size_t>(sysconf(_SC_PHYS_PAGES)) * static_cast<size_t>(sysconf(_SC_PAGESIZE));

@@ -10,12 +10,10 @@ namespace stagecoach {
 std::string host_name();
 std::string cpu_name();
 
-/// The physical cores that this process may run on, each named by its first hardware thread.
-std::vector<size_t> allowed_cores();
-/// How many the process that started this one may run on.
-size_t parent_cores();
-/// How many of this host's a Slurm job was given, or 0 outside one.
-size_t slurm_cores();
+/// The hardware threads that this process, and the one that started it, may run on. Empty if that cannot be known.
+std::vector<size_t> allowed_cpus();
+std::vector<size_t> parent_cpus();
+
 /// Whether OMP_PROC_BIND or the like has OpenMP bind each thread to a place.
 bool threads_are_bound();
 /// Starts so many threads, and lets each thread of the process run on any of its cores.
@@ -29,8 +27,6 @@ void bind_threads(const std::vector<size_t>& cpus, size_t threads, bool pin);
 void unpin_this_thread();
 /// The cores' worth of time that this process's cgroups allow it and its neighbours: very large if unlimited.
 size_t core_quota();
-/// Threads for a process that has the host to itself.
-size_t available_cores();
 
 /// The host's memory, or the lowest limit of this process's cgroups.
 size_t host_memory_bytes();

@@ -45,18 +45,14 @@ Buckets::Buckets(size_t floats, size_t replicas)
       messages(2 * count * (replicas - 1)),
       scratch_bytes(count == 0 ? 0 : window * float_bytes(replicas - 1, ceil_div(floats, count * replicas)) + kMiB) {}
 
-ReplicaGroup::ReplicaGroup(World& world, size_t replicas, std::vector<Array> arrays, Workspace workspace)
+ReplicaGroup::ReplicaGroup(World& world, std::vector<size_t> members, std::vector<Array> arrays, Workspace workspace)
     : world_(world),
-      me_(world.rank() / (world.size() / replicas)),
+      members_(std::move(members)),
+      me_(static_cast<size_t>(std::ranges::find(members_, world.rank()) - members_.begin())),
       arrays_(std::move(arrays)),
       starts_(array_starts(arrays_)),
-      buckets_(starts_.back(), replicas),
-      workspace_(workspace) {
-  const size_t pipeline_ranks = world.size() / replicas;
-  for (size_t rank = world.rank() % pipeline_ranks; rank < world.size(); rank += pipeline_ranks) {
-    members_.push_back(rank);
-  }
-}
+      buckets_(starts_.back(), members_.size()),
+      workspace_(workspace) {}
 
 ReplicaGroup::Pieces ReplicaGroup::pieces_of(size_t bucket, size_t member, std::span<float> Array::*values) const {
   const Range floats = floats_of(bucket);

@@ -35,8 +35,9 @@ class ReplicaGroup {
     std::vector<size_t> cuts;
   };
 
-  /// `arrays` are in the order in which their gradients will be done.
-  ReplicaGroup(World& world, size_t replicas, std::vector<Array> arrays, Workspace workspace);
+  /// `members` are in replica order, and this rank is one. `arrays` are in the order in which their gradients will be
+  /// done.
+  ReplicaGroup(World& world, std::vector<size_t> members, std::vector<Array> arrays, Workspace workspace);
 
   /// The gradients of the first `count` arrays are done. Starts and advances what that allows, and never blocks.
   void offer(size_t count);

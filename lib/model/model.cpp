@@ -34,11 +34,6 @@ Model::Model(ModelSpec spec, ModelOptions options)
     layers_.push_back(std::make_unique<HalfBlock>(spec_, options_, layers_.size(), rope_));
   }
   layers_.push_back(std::make_unique<Head>(spec_, options_));
-  for (const auto& layer : layers_) {
-    for (Parameter& parameter : layer->parameters()) {
-      parameter.small_moments = options_.small_moments && parameter.trainable() && parameter.is_matrix();
-    }
-  }
 }
 
 size_t Model::count_parameters(Role role) const {

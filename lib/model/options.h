@@ -38,8 +38,7 @@ struct ModelOptions {
   Precision precision = Precision::kF32;
   /// 4 or 8 to quantize the blocks' frozen linear layers, or 0.
   size_t base_bits = 0;
-  /// Whether AdamW's moments of matrices take 8 bits.
-  bool small_moments = false;
+
   /// The weight of a mixture's load-balancing loss.
   double router_loss = 0;
 };

@@ -6,7 +6,6 @@
 
 #include "base/error.h"
 #include "base/hash.h"
-#include "kernels/adamw.h"
 #include "kernels/convert.h"
 #include "kernels/rows.h"
 
@@ -41,44 +40,14 @@ Parameter::Parameter(std::vector<NamedTensor> named, Initializer initializer, Ro
                       : TensorShape{1, count, Dtype::kF32};
 }
 
-Range Parameter::moment_words(const NamedTensor& tensor) const {
-  if (!small_moments) return tensor.elements;
-  Range words;
-  for (const NamedTensor& one : std::span(tensors.data(), &tensor + 1)) {
-    words = {words.end, words.end + ceil_div(one.elements.size(), kMomentBlock) * kMomentBlockWords};
-  }
-  return words;
-}
-
-Parameter::Share Parameter::share_of(size_t member) const {
-  if (!small_moments) return {share(shape.elements(), replicas, member), share(shape.elements(), replicas, member)};
-  const Range blocks = share(moment_words(tensors.back()).end / kMomentBlockWords, replicas, member);
-  const auto element_at = [&](size_t block) {
-    for (const NamedTensor& tensor : tensors) {
-      const size_t own = ceil_div(tensor.elements.size(), kMomentBlock);
-      if (block < own) return tensor.elements.begin + block * kMomentBlock;
-      block -= own;
-    }
-    return shape.elements();
-  };
-  return {{element_at(blocks.begin), element_at(blocks.end)},
-          {blocks.begin * kMomentBlockWords, blocks.end * kMomentBlockWords}};
-}
-
-Parameter::Share Parameter::own_part(const NamedTensor& tensor) const {
-  const Share own = share_of(replica);
-  return {common_part(own.elements, tensor.elements), common_part(own.words, moment_words(tensor))};
-}
-
 size_t Parameter::held_bytes() const {
   return use.bits > 0 ? PackedWeight::bytes_for(factor().plain.rows(), factor().plain.cols(), use.bits) : shape.bytes();
 }
 
 void Parameter::allocate(const Workspace& workspace) {
   packed = {};
-  const TensorShape moments = small_moments || replicas > 1 ? TensorShape{1, share_of(replica).words.size()} : shape;
-  for (Tensor* storage : {&value, &gradient, &first_moment, &second_moment}) {
-    *storage = Tensor(storage == &value || storage == &gradient ? shape : moments, workspace.pool);
+  for (Tensor* storage : {&value, &gradient}) {
+    *storage = Tensor(shape, workspace.pool);
     fill_zero(workspace.threads, storage->bytes());
     if (!trainable()) break;
   }
@@ -94,7 +63,7 @@ void Parameter::quantize(const Workspace& workspace) {
 }
 
 void Parameter::release() {
-  value = gradient = first_moment = second_moment = Tensor();
+  value = gradient = Tensor();
   packed = {};
 }
 

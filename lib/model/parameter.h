@@ -65,40 +65,21 @@ struct Parameter {
 
   /// Empty once `pack` has replaced it. `read_rows` serves either way.
   Tensor value;
-  // Empty if frozen.
+  /// Empty if frozen.
   Tensor gradient;
-  Tensor first_moment;
-  Tensor second_moment;
 
   ProductUse use;
   PackedWeight packed;
-  /// Whether the moments' words are 8-bit blocks, of which each tensor has its own.
-  bool small_moments = false;
   /// If it is quantized: makes the value as it was, in the workspace's pool.
   std::function<Tensor(const Workspace&)> original;
   std::uint64_t original_hash = 0;
   /// These link a frozen table and the rows that LoRA trains in place of some of its own.
   const Parameter* trained_rows = nullptr;
   const Parameter* rows_of_table = nullptr;
-  /// So many replicas share its update out. This one holds the moments of `share_of(replica)` alone.
-  size_t replicas = 1;
-  size_t replica = 0;
 
   bool trainable() const { return role != Role::kFrozen; }
   bool is_matrix() const { return tensors.front().shape.size() > 1; }
 
-  /// Some consecutive elements, and their words in each whole moment.
-  struct Share {
-    Range elements;
-    Range words;
-  };
-  Share share_of(size_t member) const;
-  /// The part of this replica's share that is in one of `tensors`.
-  Share own_part(const NamedTensor& tensor) const;
-  /// Where one of `tensors` lies in each whole moment.
-  Range moment_words(const NamedTensor& tensor) const;
-  /// Of both, over all replicas.
-  size_t moment_bytes() const { return trainable() ? float_bytes(2, moment_words(tensors.back()).end) : 0; }
   /// Of the weights, without any packed copy.
   size_t held_bytes() const;
 
@@ -126,7 +107,7 @@ struct Parameter {
   void gather(const Workspace& workspace, std::span<const Token> indices, Matrix y) const;
 };
 
-/// The bytes of `named` within `storage`, which is a parameter's value, gradient or moment.
+/// The bytes of `named` within `storage`, which is a parameter's value or gradient.
 template <typename Storage>
 auto bytes_of(Storage& storage, const NamedTensor& named) {
   const size_t size = size_of(storage.shape().dtype);

@@ -1,1 +1,1 @@
-stagecoach_layer(plan PUBLIC stagecoach_pipeline)
+stagecoach_layer(plan PUBLIC stagecoach_pipeline stagecoach_cluster)

@@ -19,8 +19,11 @@ std::optional<std::string> leaner_method(const Model& model, const PlanRequest& 
   const auto fits = [&] { return make_plan(Model(model.spec(), options), request, SearchEffort::kRough).fits(); };
   std::string lora;
   if (options.training && !options.lora) {
-    if (!std::exchange(options.small_moments, true) && fits()) return "--optimizer adamw-8bit";
-    options.small_moments = model.options().small_moments;
+    PlanRequest lean = request;
+    lean.choices.optimizer = &adamw_8bit();
+    if (request.choices.optimizer != lean.choices.optimizer && make_plan(model, lean, SearchEffort::kRough).fits()) {
+      return fmt::format("--optimizer {}", lean.choices.optimizer->name);
+    }
     options.lora = {16, 32, {}};
     if (fits()) return "--lora-rank 16, which trains only adapters";
     lora = "--lora-rank 16 ";

@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "comm/replica_group.h"
+#include "formats/weight_stream.h"
 #include "kernels/matmul.h"
-#include "model/files/weight_stream.h"
 #include "pipeline/executor.h"
 
 namespace stagecoach {
@@ -38,10 +38,10 @@ LayerNeeds::LayerNeeds(const Model& model, const PlanRequest& request)
                           request.sizes.target_share};
   for (const auto& layer : model.layers()) {
     costs.push_back(layer->cost(workload));
-    for (auto* list : {&weight_bytes, &trained_bytes, &moment_bytes, &passing_bytes}) list->push_back(0);
+    for (auto* list : {&weight_bytes, &trained_bytes, &optimizer_bytes, &passing_bytes}) list->push_back(0);
     for (const Parameter& parameter : layer->parameters()) {
       weight_bytes.back() += parameter.held_bytes();
-      moment_bytes.back() += ceil_div(parameter.moment_bytes(), request.sizes.replicas);
+      optimizer_bytes.back() += ceil_div(request.choices.optimizer->state_bytes(parameter), request.sizes.replicas);
       if (parameter.use.bits > 0) passing_bytes.back() = std::max(passing_bytes.back(), parameter.shape.bytes());
       trained_bytes.back() += parameter.trainable() ? parameter.shape.bytes() : 0;
     }
@@ -168,7 +168,7 @@ RankMemory MemoryModel::of_rank(const Layout& layout, size_t rank) const {
     for (size_t layer = layers.begin; layer < layers.end; ++layer) {
       memory.weights += needs_.weight_bytes[layer];
       memory.gradients += needs_.trained_bytes[layer];
-      memory.optimizer += needs_.moment_bytes[layer];
+      memory.optimizer += needs_.optimizer_bytes[layer];
       passing = std::max(passing, needs_.passing_bytes[layer]);
     }
   }

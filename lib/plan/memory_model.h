@@ -34,12 +34,12 @@ struct LayerNeeds {
   std::vector<size_t> trained_bytes;
   /// One microbatch between two layers.
   size_t stream_bytes;
-  std::vector<size_t> moment_bytes;
+  std::vector<size_t> optimizer_bytes;
   /// The largest weight that is whole for a moment, while it is quantized or exported.
   std::vector<size_t> passing_bytes;
 
-  /// The weights, and for those that are trained a gradient and one replica's share of two moments.
-  size_t state_bytes(size_t layer) const { return weight_bytes[layer] + trained_bytes[layer] + moment_bytes[layer]; }
+  /// The weights, and for those that are trained a gradient and one replica's share of the optimizer's state.
+  size_t state_bytes(size_t layer) const { return weight_bytes[layer] + trained_bytes[layer] + optimizer_bytes[layer]; }
 };
 
 /// `memory`, once the rank that holds `layers` has packed its weights.

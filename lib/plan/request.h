@@ -7,6 +7,9 @@
 #include <vector>
 
 #include "base/numbers.h"
+#include "cluster/hosts.h"
+#include "cluster/mesh.h"
+#include "optim/update_rule.h"
 #include "schedules/schedule.h"
 
 namespace stagecoach {
@@ -45,6 +48,9 @@ struct RankLimits {
   bool has_amx = false;
 };
 
+/// One pipeline's share of `ranks`: each of its positions has the least that any replica has there.
+std::vector<RankLimits> pipeline_limits(const std::vector<RankResources>& ranks, const Mesh& mesh);
+
 /// What the user fixed. The planner chooses the rest.
 struct PlanChoices {
   /// A generator's name, or "auto". Ignored if there is a `schedule_file`.
@@ -54,6 +60,7 @@ struct PlanChoices {
   /// Blocks on each stage. Empty to have them chosen.
   std::vector<size_t> partition{};
   Checkpointing checkpointing = Checkpointing::kAuto;
+  const UpdateRule* optimizer = &adamw();
 };
 
 struct PlanRequest {
@@ -65,6 +72,8 @@ struct PlanRequest {
   double operations_per_byte = 64;
   /// The network's delay, one way, in the same unit.
   double latency_operations = 0;
+
+  Mesh mesh() const { return {ranks.size() * sizes.replicas, sizes.replicas}; }
 
   /// The microbatches that the schedule lists. A step with more runs it again and again, in *rounds*, so that the
   /// cost of planning has a bound. Emptying the pipeline after so many costs about 3% at most.

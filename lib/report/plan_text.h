@@ -1,6 +1,6 @@
 #pragma once
 
-#include "model/files/model_source.h"
+#include "formats/model_source.h"
 #include "plan/estimator.h"
 
 // Descriptions of a job for people, which `train` and `plan` share.

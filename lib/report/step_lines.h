@@ -1,7 +1,7 @@
 #pragma once
 
+#include "base/console.h"
 #include "base/units.h"
-#include "report/console.h"
 #include "report/step_record.h"
 
 namespace stagecoach {

@@ -1,7 +1,7 @@
 #pragma once
 
+#include "base/console.h"
 #include "comm/world.h"
-#include "report/console.h"
 #include "report/report.h"
 
 namespace stagecoach {

@@ -1,2 +1,1 @@
-stagecoach_layer(train PUBLIC stagecoach_report PRIVATE stagecoach_dependency::hwloc)
-set_source_files_properties(settings.cpp PROPERTIES COMPILE_DEFINITIONS STAGECOACH_VERSION="${PROJECT_VERSION}")
+stagecoach_layer(train PUBLIC stagecoach_report)

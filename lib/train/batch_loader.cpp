@@ -59,12 +59,12 @@ void BatchLoader::share_sizes() {
 }
 
 void BatchLoader::deal(const Worker& worker) {
-  const size_t pipeline_ranks = world_.size() / worker.replicas();
+  const Mesh& mesh = worker.mesh();
   const std::vector<size_t>& placement = worker.layout().placement;
   std::vector<Request> requests;
   for (size_t rank = 1; rank < world_.size(); ++rank) {
     if (!world_.is_root() && rank != world_.rank()) continue;
-    const Range microbatches = share(batch_.microbatches(), worker.replicas(), rank / pipeline_ranks);
+    const Range microbatches = share(batch_.microbatches(), mesh.replicas(), mesh.replica_of(rank));
     const Range part{batch_.offsets[batch_.microbatch_starts[microbatches.begin]],
                      batch_.offsets[batch_.microbatch_starts[microbatches.end]]};
     const auto pass = [&](std::vector<Token>& list) {
@@ -76,9 +76,9 @@ void BatchLoader::deal(const Worker& worker) {
       list.resize(part.size());
       return world_.receive(std::as_writable_bytes(std::span(list)), 0, kCollectiveTag, kBatchPurpose);
     };
-    const bool last = rank % pipeline_ranks == placement.back();
+    const bool last = mesh.position_of(rank) == placement.back();
     // A tied head lends the embedding its tokens' rows.
-    if (rank % pipeline_ranks == placement.front() || (last && worker.model().spec().tied)) {
+    if (mesh.position_of(rank) == placement.front() || (last && worker.model().spec().tied)) {
       requests.push_back(pass(batch_.tokens));
     }
     if (last) requests.push_back(pass(batch_.labels));

@@ -25,7 +25,7 @@ Evaluation evaluate(World& world, Worker& worker, const SharedData& data, const 
 
 Evaluation evaluate_model(World& world, const Settings& settings) {
   const Console console(world.is_root());
-  world.set_timeout(settings.timeout_seconds);
+  world.set_timeout(settings.hosts.timeout_seconds);
   require_same_options(world, settings);
   const Job job(world, console, settings, Job::Kind::kEvaluation);
   if (!job.source().weights) console.warn(settings.model + " has no weights, so random ones are evaluated.");

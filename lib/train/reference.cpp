@@ -1,9 +1,9 @@
 #include "train/reference.h"
 
 #include "base/hash.h"
+#include "base/progress_bar.h"
 #include "base/publish.h"
 #include "comm/collectives.h"
-#include "report/progress_bar.h"
 #include "train/batch_loader.h"
 
 namespace stagecoach {

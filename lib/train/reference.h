@@ -1,6 +1,6 @@
 #pragma once
 
-#include "report/console.h"
+#include "base/console.h"
 #include "train/setup/shared_data.h"
 #include "train/worker.h"
 

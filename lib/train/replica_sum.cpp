@@ -8,19 +8,21 @@ bool is_tied_head(const Layer& layer) { return layer.spec().tied && layer.index(
 
 }  // namespace
 
-ReplicaSum::ReplicaSum(World& world, size_t replicas, std::span<Layer* const> layers, const Workspace& workspace)
-    : threads_(workspace.threads), group_(world, replicas, list_arrays(layers), workspace) {}
+ReplicaSum::ReplicaSum(World& world, const Mesh& mesh, std::span<Layer* const> layers, const Optimizer& optimizer,
+                       const Workspace& workspace)
+    : threads_(workspace.threads),
+      group_(world, mesh.peers_of(world.rank()), list_arrays(layers, optimizer, mesh.replicas()), workspace) {}
 
-std::vector<ReplicaGroup::Array> ReplicaSum::list_arrays(std::span<Layer* const> layers) {
+std::vector<ReplicaGroup::Array> ReplicaSum::list_arrays(std::span<Layer* const> layers, const Optimizer& optimizer,
+                                                         size_t replicas) {
   for (size_t index = layers.size(); index-- > 0;) order_.push_back({layers[index]});
   std::stable_partition(order_.begin(), order_.end(), [](const Entry& entry) { return !is_tied_head(*entry.layer); });
   std::vector<ReplicaGroup::Array> arrays;
   for (Entry& entry : order_) {
-    for (Parameter& parameter : entry.layer->parameters()) {
-      if (!parameter.trainable()) continue;
-      arrays.push_back({parameter.gradient.floats(), parameter.value.floats(), {0}});
-      for (size_t member = 0; member < parameter.replicas; ++member) {
-        arrays.back().cuts.push_back(parameter.share_of(member).elements.end);
+    for (const ParameterState& state : optimizer.states(*entry.layer)) {
+      arrays.push_back({state.parameter->gradient.floats(), state.parameter->value.floats(), {0}});
+      for (size_t replica = 0; replica < replicas; ++replica) {
+        arrays.back().cuts.push_back(state.sharding.shard_of(replica).elements.end);
       }
     }
     entry.arrays = arrays.size();

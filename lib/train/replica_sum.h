@@ -1,7 +1,9 @@
 #pragma once
 
+#include "cluster/mesh.h"
 #include "comm/replica_group.h"
 #include "model/layers/layer.h"
+#include "optim/optimizer.h"
 
 namespace stagecoach {
 
@@ -9,7 +11,8 @@ namespace stagecoach {
 class ReplicaSum {
  public:
   /// The layers are in the model's order. Their trained parameters must stay where they are.
-  ReplicaSum(World& world, size_t replicas, std::span<Layer* const> layers, const Workspace& workspace);
+  ReplicaSum(World& world, const Mesh& mesh, std::span<Layer* const> layers, const Optimizer& optimizer,
+             const Workspace& workspace);
 
   void layer_done(size_t index);
   /// Each parameter's own share of its gradient is then the sum over the replicas.
@@ -27,7 +30,8 @@ class ReplicaSum {
     bool done = false;
   };
 
-  std::vector<ReplicaGroup::Array> list_arrays(std::span<Layer* const> layers);
+  std::vector<ReplicaGroup::Array> list_arrays(std::span<Layer* const> layers, const Optimizer& optimizer,
+                                               size_t replicas);
 
   std::vector<Entry> order_;
   size_t offered_ = 0;

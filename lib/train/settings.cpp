@@ -63,6 +63,4 @@ void check_combination(const Settings& settings) {
   }
 }
 
-std::string_view version() { return STAGECOACH_VERSION; }
-
 }  // namespace stagecoach

@@ -2,10 +2,11 @@
 
 #include <map>
 
+#include "cluster/hosts.h"
 #include "comm/world.h"
 #include "data/dataset.h"
-#include "model/learning_rate.h"
-#include "model/optimizer.h"
+#include "optim/learning_rate.h"
+#include "optim/optimizer.h"
 #include "plan/request.h"
 #include "text/chat_template.h"
 
@@ -53,18 +54,16 @@ struct Settings {
   std::optional<double> min_learning_rate;
   Decay decay = Decay::kConstant;
   size_t warmup_steps = 0;
-  Optimizer optimizer;
+  OptimizerSettings optimizer;
   double dropout = 0;
 
   /// Its `schedule` may still be a file's path.
   PlanChoices choices;
   size_t replicas = 1;
-  std::optional<size_t> threads;
-  std::optional<size_t> memory_budget;
+  HostSettings hosts;
   DynamicBatching dynamic_batching = DynamicBatching::kOff;
   std::optional<size_t> min_batch_size;
   std::optional<size_t> max_batch_size;
-  double timeout_seconds = World::kDefaultTimeoutSeconds;
 
   /// `train` fills it in, unless `no_save` is set.
   fs::path out;
@@ -82,8 +81,6 @@ struct Settings {
 
   GivenOptions given;
 
-  /// Absent for `auto`.
-  std::optional<Precision> precision = Precision::kF32;
   bool change_optimizer = false;
 
   // What a resume takes from its snapshot, as `RunState` describes them.
@@ -95,7 +92,7 @@ struct Settings {
   Reading reading{.clock = local_clock()};
   // As in `ModelOptions`.
   size_t base_bits = 0;
-  bool small_moments = false;
+
   double router_loss = 0;
 
   /// A share of the data, or from 1 up a count.
@@ -117,7 +114,5 @@ std::string shell_words(const GivenOptions& options);
 
 /// Throws an `InputError` for options that contradict each other, or that need another.
 void check_combination(const Settings& settings);
-
-std::string_view version();
 
 }  // namespace stagecoach

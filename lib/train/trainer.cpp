@@ -23,7 +23,7 @@ namespace {
 
 /// The quick checks, before anything is downloaded or tokenized. It names the run's folder if the user did not.
 std::optional<RunFolder> check_first(World& world, Settings& settings) {
-  world.set_timeout(settings.timeout_seconds);
+  world.set_timeout(settings.hosts.timeout_seconds);
   require_same_options(world, settings);
   check_combination(settings);
   if (settings.out.empty() && !settings.no_save) {

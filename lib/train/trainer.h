@@ -1,6 +1,6 @@
 #pragma once
 
-#include "model/files/adapter_base.h"
+#include "formats/adapter_base.h"
 #include "report/report.h"
 #include "report/tensorboard.h"
 #include "report/trace.h"

@@ -3,7 +3,7 @@
 #include "base/error.h"
 #include "base/machine.h"
 #include "base/units.h"
-#include "model/files/model_description.h"
+#include "formats/model_description.h"
 
 namespace stagecoach {
 

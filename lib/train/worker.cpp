@@ -13,17 +13,19 @@ namespace stagecoach {
 Worker::Worker(World& world, const ModelSource& source, const Model& model, const Plan& plan,
                const RankResources& resources, const Settings& settings)
     : world_(world),
+      mesh_(world.size(), world.size() / plan.schedule.ranks()),
       model_(model),
       layout_(plan.layout),
       schedule_(plan.schedule),
-      optimizer_(settings.optimizer),
+
       dropout_{static_cast<float>(settings.dropout), RandomKey(settings.seed).with("dropout")},
       workspace_{Threads(resources.threads), &activations_},
-      executor_(world, model, layout_, workspace_, replica() * schedule_.ranks()),
+      optimizer_(settings.optimizer, mesh_.replicas(), replica()),
+      executor_(world, model, layout_, workspace_, mesh_.rank_at(replica(), 0)),
       sums_(2 * model.layers().size() + 1),
       scratch_(sums_.size()),
       dpo_beta_(settings.dpo_beta) {
-  const size_t rank = world.rank() % schedule_.ranks();
+  const size_t rank = mesh_.position_of(world.rank());
   const RankMemory& planned = plan.memory[rank];
   activations_.set_resident_limit(resources.budget_bytes - planned.base - planned.state() - planned.packed -
                                   BufferPool::kHugePage);
@@ -31,18 +33,15 @@ Worker::Worker(World& world, const ModelSource& source, const Model& model, cons
   try {
     for (const size_t index : layout_.layers_on(rank)) {
       layers_.push_back(model.layers()[index].get());
-      for (Parameter& parameter : layers_.back()->parameters()) {
-        parameter.replicas = replicas();
-        parameter.replica = replica();
-      }
       source.load(*layers_.back(), {workspace_.threads, &state_}, settings.seed);
+      optimizer_.add(*layers_.back(), {workspace_.threads, &state_});
       // A weight that was quantized has left pages behind.
       if (model.options().base_bits > 0) state_.trim();
       if (planned.packs) layers_.back()->pack(workspace_, &state_);
     }
     state_.trim();
     activations_.trim();
-    if (replicas() > 1) replica_sum_.emplace(world, replicas(), layers_, workspace_);
+    if (mesh_.replicas() > 1) replica_sum_.emplace(world, mesh_, layers_, optimizer_, workspace_);
   } catch (...) {
     for (Layer* layer : layers_) layer->release();
     throw;
@@ -57,6 +56,7 @@ void Worker::combine_sums() { sum_over_ranks(world_, sums_, scratch_, {"the loss
 
 void Worker::reload(const ModelSource& source, std::uint64_t seed) {
   replica_sum_.reset();
+  optimizer_.clear();
   for (Layer* layer : layers_) {
     layer->release();
     source.load(*layer, {workspace_.threads, &state_}, seed);
@@ -104,7 +104,7 @@ Worker::StepResult Worker::train(const Batch& batch, size_t step, double learnin
   result.sum_wait_seconds = world_.waited_seconds() - waited;
   for (Layer* layer : layers_) {
     sums_[count + layer->index()] = std::exchange(layer->expert_load().loss, 0);
-    sums_[layer->index()] = gradient_squares(workspace_.threads, *layer);
+    sums_[layer->index()] = optimizer_.gradient_squares(workspace_.threads, *layer);
   }
   combine_sums();
   const auto total = [&](size_t first) { return std::accumulate(&sums_[first], &sums_[first + count], 0.0); };

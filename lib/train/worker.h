@@ -1,11 +1,11 @@
 #pragma once
 
-#include "model/files/model_source.h"
+#include "cluster/hosts.h"
+#include "formats/model_source.h"
 #include "pipeline/executor.h"
 #include "plan/estimator.h"
 #include "report/step_record.h"
 #include "train/replica_sum.h"
-#include "train/setup/hosts.h"
 
 namespace stagecoach {
 
@@ -32,7 +32,7 @@ class Worker {
   ~Worker();
 
   /// `step` counts from 1. The weights stay as they are if the gradient is not finite.
-  /// They and the moments do not change until `before_update` has returned.
+  /// They and the optimizer's state do not change until `before_update` has returned.
   StepResult train(const Batch& batch, size_t step, double learning_rate,
                    const std::function<void()>& before_update = {});
   /// The sum of the loss's terms.
@@ -52,29 +52,33 @@ class Worker {
   std::span<Layer* const> layers() const { return layers_; }
   const Model& model() const { return model_; }
   const Layout& layout() const { return layout_; }
-  size_t replicas() const { return world_.size() / schedule_.ranks(); }
-  size_t replica() const { return world_.rank() / schedule_.ranks(); }
+  const Mesh& mesh() const { return mesh_; }
+  size_t replica() const { return mesh_.replica_of(world_.rank()); }
+  Optimizer& optimizer() { return optimizer_; }
+  const Optimizer& optimizer() const { return optimizer_; }
   const Workspace& workspace() const { return workspace_; }
   const Executor& executor() const { return executor_; }
   size_t peak_activation_bytes() const { return activations_.peak_bytes_in_use(); }
 
  private:
-  Range my_microbatches(const Batch& batch) const { return share(batch.microbatches(), replicas(), replica()); }
+  Range my_microbatches(const Batch& batch) const { return share(batch.microbatches(), mesh_.replicas(), replica()); }
   void combine_sums();
   /// With the objective that the batch asks for. Leaves this rank's loss in `sums_`.
   void run(const Schedule& schedule, Pass pass);
   Rewards rewards(const Batch& batch) const;
 
   World& world_;
+  Mesh mesh_;
   const Model& model_;
   Layout layout_;
   Schedule schedule_;
-  Optimizer optimizer_;
+
   Dropout dropout_;
   BufferPool state_;
   BufferPool activations_;
   Workspace workspace_;
   std::vector<Layer*> layers_;
+  Optimizer optimizer_;
   Executor executor_;
   /// Only with several replicas.
   std::optional<ReplicaSum> replica_sum_;

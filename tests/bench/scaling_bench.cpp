@@ -11,7 +11,7 @@
 #include "kernels/rows.h"
 #include "model/architectures/architectures.h"
 #include "model/model.h"
-#include "model/optimizer.h"
+#include "optim/optimizer.h"
 
 namespace stagecoach {
 namespace {
@@ -86,8 +86,10 @@ Seconds time_layer(Layer& layer, bool is_head, size_t count, BufferPool& pool) {
                 layer.backward_input(std::move(*next++), tape, context);
                 layer.backward_weight(tape, context);
               }));
+  Optimizer optimizer;
+  optimizer.add(layer, {Threads(1), &pool});
   seconds.add(1, time_work(count, [&](const Threads& threads) {
-                Optimizer().update(threads, layer, 1, 0, gradient_squares(threads, layer));
+                optimizer.update(threads, layer, 1, 0, optimizer.gradient_squares(threads, layer));
               }));
   return seconds;
 }

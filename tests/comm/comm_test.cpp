@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "base/random.h"
+#include "cluster/mesh.h"
 #include "comm/collectives.h"
 #include "comm/mailbox.h"
 #include "comm/replica_group.h"
@@ -73,7 +74,7 @@ TEST_CASE("replicas sum their shares of any arrays in replica order, and gather 
       }
     }
     BufferPool pool;
-    ReplicaGroup group(world(), replicas, arrays, {Threads(1), &pool});
+    ReplicaGroup group(world(), Mesh(world().size(), replicas).peers_of(world().rank()), arrays, {Threads(1), &pool});
     const Buckets buckets(std::accumulate(counts.begin(), counts.end(), size_t{0}), replicas);
     for (size_t step = 0; step < 2; ++step) {
       for (size_t index = 0; index < counts.size(); ++index) {

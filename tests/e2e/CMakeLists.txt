@@ -1,6 +1,6 @@
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_executable(e2e_tests ${sources})
-target_link_libraries(e2e_tests PRIVATE test_support stagecoach_model stagecoach_data stagecoach_schedules)
+target_link_libraries(e2e_tests PRIVATE test_support stagecoach_formats stagecoach_cluster stagecoach_data stagecoach_schedules)
 target_compile_definitions(e2e_tests PRIVATE STAGECOACH_COMMAND="$<TARGET_FILE:stagecoach>" STAGECOACH_MPIRUN="${MPIEXEC_EXECUTABLE}")
 add_dependencies(e2e_tests stagecoach)
 

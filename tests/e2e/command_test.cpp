@@ -1,7 +1,7 @@
 #include <doctest/doctest.h>
 #include <fmt/core.h>
 
-#include "base/machine.h"
+#include "cluster/topology.h"
 #include "e2e/commands.h"
 #include "text/unicode.h"
 

@@ -3,8 +3,8 @@
 #include <fmt/core.h>
 #include <sched.h>
 
-#include "base/machine.h"
 #include "base/strings.h"
+#include "cluster/topology.h"
 #include "e2e/commands.h"
 #include "e2e/saved_run.h"
 

@@ -1,6 +1,6 @@
 #include "e2e/model_copy.h"
 
-#include "model/files/safetensors.h"
+#include "formats/safetensors.h"
 
 namespace stagecoach::test {
 

@@ -2,7 +2,7 @@
 
 #include "e2e/commands.h"
 #include "e2e/weights.h"
-#include "model/files/safetensors.h"
+#include "formats/safetensors.h"
 
 namespace stagecoach::test {
 namespace {

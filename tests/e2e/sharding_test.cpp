@@ -2,7 +2,7 @@
 
 #include <csignal>
 
-#include "base/machine.h"
+#include "cluster/topology.h"
 #include "e2e/commands.h"
 #include "e2e/saved_run.h"
 #include "e2e/weights.h"

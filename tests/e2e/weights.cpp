@@ -4,7 +4,7 @@
 
 #include <cmath>
 
-#include "model/files/safetensors.h"
+#include "formats/safetensors.h"
 
 namespace stagecoach::test {
 namespace {

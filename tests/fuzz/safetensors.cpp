@@ -1,4 +1,4 @@
-#include "model/files/safetensors.h"
+#include "formats/safetensors.h"
 
 #include "fuzz/target.h"
 

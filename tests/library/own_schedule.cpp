@@ -5,7 +5,7 @@
 
 #include <cstdio>
 
-#include "model/files/model_source.h"
+#include "formats/model_source.h"
 #include "pipeline/executor.h"
 #include "schedules/drawing.h"
 #include "schedules/validator.h"

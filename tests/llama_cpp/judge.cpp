@@ -4,9 +4,9 @@
 #include <regex>
 
 #include "base/random.h"
+#include "formats/weight_stream.h"
 #include "model/architectures/architectures.h"
 #include "model/architectures/unused_keys.h"
-#include "model/files/weight_stream.h"
 
 namespace stagecoach::test {
 namespace {

@@ -1,8 +1,8 @@
 
 #include "base/random.h"
+#include "formats/gguf/byte_pairs.h"
 #include "llama_cpp/judge.h"
 #include "text/tokenizer.h"
-#include "train/gguf/byte_pairs.h"
 
 namespace stagecoach::test {
 namespace {

@@ -5,7 +5,6 @@
 #include "base/error.h"
 #include "base/strings.h"
 #include "model/generator.h"
-#include "model/optimizer.h"
 #include "model/sampling.h"
 #include "support/families.h"
 #include "support/models.h"
@@ -122,30 +121,6 @@ TEST_CASE("random weights have the config's deviation, on any number of threads"
   CHECK(hash_weights(mlp, false) == hash);
   source.load(mlp, Workspace(), 2);
   CHECK(hash_weights(mlp, false) != hash);
-}
-
-TEST_CASE("the optimizer clips by the global norm, and decays only matrices") {
-  const LoadedModel model(oracle_source("gpt2-untied"), {});
-  Layer& layer = *model.layers()[1];
-  std::vector<Tensor> before;
-  for (const Parameter& parameter : layer.parameters()) before.push_back(parameter.value);
-  Optimizer().update(Threads(), layer, 1, 0.5, 0);
-  for (size_t index = 0; index < before.size(); ++index) {
-    const Parameter& parameter = layer.parameters()[index];
-    for (float& weight : before[index].floats()) weight *= parameter.is_matrix() ? 0.95F : 1;
-    CHECK(relative_error(parameter.value.floats(), before[index].floats()) < 1e-6);
-  }
-
-  Parameter& gain = layer.parameters().front();
-  const auto gradient_used = [&](double clip, double norm) {
-    gain.gradient.floats()[0] = 3;
-    CHECK(gradient_squares(Threads(), layer) == 9);
-    Optimizer{.beta1 = 0, .clip = clip}.update(Threads(), layer, 1, 0, norm);
-    return gain.first_moment.floats()[0];
-  };
-  CHECK(gradient_used(1, 4) == doctest::Approx(0.75));
-  CHECK(gradient_used(8, 4) == doctest::Approx(3));
-  CHECK(gradient_used(0, 4) == doctest::Approx(3));
 }
 
 TEST_CASE("greedy generation gives the oracle's ids") {

@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "model/optimizer.h"
+#include "optim/optimizer.h"
 #include "pipeline/heap_count.h"
 #include "pipeline/rig.h"
 
@@ -21,11 +21,13 @@ TEST_CASE("a steady step takes nothing from the heap, and no more from the pool"
       INFO(name, " under ", split.schedule);
       Rig rig(model, split, batch.microbatches());
       const Threads threads(split.threads);
+      Optimizer optimizer;
+      for (const auto& layer : model.layers()) optimizer.add(*layer, Workspace());
       const auto take_step = [&](size_t step) {
         rig.train(batch, {0.1F, RandomKey(step)});
         double squares = 0;
-        for (const auto& layer : model.layers()) squares += gradient_squares(threads, *layer);
-        for (const auto& layer : model.layers()) Optimizer().update(threads, *layer, step, 1e-3, std::sqrt(squares));
+        for (const auto& layer : model.layers()) squares += optimizer.gradient_squares(threads, *layer);
+        for (const auto& layer : model.layers()) optimizer.update(threads, *layer, step, 1e-3, std::sqrt(squares));
       };
       const size_t at_start = heap_allocations();
       take_step(1);

@@ -4,8 +4,8 @@
 
 #include <array>
 
+#include "formats/model_source.h"
 #include "model/architectures/architectures.h"
-#include "model/files/model_source.h"
 #include "support/scratch.h"
 
 namespace stagecoach::test {

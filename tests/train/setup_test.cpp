@@ -44,10 +44,10 @@ TEST_CASE("ranks share their host's cores and memory") {
   CHECK(survey.ranks[2].budget_bytes == 7 * kMiB);
   CHECK(survey.ranks[3].budget_bytes == 900 * kMiB);
 
-  const std::vector<RankLimits> limits = pipeline_limits(survey.ranks, 2);
+  const std::vector<RankLimits> limits = pipeline_limits(survey.ranks, Mesh(4, 2));
   CHECK(limits.at(0).budget_bytes == 7 * kMiB);
   CHECK(limits.at(1).threads == 1);
-  CHECK_THROWS_AS(pipeline_limits(survey.ranks, 3), InputError);
+  CHECK_THROWS_AS(pipeline_limits(survey.ranks, Mesh(4, 3)), InputError);
 }
 
 TEST_CASE("each waste of a host gets one warning, with its remedy") {
@@ -70,8 +70,8 @@ TEST_CASE("the default microbatch leaves a pipeline several, whatever the thread
       settings.batch_size = batch;
       const StepSizes sizes = step_sizes(settings, DataProfile::of_text(seq_len));
       CHECK(sizes.microbatches() >= std::min<size_t>(batch, 4));
-      settings.threads = 32;
-      settings.memory_budget = kMiB;
+      settings.hosts.threads = 32;
+      settings.hosts.memory_budget = kMiB;
       CHECK(step_sizes(settings, DataProfile::of_text(seq_len)).microbatch_size == sizes.microbatch_size);
     }
   }
@@ -105,7 +105,7 @@ struct Planned {
     settings.seq_len = 256;
     settings.batch_size = 8;
     settings.microbatch_size = 2;
-    settings.threads = 1;
+    settings.hosts.threads = 1;
   }
 
   Job job() { return {world, Console(false), settings, Job::Kind::kTraining}; }
@@ -144,7 +144,7 @@ TEST_CASE_FIXTURE(Planned, "dynamic batching adapts the size that it is asked to
 TEST_CASE_FIXTURE(Planned, "the batch grows only as far as the memory model allows") {
   settings.dynamic_batching = DynamicBatching::kGlobal;
   settings.choices.schedule = "gpipe";
-  settings.memory_budget = 2 * job().plan().fullest_bytes();
+  settings.hosts.memory_budget = 2 * job().plan().fullest_bytes();
   settings.max_batch_size = 10'000;
   const Job limited = job();
   const size_t size = adapt(limited);
@@ -155,7 +155,7 @@ TEST_CASE_FIXTURE(Planned, "the batch grows only as far as the memory model allo
 TEST_CASE_FIXTURE(Planned, "the largest microbatch that is said to fit does, and the next does not") {
   settings.batch_size = 64;
   settings.choices = {.schedule = "1f1b", .checkpointing = Checkpointing::kOff};
-  settings.memory_budget = 2 * job().plan().fullest_bytes();
+  settings.hosts.memory_budget = 2 * job().plan().fullest_bytes();
   settings.dynamic_batching = DynamicBatching::kMicro;
   const Job limited = job();
   const BatchSizer sizer = sizer_of(limited);

@@ -10,9 +10,9 @@
 #include "base/json.h"
 #include "base/publish.h"
 #include "base/strings.h"
+#include "formats/adapter_base.h"
+#include "formats/model_description.h"
 #include "hub/file_names.h"
-#include "model/files/adapter_base.h"
-#include "model/files/model_description.h"
 #include "train/saving/recipe.h"
 
 namespace stagecoach {

@@ -4,8 +4,8 @@
 
 #include "base/error.h"
 #include "base/machine.h"
+#include "base/progress_bar.h"
 #include "comm/collectives.h"
-#include "report/progress_bar.h"
 #include "text/tokenizer_files.h"
 #include "train/setup/agreement.h"
 #include "train/setup/defaults.h"
@@ -27,9 +27,9 @@ struct Heading {
 
 BulkJob::BulkJob(World& world, const Console& console, const Settings& settings, bool compared)
     : world_(world), settings_(settings) {
-  world.set_timeout(settings.timeout_seconds);
+  world.set_timeout(settings.hosts.timeout_seconds);
   require_same_options(world, settings);
-  survey_ = survey_hosts(world, settings);
+  survey_ = survey_hosts(world, settings.hosts);
   source_ = find_model(world, console, settings);
   const Model outline(source_.spec, {});
   std::vector<size_t> layers(outline.layers().size());

@@ -1,9 +1,9 @@
 #pragma once
 
+#include "base/console.h"
+#include "cluster/hosts.h"
 #include "data/questions.h"
-#include "report/console.h"
 #include "train/answering/answerer.h"
-#include "train/setup/hosts.h"
 
 namespace stagecoach {
 

@@ -2,6 +2,7 @@
 
 #include "base/hash.h"
 #include "base/machine.h"
+#include "base/version.h"
 #include "comm/collectives.h"
 #include "kernels/cpu.h"
 #include "report/plan_text.h"
@@ -80,8 +81,8 @@ Report collect_report(World& world, const Job& job, const Plan& plan, Worker& wo
 
   for (size_t rank = 0; rank < figures.size(); ++rank) {
     const RankResources& resources = job.survey().ranks[rank];
-    const size_t place = rank % job.request().ranks.size();
-    report.ranks.push_back({rank, rank / job.request().ranks.size(), resources.host, resources.threads,
+    const size_t place = worker.mesh().position_of(rank);
+    report.ranks.push_back({rank, worker.mesh().replica_of(rank), resources.host, resources.threads,
                             plan.layout.blocks_on(place), describe_holdings(spec, plan.layout, place),
                             resources.budget_bytes, plan.memory[place], figures[rank], std::move(spans[rank]),
                             std::string(to_string(resources.engine))});

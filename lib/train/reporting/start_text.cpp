@@ -3,6 +3,7 @@
 #include "base/machine.h"
 #include "base/strings.h"
 #include "base/units.h"
+#include "base/version.h"
 #include "data/preview.h"
 #include "kernels/cpu.h"
 #include "model/architectures/unused_keys.h"
@@ -22,8 +23,9 @@ std::string describe_saving(const Settings& settings, const Model& model) {
   const std::string interval =
       settings.save_every ? plural(*settings.save_every, "step") : "minute, or as 2% of the time allows";
   const std::string snapshot =
-      format_bytes(float_bytes(1, model.trained_parameters()) +
-                   model.sum_over_parameters([](const Parameter& one) { return one.moment_bytes(); }));
+      format_bytes(float_bytes(1, model.trained_parameters()) + model.sum_over_parameters([&](const Parameter& one) {
+        return settings.optimizer.rule->state_bytes(one);
+      }));
   return fmt::format(
       "{} ({}) at the end, {}", (settings.out / "model").string(),
       format_bytes(model.own_parameters() * size_of(settings.save_dtype)),

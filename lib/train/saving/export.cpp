@@ -2,8 +2,8 @@
 
 #include "base/publish.h"
 #include "comm/collectives.h"
+#include "formats/model_folder.h"
 #include "hub/file_names.h"
-#include "model/files/model_folder.h"
 #include "train/saving/model_card.h"
 #include "train/saving/shared_weights.h"
 

@@ -1,8 +1,8 @@
 #pragma once
 
-#include "model/files/adapter_base.h"
-#include "model/files/model_description.h"
-#include "report/console.h"
+#include "base/console.h"
+#include "formats/adapter_base.h"
+#include "formats/model_description.h"
 #include "train/worker.h"
 
 namespace stagecoach {

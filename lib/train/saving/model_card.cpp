@@ -3,6 +3,7 @@
 #include "base/json.h"
 #include "base/strings.h"
 #include "base/units.h"
+#include "base/version.h"
 #include "train/saving/recipe.h"
 
 namespace stagecoach {

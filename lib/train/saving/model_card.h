@@ -1,6 +1,6 @@
 #pragma once
 
-#include "model/files/model_source.h"
+#include "formats/model_source.h"
 #include "train/saving/manifest.h"
 
 namespace stagecoach {

@@ -8,6 +8,7 @@
 #include "base/hash.h"
 #include "base/strings.h"
 #include "base/units.h"
+#include "base/version.h"
 #include "kernels/cpu.h"
 
 namespace stagecoach {
@@ -30,7 +31,7 @@ std::string describe_change(const std::string& flag, const std::string& then, co
 
 RunState initial_state(const Job& job, const TrainingLength& length, std::uint64_t weights_hash) {
   const Settings& settings = job.settings();
-  const Optimizer& optimizer = settings.optimizer;
+  const OptimizerSettings& optimizer = settings.optimizer;
   const LearningRate& rate = length.rate();
   const auto text = [](auto value) { return fmt::format("{}", value); };
 
@@ -59,7 +60,7 @@ RunState initial_state(const Job& job, const TrainingLength& length, std::uint64
                   {"--seed", text(settings.seed)},
                   {"--shuffle", settings.shuffle ? "on" : "off"},
                   {"--dynamic-batching", text(to_string(settings.dynamic_batching))},
-                  {"--optimizer", settings.small_moments ? "adamw-8bit" : "adamw"},
+                  {"--optimizer", text(optimizer.rule->name)},
                   {"--base-bits", settings.base_bits > 0 ? text(settings.base_bits) : "not given"},
                   {"--router-loss", text(settings.router_loss)},
                   {"--val-split", settings.val_split ? text(*settings.val_split) : "not given"},

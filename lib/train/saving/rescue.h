@@ -2,7 +2,7 @@
 
 #include <mutex>
 
-#include "report/console.h"
+#include "base/console.h"
 #include "train/saving/run_folder.h"
 #include "train/saving/snapshot_draft.h"
 

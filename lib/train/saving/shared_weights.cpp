@@ -3,7 +3,7 @@
 #include <numeric>
 
 #include "comm/collectives.h"
-#include "model/files/model_folder.h"
+#include "formats/model_folder.h"
 
 namespace stagecoach {
 namespace {
@@ -64,7 +64,7 @@ void write_weights_together(World& world, const Worker& worker, const WeightStre
   for (const Layer* layer : worker.layers()) {
     // Replicas take turns by blocks.
     const size_t index = layer->index();
-    if (index / 2 % worker.replicas() != worker.replica()) continue;
+    if (index / 2 % worker.mesh().replicas() != worker.replica()) continue;
     write_whole_pages(file, {starts[index], starts[index + 1]}, *layer, worker, stream, ends);
   }
   file.sync();

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "model/files/weight_stream.h"
+#include "formats/weight_stream.h"
 #include "train/worker.h"
 
 namespace stagecoach {

@@ -9,20 +9,6 @@
 #include "train/saving/snapshot_tensors.h"
 
 namespace stagecoach {
-namespace {
-
-std::vector<const Parameter*> trained_parameters(const Worker& worker) {
-  std::vector<const Parameter*> all;
-  for (const Layer* layer : worker.layers()) {
-    for (const Parameter& parameter : layer->parameters()) {
-      if (parameter.trainable()) all.push_back(&parameter);
-    }
-  }
-  return all;
-}
-
-}  // namespace
-
 void begin_snapshot(const fs::path& folder, const fs::path& run, const History& history, size_t step) {
   make_folder(folder);
   const std::vector<fs::path> earlier = list_snapshots(run);
@@ -31,7 +17,7 @@ void begin_snapshot(const fs::path& folder, const fs::path& run, const History& 
 
 std::string write_rank_files(const fs::path& folder, size_t rank, const Worker& worker,
                              const ModelDescription& description, FunctionRef<void()> copied) {
-  std::string checksums = write_snapshot_part(folder / part_name(rank), trained_parameters(worker), copied);
+  std::string checksums = write_snapshot_part(folder / part_name(rank), worker.layers(), worker.optimizer(), copied);
   if (rank == 0) {
     make_folder(folder / "model");
     description.write(folder / "model", Dtype::kF32);

@@ -3,7 +3,7 @@
 #include <future>
 
 #include "base/draft.h"
-#include "model/files/model_description.h"
+#include "formats/model_description.h"
 #include "train/saving/manifest.h"
 #include "train/worker.h"
 

@@ -1,13 +1,13 @@
 #include "train/saving/snapshot_export.h"
 
 #include "base/json.h"
-#include "base/machine.h"
 #include "base/publish.h"
 #include "base/strings.h"
 #include "base/units.h"
+#include "cluster/topology.h"
+#include "formats/gguf/gguf_export.h"
+#include "formats/model_folder.h"
 #include "hub/file_names.h"
-#include "model/files/model_folder.h"
-#include "train/gguf/gguf_export.h"
 #include "train/saving/model_card.h"
 #include "train/saving/recipe.h"
 #include "train/saving/snapshot_folder.h"
@@ -123,11 +123,11 @@ void export_one(const Console& console, const ExportRequest& request, const fs::
   }
   const Model model(source.spec, {.lora = state.lora,
                                   .frozen_dtype = source.frozen_dtype(),
-                                  .base_bits = parse_count(state.recipe.at("--base-bits")).value_or(0),
-                                  .small_moments = state.recipe.at("--optimizer") == "adamw-8bit"});
+                                  .base_bits = parse_count(state.recipe.at("--base-bits")).value_or(0)});
 
   const Workspace workspace{Threads(available_cores())};
   SnapshotTensors tensors(snapshot, manifest);
+  tensors.check_state();
   std::vector<std::uint64_t> hashes(model.layers().size());
   const auto write_layer = [&](Layer& layer, const WeightStream& stream, ByteSink sink) {
     if (state.lora && !stream.adapter) {
@@ -138,7 +138,7 @@ void export_one(const Console& console, const ExportRequest& request, const fs::
         if (parameter.trainable()) parameter.allocate(workspace);
       }
     }
-    tensors.load(layer);
+    tensors.load_weights(layer);
     stream.write(layer, workspace, sink);
     layer.release();
   };

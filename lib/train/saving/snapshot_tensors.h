@@ -1,13 +1,14 @@
 #pragma once
 
-#include "model/files/safetensors.h"
+#include "formats/safetensors.h"
+#include "optim/optimizer.h"
 #include "train/saving/manifest.h"
 
 namespace stagecoach {
 
-/// Writes and syncs a safetensors file of this replica's share of these parameters' weights and moments. It calls
-/// `copied` once they may change again. Returns a line for each tensor: its name, a space, and its checksum.
-std::string write_snapshot_part(const fs::path& path, std::span<const Parameter* const> parameters,
+/// Writes and syncs a safetensors file of this replica's share of the layers' trained weights and optimizer state. It
+/// calls `copied` once they may change again. Returns a line for each tensor: its name, a space, and its checksum.
+std::string write_snapshot_part(const fs::path& path, std::span<Layer* const> layers, const Optimizer& optimizer,
                                 FunctionRef<void()> copied);
 
 /// Reads tensors by name from whichever parts hold them.
@@ -15,13 +16,20 @@ class SnapshotTensors {
  public:
   SnapshotTensors(fs::path snapshot, const Manifest& manifest) : snapshot_(std::move(snapshot)), manifest_(manifest) {}
 
-  /// Fills the layer's trainable weights, and this replica's share of their moments. Throws `DamagedSnapshot`.
-  void load(Layer& layer);
+  // These throw `DamagedSnapshot`.
+
+  /// Fills the layer's trained weights.
+  void load_weights(Layer& layer);
+  /// Fills this replica's shard of the optimizer's state for the layer.
+  void load_state(const Layer& layer, Optimizer& optimizer);
+  /// Checks what `load_weights` leaves unread.
+  void check_state();
 
  private:
   /// The words `wanted`, of a tensor that has `words`.
   void read(const std::string& name, size_t words, Range wanted, std::span<std::byte> into);
-  /// The same, from one stored tensor that has the words `held`.
+  const StoredTensor& find(const std::string& name);
+  /// As `read`, from one stored tensor that has the words `held`.
   void read_slice(const std::string& name, Range held, Range wanted, std::span<std::byte> into);
 
   fs::path snapshot_;

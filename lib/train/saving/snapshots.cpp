@@ -37,7 +37,8 @@ std::string try_to_load(World& world, const fs::path& snapshot, bool change_opti
   problem = first_problem([&] {
     SnapshotTensors tensors(snapshot, manifest);
     for (Layer* layer : worker.layers()) {
-      tensors.load(*layer);
+      tensors.load_weights(*layer);
+      tensors.load_state(*layer, worker.optimizer());
       for (Parameter& parameter : layer->parameters()) parameter.repack(worker.workspace().threads);
     }
   });

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "report/console.h"
+#include "base/console.h"
 #include "report/step_record.h"
 #include "train/saving/manifest.h"
 #include "train/worker.h"

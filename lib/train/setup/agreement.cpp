@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/hash.h"
 #include "base/strings.h"
+#include "base/version.h"
 #include "comm/collectives.h"
 
 namespace stagecoach {

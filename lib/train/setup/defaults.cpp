@@ -80,7 +80,7 @@ ModelOptions model_options(const Settings& settings, const ModelSource& source, 
                        .frozen_dtype = source.frozen_dtype(),
                        .precision = precision,
                        .base_bits = settings.base_bits,
-                       .small_moments = settings.small_moments,
+
                        .router_loss = settings.router_loss};
   if (settings.router_loss > 0 && source.spec.mixture_blocks == 0) {
     throw InputError("--router-loss balances a mixture's experts, but {} has none.", source.name);
@@ -127,6 +127,7 @@ std::optional<Schedule> read_schedule_file(const std::string& name) {
 PlanChoices plan_choices(const Settings& settings) {
   PlanChoices choices = settings.choices;
   choices.schedule_file = read_schedule_file(choices.schedule);
+  choices.optimizer = settings.optimizer.rule;
   return choices;
 }
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "model/files/model_source.h"
+#include "formats/model_source.h"
 #include "train/settings.h"
 
 // From the user's settings to what the model and the planner are given. `train`, `eval` and `plan` share all of it.

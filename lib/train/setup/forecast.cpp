@@ -1,8 +1,9 @@
 #include "train/setup/forecast.h"
 
 #include "base/machine.h"
+#include "cluster/hosts.h"
+#include "cluster/topology.h"
 #include "data/split.h"
-#include "train/setup/hosts.h"
 
 namespace stagecoach {
 
@@ -37,7 +38,8 @@ Forecast::Forecast(const Console& console, Settings settings) : settings_(std::m
     samples_ = parts.training->summary().samples;
     if (parts.held_out) longest_held_out_ = parts.held_out->summary().longest_sample;
   }
-  const Precision precision = share_hosts({RankEnvironment::here(settings_)}, settings_.precision).precision;
+  const Precision precision =
+      share_hosts({RankEnvironment::here(settings_.hosts)}, settings_.hosts.precision).precision;
   model_ = std::make_unique<Model>(source_.spec, model_options(settings_, source_, seq_len, true, precision));
 }
 
@@ -61,7 +63,7 @@ StepSizes Forecast::sizes_for(const Settings& settings) const {
 
 PlanRequest Forecast::request_for(size_t ranks, const RankEnvironment& host) const {
   const HostSurvey survey = share_hosts(std::vector(ranks, host));
-  std::vector<RankLimits> limits = pipeline_limits(survey.ranks, settings_.replicas);
+  std::vector<RankLimits> limits = pipeline_limits(survey.ranks, Mesh(ranks, settings_.replicas));
   if (const size_t bytes = engine_bytes(model_->head().engine()); bytes > 0) {
     for (RankLimits& rank : limits) rank.least_base_bytes = resident_bytes() + bytes;
   }

@@ -1,9 +1,9 @@
 #pragma once
 
+#include "base/console.h"
+#include "cluster/hosts.h"
 #include "plan/deployment.h"
-#include "report/console.h"
 #include "train/setup/defaults.h"
-#include "train/setup/hosts.h"
 
 namespace stagecoach {
 

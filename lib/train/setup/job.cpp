@@ -38,8 +38,8 @@ std::string first_release_template(DataOptions options, const std::string& saved
 }  // namespace
 
 Job::Job(World& world, const Console& console, Settings given, Kind kind)
-    : settings_(std::move(given)), survey_(survey_hosts(world, settings_)) {
-  request_.ranks = pipeline_limits(survey_.ranks, settings_.replicas);
+    : settings_(std::move(given)), survey_(survey_hosts(world, settings_.hosts)) {
+  request_.ranks = pipeline_limits(survey_.ranks, Mesh(world.size(), settings_.replicas));
   request_.choices = plan_choices(settings_);
   if (!settings_.lora_init.empty()) settings_.token_ids = AdapterConfig(settings_.lora_init).tokens_of();
   source_ = find_model(world, console, settings_);
@@ -67,7 +67,7 @@ Job::Job(World& world, const Console& console, Settings given, Kind kind)
   std::string outline = to_csv(plan_.schedule);
   for (const Range stage : plan_.layout.stages) outline += fmt::format(" {}", stage.end);
   require_same(world, "the schedule " + settings_.choices.schedule, outline);
-  require_same_weights(world, source_, *model_, plan_.layout.layers_on(world.rank() % request_.ranks.size()));
+  require_same_weights(world, source_, *model_, plan_.layout.layers_on(request_.mesh().position_of(world.rank())));
   barrier(world, {"the end of the checks"});
 }
 
@@ -111,7 +111,7 @@ void Job::add_measured_base(World& world) {
                                  engine_bytes(survey_.ranks[world.rank()].engine)};
   const auto all = exchange_lists(world, mine, {"the memory in use"});
   for (size_t rank = 0; rank < all.size(); ++rank) {
-    size_t& base = request_.ranks[rank % request_.ranks.size()].least_base_bytes;
+    size_t& base = request_.ranks[request_.mesh().position_of(rank)].least_base_bytes;
     base = std::max(base, all[rank].front());
   }
   const size_t budget = survey_.ranks[world.rank()].budget_bytes;

@@ -1,8 +1,8 @@
 #pragma once
 
+#include "base/console.h"
+#include "cluster/hosts.h"
 #include "plan/estimator.h"
-#include "report/console.h"
-#include "train/setup/hosts.h"
 #include "train/setup/shared_data.h"
 
 namespace stagecoach {

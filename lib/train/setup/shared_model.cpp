@@ -2,7 +2,7 @@
 
 #include "base/error.h"
 #include "comm/collectives.h"
-#include "model/files/adapter_base.h"
+#include "formats/adapter_base.h"
 #include "train/setup/agreement.h"
 #include "train/setup/defaults.h"
 

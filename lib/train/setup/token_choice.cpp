@@ -6,7 +6,7 @@
 
 #include "base/error.h"
 #include "base/strings.h"
-#include "model/files/model_description.h"
+#include "formats/model_description.h"
 #include "text/tokenizer.h"
 #include "text/value_json.h"
 

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "model/files/model_source.h"
-#include "report/console.h"
+#include "base/console.h"
+#include "formats/model_source.h"
 #include "train/settings.h"
 
 namespace stagecoach {

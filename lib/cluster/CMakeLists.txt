@@ -1,0 +1,1 @@
+stagecoach_layer(cluster PUBLIC stagecoach_comm stagecoach_kernels PRIVATE stagecoach_dependency::hwloc)

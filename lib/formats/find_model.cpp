@@ -1,0 +1,111 @@
+#include "base/error.h"
+#include "base/strings.h"
+#include "base/text_reader.h"
+#include "formats/adapter_base.h"
+#include "formats/model_source.h"
+#include "hub/file_names.h"
+#include "hub/path_or_id.h"
+#include "model/architectures/architectures.h"
+#include "model/architectures/presets.h"
+#include "model/architectures/unused_keys.h"
+
+namespace stagecoach {
+namespace {
+
+constexpr size_t kMostConfigBytes = 16 * kMiB;
+
+/// `folder` would hold a model if it were the `--out` of a run that had finished.
+void refuse_unfinished_run(const fs::path& folder) {
+  if (!is_there(folder / "metrics.jsonl") || file_in(folder / "model", kConfigFile)) return;
+  throw InputError(
+      "--model: the run in {0} has no model folder, which is written only when it finishes. Carry it on with --resume, "
+      "or use its last snapshot: stagecoach export --from {0} --out DIR",
+      folder.string());
+}
+
+/// Nothing for a model on the hub.
+std::optional<fs::path> local_folder(const std::string& name) {
+  std::error_code ignored;
+  if (fs::is_directory(name, ignored)) {
+    if (file_in(name, kConfigFile) || file_in(name, kAdapterConfigFile)) return name;
+    refuse_unfinished_run(name);
+    if (const fs::path path = (fs::path(name) / "").parent_path(); path.filename() == "model") {
+      refuse_unfinished_run(folder_of(path));
+    }
+    const fs::path inside = fs::path(name) / "model";
+    const bool is_run = fs::exists(inside / "config.json", ignored);
+    throw InputError("--model: the folder {} has no config.json. Name a Hugging Face model's folder{}.", name,
+                     is_run ? ", such as " + inside.string() : "");
+  }
+  if (fs::exists(name, ignored)) {
+    throw InputError("--model: {} is a file. Name the folder that holds config.json.", name);
+  }
+  // RUN/model looks like a name on the hub.
+  if (const fs::path path = (fs::path(name) / "").parent_path(); path.filename() == "model" && path.has_parent_path()) {
+    refuse_unfinished_run(path.parent_path());
+  }
+  require_no_path(name);
+  if (is_hub_id(name)) return std::nullopt;
+  throw InputError(
+      "--model: there is no folder {}. Name a folder, OWNER/NAME on the Hugging Face hub, or a preset: {}.", name,
+      join(preset_names(), ", "));
+}
+
+/// Sets the source's folders, commit and config text, following adapters down to the model that they adapt.
+void locate(ModelSource& source, HubFiles files, const HubProgress& progress, const FolderRules& rules) {
+  constexpr size_t kMostAdapters = 8;
+  std::string name = source.name;
+  for (;;) {
+    if (const auto preset = preset_config(name); preset && !file_in(name, kConfigFile)) {
+      source.config_text = *preset;
+      source.config_origin = "the preset " + name;
+      return;
+    }
+    std::optional<fs::path> folder = local_folder(name);
+    if (!folder) {
+      const std::string pinned = rules.commit.empty() ? name : name.substr(0, name.find('@')) + "@" + rules.commit;
+      folder = fetch_model(pinned, files, HubSettings::from_environment(), progress);
+      source.commit = folder->filename();
+    }
+    const bool adapted = file_in(*folder, kAdapterConfigFile).has_value();
+    if (adapted) source.adapter_folders.insert(source.adapter_folders.begin(), *folder);
+    const bool own_model =
+        !adapted || (file_in(*folder, kConfigFile) && (files != HubFiles::kAll || WeightFiles::are_in(*folder)));
+    if (source.folder.empty() && (own_model || file_in(*folder, kTokenizerFile))) source.folder = *folder;
+    if (own_model) {
+      source.weights_folder = *folder;
+      source.config_text = read_text(*folder / kConfigFile, kMostConfigBytes);
+      source.config_origin = (fs::path(name) / kConfigFile).string();
+      return;
+    }
+    if (source.adapter_folders.size() > kMostAdapters) {
+      throw InputError(
+          "--model: the adapter {} leads through over {} others, and to no model. Check each "
+          "\"base_model_name_or_path\".",
+          source.name, kMostAdapters);
+    }
+    name = find_base(*folder);
+  }
+}
+
+}  // namespace
+
+ModelSource ModelSource::find(const std::string& name, HubFiles files, const HubProgress& progress,
+                              const FolderRules& rules) {
+  ModelSource source;
+  source.name = name;
+  locate(source, files, progress, rules);
+  const Config config(source.config_text, source.config_origin);
+  source.spec = model_spec(config);
+  source.ignored_keys = unknown_keys(config);
+  require_ignored(source.ignored_keys, source.ignored_in_base(rules), config.origin() + " sets",
+                  "which Stagecoach does not know, and which may change the results");
+  if (files == HubFiles::kAll) source.open_weights(rules);
+  if (!source.merged.empty() && progress) {
+    progress(fmt::format("Adding the adapter in {} to the weights of {}", source.adapter_folders.back().string(),
+                         source.weights_folder.string()));
+  }
+  return source;
+}
+
+}  // namespace stagecoach

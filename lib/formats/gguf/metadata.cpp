@@ -1,0 +1,107 @@
+#include "formats/gguf/metadata.h"
+
+#include <array>
+
+#include "base/units.h"
+#include "formats/gguf/rope.h"
+
+namespace stagecoach {
+namespace {
+
+/// Nothing if no sequence is longer than it.
+std::optional<size_t> window_in_use(const ModelSpec& spec) {
+  return spec.default_block.sliding_window.value_or(SIZE_MAX) < spec.positions ? spec.default_block.sliding_window
+                                                                               : std::nullopt;
+}
+
+/// The longest sequence for which llama.cpp computes what the model does.
+size_t faithful_context(const ModelSpec& spec, const GgufFamily& family, GgufDraft& draft) {
+  const size_t window = family.windows ? SIZE_MAX : window_in_use(spec).value_or(SIZE_MAX);
+  const size_t context = std::min({spec.positions, window, spec.default_block.long_rope_after});
+  if (context == spec.positions) return context;
+  const std::string reason =
+      context == window
+          ? fmt::format("llama.cpp's {} has no \"sliding_window\"", family.name)
+          : "llama.cpp gives LongRoPE's \"long_factor\" to short texts too, once its context is longer than the first";
+  draft.warnings.push_back(
+      fmt::format("{}, so the file's context is {} tokens, not {}. A longer one would change the answers.", reason,
+                  format_count(context), format_count(spec.positions)));
+  return context;
+}
+
+void describe_windows(const ModelSpec& spec, const GgufFamily& family, GgufKeys& keys) {
+  if (!spec.default_block.sliding_window) {
+    // Its Gemma 2 always has one.
+    if (family.name == "gemma2") keys.add_count(family.key("attention.sliding_window"), spec.positions);
+    return;
+  }
+  const size_t period = block_period(spec, [](const BlockSpec& block) { return !block.sliding_window; });
+  if (period == 0) {
+    refuse_gguf("\"layer_types\"", fmt::format("llama.cpp's {} has full attention in every n-th block", family.name));
+  }
+  keys.add_count(family.key("attention.sliding_window"), std::min(*spec.default_block.sliding_window, spec.positions));
+  keys.add_count(family.key("attention.sliding_window_pattern"), period);
+}
+
+void describe_mixture(const ModelSpec& spec, const GgufFamily& family, const GgufTensors& tensors, GgufKeys& keys) {
+  const std::vector<size_t>& stack = tensors.shape_of("blk.0.ffn_up_exps.weight");
+  if (stack[0] > 512) refuse_gguf("\"num_experts\"", "llama.cpp takes at most 512");
+  keys.add_count(family.key("expert_count"), stack[0]);
+  keys.add_count(family.key("expert_used_count"), spec.routing.chosen);
+  keys.add_count(family.key("expert_feed_forward_length"), stack[1]);
+}
+
+void describe_recurrence(const ModelSpec& spec, const GgufFamily& family, const GgufTensors& tensors, GgufKeys& keys) {
+  const DeltaShape& shape = spec.delta_shape;
+  keys.add_count(family.key("full_attention_interval"), block_period(spec, has_attention));
+  keys.add_count(family.key("ssm.conv_kernel"), tensors.shape_of("blk.0.ssm_conv1d.weight").back());
+  keys.add_count(family.key("ssm.inner_size"), shape.value_width());
+  keys.add_count(family.key("ssm.state_size"), shape.key_dim);
+  keys.add_count(family.key("ssm.time_step_rank"), shape.value_heads);
+  keys.add_count(family.key("ssm.group_count"), shape.key_heads);
+  // The frequencies are dealt in turn to an image's three axes, on all of which a text has the same position.
+  const auto count = static_cast<std::int32_t>(spec.default_block.rope_frequencies.size());
+  keys.add_integers(family.key("rope.dimension_sections"), std::array{(count + 2) / 3, (count + 1) / 3, count / 3, 0});
+  keys.add_flag(family.key("rope.mrope_interleaved"), true);
+  keys.add_flag(family.key("ssm.v_head_reordered"), true);
+}
+
+}  // namespace
+
+void describe_gguf_model(const ModelSpec& spec, const GgufFamily& family, GgufTensors& tensors, GgufDraft& draft) {
+  GgufKeys& keys = draft.keys;
+  const auto count = [&](std::string_view key, size_t value) { keys.add_count(family.key(key), value); };
+  const auto number = [&](std::string_view key, float value) { keys.add_number(family.key(key), value); };
+  const AttentionShape& shape = spec.default_block.attention_shape;
+  const bool mixture = spec.mixture_blocks > 0;
+  count("vocab_size", spec.vocab_size);
+  count("context_length", faithful_context(spec, family, draft));
+  count("embedding_length", spec.width);
+  count("block_count", spec.blocks);
+  count("feed_forward_length",
+        tensors.shape_of(mixture ? "blk.0.ffn_down_exps.weight" : "blk.0.ffn_down.weight").back());
+  count("attention.head_count", shape.heads);
+  count("attention.head_count_kv", shape.kv_heads);
+  count("attention.key_length", shape.head_dim);
+  count("attention.value_length", shape.head_dim);
+  number(spec.layer_norm ? "attention.layer_norm_epsilon" : "attention.layer_norm_rms_epsilon", spec.norm_epsilon);
+  if (shape.soft_cap > 0) number("attn_logit_softcapping", shape.soft_cap);
+  if (spec.logit_cap > 0) number("final_logit_softcapping", spec.logit_cap);
+  if (family.name == "gptneox") keys.add_flag(family.key("use_parallel_residual"), spec.default_block.parallel);
+  if (family.name == "granite") {
+    number("embedding_scale", spec.embedding_scale);
+    number("attention.scale", shape.scale);
+    number("residual_scale", spec.default_block.mlp.scale);
+    number("logit_scale", 1 / spec.logit_scale);
+  }
+  if (family.name == "qwen35") describe_recurrence(spec, family, tensors, keys);
+  if (family.windows) describe_windows(spec, family, keys);
+  if (mixture) describe_mixture(spec, family, tensors, keys);
+  if (spec.position_table.empty()) describe_gguf_rope(spec, family, tensors, keys);
+  if (spec.default_block.activation == Activation::kGeluErf) {
+    draft.warnings.emplace_back(
+        "the model has the exact GELU, and llama.cpp its tanh approximation, which differs by up to 0.0005.");
+  }
+}
+
+}  // namespace stagecoach

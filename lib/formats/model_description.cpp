@@ -1,0 +1,132 @@
+#include "formats/model_description.h"
+
+#include <nlohmann/json.hpp>
+
+#include "base/json.h"
+#include "base/publish.h"
+#include "hub/file_names.h"
+
+namespace stagecoach {
+namespace {
+
+constexpr std::string_view kGenerationConfig = "generation_config.json";
+
+std::vector<Token> eos_tokens(const Json& config) {
+  std::vector<Token> tokens;
+  if (!config.is_object()) return tokens;
+  // A lone number iterates as itself.
+  for (const Json& id :
+       config.value("eos_token_id", config.value("text_config", Json::object()).value("eos_token_id", Json()))) {
+    if (id.is_number_integer()) tokens.push_back(id.get<Token>());
+  }
+  return tokens;
+}
+
+void add_eos_token(Json& config, Token token) {
+  std::vector<Token> tokens = eos_tokens(config);
+  if (std::ranges::count(tokens, token) == 0) tokens.push_back(token);
+  config["eos_token_id"] = tokens.size() == 1 ? Json(token) : Json(tokens);
+}
+
+Json generation_config(const fs::path& folder) {
+  const std::optional<fs::path> path = file_in(folder, kGenerationConfig);
+  return path ? read_json_object(*path) : Json();
+}
+
+/// `transformers` notes in its files where they were loaded from.
+Json without_paths(Json settings) {
+  for (const char* key : {"_name_or_path", "name_or_path", "special_tokens_map_file", "tokenizer_file", "vocab_file",
+                          "merges_file", "cache_dir"}) {
+    settings.erase(key);
+  }
+  for (const char* part : {"text_config", "vision_config"}) {
+    if (settings.contains(part) && settings[part].is_object()) settings[part] = without_paths(settings[part]);
+  }
+  return settings;
+}
+
+/// A key inside an object is "object.key".
+void erase_key(Json& config, const std::string& key) {
+  const std::string outer = key.substr(0, key.find('.'));
+  if (config.erase(key) == 0 && config.contains(outer) && config[outer].is_object()) {
+    erase_key(config[outer], key.substr(outer.size() + 1));
+  }
+}
+
+void copy_synced(const fs::path& from, const fs::path& to) {
+  File copy = File::create(to);
+  for_each_piece_of(from, [&](std::span<const std::byte> piece) { copy.append(piece); });
+  copy.sync();
+}
+
+}  // namespace
+
+ModelDescription::ModelDescription(const ModelSource& source)
+    : folder_(source.folder),
+      config_text_(source.config_text),
+      class_name_(source.spec.class_name),
+      untied_(source.untied),
+      ignored_keys_(source.ignored_keys) {
+  // A broken file is better found before training than after.
+  generation_config(folder_);
+  pass_on(source);
+}
+
+void ModelDescription::write_companions(const fs::path& folder) const {
+  for (const std::string_view name : companion_files()) {
+    if (const auto path = file_in(folder_, name)) copy_synced(*path, folder / name);
+  }
+  for (const std::string_view name : processor_files()) {
+    if (const auto path = file_in(folder_, name)) copy_synced(*path, folder / name);
+  }
+  if (chat_template_.empty()) {
+    for (const fs::path& name : further_templates_in(folder_)) {
+      make_folder(folder_of(folder / name));
+      copy_synced(folder_ / name, folder / name);
+    }
+  } else {
+    publish_file(folder / kChatTemplateFile, chat_template_);
+  }
+  if (const auto path = file_in(folder, "tokenizer_config.json")) {
+    const Json copied = read_json_object(*path);
+    Json tokenizer = without_paths(copied);
+    // Some servers look only here.
+    if (!chat_template_.empty()) tokenizer["chat_template"] = chat_template_;
+    if (tokenizer != copied) publish_file(*path, dump_json(tokenizer, 2) + "\n");
+  }
+
+  Json generation = generation_config(folder_);
+  if (!generation.contains("eos_token_id")) {
+    generation["eos_token_id"] = eos_tokens(parse_json(config_text_, "config.json"));
+  }
+  // Otherwise `transformers` may rebuild this file from config.json.
+  generation.erase("_from_model_config");
+  for (const Token token : stop_tokens_) add_eos_token(generation, token);
+  if (!stop_tokens_.empty()) publish_file(folder / kGenerationConfig, dump_json(generation, 2) + "\n");
+}
+
+void ModelDescription::write(const fs::path& folder, Dtype dtype) const {
+  write_companions(folder);
+  Json config = without_paths(parse_json(config_text_, "config.json"));
+  for (const std::string& key : ignored_keys_) erase_key(config, key);
+  config["architectures"] = {class_name_};
+  if (untied_) config["tie_word_embeddings"] = false;
+  config["dtype"] = config["torch_dtype"] = dtype == Dtype::kBf16  ? "bfloat16"
+                                            : dtype == Dtype::kF16 ? "float16"
+                                                                   : "float32";
+  for (const char* part : {"text_config", "vision_config"}) {
+    for (const char* key : {"dtype", "torch_dtype"}) {
+      if (config.contains(part) && config[part].is_object()) config[part].erase(key);
+    }
+  }
+  for (const Token token : stop_tokens_) add_eos_token(config, token);
+  publish_file(folder / "config.json", dump_json(config, 2) + "\n");
+}
+
+std::vector<Token> stop_tokens(const ModelSource& source) {
+  const Json generation = generation_config(source.folder);
+  return eos_tokens(generation.contains("eos_token_id") ? generation
+                                                        : parse_json(source.config_text, source.config_origin));
+}
+
+}  // namespace stagecoach

@@ -1,0 +1,43 @@
+#pragma once
+
+#include "formats/model_source.h"
+
+namespace stagecoach {
+
+/// Everything in a Hugging Face folder but the weights, by file name: the config, tokenizer, chat
+/// template and generation files.
+class ModelDescription {
+ public:
+  /// Nothing is read from `source`'s folder but its config until `write`.
+  explicit ModelDescription(const ModelSource& source);
+
+  /// Makes generation stop at `token` too.
+  void stop_at(Token token) { stop_tokens_.push_back(token); }
+  void set_chat_template(std::string jinja) { chat_template_ = std::move(jinja); }
+
+  /// Takes the tensors that an export passes on from `source`, which must outlive it.
+  void pass_on(const ModelSource& source) {
+    if (source.weights) passed_ = source.weights->passed_on(source.spec);
+  }
+  std::span<const PassedTensor> passed() const { return passed_; }
+
+  /// Writes and syncs the files, for weights of `dtype`.
+  void write(const fs::path& folder, Dtype dtype) const;
+  /// All but the config, as they belong beside an adapter.
+  void write_companions(const fs::path& folder) const;
+
+ private:
+  fs::path folder_;
+  std::string config_text_;
+  std::string class_name_;
+  bool untied_;
+  std::vector<std::string> ignored_keys_;
+  std::vector<Token> stop_tokens_;
+  std::string chat_template_;
+  std::vector<PassedTensor> passed_;
+};
+
+/// The tokens at which the model's configs say that generation ends.
+std::vector<Token> stop_tokens(const ModelSource& source);
+
+}  // namespace stagecoach

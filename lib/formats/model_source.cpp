@@ -1,0 +1,148 @@
+#include "formats/model_source.h"
+
+#include <nlohmann/json.hpp>
+
+#include "base/error.h"
+#include "base/hash.h"
+#include "formats/adapter_base.h"
+#include "hub/file_names.h"
+#include "model/architectures/unused_keys.h"
+
+namespace stagecoach {
+namespace {
+
+/// Null if its first values are in no file.
+const WeightFiles* files_for(const ModelSource& source, const Parameter& parameter) {
+  const std::optional<WeightFiles>& files = parameter.role == Role::kAdapter ? source.adapter : source.weights;
+  return files && (!parameter.rows_of_table || files->holds(source.spec, parameter)) ? &*files : nullptr;
+}
+
+}  // namespace
+
+void ModelSource::open_weights(const FolderRules& rules) {
+  if (!weights_folder.empty()) weights = WeightFiles::of_model(weights_folder, rules);
+  if (!weights && !adapter_folders.empty()) {
+    throw InputError("--model: the adapter {} is for {}, which has no weights.", adapter_folders.front().string(),
+                     config_origin);
+  }
+  if (!weights && !weights_folder.empty() && !rules.random_without_weights) {
+    throw InputError(
+        "{} has no weights: neither {} nor {}. Copy them there, or ask for random ones with --from-scratch.",
+        weights_folder.string(), kWeightsFile, kIndexFile);
+  }
+  if (!weights) return;
+  constexpr std::string_view kAsBegun = "The run began without it, and goes on so.";
+  if (spec.tied && weights->has_own_head(spec)) {
+    untied = !rules.lenient;
+    spec.tied = !untied;
+    warnings.push_back(
+        fmt::format("{} says \"tie_word_embeddings\", but \"{}.weight\" is stored with numbers of its own. {}",
+                    config_origin, spec.head, untied ? "The head is untied, and those are used." : kAsBegun));
+  }
+  const std::string holds = weights_folder.string() + " holds";
+  ignored_tensors = weights->unused_tensors(Model(spec, {}));
+  require_ignored(ignored_tensors, ignored_in_base(rules), holds,
+                  "which its config.json leaves no place for, so the two may not belong together");
+  if (adapter_folders.empty() && file_in(weights_folder, kAdapterWeightsFile)) {
+    require_ignored({std::string(kAdapterWeightsFile)}, rules.ignored, holds,
+                    fmt::format("which cannot be applied without its {}", kAdapterConfigFile));
+  }
+  if (const auto warning = weights->warning_of_other_files()) warnings.push_back(*warning);
+  for (const fs::path& place : adapter_folders) {
+    if (rules.lenient) {
+      warnings.push_back(fmt::format("{} holds an adapter. {}", place.string(), kAsBegun));
+    } else {
+      merge_adapter(place, rules);
+    }
+  }
+}
+
+void ModelSource::merge_adapter(const fs::path& place, const FolderRules& rules) {
+  const AdapterConfig config(place);
+  if (rules.checks_bases) require_base_of(place, *this);
+  merged.emplace_back(config, Model(spec, {}));
+  config.require_known_keys(rules.ignored);
+  const bool exact = spec.table_dtype == Dtype::kF32 || config.trains_tokens() || !weights;
+  spec.table_dtype = exact ? Dtype::kF32 : weights->matrix_dtype();
+}
+
+std::vector<std::string> ModelSource::ignored_in_base(const FolderRules& rules) const {
+  return adapter_folders.empty() ? rules.ignored : ignored_in_base_of(adapter_folders.front(), rules.ignored);
+}
+
+void ModelSource::require_not_among_files(const fs::path& path, std::string_view flag) const {
+  std::vector<fs::path> folders = adapter_folders;
+  folders.insert(folders.end(), {folder, weights_folder, adapter ? adapter->folder() : ""});
+  for (const fs::path& place : folders) {
+    if (!is_model_file(place, path)) continue;
+    throw InputError("{} {} would overwrite a file of the model in {}. Choose another name.", flag, path.string(),
+                     place.string());
+  }
+}
+
+void ModelSource::require_positions(size_t length, std::string_view what) const {
+  const size_t most = most_positions();
+  if (length <= most) return;
+  throw InputError("{} is longer than the {} positions of {}. Use {} or less.", what, most, config_origin, most);
+}
+
+std::uint64_t ModelSource::config_fingerprint() const {
+  return hash_text(dump_json(parse_json(config_text, config_origin)));
+}
+
+std::uint64_t ModelSource::fingerprint() const {
+  std::string parts = fmt::format("{} {} {}", config_fingerprint(), weights ? weights->fingerprint() : 0,
+                                  adapter ? adapter->fingerprint() : 0);
+  for (const MergedAdapter& update : merged) parts += fmt::format(" {}", update.fingerprint());
+  return hash_text(parts);
+}
+
+std::uint64_t ModelSource::hash_of(const Layer& layer) const {
+  std::vector<std::uint64_t> hashes;
+  for (const Parameter& parameter : layer.parameters()) {
+    const WeightFiles* files = files_for(*this, parameter);
+    if (!files) continue;
+    for (const NamedTensor& tensor : parameter.tensors) hashes.push_back(files->hash_of(spec, tensor));
+  }
+  return combine_hashes(hashes);
+}
+
+void ModelSource::check(const Model& model) const {
+  for (const auto& layer : model.layers()) {
+    for (const Parameter& parameter : layer->parameters()) {
+      if (const WeightFiles* files = files_for(*this, parameter)) files->check(spec, parameter);
+    }
+  }
+}
+
+void ModelSource::load(Layer& layer, const Workspace& workspace, std::uint64_t seed) const {
+  const auto fill = [this, seed](Parameter& parameter, const Workspace& space) {
+    parameter.allocate(space);
+    if (const WeightFiles* files = files_for(*this, parameter)) {
+      files->load(spec, parameter);
+      for (const MergedAdapter& update : merged) update.add_to(parameter, space.threads);
+    } else {
+      parameter.randomize(space.threads, RandomKey(seed).with("weights"));
+    }
+  };
+  for (Parameter& parameter : layer.parameters()) {
+    if (const std::optional<LoraSettings>& lora = layer.options().lora;
+        lora && parameter.rows_of_table && !files_for(*this, parameter)) {
+      parameter.allocate(workspace);
+      parameter.rows_of_table->gather(workspace, lora->tokens, parameter.value.matrix());
+      continue;
+    }
+    if (parameter.use.bits == 0) {
+      fill(parameter, workspace);
+      continue;
+    }
+    parameter.original = [fill, &parameter](const Workspace& space) {
+      Parameter plain(parameter.tensors, parameter.initializer, parameter.role, parameter.shape.dtype);
+      fill(plain, space);
+      return std::move(plain.value);
+    };
+    parameter.quantize(workspace);
+  }
+}
+
+}  // namespace stagecoach

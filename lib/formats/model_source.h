@@ -1,0 +1,77 @@
+#pragma once
+
+#include "formats/adapter_files.h"
+#include "formats/weight_files.h"
+#include "hub/hub.h"
+
+namespace stagecoach {
+
+/// What `--model` names: a folder, a preset, a model on the hub, or an adapter over any of those.
+struct ModelSource {
+  /// As the user gave it.
+  std::string name;
+  /// Where the tokenizer is. Empty for a preset.
+  fs::path folder;
+  std::string config_text;
+  /// The config's name in messages.
+  std::string config_origin;
+  ModelSpec spec;
+  /// Without them the weights are random.
+  std::optional<WeightFiles> weights;
+  /// Without them a LoRA adapter starts afresh.
+  std::optional<WeightFiles> adapter;
+  /// Where the config and the weights are: `folder`, unless that holds only an adapter and a tokenizer.
+  fs::path weights_folder;
+  /// If they come from the hub.
+  std::string commit;
+  /// The folders whose adapters are added to the weights, in order, and those adapters once the weights are open.
+  std::vector<fs::path> adapter_folders;
+  std::vector<MergedAdapter> merged;
+  /// Whether the config says tied, but `spec` does not, because a head of its own is stored.
+  bool untied = false;
+  /// The config's keys and the tensors that are left out, here and in a model that is saved.
+  std::vector<std::string> ignored_keys;
+  std::vector<std::string> ignored_tensors;
+  /// What the files hold that is not used, or not as they say.
+  std::vector<std::string> warnings;
+
+  /// Downloads what `files` asks for if `name` is on the hub. Weights are opened only for `HubFiles::kAll`.
+  static ModelSource find(const std::string& name, HubFiles files, const HubProgress& progress,
+                          const FolderRules& rules = {});
+
+  /// What `find` does last for `HubFiles::kAll`.
+  void open_weights(const FolderRules& rules);
+  /// Has the adapter in `place` added to the weights as they are read.
+  void merge_adapter(const fs::path& place, const FolderRules& rules);
+  /// What the base may hold and not use: what the rules ignore, and what its adapter's run did.
+  std::vector<std::string> ignored_in_base(const FolderRules& rules) const;
+
+  /// Whether `name` itself is on the hub, and not only an adapter's base.
+  bool is_on_hub() const { return !commit.empty() && !is_there(name); }
+
+  /// Throws an `InputError` that names `flag` if writing `path` would change the model or one of its adapters.
+  void require_not_among_files(const fs::path& path, std::string_view flag) const;
+
+  /// The longest sequence that the model can take.
+  size_t most_positions() const { return spec.positions; }
+  /// Throws an `InputError` that starts with `what` if a sequence of `length` is too long.
+  void require_positions(size_t length, std::string_view what) const;
+  /// Merged weights need all of float32's bits.
+  Dtype frozen_dtype() const {
+    return !merged.empty() ? Dtype::kF32 : weights ? weights->matrix_dtype() : spec.stored_dtype;
+  }
+  /// Of the config's contents, however they are laid out.
+  std::uint64_t config_fingerprint() const;
+  /// Of the config and a sample of the weights.
+  std::uint64_t fingerprint() const;
+
+  /// Of every value that the layer reads from a file.
+  std::uint64_t hash_of(const Layer& layer) const;
+
+  /// Throws an `InputError` unless the files hold every tensor of `model`.
+  void check(const Model& model) const;
+  /// Allocates the layer's parameters, and reads or draws their first values. It must outlive quantized ones.
+  void load(Layer& layer, const Workspace& workspace, std::uint64_t seed) const;
+};
+
+}  // namespace stagecoach

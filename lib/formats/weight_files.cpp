@@ -1,0 +1,297 @@
+#include "formats/weight_files.h"
+
+#include <sys/stat.h>
+
+#include <array>
+#include <set>
+
+#include "base/error.h"
+#include "base/hash.h"
+#include "formats/adapter_files.h"
+#include "hub/file_names.h"
+#include "model/architectures/unused_keys.h"
+#include "model/layers/trained_tokens.h"
+
+namespace stagecoach {
+namespace {
+
+constexpr size_t kRunElements = 16 * kKiB;
+
+/// Buffers that older releases of `transformers` saved, and that the config decides.
+bool is_harmless_tensor(const ModelSpec& spec, std::string_view name) {
+  // `transformers` leaves these out too: the head that predicts several tokens, and the vision tower.
+  if (spec.architecture == "qwen3_5_text" && (name.starts_with("mtp.") || name.starts_with("model.visual."))) {
+    return true;
+  }
+  constexpr std::array kEndings{".attn.bias",          ".attn.masked_bias", ".attention.bias", ".attention.masked_bias",
+                                "rotary_emb.inv_freq", "position_ids"};
+  return std::ranges::any_of(kEndings, [&](const char* ending) { return name.ends_with(ending); });
+}
+
+bool is_passed_on(const ModelSpec& spec, const std::string& name) {
+  return spec.wrapped && name.find("language_model.") == std::string::npos &&
+         !unwrapped_name(name).starts_with(spec.head + ".");
+}
+
+/// Whether a run would load an adapter's tensor. Only the modules of blocks have a number in their names.
+bool is_adapted(std::string_view tensor, const LoraSettings& lora) {
+  const std::string_view module = tensor.substr(0, tensor.rfind(".lora_"));
+  return module != tensor && module.find_first_of("0123456789") != std::string_view::npos && lora.adapts(module);
+}
+
+}  // namespace
+
+WeightFiles::WeightFiles(fs::path origin, const std::vector<fs::path>& paths, std::string absence_hint)
+    : origin_(std::move(origin)), absence_hint_(std::move(absence_hint)) {
+  for (const fs::path& path : paths) {
+    for (const auto& [name, tensor] : files_.emplace_back(path).tensors()) {
+      const std::string plain = unwrapped_name(name);
+      const auto [entry, added] = index_.try_emplace(plain, files_.size() - 1, name);
+      if (!added && name == plain && entry->second.second != plain) entry->second = {files_.size() - 1, name};
+    }
+  }
+}
+
+bool WeightFiles::are_in(const fs::path& folder) {
+  return is_there(folder / kWeightsFile) || is_there(folder / kIndexFile);
+}
+
+std::optional<WeightFiles> WeightFiles::of_model(const fs::path& folder, const FolderRules& rules) {
+  constexpr const char* kHint = "Do the weights belong to this config?";
+  if (const fs::path single = folder / kWeightsFile; is_there(single)) return WeightFiles(single, {single}, kHint);
+  if (const fs::path index = folder / kIndexFile; is_there(index)) {
+    std::vector<fs::path> paths;
+    for (const std::string& shard : shards_in(index)) paths.push_back(folder / shard);
+    return WeightFiles(index, paths, kHint);
+  }
+  // Starting from random weights beside weights that we cannot read would surprise their owner.
+  if (const auto other = other_weights_in(folder, rules.data); other && !rules.lenient) {
+    throw InputError(
+        "{} holds {}, but no model.safetensors or model.safetensors.index.json. Load the weights in `transformers` and "
+        "call `save_pretrained`, which writes safetensors, or train from random weights with --from-scratch.",
+        folder.string(), other->lexically_relative(folder).string());
+  }
+  return std::nullopt;
+}
+
+WeightFiles WeightFiles::of_adapter(const fs::path& folder, const LoraSettings& lora, const FolderRules& rules) {
+  const AdapterConfig adapter(folder);
+  const Config& config = adapter.config();
+  if (adapter.rank() != lora.rank) config.refuse("r", fmt::format("--lora-rank is {}", lora.rank));
+  if (adapter.alpha() != lora.alpha) config.refuse("lora_alpha", fmt::format("--lora-alpha is {}", lora.alpha));
+  if (config.has("use_rslora")) config.refuse("use_rslora", "only plain LoRA can be trained further");
+  if (!rules.lenient) adapter.require_plain();
+
+  std::string hint = "Give the adapter's own base model, and its targets in --lora-targets.";
+  for (const char* key : {"layers_to_transform", "exclude_modules"}) {
+    if (config.items(key).empty()) continue;
+    hint = fmt::format(
+        "Its \"{}\" leaves some blocks out, and --lora-init needs all. Give the adapter to --model instead, which "
+        "merges it.",
+        key);
+  }
+  WeightFiles weights(adapter.weights_path(), {adapter.weights_path()}, hint);
+  size_t tables = 0;
+  for (const auto& [name, place] : weights.index_) {
+    if (name.ends_with(kTrainedRowsSuffix) && adapter.trains_tokens()) {
+      if (adapter.tokens_of(name) != lora.tokens) {
+        config.refuse(AdapterConfig::kTokensKey,
+                      "the run trains other tokens, and the same for the embedding and the head");
+      }
+      ++tables;
+      continue;
+    }
+    if (!rules.lenient && is_adapted(name, lora)) adapter.require_targeted(name);
+    if (is_adapted(name, lora)) continue;
+    throw InputError(
+        "{} holds \"{}\", which this run would leave out. Give --lora-targets all of the adapter's modules; only the "
+        "blocks' linear layers can be adapted.",
+        weights.origin_.string(), name);
+  }
+  if (adapter.trains_tokens() && tables == 0) {
+    config.refuse(AdapterConfig::kTokensKey, "the adapter holds no such rows");
+  }
+  adapter.require_known_keys(rules.ignored);
+  return weights;
+}
+
+Dtype WeightFiles::matrix_dtype() const {
+  std::set<Dtype> used;
+  for (const SafetensorsFile& file : files_) {
+    for (const auto& [name, tensor] : file.tensors()) {
+      if ((tensor.shape.size() == 2 || tensor.shape.size() == 3) && tensor.dtype) used.insert(*tensor.dtype);
+    }
+  }
+  return used.size() == 1 ? *used.begin() : Dtype::kF32;
+}
+
+std::uint64_t WeightFiles::fingerprint() const {
+  Hasher hasher;
+  std::vector<std::byte> start;
+  for (const SafetensorsFile& file : files_) {
+    for (const auto& [name, tensor] : file.tensors()) {
+      if (!tensor.dtype) continue;
+      start.resize(std::min<size_t>(tensor.bytes.size(), 64 * kKiB));
+      file.read(tensor, *tensor.dtype, start);
+      hasher.add(std::as_bytes(std::span(name)));
+      hasher.add(std::as_bytes(std::span(tensor.shape)));
+      hasher.add(start);
+    }
+  }
+  return hasher.value();
+}
+
+std::uint64_t WeightFiles::hash_of(const ModelSpec& spec, const NamedTensor& tensor) const {
+  const Found found = find(spec, tensor);
+  Hasher hasher;
+  for (size_t first = 0; first < tensor.elements.size(); first += kRunElements) hasher.add(found.floats_from(first));
+  return hasher.value();
+}
+
+std::uint64_t WeightFiles::hash_of(const ModelSpec& spec) const {
+  if (model_hash_) return *model_hash_;
+  std::map<std::string, std::uint64_t> by_name;
+  const Model outline(spec, {});
+  for (const auto& layer : outline.layers()) {
+    for (const Parameter& parameter : layer->parameters()) {
+      for (const NamedTensor& tensor : parameter.tensors) by_name[tensor.name] = hash_of(spec, tensor);
+    }
+  }
+  std::string lines;
+  for (const auto& [name, hash] : by_name) lines += fmt::format("{} {}\n", name, to_hex(hash));
+  return model_hash_.emplace(hash_text(lines));
+}
+
+std::string WeightFiles::identity() const {
+  std::string text;
+  for (const SafetensorsFile& file : files_) {
+    struct stat status {};
+    if (stat(file.path().c_str(), &status) != 0) fail_to("read", file.path());
+    text += fmt::format("{} {} {}.{} ", status.st_ino, status.st_size, status.st_ctim.tv_sec, status.st_ctim.tv_nsec);
+  }
+  return text;
+}
+
+std::vector<std::byte> WeightFiles::Found::floats_from(size_t first) const {
+  StoredTensor part = *tensor;
+  const size_t size = size_of(part.dtype.value_or(Dtype::kF32));
+  part.bytes = run_from(part.bytes.begin + first * size, kRunElements * size, part.bytes.end);
+  std::vector<std::byte> floats(part.bytes.size() / size * sizeof(float));
+  file->read(part, Dtype::kF32, floats);
+  return floats;
+}
+
+std::optional<WeightFiles::Found> WeightFiles::look_up(const ModelSpec& spec, const std::string& name) const {
+  auto entry = index_.find(spec.stored_name(name));
+  if (entry == index_.end()) entry = index_.find(name);
+  if (entry == index_.end() && name.starts_with(spec.body_prefix)) {
+    entry = index_.find(name.substr(spec.body_prefix.size()));
+  }
+  if (entry == index_.end()) return std::nullopt;
+  const auto& [file, stored_name] = entry->second;
+  return Found{&files_[file], &stored_name, &files_[file].tensors().at(stored_name)};
+}
+
+std::optional<WeightFiles::Found> WeightFiles::look_for(const ModelSpec& spec, const NamedTensor& tensor) const {
+  const auto found = look_up(spec, tensor.name);
+  const bool is_table = tensor.name == spec.body_prefix + spec.token_table + ".weight";
+  return !found && spec.tied && is_table ? look_up(spec, spec.head + ".weight") : found;
+}
+
+WeightFiles::Found WeightFiles::find(const ModelSpec& spec, const NamedTensor& tensor) const {
+  const auto found = look_for(spec, tensor);
+  if (!found) {
+    throw InputError("{} lacks the tensor \"{}\". {}", origin_.string(), spec.stored_name(tensor.name), absence_hint_);
+  }
+  const auto [file, name, stored] = *found;
+  if (!stored->dtype) {
+    throw InputError("{}: \"{}\" is {}. Weights must be F32, F16 or BF16.", file->path().string(), *name,
+                     stored->dtype_name);
+  }
+  if (stored->shape != tensor.shape) {
+    throw InputError("{}: \"{}\" is {}, but config.json asks for {}.", file->path().string(), *name,
+                     format_shape(stored->shape), format_shape(tensor.shape));
+  }
+  return *found;
+}
+
+bool WeightFiles::has_own_head(const ModelSpec& spec) const {
+  const auto table = look_up(spec, spec.body_prefix + spec.token_table + ".weight");
+  const auto head = look_up(spec, spec.head + ".weight");
+  if (!table || !head) return false;
+  if (head->tensor->shape != table->tensor->shape || !head->tensor->dtype || !table->tensor->dtype) return true;
+  const size_t count = table->tensor->bytes.size() / size_of(*table->tensor->dtype);
+  for (size_t first = 0; first < count; first += kRunElements) {
+    if (table->floats_from(first) != head->floats_from(first)) return true;
+  }
+  return false;
+}
+
+std::vector<std::string> WeightFiles::unused_tensors(const Model& model) const {
+  const ModelSpec& spec = model.spec();
+  std::set<const StoredTensor*> used;
+  const auto use = [&](const std::optional<Found>& found) { used.insert(found ? found->tensor : nullptr); };
+  // `has_own_head` judges a tied model's copy.
+  use(look_up(spec, spec.head + ".weight"));
+  for (const auto& layer : model.layers()) {
+    for (const Parameter& parameter : layer->parameters()) {
+      for (const NamedTensor& tensor : parameter.tensors) use(look_for(spec, tensor));
+    }
+  }
+  std::vector<std::string> tensors;
+  for (const SafetensorsFile& file : files_) {
+    for (const auto& [name, tensor] : file.tensors()) {
+      if (!used.contains(&tensor) && !is_harmless_tensor(spec, name) && !is_passed_on(spec, name)) {
+        tensors.push_back(name);
+      }
+    }
+  }
+  return tensors;
+}
+
+std::optional<std::string> WeightFiles::warning_of_other_files() const {
+  std::set<fs::path> read{kAdapterWeightsFile};
+  for (const SafetensorsFile& file : files_) read.insert(file.path().filename());
+  std::vector<std::string> others;
+  for (const fs::path& path : fs::directory_iterator(folder())) {
+    if (extension_of(path) == ".safetensors" && !read.contains(path.filename())) others.push_back(path.filename());
+  }
+  if (others.empty()) return std::nullopt;
+  std::ranges::sort(others);
+  return fmt::format("{} also holds {}, but the weights are those of {}.", folder().string(), quote_some(others),
+                     origin_.filename().string());
+}
+
+std::vector<PassedTensor> WeightFiles::passed_on(const ModelSpec& spec) const {
+  std::vector<PassedTensor> tensors;
+  for (const SafetensorsFile& file : files_) {
+    for (const auto& [name, tensor] : file.tensors()) {
+      if (is_passed_on(spec, name)) tensors.push_back({unwrapped_name(name), &file, &tensor});
+    }
+  }
+  return tensors;
+}
+
+std::vector<float> WeightFiles::head_row(const ModelSpec& spec, Token token) const {
+  const std::string table = spec.tied ? spec.body_prefix + spec.token_table : spec.head;
+  const Found found = find(spec, {table + ".weight", {spec.vocab_size, spec.width}});
+  StoredTensor part = *found.tensor;
+  part.bytes = share(part.bytes.size(), spec.vocab_size, static_cast<size_t>(token));
+  part.bytes = {found.tensor->bytes.begin + part.bytes.begin, found.tensor->bytes.begin + part.bytes.end};
+  std::vector<float> row(spec.width);
+  found.file->read(part, Dtype::kF32, std::as_writable_bytes(std::span(row)));
+  return row;
+}
+
+void WeightFiles::check(const ModelSpec& spec, const Parameter& parameter) const {
+  for (const NamedTensor& tensor : parameter.tensors) find(spec, tensor);
+}
+
+void WeightFiles::load(const ModelSpec& spec, Parameter& parameter) const {
+  for (const NamedTensor& tensor : parameter.tensors) {
+    const auto [file, name, stored] = find(spec, tensor);
+    file->read(*stored, parameter.shape.dtype, bytes_of(parameter.value, tensor));
+  }
+}
+
+}  // namespace stagecoach

@@ -1,0 +1,87 @@
+#pragma once
+
+#include "formats/folder_rules.h"
+#include "formats/safetensors.h"
+#include "model/model.h"
+
+namespace stagecoach {
+
+/// A tensor of a wrapped model's other parts. It is valid as long as its `WeightFiles`.
+struct PassedTensor {
+  std::string name;
+  const SafetensorsFile* file;
+  const StoredTensor* stored;
+};
+
+/// The safetensors files of a Hugging Face folder or a `peft` adapter. Only their headers are held.
+class WeightFiles {
+ public:
+  /// Whether the folder has a model's weights in a form that is read.
+  static bool are_in(const fs::path& folder);
+  /// Nothing if the folder has no weights. Weights in another format are an `InputError`.
+  static std::optional<WeightFiles> of_model(const fs::path& folder, const FolderRules& rules = {});
+  /// An adapter to train further. Throws an `InputError` unless it is plain LoRA with `lora`'s rank, alpha and targets.
+  /// `lora` must train any tokens that it has.
+  static WeightFiles of_adapter(const fs::path& folder, const LoraSettings& lora, const FolderRules& rules = {});
+
+  fs::path folder() const { return folder_of(origin_); }
+
+  /// The narrowest type that holds all of the model's matrices exactly.
+  Dtype matrix_dtype() const;
+  /// Of the names, shapes and first bytes of the tensors: a quick way to tell two copies apart.
+  std::uint64_t fingerprint() const;
+
+  /// Of all of a tensor's values as float32, so that neither the type nor the sharding of the files matters.
+  std::uint64_t hash_of(const ModelSpec& spec, const NamedTensor& tensor) const;
+  /// The same for every tensor of the model, by name. The files are read for it once.
+  std::uint64_t hash_of(const ModelSpec& spec) const;
+  /// Equal on two hosts only if they see the very same files.
+  std::string identity() const;
+
+  /// Whether a head is stored beside the token table, with other numbers.
+  bool has_own_head(const ModelSpec& spec) const;
+  /// The tensors that `model` would leave unread, but for those known to be harmless.
+  std::vector<std::string> unused_tensors(const Model& model) const;
+  /// Names any safetensors files beside these, which hold the weights in another layout, say.
+  std::optional<std::string> warning_of_other_files() const;
+
+  /// What an export copies unchanged.
+  std::vector<PassedTensor> passed_on(const ModelSpec& spec) const;
+
+  /// A token's row of the head.
+  std::vector<float> head_row(const ModelSpec& spec, Token token) const;
+
+  bool holds(const ModelSpec& spec, const Parameter& parameter) const {
+    return look_for(spec, parameter.tensors.front()).has_value();
+  }
+  /// Throws an `InputError` unless each of the parameter's tensors is there, with its shape.
+  void check(const ModelSpec& spec, const Parameter& parameter) const;
+  void load(const ModelSpec& spec, Parameter& parameter) const;
+
+ private:
+  struct Found {
+    const SafetensorsFile* file;
+    const std::string* name;
+    const StoredTensor* tensor;
+
+    /// A short run of its elements, as the bytes of float32.
+    std::vector<std::byte> floats_from(size_t first) const;
+  };
+
+  WeightFiles(fs::path origin, const std::vector<fs::path>& paths, std::string absence_hint);
+  /// By its name in the model, with or without the body's prefix.
+  std::optional<Found> look_up(const ModelSpec& spec, const std::string& name) const;
+  /// The same, but a tied table may go by the head's name.
+  std::optional<Found> look_for(const ModelSpec& spec, const NamedTensor& tensor) const;
+  Found find(const ModelSpec& spec, const NamedTensor& tensor) const;
+
+  fs::path origin_;
+  std::vector<SafetensorsFile> files_;
+  /// Each tensor's file and stored name, by its name without what wrappers add.
+  std::map<std::string, std::pair<size_t, std::string>> index_;
+  /// What to do about a tensor that is missing.
+  std::string absence_hint_;
+  mutable std::optional<std::uint64_t> model_hash_;
+};
+
+}  // namespace stagecoach

@@ -1,0 +1,1 @@
+stagecoach_layer(optim PUBLIC stagecoach_model)
