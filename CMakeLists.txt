@@ -39,7 +39,8 @@ include(lib/dependencies.cmake)
 include(lib/layer.cmake)
 
 foreach(folder schedules lib/base lib/tensor lib/kernels lib/comm lib/hub lib/text lib/data lib/cluster lib/model
-        lib/optim lib/formats lib/memory lib/pipeline lib/plan lib/report lib/train apps)
+        lib/optim lib/formats lib/memory lib/pipeline lib/plan lib/runtime lib/tasks lib/snapshot lib/infer
+        lib/report lib/train apps)
   add_subdirectory(${folder})
 endforeach()
 

@@ -18,12 +18,13 @@ Command download_command() {
     settings.refresh = true;
     print(fetch_model(*id, HubFiles::kAll, settings, Console(true).notes()).string() + "\n");
   };
-  return {.name = "download",
-          .summary = "Fetch a model into the Hugging Face cache for nodes that are offline, and print its folder.",
-          .examples = {"stagecoach download --model distilbert/distilgpt2"},
-          .groups = {{"Options", {{"model", "HUB_ID", "OWNER/NAME, or OWNER/NAME@REVISION.", take, true}}}},
-          .run = run,
-          .positional = "model"};
+  return {
+      .name = "download",
+      .summary = "Fetch a model into the Hugging Face cache for nodes that are offline, and print its folder.",
+      .examples = {"stagecoach download --model distilbert/distilgpt2"},
+      .groups = {{"Options", {{"model", "HUB_ID", "OWNER/NAME, or OWNER/NAME@REVISION.", take, {.required = true}}}}},
+      .run = run,
+      .positional = "model"};
 }
 
 }  // namespace stagecoach

@@ -2,12 +2,14 @@
 #include <nlohmann/json.hpp>
 
 #include "base/json.h"
+#include "cli/command.h"
 #include "cli/job_options.h"
 #include "cli/output.h"
+#include "infer/bulk_job.h"
+#include "infer/exact_match.h"
+#include "report/html/markup.h"
 #include "report/table.h"
-#include "train/answering/exact_match.h"
 #include "train/evaluation.h"
-#include "train/setup/defaults.h"
 
 namespace stagecoach {
 namespace {
@@ -46,15 +48,15 @@ void run(EvalOptions& options, const Invocation& invocation) {
   options.settings.choices.checkpointing = Checkpointing::kOff;
   if (options.max_tokens && !options.generate) throw InputError("--max-tokens needs --generate.");
   if (const std::optional<size_t> budget = options.settings.hosts.memory_budget; budget && options.generate) {
-    limit_records(options.settings.reading, *budget);
+    limit_records(options.settings.data.reading, *budget);
   }
   const auto [loss, targets] = evaluate_model(invocation.world, options.settings);
   if (!std::isfinite(loss) && invocation.world.is_root()) {
-    throw Error("the loss of {} is NaN: its weights are damaged.", options.settings.model);
+    throw Error("the loss of {} is NaN: its weights are damaged.", options.settings.model.name);
   }
   std::string answers;
   if (options.generate) {
-    const ExactMatch match = measure_exact_match(invocation.world, options.settings, options.max_tokens);
+    const ExactMatch match = measure_exact_match(invocation.world, options.settings.inference(), options.max_tokens);
     answers = options.json ? match_json(match) : match_text(match);
   }
   if (!invocation.world.is_root()) return;

@@ -2,8 +2,7 @@
 
 #include "base/strings.h"
 #include "cli/command.h"
-#include "cli/job_options.h"
-#include "train/saving/snapshot_export.h"
+#include "snapshot/snapshot_export.h"
 
 namespace stagecoach {
 
@@ -13,13 +12,18 @@ Command export_command() {
   OptionGroup group{
       "Options",
       {
-          {"from", "DIR",
+          {"from",
+           "DIR",
            "A run's folder, for its newest whole snapshot, or its best under --keep-best; one folder in its "
            "snapshots/; or the folder of a model or "
            "an adapter.",
-           [&](Arg a) { request.from = a.text(); }, true},
-          {"out", "DIR|FILE.gguf", "The new model's folder, or the GGUF file.", [&](Arg a) { request.out = a.text(); },
-           true},
+           [&](Arg a) { request.from = a.text(); },
+           {.required = true}},
+          {"out",
+           "DIR|FILE.gguf",
+           "The new model's folder, or the GGUF file.",
+           [&](Arg a) { request.out = a.text(); },
+           {.required = true}},
           {"format", "hf|gguf",
            "A Hugging Face folder, or one file for llama.cpp with a Modelfile for Ollama beside it. Default: gguf if "
            "--out ends in .gguf, else hf.",
@@ -28,7 +32,10 @@ Command export_command() {
            }},
           {"model", "DIR|HUB_ID", "For LoRA: the base model, if it has moved.",
            [&](Arg a) { request.base_model = a.text(); }},
-          ignore_option([&](const std::string& name) { request.ignored.push_back(name); }),
+          {"ignore", "NAME,...", "Go on without these tensors or config keys, which are otherwise refused.",
+           [&](Arg a) {
+             for (Arg item : a.items()) request.ignored.push_back(item.text());
+           }},
           {"save-dtype", "f32|bf16|f16|q8_0", "The type of the saved model's weights; q8_0 is for GGUF. Default: f32.",
            [&](Arg a) {
              request.dtype = std::array{Dtype::kF32, Dtype::kBf16, Dtype::kF16, Dtype::kF32}[a.choice()];

@@ -3,42 +3,35 @@
 #include <iostream>
 
 #include "base/console.h"
+#include "cli/command.h"
 #include "cli/job_options.h"
 #include "cli/output.h"
-#include "cluster/hosts.h"
-#include "cluster/topology.h"
-#include "train/answering/answer_file.h"
-#include "train/completion.h"
-#include "train/setup/defaults.h"
+#include "infer/answer_file.h"
+#include "infer/conversation.h"
+#include "infer/sampling.h"
 
 namespace stagecoach {
 namespace {
 
 struct GenerateOptions {
   Settings settings;
-  CompletionSettings completion;
+  GenerationSettings generation;
+  AnswerOutput output;
   std::optional<std::string> prompt;
-
   bool chat = false;
+
+  bool chatting() const { return chat || settings.data.reading.system || !settings.data.chat_template.empty(); }
 };
 
-void finish_line(const Console& console, bool had_room) {
-  print("\n");
-  if (!had_room) console.warn("the text has filled the model's positions, so it ends here.");
-}
-
 /// Answers the prompt, or without one each line of stdin.
-void converse(const Console& console, const GenerateOptions& options, const ChatTemplate& chat, Completer& completer) {
-  std::vector<Message> messages;
-  if (options.settings.reading.system) messages.push_back({"system", *options.settings.reading.system});
-  const auto answer = [&](const std::string& question) {
-    messages.push_back({"user", question});
-    std::string reply;
-    finish_line(console, completer.reply(chat, messages, [&](std::string_view text) {
-      print(text);
-      reply += text;
-    }));
-    messages.push_back({"assistant", reply});
+void converse(const GenerateOptions& options) {
+  if (!options.chatting() && !options.prompt) throw InputError("generate needs --prompt TEXT, --chat, or --data FILE.");
+  const Console console(true);
+  Conversation conversation(console, options.settings.inference(), options.generation, options.chatting());
+  const auto answer = [&](const std::string& prompt) {
+    const FinishReason finish = conversation.answer(prompt, [](std::string_view text) { print(text); });
+    print("\n");
+    if (finish == FinishReason::kPositions) console.warn("the text has filled the model's positions, so it ends here.");
   };
   if (options.prompt) return answer(*options.prompt);
   console.note(isatty(STDIN_FILENO) != 0 ? "Type a line, and the model answers. Ctrl-D ends the chat."
@@ -53,28 +46,33 @@ void converse(const Console& console, const GenerateOptions& options, const Chat
 void answer_data(GenerateOptions& options, const Invocation& invocation) {
   Settings& settings = options.settings;
   if (options.prompt) throw InputError("--prompt and --data both give what to answer. Give one.");
-  if (settings.resume && settings.out.empty()) throw InputError("--resume needs --out, the file to go on with.");
-  settings.given = invocation.given;
+  if (options.output.resume && options.output.path.empty())
+    throw InputError("--resume needs --out, the file to go on with.");
 
-  settings.reading.as_chat |= options.chat || options.settings.reading.system || !settings.chat_template.empty();
+  settings.data.reading.as_chat |= options.chatting();
   const auto given = [&](const char* name) { return invocation.given.contains(name); };
-  if (!given("temperature") && !given("top-k") && !given("top-p")) options.completion.sampling.temperature = 0;
+  if (!given("temperature") && !given("top-k") && !given("top-p")) options.generation.sampling.temperature = 0;
   // Under `mpirun` stdout always seems a terminal, and the lines must not depend on that.
-  answer_file(invocation.world, settings, options.completion, [](std::string_view lines) { print(printable(lines)); });
+  answer_file(invocation.world, settings.inference(), options.generation, options.output,
+              [](std::string_view lines) { print(printable(lines)); });
 }
 
-OptionGroup file_options(Settings& settings) {
+OptionGroup file_options(GenerateOptions& options) {
+  Settings& settings = options.settings;
   OptionGroup group{
       "A file of prompts",
-      {{"data", "FILE...",
+      {{"data",
+        "FILE...",
         "Answer each record, or each line of a text file, on its own. A completion or a last assistant's turn is left "
         "out of the prompt.",
-        [&](Arg a) { settings.data = a.paths(); }},
+        [&](Arg a) { settings.model.rules.data = settings.data.files = a.paths(); },
+        {.across_ranks = AcrossRanks::kOwnPath}},
        output_option("out", "FILE.jsonl", "Write a line for each: its own fields, and \"output\". Default: stdout.",
-                     settings.out),
-       {"resume", "", "Keep the lines that --out has, and go on after them.", [&](Arg) { settings.resume = true; }},
+                     options.output.path),
+       {"resume", "", "Keep the lines that --out has, and go on after them.",
+        [&](Arg) { options.output.resume = true; }},
        {"batch-size", "N", "Records that are answered together, over all ranks. Default: 64 for each rank.",
-        [&](Arg a) { settings.batch_size = a.count(1, 1 << 20); }}}};
+        [&](Arg a) { settings.sizes.batch_size = a.count(1, 1 << 20); }}}};
   const OptionGroup shared = pick_options(
       "", settings,
       {"data-format", "encoding", "line-ends", "columns", "prompt-format", "as-chat", "timeout", "memory-budget"});
@@ -83,31 +81,12 @@ OptionGroup file_options(Settings& settings) {
 }
 
 void run(GenerateOptions& options, const Invocation& invocation) {
-  if (!options.settings.data.empty()) return answer_data(options, invocation);
+  if (!options.settings.data.files.empty()) return answer_data(options, invocation);
   if (!invocation.world.is_root()) return;
-  for (const Option& option : file_options(options.settings).options) {
+  for (const Option& option : file_options(options).options) {
     if (invocation.given.contains(option.name)) throw InputError("--{} needs --data.", option.name);
   }
-  const Console console(true);
-  const Settings& settings = options.settings;
-  require_system_text(settings.reading);
-  const bool chatting = options.chat || options.settings.reading.system || !settings.chat_template.empty();
-  if (!chatting && !options.prompt) throw InputError("generate needs --prompt TEXT, --chat, or --data FILE.");
-  const ModelSource source =
-      ModelSource::find(settings.model, settings.from_scratch ? HubFiles::kTokenizer : HubFiles::kAll, console.notes(),
-                        folder_rules(settings));
-  console.warn_of(source.warnings);
-  if (!source.weights) console.warn(settings.model + " has no weights, so random ones write the text.");
-  const auto chat = chatting ? std::optional(ChatTemplate::load(source.folder, settings.chat_template)) : std::nullopt;
-  options.completion.threads = settings.hosts.threads.value_or(available_cores());
-  const HostSurvey survey = share_hosts({RankEnvironment::here(settings.hosts)}, settings.hosts.precision);
-  if (survey.precision_warning) console.warn(*survey.precision_warning);
-  options.completion.precision = survey.precision;
-  options.completion.base_bits = settings.base_bits;
-  Completer completer(source, options.completion);
-  if (chat) return converse(console, options, *chat, completer);
-  finish_line(console,
-              completer.continue_text(options.prompt.value_or(""), [](std::string_view text) { print(text); }));
+  converse(options);
 }
 
 }  // namespace
@@ -115,7 +94,7 @@ void run(GenerateOptions& options, const Invocation& invocation) {
 Command generate_command() {
   const auto options = std::make_shared<GenerateOptions>();
   GenerateOptions& o = *options;
-  Sampling& sampling = o.completion.sampling;
+  Sampling& sampling = o.generation.sampling;
   return {
       .name = "generate",
       .summary = "Continue a text, answer in a chat, or answer a whole file.",
@@ -134,7 +113,7 @@ Command generate_command() {
                  [&](Arg) { o.chat = true; }},
 
                 {"max-tokens", "N", "The most tokens to write. Default: 128.",
-                 [&](Arg a) { o.completion.max_tokens = a.count(0); }},
+                 [&](Arg a) { o.generation.max_tokens = a.count(0); }},
                 {"temperature", "X",
                  "0 always takes the likeliest token. Default: 1; with --data 0, unless --top-k or --top-p is given.",
                  [&](Arg a) { sampling.temperature = a.number(); }},
@@ -146,9 +125,9 @@ Command generate_command() {
                    if (sampling.top_p > 1) a.refuse("a number above 0, up to 1");
                  }},
                 {"seed", "N", "Fixes the sampling. Default: 0.",
-                 [&](Arg a) { o.completion.seed = a.count(0, SIZE_MAX); }},
+                 [&](Arg a) { o.generation.seed = a.count(0, SIZE_MAX); }},
             }},
-           file_options(o.settings)},
+           file_options(o)},
       .run = [options](const Invocation& invocation) { run(*options, invocation); },
       .on_every_rank = true};
 }

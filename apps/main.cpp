@@ -12,6 +12,7 @@
 #include "cli/lookup.h"
 #include "cli/output.h"
 #include "cli/parser.h"
+#include "cluster/agreement.h"
 #include "comm/launcher.h"
 #include "hub/hub.h"
 #include "kernels/cpu.h"
@@ -49,7 +50,10 @@ void dispatch(World& world, std::vector<std::string> words, Stopwatch launch) {
   const ParsedOptions parsed = parse_options(*command, {words.begin() + 1, words.end()});
   if (parsed.given.contains("help")) return show(command_help(*command));
   take_options(*command, parsed);
-  if (command->on_every_rank) require_joined_ranks(world.size());
+  if (command->on_every_rank) {
+    require_joined_ranks(world.size());
+    require_same_options(world, parsed.given, options_of(*command));
+  }
   try {
     if (command->on_every_rank || world.is_root()) command->run({world, parsed.given, launch});
   } catch (const MissingFile& error) {

@@ -4,12 +4,14 @@
 #include "base/json.h"
 #include "base/machine.h"
 #include "base/strings.h"
+#include "cli/command.h"
 #include "cli/job_options.h"
 #include "cli/launch_script.h"
 #include "cli/output.h"
 #include "cluster/hosts.h"
 #include "cluster/topology.h"
 #include "plan/advice.h"
+#include "report/html/markup.h"
 #include "report/plan_text.h"
 #include "report/table.h"
 #include "train/setup/forecast.h"
@@ -88,7 +90,7 @@ void plan_for_ranks(const PlanOptions& options, const Forecast& forecast) {
     std::iota(host.cores.begin(), host.cores.end(), 0);
   }
   host.host_bytes = options.node_bytes.value_or(host.host_bytes);
-  PlanRequest request = forecast.request_for(options.ranks.value_or(options.settings.replicas), host);
+  PlanRequest request = forecast.request_for(options.ranks.value_or(options.settings.sizes.replicas), host);
   Plan plan = make_plan(model, request);
   // `train` does not know the network, so that changes the time and not the choices.
   if (options.given.contains("network-gbits") || options.given.contains("network-latency")) {
@@ -99,7 +101,8 @@ void plan_for_ranks(const PlanOptions& options, const Forecast& forecast) {
     estimator.weigh_time(plan);
   }
   if (options.json) return print(dump_json(plan_json(forecast, request, plan, cluster.core_gflops), 1) + "\n");
-  print(describe_plan(forecast.source(), model, request, plan) + outlook(forecast, request, plan, cluster.core_gflops));
+  print(describe_plan(forecast.source(), model, request, plan, forecast.sample_kind()) +
+        outlook(forecast, request, plan, cluster.core_gflops));
   if (const auto warning = imbalance_warning(request, plan)) Console(true).warn(*warning);
 }
 
@@ -189,9 +192,9 @@ void plan_for_nodes(const PlanOptions& options, const Forecast& forecast) {
                  {"notes", notes}});
     return print(dump_json(json, 1) + "\n");
   }
-  print(describe_plan(forecast.source(), forecast.model(), best->request, best->plan) + expected +
-        scaling_table(deployments) + (notes.empty() ? "" : "\n" + join(notes, "\n") + "\n") + "\nRun it with\n  " +
-        command + "\n");
+  print(describe_plan(forecast.source(), forecast.model(), best->request, best->plan, forecast.sample_kind()) +
+        expected + scaling_table(deployments) + (notes.empty() ? "" : "\n" + join(notes, "\n") + "\n") +
+        "\nRun it with\n  " + command + "\n");
 }
 
 }  // namespace
@@ -233,7 +236,7 @@ Command plan_command() {
           "--nodes chooses --ranks, --threads and --memory-budget. Give --cores-per-node and --memory-per-node "
           "instead.");
     }
-    if (options->slurm && (!options->nodes || !settings.snapshots())) {
+    if (options->slurm && (!options->nodes || !settings.save.snapshots())) {
       throw InputError("--slurm needs --nodes, and --out for the snapshots.");
     }
     (options->nodes ? plan_for_nodes : plan_for_ranks)(*options, Forecast(Console(true), settings));

@@ -1,11 +1,13 @@
 #include <fmt/format.h>
 
+#include "cli/command.h"
 #include "cli/job_options.h"
 #include "cli/output.h"
 #include "cluster/topology.h"
 #include "data/preview.h"
 #include "data/token_stream.h"
-#include "train/reporting/start_text.h"
+#include "tasks/table.h"
+#include "train/setup/defaults.h"
 
 namespace stagecoach {
 namespace {
@@ -38,15 +40,15 @@ void run(const TokenizeOptions& options) {
   const Settings& settings = options.settings;
   if (!options.out.empty()) require_writable(options.out, "--out");
   const ModelSource source =
-      ModelSource::find(settings.model, HubFiles::kTokenizer, console.notes(), {.ignored = {kIgnoreAll}});
+      ModelSource::find(settings.model.name, HubFiles::kTokenizer, console.notes(), {.ignored = {kIgnoreAll}});
   source.require_not_among_files(options.out, "--out");
   const Threads threads(settings.hosts.threads.value_or(available_cores()));
-  DataOptions data = data_options(settings, source,
-                                  sequence_length(settings, source, holds_examples(settings.data, settings.reading)));
+  const std::unique_ptr<Task> task = choose_task(kind_of(settings.data.files, settings.data.reading), {});
+  DataOptions data = resolve_data(settings.data, source, *task);
   DataWarnings warnings;
   if (options.preview > 0) {
     data.keep_short_tail = true;
-    const auto dataset = open_dataset(data, threads);
+    const auto dataset = task->open(data, threads);
     for (const std::string& line : dataset->summary().warnings) warnings.add(line);
     print(describe_data(dataset->summary(), data.seq_len) + "\n\n" +
           preview(*dataset, Tokenizer::load(source.folder, source.spec.vocab_size), options.preview));

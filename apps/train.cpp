@@ -1,3 +1,4 @@
+#include "cli/command.h"
 #include "cli/job_options.h"
 #include "train/trainer.h"
 

@@ -17,5 +17,5 @@ function(stagecoach_layer name)
   set_target_properties(stagecoach_${name} PROPERTIES EXPORT_NAME ${name})
   install(TARGETS stagecoach_${name} EXPORT Stagecoach)
   install(DIRECTORY ./ DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/stagecoach/${name}
-          FILES_MATCHING PATTERN *.h PATTERN *-inl.h EXCLUDE PATTERN examples EXCLUDE)
+          FILES_MATCHING PATTERN *.h PATTERN *.inc PATTERN *-inl.h EXCLUDE PATTERN examples EXCLUDE)
 endfunction()

@@ -20,7 +20,8 @@ add_dependencies(test_support odd_cluster)
 target_compile_definitions(test_support PUBLIC STAGECOACH_ODD_CLUSTER="$<TARGET_FILE:odd_cluster>")
 
 # One executable for each folder, named after the layer that it tests.
-foreach(layer schedules base tensor kernels data cluster model optim formats memory pipeline plan report train)
+foreach(layer schedules base tensor kernels data cluster model optim formats memory pipeline plan
+        tasks snapshot infer report train)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${layer}/*.cpp)
   add_executable(${layer}_tests ${sources})
   target_link_libraries(${layer}_tests PRIVATE test_support stagecoach_${layer})

@@ -22,7 +22,7 @@ constexpr std::string_view kExitStatus = "0 when done, 2 for bad options or inpu
 std::string flag_and_form(const Option& option) {
   return "--" + option.name + (option.is_switch() ? "" : " " + option.form);
 }
-std::string full_help(const Option& option) { return option.help + (option.required ? " Required." : ""); }
+std::string full_help(const Option& option) { return option.help + (option.rules.required ? " Required." : ""); }
 
 /// The first command with a group just like this one, so that a reference lists it once.
 const Command& first_with(const std::vector<Command>& commands, const OptionGroup& group) {

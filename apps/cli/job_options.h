@@ -1,13 +1,11 @@
 #pragma once
 
-#include "cli/command.h"
-
-// The options that fill `Settings`, which must outlive them.
+#include "base/option.h"
+#include "train/settings.h"
 
 namespace stagecoach {
 
-/// The values that `--schedule` takes.
-std::string schedule_form();
+// The table's options, bound to `settings`, which must outlive them.
 
 /// All of `train`'s. `plan` takes them too, but needs no data.
 std::vector<OptionGroup> training_options(Settings& settings, bool data_required);
@@ -17,8 +15,5 @@ OptionGroup pick_options(std::string title, Settings& settings, const std::vecto
 
 /// The group of those that says how data files are read.
 OptionGroup reading_options(Settings& settings);
-
-/// `--ignore`, which gives `take` each name.
-Option ignore_option(const std::function<void(const std::string&)>& take);
 
 }  // namespace stagecoach

@@ -69,7 +69,7 @@ fi
                      deployment.nodes, deployment.ranks_per_node, rank.threads,
                      deployment.ranks_per_node * rank.budget_bytes / kMiB * 21 / 20,
                      static_cast<size_t>(std::ceil(limit / 60)) + kSpareMinutes, comments,
-                     launch(deployment, options, ""), shell_quote((settings.out / "status").string()));
+                     launch(deployment, options, ""), shell_quote((settings.save.out / "status").string()));
 }
 
 }  // namespace stagecoach

@@ -27,8 +27,8 @@ constexpr std::array<std::pair<std::string_view, std::string_view>, 10> kSynonym
 
 }  // namespace
 
-std::map<std::string, const Option*> options_of(const Command& command) {
-  std::map<std::string, const Option*> options;
+OptionsByName options_of(const Command& command) {
+  OptionsByName options;
   for (const OptionGroup& group : command.groups) {
     for (const Option& option : group.options) options[option.name] = &option;
   }

@@ -6,8 +6,7 @@
 
 namespace stagecoach {
 
-/// By name.
-std::map<std::string, const Option*> options_of(const Command& command);
+OptionsByName options_of(const Command& command);
 
 /// The message for a `flag` that the command lacks.
 std::string unknown_option(const Command& command, std::string_view flag);

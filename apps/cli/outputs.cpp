@@ -10,14 +10,14 @@ void require_distinct_outputs(const Command& command, const GivenOptions& given,
   std::vector<std::pair<std::string, fs::path>> inputs{{"config", config}};
   for (const auto& [name, values] : given) {
     const Option& option = *options.at(name);
-    if (option.writes || option.form.find("FILE") == std::string::npos) continue;
+    if (option.rules.writes || option.form.find("FILE") == std::string::npos) continue;
     for (const std::string& value : values) inputs.emplace_back(name, value);
     // A Megatron token file is read with its index.
     for (const std::string& value : values) inputs.emplace_back(name, fs::path(value).replace_extension(".idx"));
   }
   for (const auto& [name, values] : given) {
     std::error_code missing;
-    if (!options.at(name)->writes || !fs::is_regular_file(values.front(), missing)) continue;
+    if (!options.at(name)->rules.writes || !fs::is_regular_file(values.front(), missing)) continue;
     for (const auto& [reader, path] : inputs) {
       if (!fs::equivalent(values.front(), path, missing)) continue;
       throw InputError("--{} {} would overwrite the --{} file, {}. Choose another name.", name, values.front(), reader,

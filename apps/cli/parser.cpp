@@ -62,10 +62,10 @@ ParsedOptions parse_options(const Command& command, const std::vector<std::strin
   const auto config = given.extract("config");
   if (!config) return {given, {}, {}};
   ParsedOptions parsed = read_config(command, config.mapped().front());
-  // Each pair is two ways to say one thing, so the command line's overrides either.
-  for (const auto& [one, other] : {std::pair("steps", "epochs"), {"out", "no-save"}, {"system", "system-file"}}) {
-    if (given.contains(one)) parsed.given.erase(other);
-    if (given.contains(other)) parsed.given.erase(one);
+  for (const auto& [name, option] : options_of(command)) {
+    const std::string other(option->rules.alternative);
+    if (given.contains(name)) parsed.given.erase(other);
+    if (given.contains(other)) parsed.given.erase(name);
   }
   for (const auto& [name, values] : given) {
     parsed.given[name] = values;
@@ -86,7 +86,7 @@ void take_options(const Command& command, const ParsedOptions& parsed) {
     }
   }
   for (const auto& [name, option] : options) {
-    if (!option->required || parsed.given.contains(name)) continue;
+    if (!option->rules.required || parsed.given.contains(name)) continue;
     throw InputError("{} needs --{} {}. For example: {}", command.name, name, option->form, command.examples.front());
   }
   require_distinct_outputs(command, parsed.given, parsed.config);

@@ -15,19 +15,16 @@ struct Batch {
   std::vector<size_t> offsets;            ///< sequence s is tokens [offsets[s], offsets[s + 1])
   std::vector<size_t> microbatch_starts;  ///< microbatch m is sequences [starts[m], starts[m + 1])
 
-  struct Pair {
-    size_t sample = 0;  ///< in the dataset
-    /// The starting model's log-probability of the chosen answer, less that of the rejected.
-    double reference = 0;
-  };
-  /// For preferences: pair p is sequences 2p, the chosen, and 2p + 1, in one microbatch.
-  std::vector<Pair> pairs{};
+  /// A sample of several sequences has them side by side, in one microbatch.
+  size_t sequences_per_sample = 1;
+  /// Each sample's index in the dataset. Only the rank that read the batch has them.
+  std::vector<size_t> sample_indices{};
 
   /// On a rank that holds only the tokens and labels that it needs: where those start, and the whole batch's targets.
   size_t first_held = 0;
   std::optional<size_t> all_targets{};
 
-  size_t samples() const { return pairs.empty() ? sequences() : pairs.size(); }
+  size_t samples() const { return sequences() / sequences_per_sample; }
   size_t sequences() const { return offsets.empty() ? 0 : offsets.size() - 1; }
   size_t microbatches() const { return microbatch_starts.empty() ? 0 : microbatch_starts.size() - 1; }
   size_t targets() const {

@@ -22,16 +22,17 @@ bool holds_records(const fs::path& path, const Reading& reading) {
   return format != DataFormat::kText && format != DataFormat::kTokens;
 }
 
-bool starts_with_example(const fs::path& path, const Reading& reading) {
-  if (!holds_records(path, reading)) return false;
+DataKind kind_of_file(const fs::path& path, const Reading& given) {
+  const Reading reading = given.of(path);
+  if (!holds_records(path, reading)) return DataKind::kText;
   DataWarnings said_later;
   const std::optional<ParsedRecord> first = RecordParser(path, reading, said_later).read();
   if (!first) throw InputError("{} is empty: it has no records.", path.string());
-  return first->is_example();
+  return first->rejected ? DataKind::kPreferences : first->is_example() ? DataKind::kExamples : DataKind::kText;
 }
 
 void refuse_json_as_text(const fs::path& path, std::string_view start, const Reading& reading) {
-  if (reading.format != DataFormat::kAuto || reading.as_second_release) return;
+  if (reading.format != DataFormat::kAuto) return;
   const std::string_view first = trim(start.substr(0, kKiB));
   if (first.starts_with("{\"") || (first.starts_with('[') && trim(first.substr(1)).starts_with('{'))) {
     throw InputError("{} looks like JSON, but its name says plain text. Give --data-format json or --data-format text.",
@@ -41,19 +42,19 @@ void refuse_json_as_text(const fs::path& path, std::string_view start, const Rea
 
 }  // namespace
 
-bool holds_examples(const std::vector<fs::path>& files, const Reading& reading) {
-  return !files.empty() && starts_with_example(files[0], reading);
+DataKind kind_of(const std::vector<fs::path>& files, const Reading& reading) {
+  return files.empty() ? DataKind::kText : kind_of_file(files[0], reading);
 }
 
 Corpus::Corpus(const DataOptions& options, const Threads& threads)
-    : options_(&options), threads_(&threads), examples_(stagecoach::holds_examples(options.files, options.reading)) {
+    : options_(&options), threads_(&threads), examples_(kind_of(options.files, options.reading) != DataKind::kText) {
   if (options.files.empty()) throw InputError("{} needs at least one file.", options.flag);
   for (const fs::path& path : options.files) {
     if (File::open(path).size() == 0) throw InputError("{} {} is empty.", options.flag, path.string());
     if (extension_of(path) == ".idx" && fs::exists(fs::path(path).replace_extension(".bin"))) {
       throw InputError("{} {} is the index of a token file. Name only the .bin file.", options.flag, path.string());
     }
-    if (starts_with_example(path, options.reading) != examples_) {
+    if ((kind_of_file(path, options.reading) != DataKind::kText) != examples_) {
       throw InputError("{}: {} holds examples, but {} holds plain text. {}", options.flag,
                        (examples_ ? options.files[0] : path).string(), (examples_ ? path : options.files[0]).string(),
                        kNoMixing);
@@ -67,7 +68,8 @@ void Corpus::check_options() {
   const Reading& reading = options_->reading;
   if (!options_->chat_template.empty()) ChatTemplate::load(options_->model_folder, options_->chat_template);
   const auto any_is = [&](auto test) {
-    return std::ranges::any_of(options_->files, [&](const fs::path& path) { return test(format_of(path, reading)); });
+    return std::ranges::any_of(options_->files,
+                               [&](const fs::path& path) { return test(format_of(path, reading.of(path))); });
   };
   const bool records =
       any_is([](DataFormat format) { return format != DataFormat::kText && format != DataFormat::kTokens; });
@@ -87,12 +89,15 @@ void Corpus::check_options() {
   idle(!examples_ && !options_->chat_template.empty(), "--chat-template");
   idle(!decoded && !reading.encoding.empty(), "--encoding");
   idle(!decoded && reading.plain_newlines, "--line-ends");
-  idle(options_->token_dtype != TokenDtype::kAuto &&
+  idle(reading.token_dtype != TokenDtype::kAuto &&
            !any_is([](DataFormat format) { return format == DataFormat::kTokens; }),
        "--token-dtype");
 }
 
-ExampleEncoder& Corpus::encoder() { return encoder_ ? *encoder_ : encoder_.emplace(*options_); }
+ExampleEncoder& Corpus::encoder() {
+  if (!encoder_) encoder_ = options_->reading.dialect->make_encoder(*options_);
+  return *encoder_;
+}
 
 const ChatTemplate* Corpus::chat_template() const {
   if (!encoder_) return nullptr;
@@ -107,13 +112,12 @@ std::optional<Token> Corpus::stop_token() {
 
 void Corpus::for_each_plain(FunctionRef<void(File, const TokenLayout&)> token_file,
                             FunctionRef<void(std::span<const Token>)> visit) {
-  const Reading& reading = options_->reading;
   // The last id of the document before, or -1 if that was empty.
   std::optional<Token> last;
   std::vector<Token> ids;
   const auto start_document = [&] {
     const std::optional<Token> end = encoder().tokenizer().end_of_text();
-    if (end && last && (last != end || reading.as_first_release)) ids.push_back(*end);
+    if (end && last && encoder().needs_end_after(*last)) ids.push_back(*end);
     last = -1;
   };
   const auto flush = [&] {
@@ -121,6 +125,7 @@ void Corpus::for_each_plain(FunctionRef<void(File, const TokenLayout&)> token_fi
     ids.clear();
   };
   for (const fs::path& path : options_->files) {
+    const Reading reading = options_->reading.of(path);
     if (holds_records(path, reading)) {
       encode_records(path, [&](std::span<const Example> documents) {
         for (const Example& document : documents) {
@@ -139,10 +144,10 @@ void Corpus::for_each_plain(FunctionRef<void(File, const TokenLayout&)> token_fi
       });
     } else {
       File file = File::open(path);
-      const TokenLayout layout = read_token_layout(file, options_->vocab_size, options_->token_dtype);
+      const TokenLayout layout = read_token_layout(file, options_->vocab_size, reading.token_dtype);
       if (layout.count == 0) throw InputError("{} {} is empty.", options_->flag, path.string());
-      if (const auto doubt = reading.as_first_release ? std::nullopt : doubt_of_width(file, layout)) {
-        if (options_->token_dtype == TokenDtype::kAuto) throw InputError("{}", *doubt);
+      if (const auto doubt = doubt_of_width(file, layout)) {
+        if (reading.token_dtype == TokenDtype::kAuto) throw InputError("{}", *doubt);
         warnings_.add(*doubt);
       }
       token_file(std::move(file), layout);
@@ -162,7 +167,8 @@ void Corpus::for_each_example(FunctionRef<void(const Example&)> visit) {
 void Corpus::encode_text(const fs::path& path, FunctionRef<void(std::span<const Token>)> visit) {
   const ExampleEncoder& starter = encoder();
   const Tokenizer& tokenizer = starter.tokenizer();
-  DataText reader(path, options_->reading);
+  const Reading reading = options_->reading.of(path);
+  DataText reader(path, reading);
   bool at_start = true;
   std::string text;     // read, but not yet encoded
   size_t searched = 0;  // it has no cut before this
@@ -171,7 +177,7 @@ void Corpus::encode_text(const fs::path& path, FunctionRef<void(std::span<const 
       more = reader.read(text);
     }
 
-    if (at_start) refuse_json_as_text(path, text, options_->reading);
+    if (at_start) refuse_json_as_text(path, text, reading);
     if (text.find('\r', searched) != std::string::npos) {
       warnings_.add(fmt::format(
           "{} has carriage returns, as in Windows line ends, and they would be learnt. --line-ends lf leaves them out.",
@@ -205,7 +211,7 @@ void Corpus::encode_text(const fs::path& path, FunctionRef<void(std::span<const 
 
 void Corpus::encode_records(const fs::path& path, FunctionRef<void(std::span<const Example>)> visit) {
   ExampleEncoder& records_encoder = encoder();
-  RecordParser reader(path, options_->reading, warnings_);
+  RecordParser reader(path, options_->reading.of(path), warnings_);
   for (bool more = true; more;) {
     std::vector<ParsedRecord> records;
     for (size_t bytes = 0; bytes < round_bytes(*threads_); bytes += records.back().bytes + sizeof(ParsedRecord)) {

@@ -50,7 +50,7 @@ class Corpus {
   const Threads* threads_;
   bool examples_ = false;
   std::optional<bool> preferences_;
-  std::optional<ExampleEncoder> encoder_;
+  std::unique_ptr<ExampleEncoder> encoder_;
   DataWarnings warnings_;
 };
 

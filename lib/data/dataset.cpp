@@ -20,4 +20,9 @@ std::unique_ptr<Dataset> open_dataset(const DataOptions& options, const Threads&
   return dataset;
 }
 
+DataProfile DataProfile::of(const DataSummary& summary, size_t seq_len) {
+  if (!summary.examples) return of_text(seq_len);
+  return {summary.longest_sample, ceil_div(summary.tokens, summary.samples), ratio(summary.targets, summary.tokens)};
+}
+
 }  // namespace stagecoach

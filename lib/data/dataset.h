@@ -12,19 +12,16 @@
 
 namespace stagecoach {
 
-/// The width of the ids in a token file that has no header.
-enum class TokenDtype { kAuto, kUint16, kUint32, kUint64 };
-
 struct DataOptions {
-  std::vector<fs::path> files;
-  fs::path model_folder;  ///< empty for a preset
+  std::vector<fs::path> files{};
+  fs::path model_folder{};  ///< empty for a preset
   size_t vocab_size = 0;
-  size_t seq_len = 0;
-  TokenDtype token_dtype = TokenDtype::kAuto;
+  size_t seq_len = 0;  ///< 0 until the task's default is filled in
+
   std::string chat_template{};   ///< empty: the model's own
   bool keep_short_tail = false;  ///< plain text ends with a window shorter than `seq_len`, so that every token counts
   std::string flag = "--data";   ///< names the files in errors
-  bool listed_tokens = true;     ///< as `Tokenizer::load` takes it
+
   Reading reading{};
 };
 
@@ -37,6 +34,14 @@ struct Sample {
   /// Unless this is 0, it is a preference: the chosen sequence, and from here on the rejected one.
   size_t rejected_from = 0;
 };
+
+/// What the samples are: windows of plain text, prompts with completions or chats, or pairs of a chosen and a rejected
+/// answer.
+enum class DataKind : std::uint8_t { kText, kExamples, kPreferences };
+
+constexpr std::string_view to_string(DataKind kind) {
+  return kind == DataKind::kText ? "text" : kind == DataKind::kExamples ? "examples" : "preferences";
+}
 
 struct DataSummary {
   size_t samples = 0;
@@ -58,6 +63,20 @@ inline std::string_view sample_kind(const DataSummary& summary) {
   return summary.preferences ? "pair" : summary.examples ? "example" : "sequence";
 }
 
+/// What a step's sizes need to know of the data.
+struct DataProfile {
+  /// The longest and the mean sample.
+  size_t longest = 0;
+  size_t typical = 0;
+  double target_share = 1;
+
+  static DataProfile of_text(size_t seq_len) { return {seq_len, seq_len}; }
+  static DataProfile of(const DataSummary& summary, size_t seq_len);
+};
+
+/// Some of so many ids.
+using IdChoice = std::vector<Range> (*)(size_t ids);
+
 /// Samples on disk, read as they are needed.
 class Dataset {
  public:
@@ -68,14 +87,14 @@ class Dataset {
   virtual void read(size_t index, Sample& sample) const = 0;
   /// A hash of all the tokens and targets, whatever files and formats they came from.
   virtual std::uint64_t fingerprint() const = 0;
-  /// As snapshots of formats 1 and 2 hold it. They knew plain text of over 16 Mi tokens only by samples.
-  virtual std::uint64_t sampled_fingerprint() const { return fingerprint(); }
+  /// The same, but for plain text only of the chosen ids.
+  virtual std::uint64_t partial_fingerprint(IdChoice /*choice*/) const { return fingerprint(); }
 };
 
 /// Tokenizes and checks all the files: whatever is wrong with them is an `InputError` here, not in a later read.
 std::unique_ptr<Dataset> open_dataset(const DataOptions& options, const Threads& threads);
 
-/// Whether the first file starts with an example or a chat. Reads one record.
-bool holds_examples(const std::vector<fs::path>& files, const Reading& reading = {});
+/// That of the first file's first record, which is all that it reads. Text if there is no file.
+DataKind kind_of(const std::vector<fs::path>& files, const Reading& reading = {});
 
 }  // namespace stagecoach

@@ -17,6 +17,9 @@ struct Example {
   std::vector<Range> targets;  ///< of `ids`
   /// As `WrittenChat::altered`.
   std::vector<std::string> altered{};
+
+  /// Adds ids, which are targets from `first_target` on.
+  void append(std::span<const Token> more, size_t first_target);
 };
 
 /// From a record's content to ids, with start and end tokens where `transformers` and TRL put them.
@@ -24,20 +27,28 @@ class ExampleEncoder {
  public:
   /// `options` must outlive it.
   explicit ExampleEncoder(const DataOptions& options);
+  virtual ~ExampleEncoder() = default;
 
   /// Loads the template for the first chat, and refuses options that a pair would ignore.
-  void prepare_for(const ParsedRecord& record, DataWarnings& warnings);
+  virtual void prepare_for(const ParsedRecord& record, DataWarnings& warnings);
   /// After `prepare_for` the same record. Any number of threads may call it at once.
   Example encode(const Content& content) const;
   /// The first piece of a text, or of a prompt, with any start token.
-  std::vector<Token> encode_start(std::string_view text) const;
+  virtual std::vector<Token> encode_start(std::string_view text) const { return tokenizer_.encode_prompt(text); }
+  /// Whether a document or a completion that ends with `last` is to be followed by the end of text.
+  virtual bool needs_end_after(Token last) const { return last != tokenizer_.end_of_text(); }
 
   const Tokenizer& tokenizer() const { return tokenizer_; }
   const std::optional<ChatTemplate>& chat_template() const { return chat_template_; }
 
+ protected:
+  virtual Example encode_chat(const ChatTemplate& chats, const Chat& chat) const {
+    return encode_written(chats.write(chat));
+  }
+  Example encode_written(WrittenChat chat) const;
+
  private:
   Example encode_pair(const Completion& pair) const;
-  Example encode_by_exchanges(const WrittenChat& chat) const;
 
   const DataOptions* options_;
   Tokenizer tokenizer_;

@@ -83,4 +83,16 @@ std::string preview(const Dataset& dataset, const Tokenizer& tokenizer, size_t c
   return text;
 }
 
+std::string describe_data(const DataSummary& summary, size_t seq_len) {
+  if (!summary.examples) {
+    return fmt::format("{} tokens in {}", format_count(summary.tokens), plural(summary.samples, "sequence"));
+  }
+  return fmt::format("{}{}, {} tokens, {} targets; {} cut to --seq-len {}; {} left out with no target{}",
+                     plural(summary.samples, sample_kind(summary)),
+                     summary.chat_template.empty() ? "" : " in the " + summary.chat_template + " chat template",
+                     format_count(summary.tokens), format_count(summary.targets), format_count(summary.cut_examples),
+                     seq_len, format_count(summary.examples_without_target),
+                     summary.preferences ? ", or with equal answers" : "");
+}
+
 }  // namespace stagecoach

@@ -36,8 +36,9 @@ std::string QuestionReader::end_of_turn() const {
 
 std::optional<Question> QuestionReader::read() {
   while (reader_ || files_opened_ < options_.files.size()) {
-    if (!reader_)
+    if (!reader_) {
       reader_ = std::make_unique<RecordParser>(options_.files[files_opened_++], options_.reading, warnings_);
+    }
     if (std::optional<ParsedRecord> record = reader_->read()) {
       encoder_.prepare_for(*record, warnings_);
       const std::string place = record->place;

@@ -7,8 +7,7 @@ namespace stagecoach {
 DataFormat format_of(const fs::path& path, const Reading& reading) {
   if (reading.format != DataFormat::kAuto) return reading.format;
   std::string extension = extension_of(path);
-  if (extension == ".bin") return DataFormat::kTokens;
-  if (reading.as_first_release) return extension == ".jsonl" ? DataFormat::kJsonLines : DataFormat::kText;
+
   if (extension == ".gz" || extension == ".zst" || extension == ".zstd") extension = extension_of(path.stem());
   if (extension == ".jsonl" || extension == ".ndjson") return DataFormat::kJsonLines;
   if (extension == ".json") return DataFormat::kJson;
@@ -26,7 +25,7 @@ DataFormat format_of(const fs::path& path, const Reading& reading) {
 
 void require_system_text(const Reading& reading) {
   const std::optional<std::string>& system = reading.system;
-  if (!system || reading.system_from_file || reading.as_second_release) return;
+  if (!system || reading.system_from_file) return;
   const std::string extension = extension_of(*system);
   const bool named_so =
       system->find_first_of(" \n") == std::string::npos && (extension == ".txt" || extension == ".md");

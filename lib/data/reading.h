@@ -8,11 +8,15 @@
 #include <vector>
 
 #include "base/file.h"
+#include "data/dialect.h"
 #include "text/value_json.h"
 
 namespace stagecoach {
 
 enum class DataFormat { kAuto, kText, kJsonLines, kJson, kCsv, kParquet, kTokens };
+
+/// The width of the ids in a token file that has no header.
+enum class TokenDtype { kAuto, kUint16, kUint32, kUint64 };
 
 /// How the user says that the files are to be read.
 struct Reading {
@@ -31,17 +35,16 @@ struct Reading {
   std::vector<std::string> ignored_keys{};
   /// The `local_clock` that templates see.
   std::time_t clock = 0;
-  /// As release 0.1.0 read them, for the runs that that release began. docs/data.md lists the differences.
-  bool as_first_release = false;
-  /// The same for the runs of snapshot format 2. It is set with `as_first_release` too.
-  bool as_second_release = false;
   /// The records are to be answered: they need hold no answer, and keep all their fields.
   bool asking = false;
   /// The most that one record's text may take, and what to do about more.
   size_t most_record_bytes = 64 * kMiB;
   std::string_view too_large_remedy = "Split it into several";
 
-  JsonValues json_values() const { return as_second_release ? JsonValues::kLossy : JsonValues::kAsPython; }
+  TokenDtype token_dtype = TokenDtype::kAuto;
+  std::shared_ptr<const Dialect> dialect = Dialect::usual();
+
+  Reading of(const fs::path& path) const { return dialect->reading_of(path, *this); }
 };
 
 /// Throws an `InputError` if the text of `--system` is evidently a file's name.

@@ -19,7 +19,9 @@ void reset(Batch& batch, size_t sequences, size_t longest_sample) {
     starts->reserve(sequences + 1);
     starts->assign(1, 0);
   }
-  batch.pairs.clear();
+  batch.sample_indices.clear();
+  batch.sample_indices.reserve(sequences);
+  batch.sequences_per_sample = 1;
 }
 
 void add_sequence(Batch& batch, std::span<const Token> tokens, std::span<const Token> labels) {
@@ -64,9 +66,8 @@ void Sampler::read_in_order(size_t position, size_t count, Batch& batch) {
     const size_t taken = shuffle_ ? epoch_key.permute(index, summary.samples) : index;
     dataset_->read(taken, sample_);
     add_sequence(batch, sample_.tokens, sample_.labels);
-    if (!summary.preferences) continue;
-    batch.pairs.push_back({taken});
-    rejected_from_.push_back(sample_.rejected_from);
+    batch.sample_indices.push_back(taken);
+    if (summary.preferences) rejected_from_.push_back(sample_.rejected_from);
   }
 }
 
@@ -97,15 +98,13 @@ void Sampler::balance(size_t microbatch_size, Batch& batch) {
                    std::span(unbalanced_.labels).subspan(unbalanced_.offsets[s] + from, to - from));
     };
     const size_t cut = rejected_from_.empty() ? 0 : rejected_from_[s];
-    if (cut > 0) {
-      add(0, cut);
-      batch.pairs.push_back(unbalanced_.pairs[s]);
-    }
+    batch.sample_indices.push_back(unbalanced_.sample_indices[s]);
+    if (cut > 0) add(0, cut);
     add(cut, length(s));
   }
-  const size_t sides = batch.pairs.empty() ? 1 : 2;
+  batch.sequences_per_sample = rejected_from_.empty() ? 1 : 2;
   for (const Load& load : loads_) {
-    batch.microbatch_starts.push_back(batch.microbatch_starts.back() + sides * load.sequences);
+    batch.microbatch_starts.push_back(batch.microbatch_starts.back() + batch.sequences_per_sample * load.sequences);
   }
 }
 

@@ -36,7 +36,9 @@ class Subset final : public Dataset {
   const DataSummary& summary() const override { return summary_; }
   void read(size_t index, Sample& sample) const override { whole_->read(index_in_whole(index), sample); }
   std::uint64_t fingerprint() const override { return with_choice(whole_->fingerprint()); }
-  std::uint64_t sampled_fingerprint() const override { return with_choice(whole_->sampled_fingerprint()); }
+  std::uint64_t partial_fingerprint(IdChoice choice) const override {
+    return with_choice(whole_->partial_fingerprint(choice));
+  }
 
  private:
   std::uint64_t with_choice(std::uint64_t hash) const { return hash_text(fmt::format("{} {}", hash, choice_)); }

@@ -100,15 +100,4 @@ std::uint64_t WindowDataset::fingerprint() const {
   return fingerprint_ ? *fingerprint_ : fingerprint_.emplace(hash_ids(std::array{Range{0, id_count_}}));
 }
 
-std::uint64_t WindowDataset::sampled_fingerprint() const {
-  constexpr size_t kPlaces = 1024;
-  constexpr size_t kIdsPerPlace = 16 * kKiB;
-  std::vector<Range> samples(kPlaces);
-  for (size_t place = 0; place < kPlaces; ++place) {
-    const Range range = share(id_count_, kPlaces, place);
-    samples[place] = run_from(range.begin, kIdsPerPlace, range.end);
-  }
-  return hash_ids(samples);
-}
-
 }  // namespace stagecoach

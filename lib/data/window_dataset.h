@@ -17,7 +17,7 @@ class WindowDataset final : public Dataset {
   const DataSummary& summary() const override { return summary_; }
   void read(size_t index, Sample& sample) const override;
   std::uint64_t fingerprint() const override;
-  std::uint64_t sampled_fingerprint() const override;
+  std::uint64_t partial_fingerprint(IdChoice choice) const override { return hash_ids(choice(id_count_)); }
 
  private:
   /// A token file, or a stretch of `tokenized_`.

@@ -2,6 +2,7 @@
 #include "base/strings.h"
 #include "base/text_reader.h"
 #include "formats/adapter_base.h"
+#include "formats/model_settings.h"
 #include "formats/model_source.h"
 #include "hub/file_names.h"
 #include "hub/path_or_id.h"
@@ -52,7 +53,7 @@ std::optional<fs::path> local_folder(const std::string& name) {
 }
 
 /// Sets the source's folders, commit and config text, following adapters down to the model that they adapt.
-void locate(ModelSource& source, HubFiles files, const HubProgress& progress, const FolderRules& rules) {
+void find_folders(ModelSource& source, HubFiles files, const HubProgress& progress, const FolderRules& rules) {
   constexpr size_t kMostAdapters = 8;
   std::string name = source.name;
   for (;;) {
@@ -90,20 +91,35 @@ void locate(ModelSource& source, HubFiles files, const HubProgress& progress, co
 
 }  // namespace
 
-ModelSource ModelSource::find(const std::string& name, HubFiles files, const HubProgress& progress,
-                              const FolderRules& rules) {
+ModelSource ModelSource::locate(const std::string& name, HubFiles files, const HubProgress& progress,
+                                const FolderRules& rules) {
   ModelSource source;
   source.name = name;
-  locate(source, files, progress, rules);
+  find_folders(source, files, progress, rules);
   const Config config(source.config_text, source.config_origin);
   source.spec = model_spec(config);
   source.ignored_keys = unknown_keys(config);
   require_ignored(source.ignored_keys, source.ignored_in_base(rules), config.origin() + " sets",
                   "which Stagecoach does not know, and which may change the results");
+  return source;
+}
+
+ModelSource ModelSource::find(const std::string& name, HubFiles files, const HubProgress& progress,
+                              const FolderRules& rules) {
+  ModelSource source = locate(name, files, progress, rules);
   if (files == HubFiles::kAll) source.open_weights(rules);
   if (!source.merged.empty() && progress) {
     progress(fmt::format("Adding the adapter in {} to the weights of {}", source.adapter_folders.back().string(),
                          source.weights_folder.string()));
+  }
+  return source;
+}
+
+ModelSource open_model(const ModelSettings& settings, const HubProgress& progress) {
+  ModelSource source = ModelSource::find(settings.name, settings.files(), progress, settings.pinned_rules());
+  if (const std::optional<LoraSettings> lora = settings.lora(); lora && !settings.lora_init.empty()) {
+    source.adapter = WeightFiles::of_adapter(settings.lora_init, *lora, settings.rules);
+    if (settings.rules.checks_bases) require_base_of(settings.lora_init, source);
   }
   return source;
 }

@@ -25,19 +25,20 @@ void ModelSource::open_weights(const FolderRules& rules) {
     throw InputError("--model: the adapter {} is for {}, which has no weights.", adapter_folders.front().string(),
                      config_origin);
   }
-  if (!weights && !weights_folder.empty() && !rules.random_without_weights) {
+  if (!weights && !weights_folder.empty()) {
     throw InputError(
         "{} has no weights: neither {} nor {}. Copy them there, or ask for random ones with --from-scratch.",
         weights_folder.string(), kWeightsFile, kIndexFile);
   }
   if (!weights) return;
-  constexpr std::string_view kAsBegun = "The run began without it, and goes on so.";
+
   if (spec.tied && weights->has_own_head(spec)) {
-    untied = !rules.lenient;
-    spec.tied = !untied;
+    untied = true;
+    spec.tied = false;
     warnings.push_back(
-        fmt::format("{} says \"tie_word_embeddings\", but \"{}.weight\" is stored with numbers of its own. {}",
-                    config_origin, spec.head, untied ? "The head is untied, and those are used." : kAsBegun));
+        fmt::format("{} says \"tie_word_embeddings\", but \"{}.weight\" is stored with numbers of its own. The head is "
+                    "untied, and those are used.",
+                    config_origin, spec.head));
   }
   const std::string holds = weights_folder.string() + " holds";
   ignored_tensors = weights->unused_tensors(Model(spec, {}));
@@ -48,13 +49,7 @@ void ModelSource::open_weights(const FolderRules& rules) {
                     fmt::format("which cannot be applied without its {}", kAdapterConfigFile));
   }
   if (const auto warning = weights->warning_of_other_files()) warnings.push_back(*warning);
-  for (const fs::path& place : adapter_folders) {
-    if (rules.lenient) {
-      warnings.push_back(fmt::format("{} holds an adapter. {}", place.string(), kAsBegun));
-    } else {
-      merge_adapter(place, rules);
-    }
-  }
+  for (const fs::path& place : adapter_folders) merge_adapter(place, rules);
 }
 
 void ModelSource::merge_adapter(const fs::path& place, const FolderRules& rules) {

@@ -39,7 +39,10 @@ struct ModelSource {
   static ModelSource find(const std::string& name, HubFiles files, const HubProgress& progress,
                           const FolderRules& rules = {});
 
-  /// What `find` does last for `HubFiles::kAll`.
+  // The two halves of that.
+
+  static ModelSource locate(const std::string& name, HubFiles files, const HubProgress& progress,
+                            const FolderRules& rules);
   void open_weights(const FolderRules& rules);
   /// Has the adapter in `place` added to the weights as they are read.
   void merge_adapter(const fs::path& place, const FolderRules& rules);

@@ -65,7 +65,7 @@ std::optional<WeightFiles> WeightFiles::of_model(const fs::path& folder, const F
     return WeightFiles(index, paths, kHint);
   }
   // Starting from random weights beside weights that we cannot read would surprise their owner.
-  if (const auto other = other_weights_in(folder, rules.data); other && !rules.lenient) {
+  if (const auto other = other_weights_in(folder, rules.data)) {
     throw InputError(
         "{} holds {}, but no model.safetensors or model.safetensors.index.json. Load the weights in `transformers` and "
         "call `save_pretrained`, which writes safetensors, or train from random weights with --from-scratch.",
@@ -80,7 +80,7 @@ WeightFiles WeightFiles::of_adapter(const fs::path& folder, const LoraSettings& 
   if (adapter.rank() != lora.rank) config.refuse("r", fmt::format("--lora-rank is {}", lora.rank));
   if (adapter.alpha() != lora.alpha) config.refuse("lora_alpha", fmt::format("--lora-alpha is {}", lora.alpha));
   if (config.has("use_rslora")) config.refuse("use_rslora", "only plain LoRA can be trained further");
-  if (!rules.lenient) adapter.require_plain();
+  adapter.require_plain();
 
   std::string hint = "Give the adapter's own base model, and its targets in --lora-targets.";
   for (const char* key : {"layers_to_transform", "exclude_modules"}) {
@@ -101,8 +101,10 @@ WeightFiles WeightFiles::of_adapter(const fs::path& folder, const LoraSettings& 
       ++tables;
       continue;
     }
-    if (!rules.lenient && is_adapted(name, lora)) adapter.require_targeted(name);
-    if (is_adapted(name, lora)) continue;
+    if (is_adapted(name, lora)) {
+      adapter.require_targeted(name);
+      continue;
+    }
     throw InputError(
         "{} holds \"{}\", which this run would leave out. Give --lora-targets all of the adapter's modules; only the "
         "blocks' linear layers can be adapted.",

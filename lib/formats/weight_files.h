@@ -16,6 +16,8 @@ struct PassedTensor {
 /// The safetensors files of a Hugging Face folder or a `peft` adapter. Only their headers are held.
 class WeightFiles {
  public:
+  /// `origin` names the files in messages, and `absence_hint` says what to do about a tensor that is missing.
+  WeightFiles(fs::path origin, const std::vector<fs::path>& paths, std::string absence_hint);
   /// Whether the folder has a model's weights in a form that is read.
   static bool are_in(const fs::path& folder);
   /// Nothing if the folder has no weights. Weights in another format are an `InputError`.
@@ -68,7 +70,6 @@ class WeightFiles {
     std::vector<std::byte> floats_from(size_t first) const;
   };
 
-  WeightFiles(fs::path origin, const std::vector<fs::path>& paths, std::string absence_hint);
   /// By its name in the model, with or without the body's prefix.
   std::optional<Found> look_up(const ModelSpec& spec, const std::string& name) const;
   /// The same, but a tied table may go by the head's name.
@@ -79,7 +80,7 @@ class WeightFiles {
   std::vector<SafetensorsFile> files_;
   /// Each tensor's file and stored name, by its name without what wrappers add.
   std::map<std::string, std::pair<size_t, std::string>> index_;
-  /// What to do about a tensor that is missing.
+
   std::string absence_hint_;
   mutable std::optional<std::uint64_t> model_hash_;
 };

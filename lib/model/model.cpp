@@ -33,7 +33,7 @@ Model::Model(ModelSpec spec, ModelOptions options)
   while (is_in_block(layers_.size(), spec_.layers())) {
     layers_.push_back(std::make_unique<HalfBlock>(spec_, options_, layers_.size(), rope_));
   }
-  layers_.push_back(std::make_unique<Head>(spec_, options_));
+  layers_.push_back(options_.head(spec_, options_));
 }
 
 size_t Model::count_parameters(Role role) const {

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include <memory>
 #include "base/numbers.h"
 #include "kernels/engine.h"
 #include "tensor/dtype.h"
@@ -27,6 +28,14 @@ struct LoraSettings {
   }
 };
 
+class Head;
+struct ModelOptions;
+struct ModelSpec;
+
+using HeadMaker = std::unique_ptr<Head> (*)(const ModelSpec& spec, const ModelOptions& options);
+/// The head of a language model, which scores every token of the vocabulary.
+std::unique_ptr<Head> make_token_head(const ModelSpec& spec, const ModelOptions& options);
+
 /// How a model will be used.
 struct ModelOptions {
   /// The longest sequence.
@@ -41,6 +50,7 @@ struct ModelOptions {
 
   /// The weight of a mixture's load-balancing loss.
   double router_loss = 0;
+  HeadMaker head = make_token_head;
 };
 
 }  // namespace stagecoach

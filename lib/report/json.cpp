@@ -95,6 +95,8 @@ void write_json_report(const Report& report, File& file) {
                {"weights_hash", report.weights_hash}, {"tokens_per_second", report.tokens_per_second()},
                {"gflops", report.gflops()},           {"validation", Json::array()},
                {"batching", batching_json(report)},   {"checkpointing", checkpoint_json(report.checkpointing)}};
+  json["task"] = report.task;
+  json["settings"] = report.settings;
   json["precision"] = report.precision;
   json["model_commit"] = report.model_commit.empty() ? Json() : Json(report.model_commit);
   json["lora_rank"] = report.lora_rank > 0 ? Json(report.lora_rank) : Json();

@@ -7,6 +7,7 @@
 
 #include "base/strings.h"
 #include "base/units.h"
+#include "report/html/markup.h"
 #include "report/table.h"
 
 namespace stagecoach {
@@ -56,12 +57,13 @@ std::string describe_holdings(const ModelSpec& spec, const Layout& layout, size_
   return join(runs, "; ");
 }
 
-std::string describe_plan(const ModelSource& source, const Model& model, const PlanRequest& request, const Plan& plan) {
+std::string describe_plan(const ModelSource& source, const Model& model, const PlanRequest& request, const Plan& plan,
+                          std::string_view sample_kind) {
   const StepSizes& sizes = request.sizes;
   const auto recomputed = static_cast<size_t>(std::ranges::count(plan.layout.recomputed, true));
   std::string text = describe_model(source, model);
   text += fmt::format("Batch        {} of up to {} tokens, in microbatches of {}\n",
-                      plural(sizes.batch_size, "sequence"), sizes.seq_len, sizes.microbatch_size);
+                      plural(sizes.batch_size, sample_kind), sizes.seq_len, sizes.microbatch_size);
   text +=
       fmt::format("Schedule     {}{}\n", plan.schedule.name, plan.reason.empty() ? "" : " (auto: " + plan.reason + ")");
   text += fmt::format("Checkpoints  {}: {} of {} attention and MLP layers recomputed\n",

@@ -11,7 +11,8 @@ namespace stagecoach {
 std::string describe_holdings(const ModelSpec& spec, const Layout& layout, size_t rank);
 
 /// A labelled line each for the model, the step's sizes, the schedule and the checkpoints, then a table of the ranks.
-std::string describe_plan(const ModelSource& source, const Model& model, const PlanRequest& request, const Plan& plan);
+std::string describe_plan(const ModelSource& source, const Model& model, const PlanRequest& request, const Plan& plan,
+                          std::string_view sample_kind);
 
 /// With its remedy, if some rank has far more work than the mean.
 std::optional<std::string> imbalance_warning(const PlanRequest& request, const Plan& plan);

@@ -52,16 +52,17 @@ double Report::step_seconds() const {
   return sum;
 }
 
-std::optional<Rewards> Report::last_rewards() const {
+Metrics Report::last_metrics() const {
   constexpr size_t kLastSteps = 10;
   const size_t count = std::min(kLastSteps, ceil_div(steps.size(), 4));
-  Rewards mean;
-  for (size_t index = steps.size() - count; index < steps.size(); ++index) {
-    const std::optional<Rewards>& rewards = steps[index].rewards;
-    if (!rewards) return std::nullopt;
-    mean = {mean.margin + ratio(rewards->margin, count), mean.accuracy + ratio(rewards->accuracy, count)};
+  Metrics means = steps.empty() ? Metrics() : steps.back().metrics;
+  for (size_t index = 0; index < means.size(); ++index) {
+    means[index].value = 0;
+    for (size_t step = steps.size() - count; step < steps.size(); ++step) {
+      means[index].value += ratio(steps[step].metrics.at(index).value, count);
+    }
   }
-  return count > 0 ? std::optional(mean) : std::nullopt;
+  return means;
 }
 
 }  // namespace stagecoach

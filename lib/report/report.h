@@ -3,9 +3,11 @@
 #include "memory/checkpoint_ledger.h"
 #include "memory/dynamic_batching.h"
 #include "pipeline/microbatch_queue.h"
+#include "plan/advice.h"
 #include "plan/memory_model.h"
-#include "report/step_record.h"
+#include "runtime/step_record.h"
 #include "schedules/simulator.h"
+#include "snapshot/recipe.h"
 
 namespace stagecoach {
 
@@ -128,13 +130,16 @@ struct Report {
   /// Whether the saved model is that step's.
   bool kept_best = false;
   bool out_of_patience = false;
+  std::string task{};
+  /// The options that a resume checks, with their resolved values, by flag. Hashes are left out.
+  Recipe settings{};
 
   size_t samples_trained() const;
   double step_seconds() const;
   double epochs() const { return ratio(samples_trained(), samples); }
   double samples_per_second() const { return ratio(samples_trained(), step_seconds()); }
-  /// For preferences: the mean over the last few steps.
-  std::optional<Rewards> last_rewards() const;
+  /// The task's own figures, each as the mean over the last few steps.
+  Metrics last_metrics() const;
 
   /// What the rank with the least to spare did not use of its budget.
   size_t memory_left_bytes() const;

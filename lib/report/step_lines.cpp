@@ -10,9 +10,7 @@ void StepLines::add(const StepRecord& record, size_t total) {
                record.loss, record.grad_norm, record.learning_rate,
                format_count(static_cast<size_t>(record.tokens_per_second())),
                format_duration(since_start_.seconds() * ratio(total - record.step, taken_)),
-               record.rewards ? fmt::format("  reward margin {:.3f}, accuracy {:.0f}%", record.rewards->margin,
-                                            100 * record.rewards->accuracy)
-                              : "",
+               record.metrics.empty() ? "" : "  " + describe_metrics(record.metrics),
                record.validation_loss ? fmt::format("  validation loss {:.4f}", *record.validation_loss) : "");
 }
 

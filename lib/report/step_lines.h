@@ -2,7 +2,7 @@
 
 #include "base/console.h"
 #include "base/units.h"
-#include "report/step_record.h"
+#include "runtime/step_record.h"
 
 namespace stagecoach {
 

@@ -22,7 +22,7 @@ constexpr protozero::pbf_tag_type kSummaryValue = 1;
 constexpr protozero::pbf_tag_type kValueTag = 1;
 constexpr protozero::pbf_tag_type kSimpleValue = 2;
 
-using Scalars = std::vector<std::pair<const char*, double>>;
+using Scalars = std::vector<std::pair<std::string, double>>;
 
 double wall_time() {
   return std::chrono::duration<double>(std::chrono::system_clock::now().time_since_epoch()).count();
@@ -75,10 +75,7 @@ std::string step_event(double time, const StepRecord& record) {
                   {"train/batch_size", static_cast<double>(record.batch_size)},
                   {"train/tokens_per_second", record.tokens_per_second()},
                   {"train/memory_usage", record.memory_usage}};
-  if (record.rewards) {
-    scalars.insert(scalars.end(), {{"train/reward_margin", record.rewards->margin},
-                                   {"train/reward_accuracy", record.rewards->accuracy}});
-  }
+  for (const Metric& metric : record.metrics) scalars.emplace_back("train/" + metric.name, metric.value);
   if (record.validation_loss) scalars.emplace_back("eval/loss", *record.validation_loss);
   return scalars_event(time, record.step, scalars);
 }

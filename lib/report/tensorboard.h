@@ -1,6 +1,6 @@
 #pragma once
 
-#include "report/step_record.h"
+#include "runtime/step_record.h"
 
 namespace stagecoach {
 

@@ -1,6 +1,7 @@
 #include <numeric>
 
 #include "base/units.h"
+#include "report/html/markup.h"
 #include "report/report.h"
 #include "report/table.h"
 
@@ -23,10 +24,9 @@ std::string batching_text(const Report& report) {
       "  padding: none{}\n"
       "  memory: {} of the budget was left on the tightest rank; {}\n"
       "  performance: on average the ranks computed for {:.1f}% of a step\n",
-      report.dynamic_batching, range_of(report.steps, &StepRecord::batch_size),
-      report.sample_kind == "pair" ? "pair" : "sequence", range_of(report.steps, &StepRecord::tokens),
-      range_of(report.steps, &StepRecord::microbatch_size), plural(batching.batch_size_changes, "change"),
-      plural(batching.step_count, "step"),
+      report.dynamic_batching, range_of(report.steps, &StepRecord::batch_size), report.sample_kind,
+      range_of(report.steps, &StepRecord::tokens), range_of(report.steps, &StepRecord::microbatch_size),
+      plural(batching.batch_size_changes, "change"), plural(batching.step_count, "step"),
       avoided > 0 ? fmt::format(", where padding to the longest sequence would add {:.0f}%", 100 * avoided) : "",
       format_bytes(report.memory_left_bytes()),
       largest > report.steps.back().microbatch_size ? fmt::format("microbatches of up to {} would fit", largest)
@@ -129,9 +129,8 @@ std::string report_text(const Report& report) {
     const auto best = std::ranges::min(losses, {}, [](const auto& point) { return point.second; });
     if (best != losses.back()) text += loss_line("Least validation loss", best, best);
   }
-  if (const std::optional<Rewards> rewards = report.last_rewards()) {
-    text += fmt::format("Rewards in the last steps: margin {:.3f}, accuracy {:.1f}%\n", rewards->margin,
-                        100 * rewards->accuracy);
+  if (const Metrics metrics = report.last_metrics(); !metrics.empty()) {
+    text += fmt::format("In the last steps: {}\n", describe_metrics(metrics));
   }
   text += fmt::format("Speed: {} tokens/s, {:.1f} GFLOP/s, {:.1f} {}s/s\n",
                       format_count(static_cast<size_t>(report.tokens_per_second())), report.gflops(),

@@ -14,8 +14,6 @@ struct Chat {
   Value tools{};
   /// The template's other variables, such as "enable_thinking".
   Dict variables{};
-  /// For a run that began under snapshot format 1 or 2, which keeps the tokens that it had.
-  bool as_second_release = false;
 
   void add(std::string_view role, Value content, bool is_learnt = false) {
     turns.emplace_back(Dict{{"role", role}, {"content", std::move(content)}});
@@ -30,6 +28,17 @@ struct Chat {
 };
 
 inline bool is_assistant(const Value& turn) { return turn["role"].string() == "assistant"; }
+
+/// What a template may treat a turn by: a tag that its content starts with, and its last characters as they are
+/// written.
+struct TurnEdges {
+  std::string opening;
+  std::string ending;
+};
+
+/// Decides which turns share the header that follows them: those with the same opening, each after its own ending.
+using EdgeRule = TurnEdges (*)(std::string_view content, TurnEdges found);
+inline TurnEdges edges_as_found(std::string_view /*content*/, TurnEdges found) { return found; }
 
 /// A chat's text. With `prompts`, the start of the assistant's next turn follows it.
 using ChatWriter = FunctionRef<std::string(const Chat& chat, bool prompts)>;

@@ -24,8 +24,8 @@ std::string mark(size_t number) { return fmt::format("{}{}{}", kMarkStart, numbe
 class TargetFinder {
  public:
   TargetFinder(const Chat& chat, const jinja::Rendering& whole, const TemplateCapabilities& capabilities,
-               ChatWriter write)
-      : chat_(chat), whole_(whole), text_(whole.text), capabilities_(capabilities), write_(write) {}
+               ChatWriter write, EdgeRule edges)
+      : chat_(chat), whole_(whole), text_(whole.text), capabilities_(capabilities), write_(write), edges_(edges) {}
 
   std::vector<Range> find() {
     std::vector<size_t> answers;
@@ -123,19 +123,12 @@ class TargetFinder {
     const std::string last = mark(2 * index - 1);
     const std::string_view ending = content.substr(content.rfind(last) + last.size());
     const bool trimmed = !text_.substr(places_[2 * index - 1]).starts_with(ending);
-    std::string own(trimmed ? strip_end(ending, is_python_space) : ending);
-
-    // A template may treat a turn by the tag that it starts with.
+    const TurnEdges edges = edges_(content_of(chat_.turns[index - 1]).string(),
+                                   {std::string(strip_spaces(content.substr(0, content.find(kMarkStart)))),
+                                    std::string(trimmed ? strip_end(ending, is_python_space) : ending)});
+    const std::string& own = edges.ending;
     std::string kind = before["role"].string();
-    const std::string opening(strip_spaces(content.substr(0, content.find(kMarkStart))));
-    if (chat_.as_second_release && !strip_spaces(content_of(chat_.turns[index - 1]).string()).ends_with('>')) {
-      // Such turns shared the first one's ending too.
-      own.clear();
-      kind += " with its ending";
-    } else if (prompts_.size() < kMostKinds || prompts_.contains(kind + opening)) {
-      kind += opening;
-    }
-
+    if (prompts_.size() < kMostKinds || prompts_.contains(kind + edges.opening)) kind += edges.opening;
     auto [entry, fresh] = prompts_.try_emplace(kind);
     if (fresh) {
       const std::string prompt = try_to_write(marked_.first(index), true).value_or("");
@@ -195,6 +188,7 @@ class TargetFinder {
   std::string_view text_;
   const TemplateCapabilities& capabilities_;
   ChatWriter write_;
+  EdgeRule edges_;
   Chat marked_;
   /// Where in the text turn i's content starts (2i) and ends (2i + 1).
   std::map<size_t, size_t> places_;
@@ -204,8 +198,8 @@ class TargetFinder {
 }  // namespace
 
 std::vector<Range> find_targets(const Chat& chat, const jinja::Rendering& whole,
-                                const TemplateCapabilities& capabilities, ChatWriter write) {
-  return TargetFinder(chat, whole, capabilities, write).find();
+                                const TemplateCapabilities& capabilities, ChatWriter write, EdgeRule edges) {
+  return TargetFinder(chat, whole, capabilities, write, edges).find();
 }
 
 }  // namespace stagecoach

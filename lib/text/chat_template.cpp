@@ -1,5 +1,6 @@
 #include "text/chat_template.h"
 
+#include <algorithm>
 #include "base/error.h"
 #include "base/strings.h"
 #include "base/text_reader.h"
@@ -117,12 +118,15 @@ std::string ChatTemplate::prompt(std::span<const Message> messages) const {
   return prompt(chat);
 }
 
-WrittenChat ChatTemplate::write(const Chat& chat) const {
+Chat ChatTemplate::adapt(const Chat& chat) const { return program_for(chat).capabilities().adapt(chat); }
+
+WrittenChat ChatTemplate::write(const Chat& chat, const Chat& adapted, EdgeRule edges) const {
   const Program& program = program_for(chat);
-  const Chat adapted = program.capabilities().adapt(chat);
+
   const jinja::Rendering whole = program.render(adapted, false);
   const auto write_part = [&](const Chat& part, bool prompts) { return program.render(part, prompts).text; };
-  return {whole.text, find_targets(adapted, whole, program.capabilities(), write_part), find_altered(chat, whole.text)};
+  return {whole.text, find_targets(adapted, whole, program.capabilities(), write_part, edges),
+          find_altered(chat, whole.text)};
 }
 
 }  // namespace stagecoach

@@ -41,7 +41,13 @@ class ChatTemplate {
   /// The chat, then the start of the assistant's next turn. It includes any BOS: give it to `Tokenizer::encode`.
   std::string prompt(const Chat& chat) const;
   std::string prompt(std::span<const Message> messages) const;
-  WrittenChat write(const Chat& chat) const;
+  WrittenChat write(const Chat& chat) const { return write(chat, adapt(chat), edges_as_found); }
+
+  // The two halves of that.
+
+  /// With its tool calls, reasoning and contents in the forms that this template reads.
+  Chat adapt(const Chat& chat) const;
+  WrittenChat write(const Chat& chat, const Chat& adapted, EdgeRule edges) const;
 
  private:
   class Program;

@@ -122,12 +122,12 @@ void TemplateCapabilities::find_tools_and_reasoning(ChatWriter write) {
   }
 }
 
-Value TemplateCapabilities::adapt_call(const Value& call, JsonValues values) const {
+Value TemplateCapabilities::adapt_call(const Value& call) const {
   const Value& function = call["function"];
   const Value& arguments = function["arguments"];
   if (arguments.is_string() ? takes_argument_text : takes_argument_object) return call;
-  const Value other = arguments.is_string() ? parse_value(arguments.string(), "a tool call's \"arguments\"", values)
-                                            : to_json(arguments);
+  const Value other =
+      arguments.is_string() ? parse_value(arguments.string(), "a tool call's \"arguments\"") : to_json(arguments);
   return call.with("function", function.with("arguments", other));
 }
 
@@ -143,7 +143,7 @@ Chat TemplateCapabilities::adapt(Chat chat) const {
       if (!takes_argument_object && !takes_argument_text) refuse(R"("tool_calls" or a "function_call")");
       List adapted;
       for (const Value& call : calls.list()) {
-        adapted.push_back(adapt_call(call, chat.as_second_release ? JsonValues::kLossy : JsonValues::kAsPython));
+        adapted.push_back(adapt_call(call));
       }
       turn = turn.with("tool_calls", Value(std::move(adapted)));
     }

@@ -32,7 +32,7 @@ struct TemplateCapabilities {
  private:
   void find_endings(ChatWriter write);
   void find_tools_and_reasoning(ChatWriter write);
-  Value adapt_call(const Value& call, JsonValues values) const;
+  Value adapt_call(const Value& call) const;
 };
 
 /// The length of the start that the two share, but never up to the middle of a character or of a marker like <think>.

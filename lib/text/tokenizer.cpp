@@ -5,7 +5,6 @@
 
 #include "base/error.h"
 #include "base/strings.h"
-#include "base/units.h"
 #include "text/tokenizer_files.h"
 #include "text/unicode.h"
 
@@ -148,13 +147,17 @@ Tokenizer::Tokenizer(Tokenizer&&) noexcept = default;
 Tokenizer& Tokenizer::operator=(Tokenizer&&) noexcept = default;
 Tokenizer::~Tokenizer() = default;
 
-Tokenizer Tokenizer::load(const fs::path& model_folder, size_t vocab_size, bool listed_tokens) {
+Tokenizer Tokenizer::load(const fs::path& model_folder, size_t vocab_size) {
+  return load(model_folder, vocab_size, [&](TokenizerSpec& spec) { add_listed_tokens(model_folder, spec); });
+}
+
+Tokenizer Tokenizer::load(const fs::path& model_folder, size_t vocab_size, FunctionRef<void(TokenizerSpec&)> complete) {
   const std::optional<fs::path> path = file_in(model_folder, "tokenizer.json");
   if (!path) require_byte_model(model_folder, vocab_size);
   Tokenizer tokenizer(nullptr, vocab_size);
   if (path) {
     TokenizerSpec spec = read_tokenizer_spec(*path);
-    if (listed_tokens) add_listed_tokens(model_folder, spec);
+    complete(spec);
     tokenizer.stages_ = std::make_unique<Stages>(spec, path->string());
   }
 

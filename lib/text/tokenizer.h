@@ -10,13 +10,16 @@
 
 namespace stagecoach {
 
+struct TokenizerSpec;
+
 /// Text to ids and back: byte-level or SentencePiece-style BPE from a `tokenizer.json`, or a token for each byte.
 /// Any number of threads may use one at once.
 class Tokenizer {
  public:
   /// An empty path, or a folder with no tokenizer, gives the byte tokenizer if `vocab_size` is 256.
-  /// Without `listed_tokens`, it has only those of tokenizer.json, as in release 0.1.0.
-  static Tokenizer load(const fs::path& model_folder, size_t vocab_size, bool listed_tokens = true);
+  static Tokenizer load(const fs::path& model_folder, size_t vocab_size);
+  /// The same, with `complete` in place of `add_listed_tokens`.
+  static Tokenizer load(const fs::path& model_folder, size_t vocab_size, FunctionRef<void(TokenizerSpec&)> complete);
 
   Tokenizer(Tokenizer&&) noexcept;
   Tokenizer& operator=(Tokenizer&&) noexcept;

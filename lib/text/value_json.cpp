@@ -14,7 +14,7 @@ namespace {
 /// Takes the parser's events.
 class ValueBuilder {
  public:
-  ValueBuilder(JsonValues values, FunctionRef<bool(const std::string&)> wanted) : values_(values), wanted_(wanted) {}
+  explicit ValueBuilder(FunctionRef<bool(const std::string&)> wanted) : wanted_(wanted) {}
 
   Value take() { return std::move(root_); }
 
@@ -26,8 +26,8 @@ class ValueBuilder {
   }
   bool number_float(double value, const std::string& text) {
     const bool whole = text.find_first_of(".eE") == std::string::npos;
-    const bool spelt = whole && values_ == JsonValues::kAsPython;
-    return add(spelt ? Value(text, Value::Flavour::kJsonText) : Value(value));
+
+    return add(whole ? Value(text, Value::Flavour::kJsonText) : Value(value));
   }
   bool string(std::string& value) { return add(skipping() ? Value() : Value(std::move(value))); }
   bool binary(Json::binary_t& /*value*/) { return add(nullptr); }
@@ -63,7 +63,7 @@ class ValueBuilder {
       root_ = std::move(value);
     } else if (!open_.back().is_object) {
       open_.back().items.push_back(std::move(value));
-    } else if (!value.is_none() || values_ != JsonValues::kLossy) {
+    } else {
       set_member(open_.back().members, open_.back().key, std::move(value));
     }
     return true;
@@ -84,7 +84,6 @@ class ValueBuilder {
     return add(last.is_object ? Value(std::move(last.members)) : Value(std::move(last.items)));
   }
 
-  JsonValues values_;
   FunctionRef<bool(const std::string&)> wanted_;
   Value root_;
   std::vector<Open> open_;
@@ -152,15 +151,14 @@ void write_json(const Value& value, const JsonStyle& style, size_t level, std::s
 
 }  // namespace
 
-Value parse_value(std::string_view text, std::string_view where, JsonValues values) {
-  return parse_value(text, where, values, [](const std::string&) { return true; });
+Value parse_value(std::string_view text, std::string_view where) {
+  return parse_value(text, where, [](const std::string&) { return true; });
 }
 
-Value parse_value(std::string_view text, std::string_view where, JsonValues values,
-                  FunctionRef<bool(const std::string&)> wanted) {
+Value parse_value(std::string_view text, std::string_view where, FunctionRef<bool(const std::string&)> wanted) {
   const bool pythonic = text.find("NaN") != std::string_view::npos || text.find("Infinity") != std::string_view::npos;
   const std::string plain = pythonic ? with_nulls_for_nan(text) : "";
-  ValueBuilder builder(values, wanted);
+  ValueBuilder builder(wanted);
   parse_json_with(text, where, [&] {
     at_place(where, [&] { Json::sax_parse(pythonic ? std::string_view(plain) : text, &builder); });
   });

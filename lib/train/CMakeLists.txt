@@ -1,1 +1,1 @@
-stagecoach_layer(train PUBLIC stagecoach_report)
+stagecoach_layer(train PUBLIC stagecoach_report stagecoach_infer)

@@ -5,8 +5,8 @@
 
 namespace stagecoach {
 
-BatchSizer::BatchSizer(const Settings& settings, const Model& model, const PlanRequest& request, const Plan& plan)
-    : mode_(settings.dynamic_batching), model_(model), request_(request), plan_(plan), manager_(config(settings)) {}
+BatchSizer::BatchSizer(const SizeSettings& settings, const Model& model, const PlanRequest& request, const Plan& plan)
+    : mode_(settings.dynamic), model_(model), request_(request), plan_(plan), manager_(config(settings)) {}
 
 StepSizes BatchSizer::sizes_for(size_t size) const {
   StepSizes sizes = request_.sizes;
@@ -28,15 +28,15 @@ size_t BatchSizer::largest_microbatch(StepSizes sizes) const {
   return fits;
 }
 
-DynamicBatchingConfig BatchSizer::config(const Settings& settings) {
+DynamicBatchingConfig BatchSizer::config(const SizeSettings& settings) {
   constexpr size_t kDefaultGrowth = 8;
   const StepSizes& sizes = request_.sizes;
   const size_t initial = size_in(sizes);
   DynamicBatchingConfig config{initial, initial, initial};
-  if (settings.dynamic_batching == DynamicBatching::kOff) return config;
+  if (settings.dynamic == DynamicBatching::kOff) return config;
 
-  size_t& least = config.min_batch_size = settings.min_batch_size.value_or(micro() ? 1 : settings.replicas);
-  size_t& most = config.max_batch_size = settings.max_batch_size.value_or(kDefaultGrowth * sizes.batch_size);
+  size_t& least = config.min_batch_size = settings.least.value_or(micro() ? 1 : settings.replicas);
+  size_t& most = config.max_batch_size = settings.most.value_or(kDefaultGrowth * sizes.batch_size);
   if (initial < least || initial > most) {
     throw InputError("the {} starts at {}, outside --min-batch-size {} and --max-batch-size {}. Change it or them.",
                      adapted(), initial, least, most);

@@ -11,7 +11,7 @@ namespace stagecoach {
 class BatchSizer {
  public:
   /// Throws an `InputError` if the initial size is outside the limits. The last three must outlive it.
-  BatchSizer(const Settings& settings, const Model& model, const PlanRequest& request, const Plan& plan);
+  BatchSizer(const SizeSettings& settings, const Model& model, const PlanRequest& request, const Plan& plan);
   BatchSizer(const BatchSizer&) = delete;
   BatchSizer& operator=(const BatchSizer&) = delete;
 
@@ -26,7 +26,7 @@ class BatchSizer {
 
  private:
   bool micro() const { return mode_ == DynamicBatching::kMicro; }
-  DynamicBatchingConfig config(const Settings& settings);
+  DynamicBatchingConfig config(const SizeSettings& settings);
 
   DynamicBatching mode_;
   const Model& model_;

@@ -1,26 +1,25 @@
 #pragma once
 
-#include "formats/adapter_base.h"
-#include "report/report.h"
-#include "report/tensorboard.h"
-#include "report/trace.h"
-#include "train/batch_loader.h"
+#include "schedules/validator.h"
+#include "snapshot/manifest.h"
+#include "snapshot/recipe.h"
+#include "snapshot/run_folder.h"
+#include "snapshot/run_model.h"
+#include "snapshot/snapshotter.h"
+#include "snapshot/timekeeper.h"
 #include "train/batch_sizer.h"
-#include "train/saving/rescue.h"
-#include "train/saving/run_folder.h"
-#include "train/saving/snapshot_draft.h"
-#include "train/saving/snapshot_keeper.h"
-#include "train/saving/snapshots.h"
+#include "train/reporting/recorder.h"
 #include "train/setup/job.h"
 #include "train/stopping.h"
+#include "train/training_length.h"
 #include "train/validation_watch.h"
 
 namespace stagecoach {
 
-/// One launch of a training run, on every rank. Rank 0 also keeps the records and takes the decisions.
+/// One launch of a training run, on every rank. Rank 0 also takes the decisions.
 class Trainer {
  public:
-  /// Checks the job, plans it, and loads the weights and any snapshot. `launch` has run since the process started.
+  /// Checks the job, plans it, and loads the weights. `launch` has run since the process started.
   Trainer(World& world, Settings settings, Stopwatch launch = {});
 
   void run();
@@ -31,9 +30,10 @@ class Trainer {
     size_t size = 0;
     bool save = false;
     StopCause stop = StopCause::kNone;
-    /// Every rank has written its part of the draft.
+    /// Every rank has written its part of the last snapshot.
     bool commit = false;
   };
+
   /// What each rank tells it.
   struct RankStats {
     double memory_usage = 0;
@@ -42,33 +42,26 @@ class Trainer {
     bool written = false;
   };
 
+  /// Takes the run's folder, says what the job is, and loads this rank's layers.
+  std::unique_ptr<Worker> set_up();
   void begin();
-  void measure_references();
-  bool finished() const { return length_.finished(state_.progress) || watch_.out_of_patience(); }
+  void prepare_task();
   /// After a snapshot has been loaded.
   void carry_on(size_t planned_steps);
-  StepRecord take_step();
-  Decision judge(const StepRecord& record);
+
+  void take_step();
   bool validation_due() const;
   /// Validates the last step's weights, and records their loss.
-  double validate_step();
-  /// Lets a signal's rescue save the weights as they now are.
-  void offer_state();
+  void validate_step();
   double validate();
+  Decision decide(const StepRecord& record);
   void resize(size_t size);
-  /// Brings `state_` up to date, for a snapshot.
-  const RunState& current_state();
-  void start_saving();
-  /// Gives the draft its name, if there is one. Its weights must have given a finite loss.
-  void commit_draft();
   void finish(StopCause stop);
-  /// Loads the weights of that step. If its snapshot is lost, it keeps the last weights and returns why.
-  std::string return_to_best(size_t best);
-  /// On rank 0: fails, unless the run's model already has the weights of that step.
-  void answer_for_lost_best(size_t best, std::string_view problem) const;
-  void say_where_saved() const;
-  /// Also ends the worker.
-  void publish_report(size_t weights_step);
+
+  bool finished() const { return length_.finished(state_.progress) || watch_.out_of_patience(); }
+  size_t best_step() const { return watch_.best_step().value_or(0); }
+  /// Brings `state_` up to date, for a snapshot or a report.
+  const RunState& current_state();
   /// Ends the run unless the weights as they now are give a finite loss: an update may ruin them.
   void try_weights();
   void require_finite(double value, std::string_view what);
@@ -76,43 +69,29 @@ class Trainer {
   World& world_;
   Console console_;
   /// Only on rank 0, and not with `--no-save`.
-  std::optional<RunFolder> folder_;
-  Job job_;
+  std::unique_ptr<RunFolder> folder_;
+  const Job job_;
+  const SaveSettings& save_;
+  Task& task_;
+  StepSizes sizes_;
   TrainingLength length_;
   BatchSizer sizer_;
-  ModelDescription description_;
+  ValidationWatch watch_;
   Timekeeper clock_;
   BatchLoader loader_;
+  RunModel output_;
+  Recorder recorder_;
   std::unique_ptr<Worker> worker_;
-  Trace trace_;
-  SnapshotKeeper keeper_;
-  ValidationWatch watch_;
-  std::optional<TensorBoardLog> tensorboard_;
+  Snapshotter snapshots_;
+
+  RunState state_;
+  ResumeCheck check_;
   Stopwatch launch_;
   double earlier_seconds_ = 0;
-
-  StepSizes sizes_;
-  RunState state_;
-  /// For LoRA, on rank 0: the base as it was when it was loaded.
-  AdapterBase base_;
-  History history_;
   std::vector<RankStats> rank_stats_;
-  RankFigures figures_;
   /// Where the last batch began, and whether the weights have been tried since their last update.
   size_t last_position_ = 0;
   bool tried_ = false;
-
-  struct Saving {
-    std::unique_ptr<SnapshotDraft> draft;
-    /// The best step when it began, and how long training has stood still for it.
-    size_t best_step = 0;
-    double stalled_seconds = 0;
-    /// A step has gone well from its weights.
-    bool approved = false;
-  };
-  Saving saving_;
-  /// From the first step of a launch on. It must end before what it saves.
-  std::unique_ptr<Rescue> rescue_;
 };
 
 }  // namespace stagecoach

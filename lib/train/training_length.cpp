@@ -4,13 +4,14 @@
 
 namespace stagecoach {
 
-TrainingLength::TrainingLength(const Settings& settings, LearningRate rate, size_t samples, size_t initial_batch_size)
-    : steps_(settings.steps),
-      epochs_(settings.epochs.value_or(1)),
+TrainingLength::TrainingLength(const LengthSettings& length, LearningRate rate, size_t samples,
+                               size_t initial_batch_size, DynamicBatching dynamic)
+    : steps_(length.steps),
+      epochs_(length.epochs.value_or(1)),
       samples_(samples),
       rate_(rate),
       initial_batch_size_(initial_batch_size),
-      by_samples_(!steps_ && settings.dynamic_batching == DynamicBatching::kGlobal) {}
+      by_samples_(!steps_ && dynamic == DynamicBatching::kGlobal) {}
 
 bool TrainingLength::finished(Progress progress) const {
   return steps_ ? progress.step >= *steps_ : progress.position >= epochs_ * samples_;

@@ -1,20 +1,15 @@
 #pragma once
 
 #include "train/settings.h"
+#include "train/setup/defaults.h"
 
 namespace stagecoach {
-
-/// How far a run has come.
-struct Progress {
-  size_t step = 0;
-  /// Samples used, across epochs.
-  size_t position = 0;
-};
 
 /// A run's length, and its learning rate along the way.
 class TrainingLength {
  public:
-  TrainingLength(const Settings& settings, LearningRate rate, size_t samples, size_t initial_batch_size);
+  TrainingLength(const LengthSettings& length, LearningRate rate, size_t samples, size_t initial_batch_size,
+                 DynamicBatching dynamic);
 
   bool finished(Progress progress) const;
   /// Whether `progress` is beyond the end, as when a resume asks for fewer steps than were taken.

@@ -1,13 +1,14 @@
 #include "train/validation_watch.h"
 
 #include <algorithm>
+#include "train/settings.h"
 
 namespace stagecoach {
 
-ValidationWatch::ValidationWatch(const Settings& settings, const SharedData& data, const SharedData& validation,
-                                 size_t steps, size_t batch_size)
-    : every_(settings.eval_every.value_or(0)), patience_(settings.patience.value_or(SIZE_MAX)) {
-  if (settings.eval_every || validation.samples == 0) return;
+ValidationWatch::ValidationWatch(const ValidationSettings& settings, const SharedData& data,
+                                 const SharedData& validation, size_t steps, size_t batch_size)
+    : every_(settings.every.value_or(0)), patience_(settings.patience.value_or(SIZE_MAX)) {
+  if (settings.every || validation.samples == 0) return;
   epoch_ = data.samples;
   // Enough for a curve, and no more of them than would read as many samples as training does.
   const size_t wanted = std::clamp<size_t>(steps * std::min(batch_size, data.samples) / validation.samples, 4, 10);

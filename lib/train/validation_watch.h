@@ -1,15 +1,16 @@
 #pragma once
 
-#include "train/setup/shared_data.h"
-#include "train/training_length.h"
+#include "runtime/shared_data.h"
+#include "snapshot/manifest.h"
+#include "train/settings.h"
 
 namespace stagecoach {
 
 /// When a run validates, and what its validations have shown.
 class ValidationWatch {
  public:
-  ValidationWatch(const Settings& settings, const SharedData& data, const SharedData& validation, size_t steps,
-                  size_t batch_size);
+  ValidationWatch(const ValidationSettings& settings, const SharedData& data, const SharedData& validation,
+                  size_t steps, size_t batch_size);
 
   /// The end of a run is due too.
   bool due(Progress after) const;

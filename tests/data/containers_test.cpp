@@ -162,9 +162,9 @@ TEST_CASE("NumPy's files are read, and wide ids never as narrow ones in silence"
   CHECK(contains(refusal(raw(std::array<std::uint32_t, 3>{9, 151643, 70000})), "--token-dtype"));
   DataOptions wide = raw(std::array<std::uint64_t, 3>{9, 300, 7});
   CHECK(contains(refusal(wide), "--token-dtype"));
-  wide.token_dtype = TokenDtype::kUint32;
+  wide.reading.token_dtype = TokenDtype::kUint32;
   CHECK(contains(warnings_of(wide), "seem wider"));
-  wide.token_dtype = TokenDtype::kUint64;
+  wide.reading.token_dtype = TokenDtype::kUint64;
   CHECK(all_ids(wide) == Ids{9, 300, 7});
   wide.files = raw(std::array<std::uint64_t, 3>{9, (1ULL << 32) + 5, 7}).files;
   CHECK(contains(refusal(wide), "outside the model's vocabulary"));

@@ -30,7 +30,7 @@ TEST_CASE("the loss covers the completion and the end of text") {
   CHECK(sample_at(*dataset, 2).labels == joined({tokenizer.encode("Y"), {kEndOfText}}));
 
   const DataSummary& summary = dataset->summary();
-  CHECK(holds_examples({path}));
+  CHECK(kind_of({path}) == DataKind::kExamples);
   CHECK(summary.examples);
   CHECK(summary.samples == 3);
   CHECK(summary.longest_sample == prompt.size() + answer.size());
@@ -145,8 +145,8 @@ TEST_CASE("files of examples and of plain text cannot be mixed") {
   const Scratch scratch;
   const fs::path examples = scratch.write("a.jsonl", completion("a", "b"));
   const fs::path text = scratch.write("b.txt", "some text");
-  CHECK(!holds_examples({text}));
-  CHECK(!holds_examples({scratch.write("c.jsonl", R"({"text": "a"})")}));
+  CHECK(kind_of({text}) == DataKind::kText);
+  CHECK(kind_of({scratch.write("c.jsonl", R"({"text": "a"})")}) == DataKind::kText);
   for (const auto& files : {std::vector{examples, text}, std::vector{text, examples}}) {
     CHECK(contains(refusal(byte_options(files)), "a.jsonl holds examples, but " + text.string() + " holds plain text"));
   }

@@ -17,7 +17,7 @@ TEST_CASE("tokens that only the config or added_tokens.json lists are tokens, wi
   folder.write("added_tokens.json", R"({"<said>": 321, "<call>": 320, "<|im_end|>": 2})");
   CHECK(encode("<call>x<said><|im_end|>") == Ids{next, x, next + 1, kEndOfTurn});
   CHECK(Tokenizer::load(folder.path(), 400).decode(next) == "<call>");
-  CHECK(Tokenizer::load(folder.path(), 400, false).encode("<call>") == spelt);
+  CHECK(Tokenizer::load(folder.path(), 400, [](TokenizerSpec&) {}).encode("<call>") == spelt);
 
   // The config's list replaces the older file, and a gap in its ids closes.
   folder.write("tokenizer_config.json", R"({"added_tokens_decoder": {"350": {"content": "<said>", "lstrip": true}}})");

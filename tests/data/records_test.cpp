@@ -130,7 +130,7 @@ TEST_CASE("finding a chat's targets writes it a few times, however many turns en
   }
   const jinja::Rendering whole{write(chat, false), {}};
   writings = 0;
-  const std::vector<Range> targets = find_targets(chat, whole, capabilities, write);
+  const std::vector<Range> targets = find_targets(chat, whole, capabilities, write, edges_as_found);
   CHECK(writings < 30);
   REQUIRE(targets.size() == 300);
   for (const Range target : targets) CHECK(whole.text.substr(target.begin, target.size()) == "A><e>");

@@ -92,13 +92,11 @@ TEST_CASE("carriage returns are named once, and --line-ends lf leaves them out")
 TEST_CASE("a start token comes once before each document and example, and an end token once after") {
   const Scratch scratch;
   const Tokenizer tokenizer = Tokenizer::load(tokenizer_folder("pieces"), 512);
-  const auto ids_of = [&](const char* name, std::string_view contents, bool as_first_release = false) {
-    DataOptions options{{scratch.write(name, contents)}, tokenizer_folder("pieces"), 512, 64};
-    options.reading.as_first_release = as_first_release;
-    return all_ids(options);
+  const auto ids_of = [&](const char* name, std::string_view contents) {
+    return all_ids({{scratch.write(name, contents)}, tokenizer_folder("pieces"), 512, 64});
   };
   CHECK(ids_of("a.txt", "the inn") == tokenizer.encode_prompt("the inn"));
-  CHECK(ids_of("a.txt", "the inn", true) == tokenizer.encode("the inn"));
+
   CHECK(ids_of("a.jsonl", "{\"text\": \"the</s>\"}\n{\"text\": \"inn\"}") ==
         joined({tokenizer.encode_prompt("the</s>"), tokenizer.encode_prompt("inn")}));
   const Ids whole = tokenizer.encode_prompt("the inn</s>");

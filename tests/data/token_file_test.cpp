@@ -29,7 +29,7 @@ std::string megatron_index(Token type, const Ids& lengths, const Ids& offsets) {
 
 /// No tokenizer could be loaded with these options: token files must not need one.
 DataOptions token_options(std::vector<fs::path> files, size_t vocab_size = 1000, TokenDtype dtype = TokenDtype::kAuto) {
-  return {std::move(files), {}, vocab_size, 2, dtype};
+  return {.files = std::move(files), .vocab_size = vocab_size, .seq_len = 2, .reading = {.token_dtype = dtype}};
 }
 
 const Ids kIds{5, 999, 0, 256, 17};

@@ -29,7 +29,8 @@ void check_documented(const Json& json, const std::string& page) {
   for (const auto& item : json.items()) {
     INFO(item.key());
     if (json.is_object()) CHECK(contains(page, "`" + item.key() + "`"));
-    check_documented(item.value(), page);
+    // Its keys are options, which the reference lists.
+    if (item.key() != "settings") check_documented(item.value(), page);
   }
 }
 

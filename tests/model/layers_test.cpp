@@ -4,8 +4,6 @@
 
 #include "base/error.h"
 #include "base/strings.h"
-#include "model/generator.h"
-#include "model/sampling.h"
 #include "support/families.h"
 #include "support/models.h"
 #include "support/tensors.h"
@@ -72,34 +70,6 @@ TEST_CASE("a layer takes from the pool what it states") {
   }
 }
 
-TEST_CASE("packing keeps the logits and the stored numbers, and takes the memory that it states") {
-  const std::vector<Token> prompt{'T', 'h', 'e', ' ', 'c', 'o', 'a', 'c', 'h', ' ', 'l', 'e', 'f', 't'};
-  for (const std::string_view name : {"gpt2-tied", "llama", "llama-bf16"}) {
-    for (const Precision precision : {Precision::kF32, Precision::kBf16}) {
-      for (const bool lora : {false, true}) {
-        INFO(name, " in ", to_string(precision), ", LoRA: ", lora);
-        const ModelSource source = oracle_source(name);
-        BufferPool pool;
-        const LoadedModel model(source, {16, lora, lora ? std::optional(LoraSettings{3, 6, {}}) : std::nullopt,
-                                         source.frozen_dtype(), precision});
-        const Tensor logits = Generator(model, Workspace()).feed(prompt);
-        size_t stated = 0;
-        for (const auto& layer : model.layers()) {
-          const std::uint64_t hash = hash_weights(*layer, false);
-          layer->pack(Workspace(), &pool);
-          if (lora) CHECK(hash_weights(*layer, false) == hash);
-          for (const Parameter& parameter : layer->parameters()) {
-            stated += parameter.packed_bytes() + parameter.packing_scratch_bytes();
-          }
-        }
-        CHECK(model.head().table().value.empty() == (lora || precision == Precision::kF32 || !source.spec.tied));
-        CHECK((lora ? pool.bytes_in_use() == stated : pool.bytes_in_use() <= stated));
-        CHECK(same_bits(Generator(model, Workspace()).feed(prompt), logits));
-      }
-    }
-  }
-}
-
 TEST_CASE("random weights have the config's deviation, on any number of threads") {
   const ModelSource source = random_source(spec_of("gpt2", R"("n_embd": 48, "n_layer": 2, "vocab_size": 9)"));
   const LoadedModel model(source, {});
@@ -121,73 +91,6 @@ TEST_CASE("random weights have the config's deviation, on any number of threads"
   CHECK(hash_weights(mlp, false) == hash);
   source.load(mlp, Workspace(), 2);
   CHECK(hash_weights(mlp, false) != hash);
-}
-
-TEST_CASE("greedy generation gives the oracle's ids") {
-  std::vector<std::string_view> names(kOracleModels.begin(), kOracleModels.end());
-  names.insert(names.end(), kOracleFamilies.begin(), kOracleFamilies.end());
-  for (const std::string_view name : names) {
-    CAPTURE(name);
-    const ModelSource source = oracle_source(name);
-    CHECK(join(source.warnings, " ").empty());
-    const LoadedModel model(source, {.positions = 16, .training = false, .frozen_dtype = source.frozen_dtype()});
-    const std::vector<double> expected = numbers_after(oracle(name) / "answers.json", "ids");
-    REQUIRE(expected.size() == 12);
-    Generator generator(model, Workspace());
-    std::vector<Token> next{'T', 'h', 'e', ' '};
-    for (const double id : expected) {
-      next = {choose_token(generator.feed(next).floats(), {}, 0)};
-      CHECK(next.front() == id);
-    }
-    generator.feed(next);
-    CHECK_THROWS_AS(generator.feed(next), Error);
-  }
-}
-
-TEST_CASE("a long prompt gives the same logits however it is fed") {
-  std::vector<Token> prompt(600);
-  for (size_t index = 0; index < prompt.size(); ++index) prompt[index] = static_cast<Token>(index * index % 251);
-  for (const std::string_view name : {"qwen3", "gemma3", "phi3", "qwen3.5"}) {
-    CAPTURE(name);
-    const LoadedModel model(oracle_source(name), {.positions = 600, .training = false});
-    Generator in_parts(model, Workspace());
-    in_parts.feed(std::span(prompt).first(300));
-    in_parts.feed(std::span(prompt).subspan(300, 299));
-    CHECK(relative_error(in_parts.feed(std::span(prompt).last(1)).floats(),
-                         Generator(model, Workspace()).feed(prompt).floats()) < 1e-5);
-  }
-}
-
-TEST_CASE("the cache of a sliding window stops growing") {
-  const LoadedModel model(oracle_source("mistral-window"), {.positions = 300, .training = false});
-  Generator generator(model, Workspace());
-  Continuation sequence;
-  size_t early = 0;
-  while (sequence.length() < 300) {
-    sequence.append(std::array<Token, 1>{7});
-    generator.next_logits(std::array{&sequence});
-    if (sequence.length() == 60) early = sequence.memory_bytes();
-  }
-  CHECK(sequence.memory_bytes() == early);
-}
-
-TEST_CASE("tokens are drawn in proportion to their probability") {
-  const std::vector<float> logits{std::log(2.0F), std::log(4.0F), 0, std::log(3.0F)};
-  const auto counts = [&](const Sampling& sampling, size_t draws) {
-    std::vector<size_t> chosen(logits.size());
-    for (size_t draw = 0; draw < draws; ++draw) {
-      ++chosen.at(static_cast<size_t>(choose_token(logits, sampling, ratio(2 * draw + 1, 2 * draws))));
-    }
-    return chosen;
-  };
-  using Counts = std::vector<size_t>;
-  CHECK(counts({}, 10) == Counts{0, 10, 0, 0});
-  CHECK(counts({.temperature = 1e-300}, 10) == Counts{0, 10, 0, 0});
-  CHECK(counts({.temperature = 1}, 100) == Counts{20, 40, 10, 30});
-  CHECK(counts({.temperature = 0.5}, 30) == Counts{4, 16, 1, 9});
-  CHECK(counts({.temperature = 1, .top_k = 2}, 70) == Counts{0, 40, 0, 30});
-  CHECK(counts({.temperature = 1, .top_k = 99, .top_p = 0.75}, 90) == Counts{20, 40, 0, 30});
-  CHECK_THROWS_AS(choose_token(std::vector{0.0F, std::nanf("")}, {}, 0), InputError);
 }
 
 }  // namespace

@@ -2,7 +2,9 @@
 
 #include "base/error.h"
 #include "support/models.h"
+#include "tasks/table.h"
 #include "train/batch_sizer.h"
+#include "train/setup/defaults.h"
 #include "train/setup/job.h"
 
 namespace stagecoach::test {
@@ -67,12 +69,12 @@ TEST_CASE("the default microbatch leaves a pipeline several, whatever the thread
   for (const size_t batch : {1U, 3U, 4U, 16U, 100U}) {
     for (const size_t seq_len : {1U, 19U, 256U, 4096U}) {
       Settings settings;
-      settings.batch_size = batch;
-      const StepSizes sizes = step_sizes(settings, DataProfile::of_text(seq_len));
+      settings.sizes.batch_size = batch;
+      const StepSizes sizes = step_sizes(settings.sizes, DataProfile::of_text(seq_len));
       CHECK(sizes.microbatches() >= std::min<size_t>(batch, 4));
       settings.hosts.threads = 32;
       settings.hosts.memory_budget = kMiB;
-      CHECK(step_sizes(settings, DataProfile::of_text(seq_len)).microbatch_size == sizes.microbatch_size);
+      CHECK(step_sizes(settings.sizes, DataProfile::of_text(seq_len)).microbatch_size == sizes.microbatch_size);
     }
   }
 }
@@ -81,30 +83,34 @@ TEST_CASE("defaults suit the model, and settings that cannot work are refused by
   const ModelSource published = oracle_source("llama");
   const ModelSource fresh = random_source(published.spec);
   Settings settings;
-  CHECK(learning_rate(settings, fresh).peak == 1e-3);
-  CHECK(learning_rate(settings, published).peak == 2e-5);
-  CHECK(sequence_length(settings, published, false) == published.spec.positions);
-  settings.lora_rank = 4;
-  CHECK(learning_rate(settings, published).peak == 2e-4);
+  const std::unique_ptr<Task> task = choose_task(DataKind::kText, {});
+  const auto rate_for = [&](const ModelSource& source) {
+    return learning_rate(settings.rate, source, settings.model.lora_rank.has_value(), *task);
+  };
+  CHECK(rate_for(fresh).peak == 1e-3);
+  CHECK(rate_for(published).peak == 2e-5);
+  CHECK(resolve_data(settings.data, published, *task).seq_len == published.spec.positions);
+  settings.model.lora_rank = 4;
+  CHECK(rate_for(published).peak == 2e-4);
 
-  settings.min_learning_rate = 1;
-  settings.seq_len = published.spec.positions + 1;
-  settings.batch_size = 2;
-  settings.replicas = 3;
-  CHECK(contains(message_of<InputError>([&] { learning_rate(settings, fresh); }), "--min-lr"));
-  CHECK(contains(message_of<InputError>([&] { sequence_length(settings, fresh, false); }), "--seq-len"));
-  CHECK(contains(message_of<InputError>([&] { step_sizes(settings, DataProfile::of_text(8)); }), "--replicas"));
+  settings.rate.least = 1;
+  settings.data.seq_len = published.spec.positions + 1;
+  settings.sizes.batch_size = 2;
+  settings.sizes.replicas = 3;
+  CHECK(contains(message_of<InputError>([&] { rate_for(fresh); }), "--min-lr"));
+  CHECK(contains(message_of<InputError>([&] { resolve_data(settings.data, fresh, *task); }), "--seq-len"));
+  CHECK(contains(message_of<InputError>([&] { step_sizes(settings.sizes, DataProfile::of_text(8)); }), "--replicas"));
   CHECK(contains(message_of<InputError>([] { read_schedule_file("2f2b"); }), "--schedule 2f2b"));
 }
 
 /// A job of one rank, planned but with no weights.
 struct Planned {
   Planned() {
-    settings.model = "gpt-tiny";
-    settings.data = {oracle("text.txt")};
-    settings.seq_len = 256;
-    settings.batch_size = 8;
-    settings.microbatch_size = 2;
+    settings.model.name = "gpt-tiny";
+    settings.data.files = {oracle("text.txt")};
+    settings.data.seq_len = 256;
+    settings.sizes.batch_size = 8;
+    settings.sizes.microbatch_size = 2;
     settings.hosts.threads = 1;
   }
 
@@ -114,7 +120,7 @@ struct Planned {
   Settings settings;
 };
 
-BatchSizer sizer_of(const Job& job) { return {job.settings(), job.model(), job.request(), job.plan()}; }
+BatchSizer sizer_of(const Job& job) { return {job.settings().sizes, job.model(), job.request(), job.plan()}; }
 
 /// Ranks that idle, are faster at larger sizes, and use just the planned memory. Returns the last size.
 size_t adapt(const Job& job) {
@@ -132,20 +138,20 @@ size_t adapt(const Job& job) {
 
 TEST_CASE_FIXTURE(Planned, "dynamic batching adapts the size that it is asked to, within its limits") {
   CHECK(adapt(job()) == 8);
-  settings.max_batch_size = 20;
-  settings.dynamic_batching = DynamicBatching::kGlobal;
+  settings.sizes.most = 20;
+  settings.sizes.dynamic = DynamicBatching::kGlobal;
   CHECK(adapt(job()) == 20);
-  settings.dynamic_batching = DynamicBatching::kMicro;
+  settings.sizes.dynamic = DynamicBatching::kMicro;
   CHECK(adapt(job()) == 8);
-  settings.min_batch_size = 3;
+  settings.sizes.least = 3;
   CHECK(contains(message_of<InputError>([&] { adapt(job()); }), "the microbatch size starts at 2"));
 }
 
 TEST_CASE_FIXTURE(Planned, "the batch grows only as far as the memory model allows") {
-  settings.dynamic_batching = DynamicBatching::kGlobal;
+  settings.sizes.dynamic = DynamicBatching::kGlobal;
   settings.choices.schedule = "gpipe";
   settings.hosts.memory_budget = 2 * job().plan().fullest_bytes();
-  settings.max_batch_size = 10'000;
+  settings.sizes.most = 10'000;
   const Job limited = job();
   const size_t size = adapt(limited);
   CHECK(sizer_of(limited).plan_for(size).memory_usage <= 0.85);
@@ -153,10 +159,10 @@ TEST_CASE_FIXTURE(Planned, "the batch grows only as far as the memory model allo
 }
 
 TEST_CASE_FIXTURE(Planned, "the largest microbatch that is said to fit does, and the next does not") {
-  settings.batch_size = 64;
+  settings.sizes.batch_size = 64;
   settings.choices = {.schedule = "1f1b", .checkpointing = Checkpointing::kOff};
   settings.hosts.memory_budget = 2 * job().plan().fullest_bytes();
-  settings.dynamic_batching = DynamicBatching::kMicro;
+  settings.sizes.dynamic = DynamicBatching::kMicro;
   const Job limited = job();
   const BatchSizer sizer = sizer_of(limited);
   const size_t size = sizer.largest_microbatch(limited.request().sizes);
@@ -168,11 +174,11 @@ TEST_CASE_FIXTURE(Planned, "the largest microbatch that is said to fit does, and
 TEST_CASE_FIXTURE(Planned, "a schedule from a file is never asked for more microbatches than it lists") {
   const Scratch scratch;
   settings.choices.schedule = scratch.write("two.csv", "0F0,0B0,0F1,0B1\n");
-  settings.batch_size = 5;
-  settings.microbatch_size = 3;
-  settings.dynamic_batching = DynamicBatching::kGlobal;
+  settings.sizes.batch_size = 5;
+  settings.sizes.microbatch_size = 3;
+  settings.sizes.dynamic = DynamicBatching::kGlobal;
   CHECK(adapt(job()) == 6);
-  settings.dynamic_batching = DynamicBatching::kMicro;
+  settings.sizes.dynamic = DynamicBatching::kMicro;
   CHECK(adapt(job()) == 5);
 }
 

@@ -5,6 +5,7 @@
 #include <csignal>
 
 #include "base/signals.h"
+#include "snapshot/timekeeper.h"
 #include "support/tensors.h"
 #include "train/stopping.h"
 
@@ -15,7 +16,7 @@ constexpr size_t kSamples = 50;
 
 /// Each step's rate, where an epoch's last batch may be short.
 std::vector<double> rates_of(const Settings& settings, LearningRate rate, FunctionRef<size_t(size_t)> batch_size_at) {
-  const TrainingLength length(settings, rate, kSamples, batch_size_at(0));
+  const TrainingLength length(settings.length, rate, kSamples, batch_size_at(0), settings.sizes.dynamic);
   std::vector<double> rates;
   for (Progress progress; !length.finished(progress);) {
     progress.position += std::min(batch_size_at(progress.step), kSamples - progress.position % kSamples);
@@ -29,7 +30,7 @@ std::vector<double> rates_of(const Settings& settings, LearningRate rate, Functi
 TEST_CASE("the rate warms up, then decays to its least on the last step") {
   const auto error = [](size_t steps, LearningRate rate, const std::vector<double>& expected) {
     Settings settings;
-    settings.steps = steps;
+    settings.length.steps = steps;
     return relative_error(rates_of(settings, rate, [](size_t) { return size_t{20}; }), expected);
   };
   CHECK(error(5, {8, 2, 2, Decay::kConstant}, {4, 8, 8, 8, 8}) < 1e-12);
@@ -42,11 +43,11 @@ TEST_CASE("the rate warms up, then decays to its least on the last step") {
 
 TEST_CASE("a run of epochs counts each one's short last batch") {
   Settings settings;
-  settings.epochs = 2;
+  settings.length.epochs = 2;
   const LearningRate rate{6, 1, 0, Decay::kLinear};
   CHECK(relative_error(rates_of(settings, rate, [](size_t) { return size_t{20}; }), std::vector{6, 5, 4, 3, 2, 1}) <
         1e-12);
-  const TrainingLength length(settings, rate, kSamples, 20);
+  const TrainingLength length(settings.length, rate, kSamples, 20, DynamicBatching::kOff);
   CHECK(length.total_steps({}, 20) == 6);
   CHECK(length.total_steps({2, 40}, 5) == 2 + 2 + 10);
   CHECK(length.overrun({7, 2 * kSamples + 1}));
@@ -54,10 +55,10 @@ TEST_CASE("a run of epochs counts each one's short last batch") {
 
 TEST_CASE("however the batch size changes, the rate only falls after the warm-up, and ends with the run") {
   Settings settings;
-  settings.dynamic_batching = DynamicBatching::kGlobal;
+  settings.sizes.dynamic = DynamicBatching::kGlobal;
   for (size_t seed = 0; seed < 100; ++seed) {
     CAPTURE(seed);
-    settings.epochs = 2 + seed % 2;
+    settings.length.epochs = 2 + seed % 2;
     const LearningRate rate{1, 0.125, seed % 4, Decay::kCosine};
     const std::vector<double> rates =
         rates_of(settings, rate, [&](size_t step) -> size_t { return 1 + RandomKey(seed).bits(step) % 30; });

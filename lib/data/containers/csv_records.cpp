@@ -13,16 +13,6 @@ namespace {
 /// The header is among so many rows.
 constexpr size_t kRowsTried = 20;
 
-struct CsvLayout {
-  char delimiter = ',';
-  /// How many rows come before the header.
-  size_t titles = 0;
-  /// Its wanted names, the rows that it has room for, and its cells: the greatest wins.
-  std::tuple<size_t, size_t, size_t> score{};
-  /// The header has a space after every delimiter, so the cells' are no data either.
-  bool padded = false;
-};
-
 std::vector<CsvRow> first_rows(const RecordSource& source, char delimiter) {
   std::vector<CsvRow> rows;
   CsvRows reader(source.path, source.reading, delimiter);
@@ -35,33 +25,6 @@ std::vector<CsvRow> first_rows(const RecordSource& source, char delimiter) {
     // Under the wrong delimiter, quotes are out of place. Under the right one, the fault is met again.
   }
   return rows;
-}
-
-/// The header is the row with the most names that are wanted. Where none has any, it is the first of the widest.
-CsvLayout find_layout(const RecordSource& source) {
-  const std::string start = lower_case(DataText(source.path, source.reading).ahead().substr(0, 6));
-  const size_t at = start.find("sep=");
-  const bool declared = at <= 1 && at + 4 < start.size();
-  const bool tabs_first = lower_case(source.path.filename().string()).find(".tsv") != std::string::npos;
-  CsvLayout best;
-  for (const char delimiter : declared ? start.substr(at + 4, 1) : tabs_first ? "\t,;" : ",;\t") {
-    const std::vector<CsvRow> rows = first_rows(source, delimiter);
-    for (size_t index = declared ? 1 : 0; index < rows.size(); ++index) {
-      const std::vector<std::string>& names = rows[index].cells;
-      const auto wanted =
-          std::ranges::count_if(names, [&](const std::string& name) { return source.filter.wants(name); });
-      const auto fitting = std::count_if(rows.begin() + static_cast<std::ptrdiff_t>(index), rows.end(),
-                                         [&](const CsvRow& row) { return row.cells.size() <= names.size(); });
-      const auto equal = std::ranges::count(rows, names.size(), [](const CsvRow& row) { return row.cells.size(); });
-      const auto evidence = wanted > 0 ? fitting : names.size() > 1 ? equal : 0;
-      const bool padded =
-          names.size() > 1 && !source.reading.as_second_release &&
-          std::all_of(names.begin() + 1, names.end(), [](const std::string& name) { return name.starts_with(' '); });
-      const CsvLayout layout{delimiter, index, {wanted, evidence, names.size()}, padded};
-      if (layout.score > best.score) best = layout;
-    }
-  }
-  return best;
 }
 
 class CsvRecords final : public RecordReader {
@@ -145,8 +108,39 @@ class CsvRecords final : public RecordReader {
 
 }  // namespace
 
-std::unique_ptr<RecordReader> open_csv(const RecordSource& source) {
-  return std::make_unique<CsvRecords>(source, find_layout(source));
+CsvLayout find_csv_layout(const RecordSource& source) {
+  const std::string start = lower_case(DataText(source.path, source.reading).ahead().substr(0, 6));
+  const size_t at = start.find("sep=");
+  const bool declared = at <= 1 && at + 4 < start.size();
+  const bool tabs_first = lower_case(source.path.filename().string()).find(".tsv") != std::string::npos;
+  CsvLayout best;
+  // A header's wanted names, the rows that it has room for, and its cells: the greatest wins.
+  using Score = std::tuple<size_t, size_t, size_t>;
+  Score best_score;
+  for (const char delimiter : declared ? start.substr(at + 4, 1) : tabs_first ? "\t,;" : ",;\t") {
+    const std::vector<CsvRow> rows = first_rows(source, delimiter);
+    for (size_t index = declared ? 1 : 0; index < rows.size(); ++index) {
+      const std::vector<std::string>& names = rows[index].cells;
+      const auto wanted =
+          std::ranges::count_if(names, [&](const std::string& name) { return source.filter.wants(name); });
+      const auto fitting = std::count_if(rows.begin() + static_cast<std::ptrdiff_t>(index), rows.end(),
+                                         [&](const CsvRow& row) { return row.cells.size() <= names.size(); });
+      const auto equal = std::ranges::count(rows, names.size(), [](const CsvRow& row) { return row.cells.size(); });
+      const auto evidence = wanted > 0 ? fitting : names.size() > 1 ? equal : 0;
+      const bool padded = names.size() > 1 && std::all_of(names.begin() + 1, names.end(), [](const std::string& name) {
+                            return name.starts_with(' ');
+                          });
+      if (const Score score{wanted, evidence, names.size()}; score > best_score) {
+        best = {delimiter, index, padded};
+        best_score = score;
+      }
+    }
+  }
+  return best;
+}
+
+std::unique_ptr<RecordReader> open_csv(const RecordSource& source, const CsvLayout& layout) {
+  return std::make_unique<CsvRecords>(source, layout);
 }
 
 }  // namespace stagecoach

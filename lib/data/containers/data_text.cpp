@@ -8,29 +8,15 @@
 #include "base/units.h"
 
 namespace stagecoach {
-namespace {
-
-/// That release took a file for UTF-16 if most of its first bytes at odd or even offsets were 0, and few of the others.
-std::string first_release_encoding(const fs::path& path) {
-  std::array<char, 4 * kKiB> start{};
-  const size_t count = File::open(path).read_some(0, std::as_writable_bytes(std::span(start)));
-  std::array<size_t, 2> zeros{};
-  for (size_t at = 0; at < count; ++at) zeros[at % 2] += start[at] == '\0' ? 1 : 0;
-  const auto mostly = [&](size_t parity) { return zeros[parity] * 4 > count && zeros[1 - parity] * 16 <= count; };
-  return mostly(1) ? "UTF-16LE" : mostly(0) ? "UTF-16BE" : "";
-}
-
-}  // namespace
 
 DataText::DataText(const fs::path& path, const Reading& reading)
     : path_(path),
-      reader_(path,
-              reading.as_first_release && reading.encoding.empty() ? first_release_encoding(path) : reading.encoding,
+      reader_(path, reading.encoding,
               "Name the file's encoding with --encoding, such as windows-1252, or save it as UTF-8"),
       most_record_bytes_(reading.most_record_bytes),
       too_large_remedy_(reading.too_large_remedy),
       plain_newlines_(reading.plain_newlines),
-      refuses_zeros_(reading.encoding.empty() && !reading.as_first_release && reading.format != DataFormat::kText) {}
+      refuses_zeros_(reading.encoding.empty() && reading.format != DataFormat::kText) {}
 
 bool DataText::read(std::string& text) {
   std::string piece;

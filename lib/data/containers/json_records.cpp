@@ -23,11 +23,10 @@ class JsonRecords final : public RecordReader {
     record.place = in_array_ ? fmt::format("{}, line {}, item {}", source_.path.string(), text_.line(), ++items_)
                              : fmt::format("{}, line {}", source_.path.string(), text_.line());
     const std::string text = by_lines_ ? take_line() : take_value();
-    record.fields =
-        without_nulls(parse_value(text, record.place, source_.reading.json_values(), [&](const std::string& key) {
-          source_.filter.sees(key);
-          return source_.filter.wants(key);
-        }));
+    record.fields = without_nulls(parse_value(text, record.place, [&](const std::string& key) {
+      source_.filter.sees(key);
+      return source_.filter.wants(key);
+    }));
 
     if (!record.fields.is_dict()) {
       throw InputError("{}: found a JSON {}, but a record must be an object.", record.place, record.fields.type_name());

@@ -10,7 +10,6 @@
 #include "base/byte_reader.h"
 #include "base/error.h"
 #include "base/units.h"
-#include "data/containers/data_text.h"
 #include "data/containers/record_reader.h"
 #include "text/unicode.h"
 
@@ -19,8 +18,8 @@ namespace {
 
 constexpr std::int64_t kRowsAtOnce = 16;
 
-/// The second release cut an integer to 63 bits. Nulls stay only in fields that are passed on.
-enum class Cells : std::uint8_t { kPlain, kAsSecondRelease, kWithNulls };
+///  Nulls stay only in fields that are passed on.
+enum class Cells : std::uint8_t { kPlain, kWithNulls };
 
 template <typename Array>
 Value text_at(const arrow::Array& array, std::int64_t row) {
@@ -90,10 +89,7 @@ Value value_at(const arrow::Array& array, std::int64_t row, Cells values) {
   }
   PARQUET_ASSIGN_OR_THROW(const std::shared_ptr<arrow::Scalar> scalar, array.GetScalar(row));
   const std::string text = scalar->ToString();
-  if (arrow::is_integer(array.type_id())) {
-    return values == Cells::kAsSecondRelease ? std::int64_t{std::strtoll(text.c_str(), nullptr, 10)}
-                                             : parse_value(text, "a cell");
-  }
+  if (arrow::is_integer(array.type_id())) return parse_value(text, "a cell");
   if (!arrow::is_floating(array.type_id())) return text;
   const std::optional<double> number = parse_number(text);
   return number ? Value(*number) : Value(nullptr);
@@ -129,7 +125,7 @@ class ParquetRecords final : public RecordReader {
     record.place = fmt::format("{}, row {}", path_.string(), ++rows_);
     guarded([&] {
       at_place(record.place, [&] {
-        record.fields = fields_at(reading_.as_second_release ? Cells::kAsSecondRelease : Cells::kPlain);
+        record.fields = fields_at(Cells::kPlain);
         if (reading_.asking) record.written = fields_at(Cells::kWithNulls);
       });
     });

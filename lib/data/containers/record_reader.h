@@ -49,14 +49,18 @@ struct RecordSource {
 std::unique_ptr<RecordReader> open_json(const RecordSource& source, bool by_lines);
 /// A "prompt" for each line of text that is not blank.
 std::unique_ptr<RecordReader> open_lines(const RecordSource& source);
-std::unique_ptr<RecordReader> open_csv(const RecordSource& source);
 std::unique_ptr<RecordReader> open_parquet(const RecordSource& source);
 
-inline std::unique_ptr<RecordReader> open_records(const RecordSource& source) {
-  const DataFormat format = format_of(source.path, source.reading);
-  if (format == DataFormat::kCsv) return open_csv(source);
-  if (format == DataFormat::kText) return open_lines(source);
-  return format == DataFormat::kParquet ? open_parquet(source) : open_json(source, format == DataFormat::kJsonLines);
-}
+struct CsvLayout {
+  char delimiter = ',';
+  /// How many rows come before the header.
+  size_t titles = 0;
+  /// The header has a space after every delimiter, so the cells' are no data either.
+  bool padded = false;
+};
+
+/// The header is the row with the most names that are wanted. Where none has any, it is the first of the widest.
+CsvLayout find_csv_layout(const RecordSource& source);
+std::unique_ptr<RecordReader> open_csv(const RecordSource& source, const CsvLayout& layout);
 
 }  // namespace stagecoach

@@ -18,23 +18,21 @@ Columns::Columns(const Reading& reading) : reading_(&reading), prompt_format_(re
     throw InputError("--prompt-format makes the prompt, so --columns may name only the completion and the system.");
   }
   wanted_ = named_;
-  wanted_.insert({"text", "prompt", "completion", "messages"});
-  if (reading.as_first_release) return;
-  wanted_.insert({"conversations",    "instruction",          "input",  "output",   "history", "system", "tools",
-                  "functions",        "chat_template_kwargs", "chosen", "rejected", "label",   "weight", "mask",
-                  "loss_mask",        "completion_mask",      "image",  "images",   "videos",  "audios", "tool_calls",
-                  "reasoning_content"});
-  if (reading.as_second_release) return;
-  wanted_.insert(
-      {"response", "context", "rejected_response", "rejected_messages", "kto_tag", "loss_weight", "sample_weight"});
+  for (const std::string_view key :
+       split("text prompt completion messages conversations instruction input output history system tools functions "
+             "chat_template_kwargs chosen rejected label weight mask loss_mask completion_mask image images videos "
+             "audios "
+             "tool_calls reasoning_content response context rejected_response rejected_messages kto_tag loss_weight "
+             "sample_weight",
+             ' ')) {
+    wanted_.emplace(key);
+  }
   for (const std::string& key : reading.ignored_keys) {
     if (!named_.contains(fold(key))) wanted_.erase(fold(key));
   }
 }
 
-std::string Columns::fold(std::string_view name) const {
-  return reading_->as_first_release ? std::string(name) : to_lower(strip_spaces(name));
-}
+std::string Columns::fold(std::string_view name) { return to_lower(strip_spaces(name)); }
 
 void Columns::sees(const std::string& name) {
   constexpr size_t kMostListed = 200;

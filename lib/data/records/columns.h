@@ -14,6 +14,9 @@ namespace stagecoach {
 /// Which of one file's columns plays which role, and which were never used. Names match in any letter case.
 class Columns final : public FieldFilter {
  public:
+  /// The form in which names are compared.
+  static std::string fold(std::string_view name);
+
   /// `reading` must outlive it.
   explicit Columns(const Reading& reading);
 
@@ -41,7 +44,6 @@ class Columns final : public FieldFilter {
   std::string unused() const { return list(true); }
 
  private:
-  std::string fold(std::string_view name) const;
   std::string list(bool only_unused) const;
 
   const Reading* reading_;

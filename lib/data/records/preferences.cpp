@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "base/strings.h"
 #include "data/records/record_parser.h"
 #include "data/records/turns.h"
 
@@ -41,7 +42,7 @@ std::pair<Content, Content> RecordParser::preference() {
 }
 
 std::string RecordParser::worse_answer_key() const {
-  if (reading_.asking || reading_.as_second_release || columns_.is_mapped("text")) return "";
+  if (reading_.asking || columns_.is_mapped("text")) return "";
   const auto is_answer = [&](const char* key) {
     const Value& value = columns_.find(record_, columns_.name_of(key));
     return value.truthy() && !value.is_number();

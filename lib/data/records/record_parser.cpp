@@ -22,13 +22,13 @@ constexpr std::string_view kColumnsRemedy =
 
 }  // namespace
 
-RecordParser::RecordParser(const fs::path& path, const Reading& reading, DataWarnings& warnings)
+RecordParser::RecordParser(const fs::path& path, Reading reading, DataWarnings& warnings)
     : path_(path),
-      reading_(reading),
+      reading_(std::move(reading)),
       warnings_(warnings),
-      columns_(reading),
-      records_(open_records({path, reading, columns_, warnings})) {
-  require_system_text(reading);
+      columns_(reading_),
+      records_(reading_.dialect->open_records({path, reading_, columns_, warnings})) {
+  require_system_text(reading_);
 }
 
 std::optional<ParsedRecord> RecordParser::read() {
@@ -110,7 +110,7 @@ void RecordParser::refuse_unsupported_keys() const {
     if (has(key) && parse_number(to_text(value_of(key))) != 1) refuse_key(key);
   }
   if (value_of("rejected_messages").truthy()) refuse_key("rejected_messages");
-  refuse_answer_to_avoid(!reading_.as_second_release);
+  refuse_answer_to_avoid(true);
 }
 
 void RecordParser::refuse_answer_to_avoid(bool by_number) const {
@@ -122,12 +122,11 @@ void RecordParser::refuse_answer_to_avoid(bool by_number) const {
 }
 
 std::string RecordParser::alpaca_output() const {
-  return !columns_.was_seen("output") && columns_.was_seen("response") && !reading_.as_second_release ? "response"
-                                                                                                      : "output";
+  return !columns_.was_seen("output") && columns_.was_seen("response") ? "response" : "output";
 }
 
 void RecordParser::refuse_to_drop_input() const {
-  if (reading_.as_second_release || lower_case(trim(columns_.name_of("prompt"))) != "instruction") return;
+  if (lower_case(trim(columns_.name_of("prompt"))) != "instruction") return;
   for (const char* key : {"input", "context"}) {
     if (!columns_.find(record_, columns_.name_of(key)).truthy()) continue;
     throw InputError(
@@ -149,7 +148,7 @@ Content RecordParser::document() {
 
 Content RecordParser::content() {
   // Beside columns of other names, a number is as likely a class as a verdict on the answer.
-  if (columns_.are_renamed() && !columns_.is_mapped("text") && !reading_.asking && !reading_.as_second_release) {
+  if (columns_.are_renamed() && !columns_.is_mapped("text") && !reading_.asking) {
     refuse_answer_to_avoid(false);
   }
   if (columns_.is_mapped("messages")) return messages("messages");
@@ -168,9 +167,8 @@ Content RecordParser::content() {
   if (is_chat) return messages(has("messages") ? "messages" : "conversations");
   if (is_pair) return pair();
   if (is_alpaca) return alpaca(alpaca_output());
-  // What is asked needs no answer, and the second release took any key beside "text" but a table's.
-  if (has("text") && !reading_.asking && (record_.cells || !reading_.as_second_release) &&
-      columns_.may_hold_answers(record_)) {
+  // What is asked needs no answer.
+  if (has("text") && !reading_.asking && columns_.may_hold_answers(record_)) {
     throw InputError("the file has {}, and \"text\" alone may not be what is to be learnt. {}", columns_.all(),
                      kColumnsRemedy);
   }
@@ -191,8 +189,7 @@ Chat RecordParser::messages(const std::string& role) {
   const Value& given = take(role);
   const bool packed = given.is_string() && (record_.cells || trim(given.string()).starts_with('['));
   Chat chat;
-  add_turns(packed ? unpack_json(given, name, reading_) : given, name, {.bare = reading_.as_first_release}, reading_,
-            chat, turn_keys_);
+  add_turns(packed ? unpack_json(given, name, reading_) : given, name, {}, reading_, chat, turn_keys_);
   return with_context(std::move(chat));
 }
 
@@ -243,8 +240,7 @@ Chat RecordParser::alpaca(const std::string& answer) {
   }
   const std::string instruction = take_text("instruction");
   // Dolly's name for it.
-  const char* input_key =
-      !columns_.was_seen("input") && columns_.was_seen("context") && !reading_.as_second_release ? "context" : "input";
+  const char* input_key = !columns_.was_seen("input") && columns_.was_seen("context") ? "context" : "input";
   const std::string input = take(input_key).is_absent() || !has(input_key) ? "" : take_text(input_key);
   chat.add("user", input.empty() ? instruction : instruction + "\n" + input);
   add_answer(answer, chat);
@@ -252,7 +248,6 @@ Chat RecordParser::alpaca(const std::string& answer) {
 }
 
 Chat RecordParser::with_context(Chat chat) {
-  chat.as_second_release = reading_.as_second_release;
   const bool starts_with_system = chat.turns[0]["role"] == Value("system");
   if (columns_.is_mapped("system") && !columns_.was_seen(columns_.name_of("system"))) {
     refuse_missing(columns_.name_of("system"));

@@ -38,8 +38,8 @@ struct ParsedRecord {
 /// The records of a file in any container, each as one of the record types of docs/data.md.
 class RecordParser {
  public:
-  /// All must outlive it.
-  RecordParser(const fs::path& path, const Reading& reading, DataWarnings& warnings);
+  /// The path and the warnings must outlive it.
+  RecordParser(const fs::path& path, Reading reading, DataWarnings& warnings);
   RecordParser(const RecordParser&) = delete;
   RecordParser& operator=(const RecordParser&) = delete;
 
@@ -90,7 +90,7 @@ class RecordParser {
   Chat with_context(Chat chat);
 
   const fs::path& path_;
-  const Reading& reading_;
+  Reading reading_;
   DataWarnings& warnings_;
   Columns columns_;
   std::unique_ptr<RecordReader> records_;

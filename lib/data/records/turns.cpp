@@ -26,10 +26,6 @@ constexpr std::array<std::pair<std::string_view, std::string_view>, 13> kRoleNam
                                                                                     {"observation", "tool"},
                                                                                     {"ipython", "tool"}}};
 constexpr std::array kReasoningKeys{"reasoning_content", "reasoning", "thinking"};
-constexpr std::array kLearningKeys{"weight",      "train",     "training",       "loss",
-                                   "loss_weight", "loss_mask", "step_loss_mask", "trainable"};
-/// The second release knew only the first of those.
-constexpr size_t kEarlierLearningKeys = 4;
 constexpr std::array kLackingKeys{"mask",   "train_detail", "training_detail", "loss_scale",
                                   "images", "audio",        "refusal"};
 constexpr size_t kMostOtherKeys = 100;
@@ -70,12 +66,8 @@ void add_calls(const Value& given, std::string_view key, const Reading& reading,
   }
 }
 
-std::span<const char* const> learning_keys(const Reading& reading) {
-  return std::span(kLearningKeys).first(reading.as_second_release ? kEarlierLearningKeys : kLearningKeys.size());
-}
-
 bool is_learnt(const Value& turn, bool usually, const Reading& reading) {
-  for (const char* key : learning_keys(reading)) {
+  for (const char* key : reading.dialect->learning_keys()) {
     const Value& flag = turn[key];
     if (flag.is_absent()) continue;
     if (!flag.is_number() || (flag.number() != 0 && flag.number() != 1)) {
@@ -125,7 +117,7 @@ void add_turn(const Value& turn, bool learnt, const Reading& reading, Chat& chat
       throw InputError(R"("{}" would change what is learnt, and is not supported. "weight": 0 leaves a turn out.)",
                        name);
     }
-    if (among(kLackingKeys) || among(learning_keys(reading)) || among(kReasoningKeys)) continue;
+    if (among(kLackingKeys) || among(reading.dialect->learning_keys()) || among(kReasoningKeys)) continue;
     if (among(std::array{role_key, content_key, "tool_calls", "function_call"})) continue;
     members.emplace_back(key, value);
     if (other_keys.size() < kMostOtherKeys) other_keys.insert(name);
@@ -141,7 +133,7 @@ void add_turn(const Value& turn, bool learnt, const Reading& reading, Chat& chat
 }  // namespace
 
 Value unpack_json(const Value& value, std::string_view key, const Reading& reading) {
-  return value.is_string() ? parse_value(value.string(), fmt::format("\"{}\"", key), reading.json_values()) : value;
+  return value.is_string() ? reading.dialect->unpack(value.string(), fmt::format("\"{}\"", key)) : value;
 }
 
 void add_turns(const Value& turns, std::string_view key, TurnRules rules, const Reading& reading, Chat& chat,
@@ -156,12 +148,8 @@ void add_turns(const Value& turns, std::string_view key, TurnRules rules, const 
       if (!turn.is_dict()) {
         throw InputError(R"(must be an object with "role" and "content", not {}.)", turn.type_name());
       }
-      if (rules.bare) {
-        chat.add(string_at(turn, "role"), string_at(turn, "content"), is_assistant(turn));
-      } else {
-        // A table of chats fills each turn up with nulls, for the keys that only other turns have.
-        add_turn(without_nulls(turn), rules.learnt, reading, chat, other_keys);
-      }
+      // A table of chats fills each turn up with nulls, for the keys that only other turns have.
+      add_turn(without_nulls(turn), rules.learnt, reading, chat, other_keys);
     } catch (const InputError& error) {
       throw InputError("item {} of \"{}\": {}", number, key, error.what());
     }

@@ -13,8 +13,6 @@ namespace stagecoach {
 struct TurnRules {
   /// Whether the assistant's turns are targets, unless they say otherwise.
   bool learnt = true;
-  /// Only "role" and "content" count, as `Reading::as_first_release` has it.
-  bool bare = false;
 };
 
 /// Adds the list `turns`, which a record has under `key`. The keys that only a template could give a meaning go with

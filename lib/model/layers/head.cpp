@@ -18,6 +18,10 @@ std::string table_name(const ModelSpec& spec) {
 
 }  // namespace
 
+std::unique_ptr<Head> make_token_head(const ModelSpec& spec, const ModelOptions& options) {
+  return std::make_unique<Head>(spec, options);
+}
+
 Head::Head(const ModelSpec& spec, const ModelOptions& options)
     : Layer(spec, options, spec.layers() - 1),
       norm_(*this, spec.body_prefix + spec.final_norm, spec.width),
@@ -97,7 +101,8 @@ void Head::score(ConstMatrix input, const Tile& tile, const LayerContext& contex
 
   std::array<Token, kTile> labels{};
   for (size_t row = 0; row < count; ++row) labels[row] = context.labels[static_cast<size_t>(targets[row])];
-  cross_entropy(workspace.threads, scores.matrix(), labels, tile.weights, tile.log_probs, spec().logit_cap);
+  context.step->objective->score(workspace.threads, {scores.matrix(), std::span(labels).first(count), tile.weights,
+                                                     tile.log_probs, spec().logit_cap});
 
   if (!grad_input.empty()) {
     if (table_.trainable()) {

@@ -7,7 +7,7 @@
 #include "model/layer_index.h"
 #include "model/layers/cost.h"
 #include "model/layers/tape.h"
-#include "model/objectives/objective.h"
+#include "model/objective.h"
 #include "model/options.h"
 #include "model/parameter.h"
 #include "model/spec.h"

@@ -1,5 +1,6 @@
 #include <fmt/core.h>
 
+#include <cctype>
 #include "base/strings.h"
 #include "base/units.h"
 #include "report/html/chart.h"
@@ -9,6 +10,12 @@ namespace stagecoach {
 namespace {
 
 size_t last_step(const Report& report) { return report.steps.empty() ? 0 : report.steps.back().step; }
+
+std::string title_of(const Metric& metric) {
+  std::string title = metric.label();
+  title.front() = static_cast<char>(std::toupper(static_cast<unsigned char>(title.front())));
+  return title;
+}
 
 std::string heading(const Report& report) {
   std::vector<std::string> facts{
@@ -41,10 +48,8 @@ std::string headlines(const Report& report) {
     html += tile("Validation loss", fmt::format("{:.4f}", losses.back().second),
                  fmt::format("best {:.4f}, at step {}", best.second, format_count(best.first)));
   }
-  if (const std::optional<Rewards> rewards = report.last_rewards()) {
-    html += tile("Reward accuracy", fmt::format("{:.1f}%", 100 * rewards->accuracy),
-                 fmt::format("margin {:.3f}, in the last steps", rewards->margin));
-  }
+  for (const Metric& metric : report.last_metrics())
+    html += tile(title_of(metric), metric.shown(), "in the last steps");
   html += tile("Tokens a second", format_count(static_cast<size_t>(report.tokens_per_second())),
                fmt::format("{:.1f} {}s a second, {:.1f} GFLOP/s", report.samples_per_second(), report.sample_kind,
                            report.gflops()));
@@ -88,14 +93,14 @@ std::string charts(const Report& report) {
                         {"microbatch", kGreen, curve_of(&StepRecord::microbatch_size)},
                         {"budget used", kOrange, curve_of(&StepRecord::memory_usage), true}},
                        Chart::Axis::kCounts};
-  const auto accuracy = [](const StepRecord& record) { return record.rewards.value_or(Rewards()).accuracy; };
-  const auto margin = [](const StepRecord& record) { return record.rewards.value_or(Rewards()).margin; };
-  const std::string rewards =
-      !report.last_rewards()
-          ? ""
-          : draw_chart({"Reward margin", last, {{"margin", kBlue, curve_of(margin)}}, Chart::Axis::kFitted}) +
-                simple_chart("Reward accuracy", kGreen, accuracy);
-  return draw_chart(loss) + rewards + simple_chart("Learning rate", kPurple, &StepRecord::learning_rate) +
+  std::string own;
+  const Metrics metrics = report.last_metrics();
+  for (size_t index = 0; index < metrics.size(); ++index) {
+    const std::string title = title_of(metrics[index]);
+    const Curve curve = curve_of([&](const StepRecord& record) { return record.metrics.at(index).value; });
+    own += draw_chart({title, last, {{title, kBlue, curve}}, Chart::Axis::kFitted});
+  }
+  return draw_chart(loss) + own + simple_chart("Learning rate", kPurple, &StepRecord::learning_rate) +
          simple_chart("Gradient norm, before the clip", kRed, &StepRecord::grad_norm) +
          simple_chart("Speed, in tokens a second", kGreen, &StepRecord::tokens_per_second) + draw_chart(batching);
 }
@@ -114,6 +119,12 @@ std::string batching_card(const Report& report) {
   return card("Dynamic batching", "", element("p", summary) + table({"after step", report.adapted, "reason"}, rows));
 }
 
+std::string settings_card(const Report& report) {
+  std::string rows;
+  for (const auto& [flag, value] : report.settings) rows += row({flag, value});
+  return rows.empty() ? "" : card("Settings", "", table({"option", "value"}, rows));
+}
+
 std::string command_card(const Report& report) {
   return card("Repeat this run", "",
               element("pre", report.command) +
@@ -125,8 +136,8 @@ std::string command_card(const Report& report) {
 
 void write_html_report(const Report& report, File& file) {
   file.append(page_start(report.model + " · Stagecoach"));
-  for (const auto part :
-       {heading, headlines, charts, batching_card, memory_card, checkpoint_card, time_cards, command_card}) {
+  for (const auto part : {heading, headlines, charts, batching_card, memory_card, checkpoint_card, time_cards,
+                          settings_card, command_card}) {
     file.append(part(report));
   }
   file.append(kPageEnd);

@@ -5,7 +5,9 @@
 #include "base/version.h"
 #include "comm/collectives.h"
 #include "kernels/cpu.h"
+#include "model/architectures/architectures.h"
 #include "report/plan_text.h"
+#include "train/setup/starting_state.h"
 
 namespace stagecoach {
 namespace {
@@ -25,15 +27,17 @@ Report describe(const Job& job) {
   const size_t ranks = job.survey().ranks.size();
   Report report;
   report.version = version();
-  report.model = settings.model;
+  report.model = settings.model.name;
+  report.task = job.task().name();
+  if (job.data().dataset) report.settings = recorded_settings(job);
   report.model_commit = job.source().commit;
   report.parameters = model.own_parameters();
   report.trained_parameters = model.trained_parameters();
   report.schedule = job.plan().schedule.name;
-  report.replicas = settings.replicas;
+  report.replicas = settings.sizes.replicas;
   report.seq_len = job.seq_len();
   report.longest_sequence = job.data().profile.longest;
-  report.lora_rank = settings.lora_rank.value_or(0);
+  report.lora_rank = settings.model.lora_rank.value_or(0);
   report.samples = job.data().samples;
   if (job.data().dataset) report.sample_kind = sample_kind(job.data().dataset->summary());
   report.command = fmt::format("{}stagecoach train {}", ranks > 1 ? fmt::format("mpirun -n {} ", ranks) : "",
@@ -42,7 +46,7 @@ Report describe(const Job& job) {
   report.blas_kernel = blas_kernel_name();
   report.precision = to_string(job.survey().precision);
   report.flops_per_token = flops_per_token(job);
-  report.dynamic_batching = to_string(settings.dynamic_batching);
+  report.dynamic_batching = to_string(settings.sizes.dynamic);
   report.checkpointing.policy = to_string(settings.choices.checkpointing);
   return report;
 }

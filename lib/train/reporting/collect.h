@@ -1,8 +1,8 @@
 #pragma once
 
 #include "report/report.h"
+#include "runtime/worker.h"
 #include "train/setup/job.h"
-#include "train/worker.h"
 
 namespace stagecoach {
 

@@ -8,6 +8,7 @@
 #include "kernels/cpu.h"
 #include "model/architectures/unused_keys.h"
 #include "report/plan_text.h"
+#include "tasks/table.h"
 
 namespace stagecoach {
 namespace {
@@ -19,23 +20,23 @@ std::string describe_rate(const LearningRate& rate) {
 }
 
 std::string describe_saving(const Settings& settings, const Model& model) {
-  if (settings.out.empty()) return "nothing is saved, under --no-save";
+  if (settings.save.out.empty()) return "nothing is saved, under --no-save";
   const std::string interval =
-      settings.save_every ? plural(*settings.save_every, "step") : "minute, or as 2% of the time allows";
+      settings.save.every ? plural(*settings.save.every, "step") : "minute, or as 2% of the time allows";
   const std::string snapshot =
       format_bytes(float_bytes(1, model.trained_parameters()) + model.sum_over_parameters([&](const Parameter& one) {
         return settings.optimizer.rule->state_bytes(one);
       }));
-  return fmt::format(
-      "{} ({}) at the end, {}", (settings.out / "model").string(),
-      format_bytes(model.own_parameters() * size_of(settings.save_dtype)),
-      settings.snapshots() ? fmt::format("with a snapshot ({}) every {}", snapshot, interval) : "without snapshots");
+  return fmt::format("{} ({}) at the end, {}", (settings.save.out / "model").string(),
+                     format_bytes(model.own_parameters() * size_of(settings.save.model_dtype())),
+                     settings.save.snapshots() ? fmt::format("with a snapshot ({}) every {}", snapshot, interval)
+                                               : "without snapshots");
 }
 
 std::string replaced_dropout(const Job& job) {
   std::vector<std::string> rates = dropout_rates(Config(job.source().config_text, job.source().config_origin));
   if (job.source().adapter) {
-    std::ranges::move(dropout_rates(AdapterConfig(job.settings().lora_init).config()), std::back_inserter(rates));
+    std::ranges::move(dropout_rates(AdapterConfig(job.settings().model.lora_init).config()), std::back_inserter(rates));
   }
   return join(rates, ", ");
 }
@@ -57,42 +58,31 @@ void warn_of_idle_options(const Console& console, const Job& job, size_t steps) 
       console.warn(fmt::format("--{} does nothing without {}.", name, other));
     }
   };
-  const bool dynamic = settings.dynamic_batching != DynamicBatching::kOff;
+  const bool dynamic = settings.sizes.dynamic != DynamicBatching::kOff;
   const std::string& schedule = settings.choices.schedule;
-  needs("min-lr", settings.decay != Decay::kConstant, "--lr-schedule cosine or linear");
+  needs("min-lr", settings.rate.decay != Decay::kConstant, "--lr-schedule cosine or linear");
   needs("min-batch-size", dynamic, "--dynamic-batching micro or global");
   needs("max-batch-size", dynamic, "--dynamic-batching micro or global");
   needs("chunks", schedule == "auto" || schedule == "interleaved", "--schedule interleaved");
-  needs("save-dtype", !settings.no_save, "a model to save");
-  needs("dpo-beta", job.data().profile.preferences, "data that has chosen and rejected answers");
-  needs("train-tokens", settings.lora_rank.has_value(), "--lora-rank");
-  needs("keep", settings.snapshots(), "snapshots");
-  if (settings.warmup_steps > steps) {
+  needs("save-dtype", !settings.save.no_save, "a model to save");
+
+  needs("train-tokens", settings.model.lora_rank.has_value(), "--lora-rank");
+  needs("keep", settings.save.snapshots(), "snapshots");
+  console.warn_of(idle_task_options(job.task(), settings.given));
+  if (settings.rate.warmup_steps > steps) {
     console.warn(fmt::format("--warmup-steps {} is more than the run's {}, so the rate never reaches --lr.",
-                             settings.warmup_steps, plural(steps, "step")));
+                             settings.rate.warmup_steps, plural(steps, "step")));
   }
 }
 
 }  // namespace
-
-std::string describe_data(const DataSummary& summary, size_t seq_len) {
-  if (!summary.examples) {
-    return fmt::format("{} tokens in {}", format_count(summary.tokens), plural(summary.samples, "sequence"));
-  }
-  return fmt::format("{}{}, {} tokens, {} targets; {} cut to --seq-len {}; {} left out with no target{}",
-                     plural(summary.samples, sample_kind(summary)),
-                     summary.chat_template.empty() ? "" : " in the " + summary.chat_template + " chat template",
-                     format_count(summary.tokens), format_count(summary.targets), format_count(summary.cut_examples),
-                     seq_len, format_count(summary.examples_without_target),
-                     summary.preferences ? ", or with equal answers" : "");
-}
 
 void announce(const Console& console, const Job& job, const TrainingLength& length) {
   const Settings& settings = job.settings();
   const Dataset& data = *job.data().dataset;
   const size_t steps = length.total_steps({}, job.request().sizes.batch_size);
   console.say("Stagecoach {} on {} (OpenBLAS {}, {})", version(), cpu_name(), blas_kernel_name(), simd_name());
-  console.say("{}", describe_plan(job.source(), job.model(), job.request(), job.plan()));
+  console.say("{}", describe_plan(job.source(), job.model(), job.request(), job.plan(), sample_kind(data.summary())));
   if (!job.survey().placement.empty()) console.say("Placement    {}", job.survey().placement);
   console.say("Data         {}", describe_data(data.summary(), job.seq_len()));
   if (job.validation().dataset) {
@@ -100,8 +90,8 @@ void announce(const Console& console, const Job& job, const TrainingLength& leng
   }
   console.say("Training     {} from {} weights; learning rate {}", plural(steps, "step"),
               job.source().weights ? "the model's" : "random", describe_rate(length.rate()));
-  if (job.data().profile.preferences) {
-    console.say("Objective    DPO with beta {:g}, against the starting model", settings.dpo_beta);
+  if (const std::string objective = job.task().describe_objective(); !objective.empty()) {
+    console.say("Objective    {}", objective);
   }
   if (const std::string rates = replaced_dropout(job); !rates.empty() && !settings.given.contains("dropout")) {
     console.say("Dropout      none, in place of the files' {}; --dropout sets a rate", rates);
@@ -112,15 +102,14 @@ void announce(const Console& console, const Job& job, const TrainingLength& leng
   console.say("Precision    {}", describe_precision(job));
   console.say("Output       {}", describe_saving(settings, job.model()));
   if (data.summary().examples && settings.preview > 0) {
-    console.say("\n{}",
-                preview(data, Tokenizer::load(job.source().folder, job.source().spec.vocab_size), settings.preview));
+    console.say("\n{}", preview(data, settings.data.reading.dialect->load_tokenizer(settings.data), settings.preview));
     trim_heap();
   }
   warn_of_idle_options(console, job, steps);
-  if (settings.lora_rank && !job.source().weights) {
+  if (settings.model.lora_rank && !job.source().weights) {
     console.warn(fmt::format(
         "LoRA is adapting random weights, which stay frozen: {}. Name a model with weights, or leave out --lora-rank.",
-        settings.from_scratch ? "--from-scratch was given" : settings.model + " has no weights"));
+        settings.model.from_scratch ? "--from-scratch was given" : settings.model.name + " has no weights"));
   }
   console.warn_of(job.survey().warnings);
   if (job.survey().precision_warning) console.warn(*job.survey().precision_warning);

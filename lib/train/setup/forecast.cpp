@@ -4,48 +4,56 @@
 #include "cluster/hosts.h"
 #include "cluster/topology.h"
 #include "data/split.h"
+#include "tasks/table.h"
+#include "train/setup/defaults.h"
 
 namespace stagecoach {
 
 Forecast::Forecast(const Console& console, Settings settings) : settings_(std::move(settings)) {
   check_combination(settings_);
 
-  const auto are_examples = [&](const std::vector<fs::path>& files) {
-    return std::ranges::all_of(files, is_there) && holds_examples(files, settings_.reading);
+  const auto kind_if_there = [&](const std::vector<fs::path>& files) {
+    return std::ranges::all_of(files, is_there) ? kind_of(files, settings_.data.reading) : DataKind::kText;
   };
-  const bool examples = are_examples(settings_.data);
-  source_ = ModelSource::find(settings_.model, examples ? HubFiles::kTokenizer : HubFiles::kConfig, console.notes(),
-                              folder_rules(settings_));
+  const DataKind kind = kind_if_there(settings_.data.files);
+  const bool examples = kind != DataKind::kText;
+  const std::unique_ptr<Task> task = choose_task(kind, settings_.given);
+  source_ = ModelSource::find(settings_.model.name, examples ? HubFiles::kTokenizer : HubFiles::kConfig,
+                              console.notes(), settings_.model.rules);
   // The files decide the frozen weights' type, and whether the head is tied. The config may misstate both.
-  if (!settings_.from_scratch && !source_.weights_folder.empty() && WeightFiles::are_in(source_.weights_folder)) {
-    FolderRules rules = folder_rules(settings_);
+  if (!settings_.model.from_scratch && !source_.weights_folder.empty() && WeightFiles::are_in(source_.weights_folder)) {
+    FolderRules rules = settings_.model.rules;
     rules.checks_bases = false;
     source_.open_weights(rules);
   }
   console.warn_of(source_.warnings);
-  const size_t seq_len = sequence_length(settings_, source_, examples);
+  DataOptions options = resolve_data(settings_.data, source_, *task);
+  const size_t seq_len = options.seq_len;
   data_ = DataProfile::of_text(seq_len);
-  if (!settings_.val_data.empty()) longest_held_out_ = seq_len;
+  if (!settings_.validation.files.empty()) longest_held_out_ = seq_len;
   if (examples) {
-    DataOptions options = data_options(settings_, source_, seq_len);
     const Threads threads(available_cores());
-    DataSplit parts{open_dataset(options, threads), nullptr};
-    if (settings_.val_split) parts = split_dataset(std::move(parts.training), *settings_.val_split, settings_.seed);
-    options.files = settings_.val_data;
+    DataSplit parts{task->open(options, threads), nullptr};
+    if (settings_.validation.split)
+      parts = split_dataset(std::move(parts.training), *settings_.validation.split, settings_.seed);
+    options.files = settings_.validation.files;
     options.flag = "--val-data";
-    if (are_examples(options.files)) parts.held_out = open_dataset(options, threads);
+    if (kind_if_there(options.files) != DataKind::kText) parts.held_out = task->open(options, threads);
     data_ = DataProfile::of(parts.training->summary(), seq_len);
     samples_ = parts.training->summary().samples;
+    sample_kind_ = stagecoach::sample_kind(parts.training->summary());
     if (parts.held_out) longest_held_out_ = parts.held_out->summary().longest_sample;
   }
   const Precision precision =
       share_hosts({RankEnvironment::here(settings_.hosts)}, settings_.hosts.precision).precision;
-  model_ = std::make_unique<Model>(source_.spec, model_options(settings_, source_, seq_len, true, precision));
+  model_ = std::make_unique<Model>(
+      source_.spec,
+      settings_.model.options(source_, {.positions = seq_len, .precision = precision, .head = task->head()}));
 }
 
 std::optional<size_t> Forecast::steps() const {
-  if (settings_.steps || samples_ == 0) return settings_.steps;
-  return settings_.epochs.value_or(1) * ceil_div(samples_, step_sizes(settings_, data_).batch_size);
+  if (settings_.length.steps || samples_ == 0) return settings_.length.steps;
+  return settings_.length.epochs.value_or(1) * ceil_div(samples_, step_sizes(settings_.sizes, data_).batch_size);
 }
 
 double Forecast::step_seconds(const PlanRequest& request, const Plan& plan, double core_gflops) const {
@@ -55,29 +63,29 @@ double Forecast::step_seconds(const PlanRequest& request, const Plan& plan, doub
   return Estimator(*model_, typical, plan.schedule).weigh(plan.layout).operations / (core_gflops * 1e9);
 }
 
-StepSizes Forecast::sizes_for(const Settings& settings) const {
-  StepSizes sizes = step_sizes(settings, data_);
+StepSizes Forecast::sizes_for(const SizeSettings& wanted) const {
+  StepSizes sizes = step_sizes(wanted, data_);
   sizes.seq_len = std::max(sizes.seq_len, longest_held_out_);
   return sizes;
 }
 
 PlanRequest Forecast::request_for(size_t ranks, const RankEnvironment& host) const {
   const HostSurvey survey = share_hosts(std::vector(ranks, host));
-  std::vector<RankLimits> limits = pipeline_limits(survey.ranks, Mesh(ranks, settings_.replicas));
+  std::vector<RankLimits> limits = pipeline_limits(survey.ranks, Mesh(ranks, settings_.sizes.replicas));
   if (const size_t bytes = engine_bytes(model_->head().engine()); bytes > 0) {
     for (RankLimits& rank : limits) rank.least_base_bytes = resident_bytes() + bytes;
   }
-  return {sizes_for(settings_), limits, plan_choices(settings_)};
+  return {sizes_for(settings_.sizes), limits, plan_choices(settings_.choices, settings_.optimizer)};
 }
 
 std::optional<Deployment> Forecast::deploy_on(const Cluster& cluster) const {
-  return recommend(*model_, cluster, plan_choices(settings_), [&](size_t replicas) {
-    Settings settings = settings_;
+  return recommend(*model_, cluster, plan_choices(settings_.choices, settings_.optimizer), [&](size_t replicas) {
+    SizeSettings sizes = settings_.sizes;
     // A count that the user gave, or one beyond the batch, comes back changed and is passed over.
-    if (!settings.given.contains("replicas")) {
-      settings.replicas = std::min(replicas, step_sizes(settings, data_).batch_size);
+    if (!settings_.given.contains("replicas")) {
+      sizes.replicas = std::min(replicas, step_sizes(sizes, data_).batch_size);
     }
-    return sizes_for(settings);
+    return sizes_for(sizes);
   });
 }
 

@@ -3,7 +3,7 @@
 #include "base/console.h"
 #include "cluster/hosts.h"
 #include "plan/deployment.h"
-#include "train/setup/defaults.h"
+#include "train/settings.h"
 
 namespace stagecoach {
 
@@ -15,6 +15,7 @@ class Forecast {
 
   const ModelSource& source() const { return source_; }
   const Model& model() const { return *model_; }
+  std::string_view sample_kind() const { return sample_kind_; }
 
   /// For so many ranks on one `host`, unless the settings give threads and a budget.
   PlanRequest request_for(size_t ranks, const RankEnvironment& host) const;
@@ -26,11 +27,12 @@ class Forecast {
   double step_seconds(const PlanRequest& request, const Plan& plan, double core_gflops) const;
 
  private:
-  StepSizes sizes_for(const Settings& settings) const;
+  StepSizes sizes_for(const SizeSettings& wanted) const;
 
   Settings settings_;
   ModelSource source_;
   DataProfile data_;
+  std::string_view sample_kind_ = "sequence";
   /// 0 if the data was not read.
   size_t samples_ = 0;
   /// The longest held-out sample, which the same buffers must take.

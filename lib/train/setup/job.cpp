@@ -5,60 +5,48 @@
 #include "base/error.h"
 #include "base/machine.h"
 #include "base/units.h"
+#include "cluster/agreement.h"
 #include "comm/collectives.h"
 #include "plan/advice.h"
 #include "report/trace.h"
+#include "runtime/shared_model.h"
+#include "runtime/token_choice.h"
 #include "schedules/csv.h"
-#include "text/builtin_templates.h"
-#include "train/saving/recipe.h"
-#include "train/setup/agreement.h"
-#include "train/setup/shared_model.h"
-#include "train/setup/token_choice.h"
+#include "tasks/table.h"
+#include "train/setup/defaults.h"
 
 namespace stagecoach {
-namespace {
-
-/// Release 0.1.0 took a model's template for the built-in one that it resembled, and did not record which.
-/// This is the one that gives the run's tokens; empty for the model's own.
-std::string first_release_template(DataOptions options, const std::string& saved_data, const Threads& threads) {
-  std::vector<std::string> names = chat_template_names();
-  names.insert(names.begin(), "");
-  for (const std::string& name : names) {
-    options.chat_template = name;
-    try {
-      const std::unique_ptr<Dataset> data = open_dataset(options, threads);
-      if (data->summary().chat_template.empty() || recipe_hash(data->fingerprint()) == saved_data) return name;
-    } catch (const InputError&) {
-      continue;  // If none serves, the fault is met again.
-    }
-  }
-  return "";
-}
-
-}  // namespace
 
 Job::Job(World& world, const Console& console, Settings given, Kind kind)
     : settings_(std::move(given)), survey_(survey_hosts(world, settings_.hosts)) {
-  request_.ranks = pipeline_limits(survey_.ranks, Mesh(world.size(), settings_.replicas));
-  request_.choices = plan_choices(settings_);
-  if (!settings_.lora_init.empty()) settings_.token_ids = AdapterConfig(settings_.lora_init).tokens_of();
-  source_ = find_model(world, console, settings_);
+  request_.ranks = pipeline_limits(survey_.ranks, Mesh(world.size(), settings_.sizes.replicas));
+  request_.choices = plan_choices(settings_.choices, settings_.optimizer);
+  if (!settings_.model.lora_init.empty())
+    settings_.model.token_ids = AdapterConfig(settings_.model.lora_init).tokens_of();
+  source_ = find_model(world, console, settings_.model);
 
-  bool examples = world.is_root() && holds_examples(settings_.data, settings_.reading);
-  broadcast(world, examples, {"the kind of data"});
-  seq_len_ = sequence_length(settings_, source_, examples);
+  DataKind data_kind = world.is_root() ? kind_of(settings_.data.files, settings_.data.reading) : DataKind::kText;
+  broadcast(world, data_kind, {"the kind of data"});
+  task_ = choose_task(data_kind, settings_.given);
+  if (kind == Kind::kEvaluation) task_->require_evaluable();
+  settings_.data = resolve_data(std::move(settings_.data), source_, *task_);
+  rate_ = learning_rate(settings_.rate, source_, settings_.model.lora_rank.has_value(), *task_);
   describe_model(kind);
-  open_data(world, examples, kind);
+
+  open_data(world, kind);
+  if (world.is_root()) require_comparable(data_kind);
   for (const Dataset* dataset : {data_.dataset.get(), validation_.dataset.get()}) {
     if (dataset) console.warn_of(dataset->summary().warnings);
   }
-  if (settings_.lora_rank) {
-    if (data_.dataset) settings_.token_ids = choose_trained_tokens(console, settings_, source_, *data_.dataset);
+  if (settings_.model.lora_rank) {
+    if (data_.dataset)
+      settings_.model.token_ids =
+          choose_trained_tokens(console, settings_.model, settings_.data, source_, *data_.dataset);
     trim_heap();
-    broadcast_list(world, settings_.token_ids, {"the tokens to train"});
-    if (!settings_.token_ids.empty()) describe_model(kind);
+    broadcast_list(world, settings_.model.token_ids, {"the tokens to train"});
+    if (!settings_.model.token_ids.empty()) describe_model(kind);
   }
-  request_.sizes = step_sizes(settings_, data_.profile);
+  request_.sizes = step_sizes(settings_.sizes, data_.profile);
   request_.sizes.seq_len = std::max(request_.sizes.seq_len, validation_.profile.longest);
   add_measured_base(world);
   plan_ = make_plan(*model_, request_);
@@ -72,41 +60,49 @@ Job::Job(World& world, const Console& console, Settings given, Kind kind)
 }
 
 void Job::describe_model(Kind kind) {
-  model_ = std::make_unique<Model>(
-      source_.spec, model_options(settings_, source_, seq_len_, kind == Kind::kTraining, survey_.precision));
+  model_ = std::make_unique<Model>(source_.spec, settings_.model.options(source_, {.positions = seq_len(),
+                                                                                   .training = kind == Kind::kTraining,
+                                                                                   .precision = survey_.precision,
+                                                                                   .head = task_->head()}));
   source_.check(*model_);
 }
 
-void Job::open_data(World& world, bool examples, Kind kind) {
-  DataOptions options = data_options(settings_, source_, seq_len_);
+void Job::open_data(World& world, Kind kind) {
+  const Threads threads(survey_.ranks[world.rank()].threads);
+  const auto open = [&](const DataOptions& options) {
+    SharedData data = share_dataset(world, world.is_root() ? task_->open(options, threads) : nullptr, options.seq_len);
+    require_same_data(world, options.files, options.flag);
+    return data;
+  };
+  DataOptions options = settings_.data;
+  if (world.is_root()) options = options.reading.dialect->settle(options, threads);
   options.keep_short_tail = kind == Kind::kEvaluation;
-  if (world.is_root() && examples && options.reading.as_first_release && options.chat_template.empty()) {
-    options.chat_template = first_release_template(options, settings_.saved_data, Threads(survey_.ranks[0].threads));
-  }
-  data_ = open_shared(world, options, survey_.ranks[0].threads);
-  options.files = settings_.val_data;
+  data_ = open(options);
+
+  const ValidationSettings& validation = settings_.validation;
+  options.files = validation.files;
   options.keep_short_tail = true;
   options.flag = "--val-data";
-  validation_ = open_shared(world, options, survey_.ranks[0].threads);
-  if (settings_.val_split) validation_ = hold_out(world, data_, *settings_.val_split, options, settings_.seed);
-  if (kind == Kind::kEvaluation && data_.profile.preferences) {
-    throw InputError(
-        "--data holds preferences, whose loss needs a training run's reference. To measure the better answers, "
-        "give --columns completion=chosen or --columns messages=chosen.");
-  }
-  if (validation_.samples > 0 && validation_.profile.preferences != data_.profile.preferences) {
-    throw InputError(
-        "only one of --data and --val-data holds preferences, so their losses would not compare. Give both one kind.");
-  }
+  if (!options.files.empty()) validation_ = open(options);
+  if (validation.split) validation_ = hold_out(world, data_, *validation.split, options, settings_.seed);
+  validation_.held_out = true;
+}
+
+void Job::require_comparable(DataKind training) const {
+  if (settings_.validation.files.empty()) return;
+  const DataKind held_out = kind_of(settings_.validation.files, settings_.data.reading);
+  if (choose_task(held_out, settings_.given)->method() == task_->method()) return;
+  throw InputError("--data holds {} and --val-data holds {}, so their losses would not compare. Give both one kind.",
+                   to_string(training), to_string(held_out));
 }
 
 void Job::add_measured_base(World& world) {
   constexpr size_t kGrowthBytes = 3 * kMiB;
-  const size_t steps =
-      settings_.steps.value_or(settings_.epochs.value_or(1) * ceil_div(data_.samples, request_.sizes.batch_size));
-  const size_t references = data_.profile.preferences ? (data_.samples + validation_.samples) * sizeof(double) : 0;
-  const size_t records =
-      (world.is_root() ? steps * sizeof(StepRecord) + references : 0) + (settings_.trace.empty() ? 0 : kMostTraceBytes);
+  const size_t steps = settings_.length.steps.value_or(settings_.length.epochs.value_or(1) *
+                                                       ceil_div(data_.samples, request_.sizes.batch_size));
+  const size_t of_task = task_->held_bytes(data_.samples + validation_.samples, steps);
+  const size_t records = (world.is_root() ? steps * sizeof(StepRecord) + of_task : 0) +
+                         (settings_.reports.trace.empty() ? 0 : kMostTraceBytes);
   const std::vector<size_t> mine{resident_bytes() + kGrowthBytes + records +
                                  engine_bytes(survey_.ranks[world.rank()].engine)};
   const auto all = exchange_lists(world, mine, {"the memory in use"});

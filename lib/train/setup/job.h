@@ -3,7 +3,9 @@
 #include "base/console.h"
 #include "cluster/hosts.h"
 #include "plan/estimator.h"
-#include "train/setup/shared_data.h"
+#include "runtime/shared_data.h"
+#include "tasks/task.h"
+#include "train/settings.h"
 
 namespace stagecoach {
 
@@ -15,21 +17,23 @@ class Job {
 
   Job(World& world, const Console& console, Settings settings, Kind kind);
 
+  /// They no longer change.
   const Settings& settings() const { return settings_; }
   const HostSurvey& survey() const { return survey_; }
   const ModelSource& source() const { return source_; }
   const Model& model() const { return *model_; }
-  size_t seq_len() const { return seq_len_; }
+  size_t seq_len() const { return settings_.data.seq_len; }
+  Task& task() const { return *task_; }
+  const LearningRate& rate() const { return rate_; }
   const SharedData& data() const { return data_; }
   const SharedData& validation() const { return validation_; }
-  /// For the reference of preferences.
-  SharedData& data() { return data_; }
-  SharedData& validation() { return validation_; }
   const PlanRequest& request() const { return request_; }
   const Plan& plan() const { return plan_; }
 
  private:
-  void open_data(World& world, bool examples, Kind kind);
+  void open_data(World& world, Kind kind);
+  /// Throws an `InputError` if the validation loss would be of another objective.
+  void require_comparable(DataKind training) const;
   void describe_model(Kind kind);
   /// Tells the planner of ranks that already hold more than it assumes, or will as their records grow.
   void add_measured_base(World& world);
@@ -37,7 +41,8 @@ class Job {
   Settings settings_;
   HostSurvey survey_;
   ModelSource source_;
-  size_t seq_len_ = 0;
+  std::unique_ptr<Task> task_;
+  LearningRate rate_;
   SharedData data_;
   SharedData validation_;
   std::unique_ptr<Model> model_;

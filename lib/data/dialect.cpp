@@ -1,0 +1,38 @@
+#include "data/dialect.h"
+
+#include <array>
+#include "data/containers/record_reader.h"
+#include "data/example_encoder.h"
+
+namespace stagecoach {
+
+std::shared_ptr<const Dialect> Dialect::usual() { return std::make_shared<Dialect>(); }
+
+DataOptions Dialect::settle(const DataOptions& options, const Threads& /*threads*/) const { return options; }
+
+Reading Dialect::reading_of(const fs::path& /*path*/, const Reading& given) const { return given; }
+
+std::unique_ptr<RecordReader> Dialect::open_records(const RecordSource& source) const {
+  const DataFormat format = format_of(source.path, source.reading);
+  if (format == DataFormat::kCsv) return open_csv(source, find_csv_layout(source));
+  if (format == DataFormat::kText) return open_lines(source);
+  return format == DataFormat::kParquet ? open_parquet(source) : open_json(source, format == DataFormat::kJsonLines);
+}
+
+Value Dialect::unpack(std::string_view text, std::string_view where) const { return parse_value(text, where); }
+
+std::span<const char* const> Dialect::learning_keys() const {
+  static constexpr std::array kKeys{"weight",      "train",     "training",       "loss",
+                                    "loss_weight", "loss_mask", "step_loss_mask", "trainable"};
+  return kKeys;
+}
+
+Tokenizer Dialect::load_tokenizer(const DataOptions& options) const {
+  return Tokenizer::load(options.model_folder, options.vocab_size);
+}
+
+std::unique_ptr<ExampleEncoder> Dialect::make_encoder(const DataOptions& options) const {
+  return std::make_unique<ExampleEncoder>(options);
+}
+
+}  // namespace stagecoach

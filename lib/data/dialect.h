@@ -1,0 +1,37 @@
+#pragma once
+
+#include "base/threads.h"
+#include "text/tokenizer.h"
+#include "text/value.h"
+
+namespace stagecoach {
+
+class ExampleEncoder;
+class RecordReader;
+struct DataOptions;
+struct Reading;
+struct RecordSource;
+
+/// The steps from files to ids that a caller may replace. This class has the usual ones. Any number of threads may use
+/// one at once.
+class Dialect {
+ public:
+  virtual ~Dialect() = default;
+
+  static std::shared_ptr<const Dialect> usual();
+
+  /// The options of a job's training and validation data, before either is opened.
+  virtual DataOptions settle(const DataOptions& options, const Threads& threads) const;
+  /// How one of the files is read.
+  virtual Reading reading_of(const fs::path& path, const Reading& given) const;
+  virtual std::unique_ptr<RecordReader> open_records(const RecordSource& source) const;
+  /// JSON that a record holds as a string.
+  virtual Value unpack(std::string_view text, std::string_view where) const;
+  /// The keys by which a turn says whether it is learnt.
+  virtual std::span<const char* const> learning_keys() const;
+  virtual Tokenizer load_tokenizer(const DataOptions& options) const;
+  /// `options` must outlive it.
+  virtual std::unique_ptr<ExampleEncoder> make_encoder(const DataOptions& options) const;
+};
+
+}  // namespace stagecoach

@@ -1,0 +1,1 @@
+stagecoach_layer(infer PUBLIC stagecoach_snapshot stagecoach_tasks)

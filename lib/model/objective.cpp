@@ -1,0 +1,25 @@
+#include "model/objective.h"
+#include <numeric>
+#include "kernels/loss.h"
+
+namespace stagecoach {
+
+void Objective::score(const Threads& threads, const LogitTile& tile) const {
+  cross_entropy(threads, tile.logits, tile.labels, tile.weights, tile.log_probs, tile.soft_cap);
+}
+
+double NextTokenObjective::loss(const Targets& /*targets*/, std::span<const float> log_probs) const {
+  return -std::accumulate(log_probs.begin(), log_probs.end(), 0.0);
+}
+
+void NextTokenObjective::weigh(const Targets& /*targets*/, std::span<const float> /*log_probs*/, double scale,
+                               std::span<float> weights) const {
+  std::ranges::fill(weights, static_cast<float>(scale));
+}
+
+const Objective& next_token_objective() {
+  static const NextTokenObjective kObjective;
+  return kObjective;
+}
+
+}  // namespace stagecoach

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <span>
+
+#include "base/threads.h"
+#include "tensor/matrix.h"
+#include "tensor/sequences.h"
+
+namespace stagecoach {
+
+/// The positions of one microbatch that have a label.
+struct Targets {
+  Sequences sequences;
+  /// Their rows of the microbatch, in ascending order.
+  std::span<const Token> rows;
+};
+
+/// Some targets' logits, and what becomes of them.
+struct LogitTile {
+  /// [targets, vocabulary]
+  Matrix logits;
+  std::span<const Token> labels;
+  /// As `Objective::weigh` set them, or 0 when no gradient is wanted.
+  std::span<const float> weights;
+  std::span<float> log_probs;
+  /// As `cap_softly` takes it. It has not been applied, and is 0 for most models.
+  float soft_cap = 0;
+};
+
+/// What training minimizes: a mean of terms, each made from the log-probabilities of some targets' labels.
+/// A term's targets lie in one microbatch. Every span has an element for each target.
+class Objective {
+ public:
+  virtual ~Objective() = default;
+
+  /// How many terms a batch has.
+  virtual size_t terms(size_t sequences, size_t targets) const = 0;
+  /// The sum of one microbatch's terms.
+  virtual double loss(const Targets& targets, std::span<const float> log_probs) const = 0;
+  /// Sets each target's weight in the gradient: `scale` times the derivative of `loss` by its negative log-probability.
+  virtual void weigh(const Targets& targets, std::span<const float> log_probs, double scale,
+                     std::span<float> weights) const = 0;
+  /// If not, `weigh` gets no log-probabilities, and the head computes each logit once instead of twice.
+  virtual bool weighs_by_log_probs() const = 0;
+
+  /// Writes each target's log-probability, and replaces its logits by the weighted gradient of the negative of that.
+  virtual void score(const Threads& threads, const LogitTile& tile) const;
+};
+
+/// Cross-entropy, with a term for each target.
+class NextTokenObjective : public Objective {
+ public:
+  size_t terms(size_t /*sequences*/, size_t targets) const override { return targets; }
+  double loss(const Targets& targets, std::span<const float> log_probs) const override;
+  void weigh(const Targets& targets, std::span<const float> log_probs, double scale,
+             std::span<float> weights) const override;
+  bool weighs_by_log_probs() const override { return false; }
+};
+
+const Objective& next_token_objective();
+
+}  // namespace stagecoach

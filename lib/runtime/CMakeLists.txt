@@ -1,0 +1,1 @@
+stagecoach_layer(runtime PUBLIC stagecoach_plan)

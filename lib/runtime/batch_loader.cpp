@@ -1,0 +1,83 @@
+#include "runtime/batch_loader.h"
+
+#include "base/background.h"
+#include "comm/collectives.h"
+
+namespace stagecoach {
+namespace {
+
+constexpr Purpose kBatchPurpose{"the next batch"};
+
+}  // namespace
+
+BatchLoader::BatchLoader(World& world, const SharedData& data, SampleOrder order) : world_(world) {
+  if (data.dataset) sampler_.emplace(*data.dataset, order.shuffle, order.seed);
+}
+
+void BatchLoader::read_ahead(size_t position, const StepSizes& sizes) {
+  // A lone rank keeps nobody waiting, and has no core to spare.
+  if (!sampler_ || reading_.valid() || world_.size() == 1) return;
+  ahead_order_ = {position, sizes.batch_size, sizes.microbatch_size};
+  reading_ = in_background(
+      [this, sampler = &*sampler_] { sampler->fill(ahead_order_[0], ahead_order_[1], ahead_order_[2], ahead_); });
+}
+
+const Batch& BatchLoader::batch_at(size_t position, const StepSizes& sizes, const Worker& worker) {
+  const bool ready = reading_.valid() && ahead_order_ == Order{position, sizes.batch_size, sizes.microbatch_size};
+  if (reading_.valid()) reading_.get();
+  if (ready) {
+    std::swap(batch_, ahead_);
+  } else if (sampler_) {
+    sampler_->fill(position, sizes.batch_size, sizes.microbatch_size, batch_);
+  }
+  share_sizes();
+  deal(worker);
+  return batch_;
+}
+
+void BatchLoader::share_sizes() {
+  if (world_.size() == 1) return;
+  if (world_.is_root()) {
+    outline_ = {batch_.targets(), batch_.offsets.size(), batch_.sequences_per_sample};
+    for (const auto* list : {&batch_.offsets, &batch_.microbatch_starts}) {
+      outline_.insert(outline_.end(), list->begin(), list->end());
+    }
+  }
+  broadcast_list(world_, outline_, kBatchPurpose);
+  if (world_.is_root()) return;
+  const auto starts = outline_.begin() + 3 + static_cast<std::ptrdiff_t>(outline_[1]);
+  batch_.all_targets = outline_[0];
+  batch_.sequences_per_sample = outline_[2];
+  batch_.offsets.assign(outline_.begin() + 3, starts);
+  batch_.microbatch_starts.assign(starts, outline_.end());
+}
+
+void BatchLoader::deal(const Worker& worker) {
+  const Mesh& mesh = worker.mesh();
+  const std::vector<size_t>& placement = worker.layout().placement;
+  std::vector<Request> requests;
+  for (size_t rank = 1; rank < world_.size(); ++rank) {
+    if (!world_.is_root() && rank != world_.rank()) continue;
+    const Range microbatches = share(batch_.microbatches(), mesh.replicas(), mesh.replica_of(rank));
+    const Range part{batch_.offsets[batch_.microbatch_starts[microbatches.begin]],
+                     batch_.offsets[batch_.microbatch_starts[microbatches.end]]};
+    const auto pass = [&](std::vector<Token>& list) {
+      if (world_.is_root()) {
+        return world_.send(std::as_bytes(std::span(list).subspan(part.begin, part.size())), rank, kCollectiveTag,
+                           kBatchPurpose);
+      }
+      batch_.first_held = part.begin;
+      list.resize(part.size());
+      return world_.receive(std::as_writable_bytes(std::span(list)), 0, kCollectiveTag, kBatchPurpose);
+    };
+    const bool last = mesh.position_of(rank) == placement.back();
+    // A tied head lends the embedding its tokens' rows.
+    if (mesh.position_of(rank) == placement.front() || (last && worker.model().spec().tied)) {
+      requests.push_back(pass(batch_.tokens));
+    }
+    if (last) requests.push_back(pass(batch_.labels));
+  }
+  for (Request& request : requests) world_.wait(request);
+}
+
+}  // namespace stagecoach

@@ -1,0 +1,30 @@
+#pragma once
+
+#include "comm/world.h"
+#include "data/dataset.h"
+#include "formats/model_source.h"
+
+namespace stagecoach {
+
+/// Data that rank 0 reads for all.
+struct SharedData {
+  /// Null on the other ranks.
+  std::unique_ptr<Dataset> dataset;
+
+  // These are known everywhere. There are no samples if no files were given.
+  size_t samples = 0;
+  DataProfile profile;
+  /// It is the validation set.
+  bool held_out = false;
+};
+
+/// `options`, for this model's tokenizer and vocabulary.
+DataOptions with_model(DataOptions options, const ModelSource& source);
+
+/// Every rank calls it, and rank 0 passes the dataset.
+SharedData share_dataset(World& world, std::unique_ptr<Dataset> dataset, size_t seq_len);
+
+/// Takes what `split_dataset` holds out of `data`, and returns it.
+SharedData hold_out(World& world, SharedData& data, double size, const DataOptions& options, std::uint64_t seed);
+
+}  // namespace stagecoach

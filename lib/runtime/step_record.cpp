@@ -1,0 +1,89 @@
+#include "runtime/step_record.h"
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+
+#include "base/strings.h"
+#include "base/text_reader.h"
+#include "base/text_writer.h"
+
+namespace stagecoach {
+
+namespace {
+
+StepRecord from_json_line(std::string_view line) {
+  auto json = nlohmann::ordered_json::parse(line);
+  const auto take = [&](const char* key) {
+    nlohmann::ordered_json value = json.at(key);
+    json.erase(key);
+    return value;
+  };
+  StepRecord record{take("step"),       take("loss"),       take("grad_norm"),
+                    take("lr"),         take("batch_size"), take("microbatch_size"),
+                    take("tokens"),     take("seconds"),    take("memory_usage"),
+                    take("performance")};
+  if (json.contains("val_loss")) record.validation_loss = take("val_loss").get<double>();
+  for (const auto& metric : json.items()) record.metrics.push_back({metric.key(), metric.value()});
+  return record;
+}
+
+}  // namespace
+
+std::string Metric::label() const { return replace_all(name, "_", " "); }
+
+std::string Metric::shown() const {
+  return name.ends_with("accuracy") ? fmt::format("{:.1f}%", 100 * value) : fmt::format("{:.3f}", value);
+}
+
+std::string describe_metrics(const Metrics& metrics) {
+  std::string text;
+  for (const Metric& metric : metrics) text += (text.empty() ? "" : ", ") + metric.label() + " " + metric.shown();
+  return text;
+}
+
+ValidationLosses validation_losses(std::optional<double> initial, const History& history) {
+  ValidationLosses losses;
+  if (initial) losses.emplace_back(0, *initial);
+  for (const StepRecord& record : history) {
+    if (record.validation_loss) losses.emplace_back(record.step, *record.validation_loss);
+  }
+  return losses;
+}
+
+std::string to_json_line(const StepRecord& record) {
+  nlohmann::ordered_json json = {{"step", record.step},
+                                 {"loss", record.loss},
+                                 {"grad_norm", record.grad_norm},
+                                 {"lr", record.learning_rate},
+                                 {"batch_size", record.batch_size},
+                                 {"microbatch_size", record.microbatch_size},
+                                 {"tokens", record.tokens},
+                                 {"seconds", record.seconds},
+                                 {"memory_usage", record.memory_usage},
+                                 {"performance", record.performance}};
+  if (record.validation_loss) json["val_loss"] = *record.validation_loss;
+  for (const Metric& metric : record.metrics) json[metric.name] = metric.value;
+  return json.dump();
+}
+
+void write_history(File& file, const History& history, Range steps) {
+  TextWriter writer(file);
+  auto record = std::ranges::lower_bound(history, steps.begin, {}, &StepRecord::step);
+  for (; record != history.end() && record->step < steps.end; ++record) writer.write(to_json_line(*record) + "\n");
+  writer.flush();
+}
+
+History read_history(const fs::path& path) {
+  History history;
+  TextReader reader(path);
+  for (std::string text; reader.read(text);) {
+    size_t start = 0;
+    for (size_t end = 0; (end = text.find('\n', start)) != std::string::npos; start = end + 1) {
+      history.push_back(from_json_line(std::string_view(text).substr(start, end - start)));
+    }
+    text.erase(0, start);
+  }
+  return history;
+}
+
+}  // namespace stagecoach

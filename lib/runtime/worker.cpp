@@ -1,0 +1,139 @@
+#include "runtime/worker.h"
+
+#include <cmath>
+#include <numeric>
+
+#include "base/units.h"
+#include "comm/collectives.h"
+#include "schedules/generators.h"
+
+namespace stagecoach {
+
+Worker::Worker(World& world, const ModelSource& source, const Model& model, const Plan& plan,
+               const RankResources& resources, const WorkerSettings& settings)
+    : world_(world),
+      mesh_(world.size(), world.size() / plan.schedule.ranks()),
+      model_(model),
+      layout_(plan.layout),
+      schedule_(plan.schedule),
+
+      dropout_{static_cast<float>(settings.dropout), RandomKey(settings.seed).with("dropout")},
+      workspace_{Threads(resources.threads), &activations_},
+      optimizer_(settings.optimizer, mesh_.replicas(), replica()),
+      executor_(world, model, layout_, workspace_, mesh_.rank_at(replica(), 0)),
+      sums_(2 * model.layers().size() + 1),
+      scratch_(sums_.size()) {
+  const size_t rank = mesh_.position_of(world.rank());
+  const RankMemory& planned = plan.memory[rank];
+  activations_.set_resident_limit(resources.budget_bytes - planned.base - planned.state() - planned.packed -
+                                  BufferPool::kHugePage);
+  // The model outlives this worker's pools, so a failure must not leave it holding their tensors.
+  try {
+    for (const size_t index : layout_.layers_on(rank)) {
+      layers_.push_back(model.layers()[index].get());
+      source.load(*layers_.back(), {workspace_.threads, &state_}, settings.seed);
+      optimizer_.add(*layers_.back(), {workspace_.threads, &state_});
+      // A weight that was quantized has left pages behind.
+      if (model.options().base_bits > 0) state_.trim();
+      if (planned.packs) layers_.back()->pack(workspace_, &state_);
+    }
+    state_.trim();
+    activations_.trim();
+    if (mesh_.replicas() > 1) replica_sum_.emplace(world, mesh_, layers_, optimizer_, workspace_);
+  } catch (...) {
+    for (Layer* layer : layers_) layer->release();
+    throw;
+  }
+}
+
+Worker::~Worker() {
+  for (Layer* layer : layers_) layer->release();
+}
+
+void Worker::combine_sums() { sum_over_ranks(world_, sums_, scratch_, {"the loss and the gradient's norm"}); }
+
+void Worker::reload(const ModelSource& source, std::uint64_t seed) {
+  replica_sum_.reset();
+  optimizer_.clear();
+  for (Layer* layer : layers_) {
+    layer->release();
+    source.load(*layer, {workspace_.threads, &state_}, seed);
+    state_.trim();
+  }
+}
+
+void Worker::run(const Schedule& schedule, const Pass& pass) {
+  std::ranges::fill(sums_, 0);
+  sums_.back() = executor_.run(schedule, pass);
+}
+
+Worker::StepResult Worker::train(const Batch& batch, const Objective& objective, size_t step, double learning_rate,
+                                 const std::function<void()>& before_update) {
+  Pass pass{batch, my_microbatches(batch), true, dropout_.with(step), true, &objective};
+  if (replica_sum_) pass.layer_done = [sum = &*replica_sum_](size_t layer) { sum->layer_done(layer); };
+  run(schedule_, pass);
+
+  StepResult result;
+  result.compute_seconds = executor_.busy_seconds();
+  const Stopwatch watch;
+  const double waited = world_.waited_seconds();
+  const size_t count = model_.layers().size();
+  if (replica_sum_) replica_sum_->finish();
+  result.sum_wait_seconds = world_.waited_seconds() - waited;
+  for (Layer* layer : layers_) {
+    sums_[count + layer->index()] = std::exchange(layer->expert_load().loss, 0);
+    sums_[layer->index()] = optimizer_.gradient_squares(workspace_.threads, *layer);
+  }
+  combine_sums();
+  const auto total = [&](size_t first) { return std::accumulate(&sums_[first], &sums_[first + count], 0.0); };
+  result.loss = ratio(sums_.back(), objective.terms(batch.sequences(), batch.targets())) + total(count);
+
+  result.grad_norm = std::sqrt(total(0));
+  if (!std::isfinite(result.grad_norm)) return result;
+
+  const Stopwatch pause;
+  if (before_update) before_update();
+  const double paused = pause.seconds();
+  for (Layer* layer : layers_) {
+    optimizer_.update(workspace_.threads, *layer, step, learning_rate, result.grad_norm);
+  }
+  if (replica_sum_) {
+    const double before = world_.waited_seconds();
+    replica_sum_->gather_weights();
+    result.gather_wait_seconds = world_.waited_seconds() - before;
+    result.sum_messages = replica_sum_->messages_sent();
+  }
+  result.optimizer_seconds = watch.seconds() - paused - (world_.waited_seconds() - waited);
+  return result;
+}
+
+double Worker::evaluate(const Batch& batch, const Objective& objective) {
+  const Range mine = my_microbatches(batch);
+  const Schedule forwards = forward_only(layout_.placement, std::min(mine.size(), schedule_.microbatches()));
+  run(forwards, {batch, mine, false, {}, true, &objective});
+  combine_sums();
+  return sums_.back();
+}
+
+void Worker::reschedule(Schedule schedule) {
+  schedule_ = std::move(schedule);
+  activations_.trim();
+}
+
+std::uint64_t Worker::weights_hash(bool adapters) {
+  std::vector<std::uint64_t> hashes(model_.layers().size());
+  if (replica() == 0) {
+    workspace_.threads.for_each(layers_.size(), [&](size_t index, size_t) {
+      hashes[layers_[index]->index()] = hash_weights(*layers_[index], adapters);
+    });
+  }
+  const auto all = gather_lists(world_, hashes, {"the weights' hashes"});
+  for (size_t layer = 0; layer < hashes.size() && world_.is_root(); ++layer) {
+    hashes[layer] = all[layout_.rank_of_layer(layer)][layer];
+  }
+  std::uint64_t hash = combine_hashes(hashes);
+  broadcast(world_, hash, {"the weights' hash"});
+  return hash;
+}
+
+}  // namespace stagecoach

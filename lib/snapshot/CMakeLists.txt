@@ -1,0 +1,1 @@
+stagecoach_layer(snapshot PUBLIC stagecoach_runtime)

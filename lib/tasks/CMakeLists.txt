@@ -1,0 +1,1 @@
+stagecoach_layer(tasks PUBLIC stagecoach_runtime)

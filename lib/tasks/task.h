@@ -1,0 +1,83 @@
+#pragma once
+
+#include "base/console.h"
+#include "base/function_ref.h"
+#include "base/option.h"
+#include "runtime/batch_loader.h"
+#include "runtime/step_record.h"
+
+namespace stagecoach {
+
+/// An option that belongs to one task. A resume refuses to change it.
+struct TaskOption {
+  Option option;
+  /// As a snapshot, the report and the model card hold it.
+  std::function<std::string()> value;
+  /// What a run needs for the option to matter, for the warning when another task is running.
+  std::string_view needs{};
+};
+
+struct TaskDefaults {
+  /// Unless the model has fewer positions.
+  size_t seq_len = 0;
+  /// Divides the learning rate that suits the model.
+  double rate_divisor = 1;
+};
+
+/// What a task may use before the first step, while the worker has the starting weights.
+struct Preparation {
+  World& world;
+  const Console& console;
+  Worker& worker;
+  StepSizes sizes;
+  const SharedData& training;
+  const SharedData& validation;
+  /// The order of the training samples, and how many of the first the run will take.
+  SampleOrder order;
+  size_t samples_used = 0;
+  /// Where results may be kept between launches. Empty if nowhere.
+  fs::path cache_folder{};
+  /// Describes all that the starting model's outputs depend on, to the bit, but for the data. Every rank must call it.
+  FunctionRef<std::string()> cache_key;
+};
+
+/// What a run learns. Each rank has one, and calls the methods that take a `World` in the same order. The defaults are
+/// those of next-token prediction.
+class Task {
+ public:
+  virtual ~Task() = default;
+
+  /// For the report.
+  virtual std::string_view name() const = 0;
+  /// Whether it is the task for such data and options. The first in the table that says so runs.
+  virtual bool accepts(DataKind kind, const GivenOptions& given) const = 0;
+  virtual TaskDefaults defaults() const = 0;
+  /// They set members of this task.
+  virtual std::vector<TaskOption> options() { return {}; }
+
+  /// Completes "Trained ..." in the model card. A resume refuses another, and a validation set must have the same.
+  virtual std::string_view method() const { return "to predict tokens"; }
+  /// The "Objective" line at the start of a run, if it needs one.
+  virtual std::string describe_objective() const { return ""; }
+  /// Throws an `InputError` if the loss means nothing outside a training run.
+  virtual void require_evaluable() const {}
+
+  /// On rank 0: the samples that batches are made of.
+  virtual std::unique_ptr<Dataset> open(const DataOptions& options, const Threads& threads) const {
+    return open_dataset(options, threads);
+  }
+  virtual HeadMaker head() const { return make_token_head; }
+
+  /// What it and its metrics will take on rank 0, for so many samples of both sets and so many steps.
+  virtual size_t held_bytes(size_t /*samples*/, size_t /*steps*/) const { return 0; }
+  virtual void prepare(const Preparation& /*preparation*/) {}
+
+  /// For one batch of `data`. It lasts until the next call.
+  virtual const Objective& objective(World& /*world*/, const SharedData& /*data*/, const Batch& /*batch*/) {
+    return next_token_objective();
+  }
+  /// Of the training step that has just used `objective`. Only rank 0's result counts.
+  virtual Metrics metrics(World& /*world*/) { return {}; }
+};
+
+}  // namespace stagecoach

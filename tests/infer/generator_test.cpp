@@ -1,0 +1,107 @@
+#include "runtime/generator.h"
+
+#include <doctest/doctest.h>
+
+#include "base/error.h"
+#include "base/strings.h"
+#include "infer/sampling.h"
+#include "support/families.h"
+#include "support/models.h"
+#include "support/tensors.h"
+
+namespace stagecoach::test {
+namespace {
+
+class OneSequence {
+ public:
+  explicit OneSequence(const Model& model) : generator_(model, Workspace()) {}
+
+  /// The logits of the token after these.
+  Tensor feed(std::span<const Token> tokens) {
+    sequence_.append(tokens);
+    return generator_.next_logits(std::array{&sequence_});
+  }
+
+ private:
+  Generator generator_;
+  Continuation sequence_;
+};
+
+TEST_CASE("packing keeps the logits and the stored numbers, and takes the memory that it states") {
+  const std::vector<Token> prompt{'T', 'h', 'e', ' ', 'c', 'o', 'a', 'c', 'h', ' ', 'l', 'e', 'f', 't'};
+  for (const std::string_view name : {"gpt2-tied", "llama", "llama-bf16"}) {
+    for (const Precision precision : {Precision::kF32, Precision::kBf16}) {
+      for (const bool lora : {false, true}) {
+        INFO(name, " in ", to_string(precision), ", LoRA: ", lora);
+        const ModelSource source = oracle_source(name);
+        BufferPool pool;
+        const LoadedModel model(source, {16, lora, lora ? std::optional(LoraSettings{3, 6, {}}) : std::nullopt,
+                                         source.frozen_dtype(), precision});
+        const Tensor logits = OneSequence(model).feed(prompt);
+        size_t stated = 0;
+        for (const auto& layer : model.layers()) {
+          const std::uint64_t hash = hash_weights(*layer, false);
+          layer->pack(Workspace(), &pool);
+          if (lora) CHECK(hash_weights(*layer, false) == hash);
+          for (const Parameter& parameter : layer->parameters()) {
+            stated += parameter.packed_bytes() + parameter.packing_scratch_bytes();
+          }
+        }
+        CHECK(model.head().table().value.empty() == (lora || precision == Precision::kF32 || !source.spec.tied));
+        CHECK((lora ? pool.bytes_in_use() == stated : pool.bytes_in_use() <= stated));
+        CHECK(same_bits(OneSequence(model).feed(prompt), logits));
+      }
+    }
+  }
+}
+
+TEST_CASE("greedy generation gives the oracle's ids") {
+  std::vector<std::string_view> names(kOracleModels.begin(), kOracleModels.end());
+  names.insert(names.end(), kOracleFamilies.begin(), kOracleFamilies.end());
+  for (const std::string_view name : names) {
+    CAPTURE(name);
+    const ModelSource source = oracle_source(name);
+    CHECK(join(source.warnings, " ").empty());
+    const LoadedModel model(source, {.positions = 16, .training = false, .frozen_dtype = source.frozen_dtype()});
+    const std::vector<double> expected = numbers_after(oracle(name) / "answers.json", "ids");
+    REQUIRE(expected.size() == 12);
+    OneSequence generator(model);
+    std::vector<Token> next{'T', 'h', 'e', ' '};
+    for (const double id : expected) {
+      next = {choose_token(generator.feed(next).floats(), {}, 0)};
+      CHECK(next.front() == id);
+    }
+    generator.feed(next);
+    CHECK_THROWS_AS(generator.feed(next), Error);
+  }
+}
+
+TEST_CASE("a long prompt gives the same logits however it is fed") {
+  std::vector<Token> prompt(600);
+  for (size_t index = 0; index < prompt.size(); ++index) prompt[index] = static_cast<Token>(index * index % 251);
+  for (const std::string_view name : {"qwen3", "gemma3", "phi3", "qwen3.5"}) {
+    CAPTURE(name);
+    const LoadedModel model(oracle_source(name), {.positions = 600, .training = false});
+    OneSequence in_parts(model);
+    in_parts.feed(std::span(prompt).first(300));
+    in_parts.feed(std::span(prompt).subspan(300, 299));
+    CHECK(relative_error(in_parts.feed(std::span(prompt).last(1)).floats(), OneSequence(model).feed(prompt).floats()) <
+          1e-5);
+  }
+}
+
+TEST_CASE("the cache of a sliding window stops growing") {
+  const LoadedModel model(oracle_source("mistral-window"), {.positions = 300, .training = false});
+  Generator generator(model, Workspace());
+  Continuation sequence;
+  size_t early = 0;
+  while (sequence.length() < 300) {
+    sequence.append(std::array<Token, 1>{7});
+    generator.next_logits(std::array{&sequence});
+    if (sequence.length() == 60) early = sequence.memory_bytes();
+  }
+  CHECK(sequence.memory_bytes() == early);
+}
+
+}  // namespace
+}  // namespace stagecoach::test
