@@ -12,3 +12,10 @@ foreach(source ${sources})
   add_test(NAME e2e_${name} COMMAND e2e_tests --source-file=*/${stem}.cpp)
   set_tests_properties(e2e_${name} PROPERTIES TIMEOUT 600)
 endforeach()
+
+# The tests on several hosts need user and network namespaces, which some machines forbid.
+set(skipped 77)
+target_compile_definitions(e2e_tests PRIVATE STAGECOACH_SKIPPED=${skipped})
+if(NOT STAGECOACH_NO_SKIPS)
+  set_tests_properties(e2e_hosts PROPERTIES SKIP_RETURN_CODE ${skipped})
+endif()

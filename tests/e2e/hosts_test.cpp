@@ -1,6 +1,7 @@
 #include <doctest/doctest.h>
 
 #include <csignal>
+#include <cstdlib>
 
 #include "e2e/saved_run.h"
 #include "e2e/virtual_cluster.h"
@@ -8,10 +9,13 @@
 namespace stagecoach::test {
 namespace {
 
-bool can_make_hosts() {
-  const std::string obstacle = VirtualCluster::obstacle();
-  if (!obstacle.empty()) MESSAGE("skipped, because this machine cannot make namespaces: ", obstacle);
-  return obstacle.empty();
+/// On a machine that cannot make them, it ends the program with the status that CTest reports as skipped.
+VirtualCluster make_hosts() {
+  if (const std::string obstacle = VirtualCluster::obstacle(); !obstacle.empty()) {
+    fmt::print(stderr, "This machine cannot make namespaces: {}\n", obstacle);
+    std::exit(STAGECOACH_SKIPPED);
+  }
+  return {};
 }
 
 /// Starts a run on three hosts, calls `fault` once it has saved, and returns how the job ends.
@@ -25,8 +29,7 @@ Outcome disturb(const VirtualCluster& cluster, const SavedRun& saved, const std:
 }  // namespace
 
 TEST_CASE("three hosts give the bits of one") {
-  if (!can_make_hosts()) return;
-  const VirtualCluster cluster;
+  const VirtualCluster cluster = make_hosts();
   const SavedRun saved({"--replicas", "2"}, cluster.disk() / "run");
   const Json report = train(cluster.stagecoach(2) + saved.arguments());
   check_same_run(report, saved.unbroken({2}));
@@ -36,8 +39,7 @@ TEST_CASE("three hosts give the bits of one") {
 }
 
 TEST_CASE("a cut link ends the job on both sides of it, and the run resumes") {
-  if (!can_make_hosts()) return;
-  const VirtualCluster cluster;
+  const VirtualCluster cluster = make_hosts();
   const SavedRun saved({}, cluster.disk() / "run");
   const Outcome outcome = disturb(cluster, saved, [&] { cluster.set_link(2, false); });
   // The status is 1 from an mpirun that does not wait for the lost host, and 137 from one that has to be killed.
@@ -48,16 +50,14 @@ TEST_CASE("a cut link ends the job on both sides of it, and the run resumes") {
 }
 
 TEST_CASE("a dead rank on another host is named") {
-  if (!can_make_hosts()) return;
-  const VirtualCluster cluster;
+  const VirtualCluster cluster = make_hosts();
   const SavedRun saved({}, cluster.disk() / "run");
   check_failure(disturb(cluster, saved, [&] { kill(process_of_rank(cluster.processes_on(1), 1), SIGKILL); }),
                 128 + SIGKILL, {"rank 1 on node2 died"});
 }
 
 TEST_CASE("a frozen rank on another host ends the job, and the run resumes") {
-  if (!can_make_hosts()) return;
-  const VirtualCluster cluster;
+  const VirtualCluster cluster = make_hosts();
   const SavedRun saved({}, cluster.disk() / "run");
   check_failure(disturb(cluster, saved, [&] { kill(process_of_rank(cluster.processes_on(1), 1), SIGSTOP); }), 1,
                 {"waited for", "rank 1 on node2", "frozen"});
@@ -65,8 +65,7 @@ TEST_CASE("a frozen rank on another host ends the job, and the run resumes") {
 }
 
 TEST_CASE("a full disk ends the job, and the run resumes once there is room") {
-  if (!can_make_hosts()) return;
-  const VirtualCluster cluster;
+  const VirtualCluster cluster = make_hosts();
   const SavedRun saved({"--keep", "1000"}, cluster.disk() / "run");
   const fs::path ballast = cluster.disk() / "ballast";
   File::create(ballast).append(std::string(3 * kMiB, 'x'));
