@@ -1,5 +1,6 @@
-#include <cmath>
 #include <nlohmann/json.hpp>
+
+#include <cmath>
 
 #include "base/json.h"
 #include "cli/command.h"
@@ -7,7 +8,6 @@
 #include "cli/output.h"
 #include "infer/bulk_job.h"
 #include "infer/exact_match.h"
-#include "report/html/markup.h"
 #include "report/table.h"
 #include "train/evaluation.h"
 
@@ -44,6 +44,7 @@ std::string match_text(const ExactMatch& match) {
 }
 
 void run(EvalOptions& options, const Invocation& invocation) {
+  invocation.join_ranks(options.settings.hosts);
   options.settings.given = invocation.given;
   options.settings.choices.checkpointing = Checkpointing::kOff;
   if (options.max_tokens && !options.generate) throw InputError("--max-tokens needs --generate.");

@@ -45,9 +45,11 @@ void converse(const GenerateOptions& options) {
 
 void answer_data(GenerateOptions& options, const Invocation& invocation) {
   Settings& settings = options.settings;
+  invocation.join_ranks(settings.hosts);
   if (options.prompt) throw InputError("--prompt and --data both give what to answer. Give one.");
-  if (options.output.resume && options.output.path.empty())
+  if (options.output.resume && options.output.path.empty()) {
     throw InputError("--resume needs --out, the file to go on with.");
+  }
 
   settings.data.reading.as_chat |= options.chatting();
   const auto given = [&](const char* name) { return invocation.given.contains(name); };

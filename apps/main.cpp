@@ -50,18 +50,20 @@ void dispatch(World& world, std::vector<std::string> words, Stopwatch launch) {
   const ParsedOptions parsed = parse_options(*command, {words.begin() + 1, words.end()});
   if (parsed.given.contains("help")) return show(command_help(*command));
   take_options(*command, parsed);
-  if (command->on_every_rank) {
-    require_joined_ranks(world.size());
-    require_same_options(world, parsed.given, options_of(*command));
-  }
+  if (command->on_every_rank) require_joined_ranks(world.size());
   try {
-    if (command->on_every_rank || world.is_root()) command->run({world, parsed.given, launch});
+    if (command->on_every_rank || world.is_root()) command->run({world, parsed.given, options_of(*command), launch});
   } catch (const MissingFile& error) {
     throw InputError("{}{}", error.what(), doubt_of_absence(error.path));
   }
 }
 
 }  // namespace
+
+void Invocation::join_ranks(const HostSettings& hosts) const {
+  world.set_timeout(hosts.timeout_seconds);
+  require_same_options(world, given, options);
+}
 
 std::vector<Command> all_commands() {
   std::vector<Command> commands{train_command(),    eval_command(),     generate_command(),

@@ -1,4 +1,5 @@
 #include <nlohmann/json.hpp>
+
 #include <numeric>
 
 #include "base/json.h"
@@ -11,7 +12,6 @@
 #include "cluster/hosts.h"
 #include "cluster/topology.h"
 #include "plan/advice.h"
-#include "report/html/markup.h"
 #include "report/plan_text.h"
 #include "report/table.h"
 #include "train/setup/forecast.h"

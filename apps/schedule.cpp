@@ -1,6 +1,7 @@
 #include <fmt/ranges.h>
 
 #include "base/publish.h"
+#include "cli/command.h"
 #include "cli/job_options.h"
 #include "cli/output.h"
 #include "plan/schedule_cost.h"
@@ -8,6 +9,7 @@
 #include "schedules/drawing.h"
 #include "schedules/generators.h"
 #include "schedules/validator.h"
+#include "train/options.h"
 #include "train/setup/defaults.h"
 
 namespace stagecoach {

@@ -16,6 +16,7 @@ Command train_command() {
       .groups = training_options(*settings, true),
       .run =
           [settings](const Invocation& invocation) {
+            invocation.join_ranks(settings->hosts);
             settings->given = invocation.given;
             Trainer(invocation.world, *settings, invocation.launch).run();
           },

@@ -4,15 +4,19 @@
 
 #include "base/option.h"
 #include "base/units.h"
-#include "comm/world.h"
+#include "cluster/hosts.h"
 
 namespace stagecoach {
 
 struct Invocation {
   World& world;
   GivenOptions given;
+  OptionsByName options;
   /// Since the process started.
   Stopwatch launch;
+
+  /// The first step of a command that runs on every rank: sets the timeout, and compares the ranks' options.
+  void join_ranks(const HostSettings& hosts) const;
 };
 
 struct Command {

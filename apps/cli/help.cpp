@@ -1,10 +1,10 @@
 #include "cli/help.h"
 
 #include <fmt/core.h>
-
-#include <algorithm>
 #include <boost/algorithm/string/replace.hpp>
 #include <boost/program_options.hpp>
+
+#include <algorithm>
 #include <sstream>
 
 #include "base/strings.h"

@@ -1,7 +1,8 @@
 #include "cli/parser.h"
 
-#include <algorithm>
 #include <boost/program_options.hpp>
+
+#include <algorithm>
 
 #include "base/error.h"
 #include "base/strings.h"

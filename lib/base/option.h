@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <map>
+
 #include "base/argument.h"
 
 namespace stagecoach {

@@ -1,12 +1,12 @@
 #include "cluster/hosts.h"
 
 #include <fmt/core.h>
-
-#include <algorithm>
 #include <boost/archive/binary_iarchive.hpp>
 #include <boost/archive/binary_oarchive.hpp>
 #include <boost/serialization/string.hpp>
 #include <boost/serialization/vector.hpp>
+
+#include <algorithm>
 #include <map>
 #include <sstream>
 #include <utility>

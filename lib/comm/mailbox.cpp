@@ -1,8 +1,9 @@
 #include "comm/mailbox.h"
 
-#include <algorithm>
 #include <boost/archive/binary_iarchive.hpp>
 #include <boost/archive/binary_oarchive.hpp>
+
+#include <algorithm>
 
 #include "base/error.h"
 #include "comm/collectives.h"

@@ -1,6 +1,7 @@
 #include "data/dialect.h"
 
 #include <array>
+
 #include "data/containers/record_reader.h"
 #include "data/example_encoder.h"
 

@@ -1,9 +1,10 @@
-#include "data/reading_options.h"
 #include <algorithm>
 #include <array>
+
 #include "base/error.h"
 #include "base/strings.h"
 #include "base/text_reader.h"
+#include "data/reading_options.h"
 
 namespace stagecoach {
 

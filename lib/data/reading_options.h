@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+
 #include "base/argument.h"
 
 namespace stagecoach {

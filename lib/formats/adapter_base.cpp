@@ -1,6 +1,7 @@
 #include "formats/adapter_base.h"
 
 #include <nlohmann/json.hpp>
+
 #include <set>
 
 #include "base/error.h"

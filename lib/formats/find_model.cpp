@@ -107,11 +107,7 @@ ModelSource ModelSource::locate(const std::string& name, HubFiles files, const H
 ModelSource ModelSource::find(const std::string& name, HubFiles files, const HubProgress& progress,
                               const FolderRules& rules) {
   ModelSource source = locate(name, files, progress, rules);
-  if (files == HubFiles::kAll) source.open_weights(rules);
-  if (!source.merged.empty() && progress) {
-    progress(fmt::format("Adding the adapter in {} to the weights of {}", source.adapter_folders.back().string(),
-                         source.weights_folder.string()));
-  }
+  if (files == HubFiles::kAll) source.open_weights(rules, progress);
   return source;
 }
 

@@ -19,7 +19,7 @@ const WeightFiles* files_for(const ModelSource& source, const Parameter& paramet
 
 }  // namespace
 
-void ModelSource::open_weights(const FolderRules& rules) {
+void ModelSource::open_weights(const FolderRules& rules, const HubProgress& progress) {
   if (!weights_folder.empty()) weights = WeightFiles::of_model(weights_folder, rules);
   if (!weights && !adapter_folders.empty()) {
     throw InputError("--model: the adapter {} is for {}, which has no weights.", adapter_folders.front().string(),
@@ -50,6 +50,10 @@ void ModelSource::open_weights(const FolderRules& rules) {
   }
   if (const auto warning = weights->warning_of_other_files()) warnings.push_back(*warning);
   for (const fs::path& place : adapter_folders) merge_adapter(place, rules);
+  if (!merged.empty() && progress) {
+    progress(fmt::format("Adding the adapter in {} to the weights of {}", adapter_folders.back().string(),
+                         weights_folder.string()));
+  }
 }
 
 void ModelSource::merge_adapter(const fs::path& place, const FolderRules& rules) {

@@ -43,7 +43,7 @@ struct ModelSource {
 
   static ModelSource locate(const std::string& name, HubFiles files, const HubProgress& progress,
                             const FolderRules& rules);
-  void open_weights(const FolderRules& rules);
+  void open_weights(const FolderRules& rules, const HubProgress& progress = {});
   /// Has the adapter in `place` added to the weights as they are read.
   void merge_adapter(const fs::path& place, const FolderRules& rules);
   /// What the base may hold and not use: what the rules ignore, and what its adapter's run did.

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <string_view>
+
 #include "comm/world.h"
 #include "infer/answerer.h"
 #include "infer/inference_settings.h"

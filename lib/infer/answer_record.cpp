@@ -1,8 +1,8 @@
 #include "infer/answer_record.h"
 
 #include <fmt/ranges.h>
-
 #include <nlohmann/json.hpp>
+
 #include <utility>
 
 #include "base/error.h"

@@ -1,14 +1,12 @@
 #include "infer/answerer.h"
 
 #include <array>
-#include <numeric>
 
 #include "base/error.h"
 #include "base/machine.h"
 #include "base/terminal.h"
 #include "base/units.h"
 #include "infer/sampling.h"
-#include "snapshot/manifest.h"
 
 namespace stagecoach {
 namespace {

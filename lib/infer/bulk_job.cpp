@@ -28,8 +28,6 @@ struct Heading {
 
 BulkJob::BulkJob(World& world, const Console& console, const InferenceSettings& settings, bool compared)
     : world_(world), settings_(settings) {
-  world.set_timeout(settings.hosts.timeout_seconds);
-
   survey_ = survey_hosts(world, settings.hosts);
   source_ = find_model(world, console, settings.model);
   const Model outline(source_.spec, {});

@@ -1,6 +1,7 @@
-#include "model/objective.h"
 #include <numeric>
+
 #include "kernels/loss.h"
+#include "model/objective.h"
 
 namespace stagecoach {
 

@@ -1,10 +1,10 @@
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
-#include <memory>
 #include "base/numbers.h"
 #include "kernels/engine.h"
 #include "tensor/dtype.h"

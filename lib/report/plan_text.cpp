@@ -7,7 +7,6 @@
 
 #include "base/strings.h"
 #include "base/units.h"
-#include "report/html/markup.h"
 #include "report/table.h"
 
 namespace stagecoach {

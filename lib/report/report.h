@@ -3,7 +3,6 @@
 #include "memory/checkpoint_ledger.h"
 #include "memory/dynamic_batching.h"
 #include "pipeline/microbatch_queue.h"
-#include "plan/advice.h"
 #include "plan/memory_model.h"
 #include "runtime/step_record.h"
 #include "schedules/simulator.h"

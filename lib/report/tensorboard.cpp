@@ -1,11 +1,11 @@
 #include "report/tensorboard.h"
 
 #include <fmt/core.h>
+#include <boost/crc.hpp>
+#include <protozero/pbf_writer.hpp>
 
 #include <bit>
-#include <boost/crc.hpp>
 #include <chrono>
-#include <protozero/pbf_writer.hpp>
 
 #include "base/publish.h"
 #include "base/text_writer.h"

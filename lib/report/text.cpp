@@ -1,7 +1,6 @@
 #include <numeric>
 
 #include "base/units.h"
-#include "report/html/markup.h"
 #include "report/report.h"
 #include "report/table.h"
 

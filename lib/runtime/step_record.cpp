@@ -1,7 +1,9 @@
 #include "runtime/step_record.h"
 
-#include <algorithm>
+#include <fmt/format.h>
 #include <nlohmann/json.hpp>
+
+#include <algorithm>
 
 #include "base/strings.h"
 #include "base/text_reader.h"

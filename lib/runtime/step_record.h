@@ -6,7 +6,6 @@
 #include <vector>
 
 #include "base/file.h"
-#include "plan/advice.h"
 
 namespace stagecoach {
 

@@ -16,7 +16,6 @@ Worker::Worker(World& world, const ModelSource& source, const Model& model, cons
       model_(model),
       layout_(plan.layout),
       schedule_(plan.schedule),
-
       dropout_{static_cast<float>(settings.dropout), RandomKey(settings.seed).with("dropout")},
       workspace_{Threads(resources.threads), &activations_},
       optimizer_(settings.optimizer, mesh_.replicas(), replica()),

@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "memory/dynamic_batching.h"
+#include "model/options.h"
 #include "runtime/step_record.h"
 #include "snapshot/recipe.h"
 

@@ -1,5 +1,7 @@
 #include "snapshot/model_card.h"
 
+#include <algorithm>
+
 #include "base/strings.h"
 #include "base/version.h"
 

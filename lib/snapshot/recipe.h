@@ -1,6 +1,8 @@
 #pragma once
 
+#include <map>
 #include <set>
+
 #include "runtime/step_record.h"
 
 namespace stagecoach {

@@ -11,7 +11,6 @@
 #include "base/units.h"
 #include "comm/collectives.h"
 #include "hub/file_names.h"
-#include "kernels/simd-inl.h"
 #include "snapshot/snapshot_folder.h"
 #include "text/chat_template.h"
 

@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "comm/world.h"
 #include "formats/model_settings.h"
 #include "runtime/step_record.h"
 #include "snapshot/save_settings.h"

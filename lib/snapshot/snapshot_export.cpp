@@ -9,7 +9,6 @@
 #include "formats/gguf/gguf_export.h"
 #include "formats/model_folder.h"
 #include "hub/file_names.h"
-#include "runtime/shared_model.h"
 #include "snapshot/migration/migration.h"
 #include "snapshot/model_card.h"
 #include "snapshot/snapshot_folder.h"
@@ -57,7 +56,7 @@ ModelSource folder_source(const Console& console, const ExportRequest& request) 
   if (source.weights_folder.empty() || !WeightFiles::of_model(source.weights_folder, base_rules)) {
     throw InputError("{} has no weights to export. Name a model that has.", source.name);
   }
-  source.open_weights(base_rules);
+  source.open_weights(base_rules, console.notes());
   if (rebased) {
     source.merge_adapter(request.from, rules);
     if (file_in(request.from, kTokenizerFile)) source.folder = request.from;
@@ -106,10 +105,8 @@ void export_one(const Console& console, const ExportRequest& request, const fs::
 
   // The recipe's hashes hold the files to those that the run accepted.
   const FolderRules rules{
-
       .commit = request.base_model.empty() || request.base_model == state.hub_model ? state.hub_commit : "",
       .ignored = {kIgnoreAll},
-
       .checks_bases = false};
   ModelSource source = ModelSource::find((snapshot / "model").string(), HubFiles::kTokenizer, console.notes(), rules);
   ModelDescription description(source);

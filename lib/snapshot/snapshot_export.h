@@ -1,7 +1,9 @@
 #pragma once
 
 #include <optional>
+
 #include "base/console.h"
+#include "base/file.h"
 #include "tensor/dtype.h"
 
 namespace stagecoach {

@@ -3,6 +3,7 @@
 #include <future>
 #include <optional>
 #include <string>
+
 #include "base/file.h"
 
 namespace stagecoach {

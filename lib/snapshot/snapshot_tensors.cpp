@@ -2,7 +2,6 @@
 
 #include "base/hash.h"
 #include "base/units.h"
-#include "text/jinja/operations.h"
 
 namespace stagecoach {
 namespace {

@@ -1,6 +1,7 @@
 #include "text/chat_template.h"
 
 #include <algorithm>
+
 #include "base/error.h"
 #include "base/strings.h"
 #include "base/text_reader.h"

@@ -1,7 +1,6 @@
 #pragma once
 
 #include "text/chat.h"
-#include "text/value_json.h"
 
 namespace stagecoach {
 

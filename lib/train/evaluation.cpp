@@ -7,8 +7,6 @@ namespace stagecoach {
 
 Evaluation evaluate_model(World& world, const Settings& settings) {
   const Console console(world.is_root());
-  world.set_timeout(settings.hosts.timeout_seconds);
-
   const Job job(world, console, settings, Job::Kind::kEvaluation);
   if (!job.source().weights) console.warn(settings.model.name + " has no weights, so random ones are evaluated.");
   if (job.survey().precision_warning) console.warn(*job.survey().precision_warning);

@@ -1,12 +1,14 @@
-#include "train/options.h"
 #include <fmt/ranges.h>
+
 #include <cmath>
+
 #include "base/strings.h"
 #include "base/text_reader.h"
 #include "data/reading_options.h"
 #include "model/architectures/presets.h"
 #include "schedules/generators.h"
 #include "tasks/table.h"
+#include "train/options.h"
 
 namespace stagecoach {
 namespace {
@@ -194,7 +196,8 @@ RunOptionGroup size_group() {
            [](Arg a, Settings& s) { s.sizes.batch_size = a.count(1, kMostSequences); },
            {kFixed, [](JobOf j) { return spelt(j.request().sizes.batch_size); }}},
           {"microbatch-size", "N",
-           "Sequences that go through the pipeline together. Default: 256 to 512 tokens' worth, if the batch allows.",
+           "Samples that go through the pipeline together. Default: up to 512 tokens' worth, and at most a quarter of "
+           "each replica's share of the batch.",
            [](Arg a, Settings& s) { s.sizes.microbatch_size = a.count(1, kMostSequences); }},
           {"seq-len",
            "N",
@@ -225,7 +228,7 @@ RunOptionGroup optimizer_group() {
           {"lr",
            "X",
            "AdamW's learning rate. Default: 2e-5 from a model's weights, 2e-4 for LoRA, and from random weights 1e-3, "
-           "or less above width 512. ",
+           "or less above width 512.",
            [](Arg a, Settings& s) { s.rate.peak = a.number(); },
            {kOptimizer, [](JobOf j) { return spelt(j.rate().peak); }}},
           {"lr-schedule",

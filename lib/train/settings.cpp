@@ -35,8 +35,9 @@ void check_combination(const Settings& settings) {
   if (settings.save.no_save && !settings.save.out.empty()) {
     throw InputError("--no-save keeps nothing, but --out names a folder. Give one.");
   }
-  if (settings.length.steps && settings.length.epochs)
+  if (settings.length.steps && settings.length.epochs) {
     throw InputError("--steps and --epochs both set the run's length. Give one.");
+  }
   if (dynamic && settings.sizes.most && settings.sizes.least > settings.sizes.most) {
     throw InputError("--min-batch-size {} is above --max-batch-size {}.", settings.sizes.least.value_or(0),
                      *settings.sizes.most);

@@ -1,5 +1,5 @@
-#include "train/trainer.h"
 #include <cmath>
+
 #include "base/machine.h"
 #include "base/signals.h"
 #include "comm/collectives.h"
@@ -11,13 +11,13 @@
 #include "snapshot/snapshot_folder.h"
 #include "train/reporting/start_text.h"
 #include "train/setup/starting_state.h"
+#include "train/trainer.h"
 
 namespace stagecoach {
 namespace {
 
 /// The quick checks, before anything is downloaded or tokenized. It names the run's folder if the user did not.
 std::unique_ptr<RunFolder> check_first(World& world, Settings& settings) {
-  world.set_timeout(settings.hosts.timeout_seconds);
   check_combination(settings);
   SaveSettings& save = settings.save;
   if (save.out.empty() && !save.no_save) {
@@ -156,8 +156,9 @@ void Trainer::carry_on(size_t planned_steps) {
     throw InputError("--resume: the run's model is the best of {}, which is past its end. Raise {}.",
                      plural(best.value_or(0), "step"), flag);
   }
-  if (length_.finished(state_.progress))
+  if (length_.finished(state_.progress)) {
     console_.say("The run has already finished. To train further, raise {}.", flag);
+  }
   if (job_.rate().decay != Decay::kConstant && planned_steps != state_.planned_steps) {
     console_.warn(fmt::format("the run was to take {} and now takes {}, so the learning rate follows a new curve.",
                               plural(state_.planned_steps, "step"), planned_steps));

@@ -1,6 +1,5 @@
 #pragma once
 
-#include "schedules/validator.h"
 #include "snapshot/manifest.h"
 #include "snapshot/recipe.h"
 #include "snapshot/run_folder.h"

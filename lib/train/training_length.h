@@ -1,7 +1,8 @@
 #pragma once
 
+#include "optim/learning_rate.h"
+#include "snapshot/manifest.h"
 #include "train/settings.h"
-#include "train/setup/defaults.h"
 
 namespace stagecoach {
 

@@ -1,7 +1,6 @@
 #include "train/validation_watch.h"
 
 #include <algorithm>
-#include "train/settings.h"
 
 namespace stagecoach {
 

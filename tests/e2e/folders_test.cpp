@@ -172,8 +172,9 @@ TEST_CASE("an export keeps every chat template, unless the run replaced them") {
                   scratch / "chatml"} +
             flags("--chat-template chatml --steps 1"));
   for (const auto& [name, text] : templates) {
-    for (const fs::path& folder : {saved.out() / "model", saved.out() / "adapter", scratch / "export"})
+    for (const fs::path& folder : {saved.out() / "model", saved.out() / "adapter", scratch / "export"}) {
       CHECK(contents_of(folder / name) == text);
+    }
     CHECK(!fs::exists(scratch / "chatml/model" / name));
   }
 }

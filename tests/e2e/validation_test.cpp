@@ -102,8 +102,9 @@ TEST_CASE("a short run validates often enough for a curve, and says what happene
   for (const char* folder : {"run/model", "run/adapter", "again", "again/adapter", "copy"}) {
     const std::string card = read_bytes(out / folder / "README.md", kMiB);
     INFO(card);
-    for (const char* part : {"19 examples", "| `--lora-rank` | `2` |", "validation loss at step 9", "xxh3:"})
+    for (const char* part : {"19 examples", "| `--lora-rank` | `2` |", "validation loss at step 9", "xxh3:"}) {
       CHECK(contains(card, part));
+    }
     for (const char* part : {"examples.jsonl", "oracle", "Peru"}) CHECK(!contains(card, part));
   }
 }

@@ -48,6 +48,7 @@ TEST_CASE("a run of format 2 goes on without the keys that it never read") {
   const Reading named{.columns = {{"prompt", "instruction"}, {"completion", "label"}}};
   CHECK(learnt(2, "a.jsonl", R"({"instruction": "ab", "input": "x", "label": 0})", named) == "ab[0]");
   CHECK(learnt(2, "a.jsonl", R"({"text": "abc", "answer": "x"})") == "a[bc]");
+  CHECK(learnt(2, "a.jsonl", R"({"text": "abc", "title": "x"})", {.columns = {{"system", "title"}}}) == "a[bc]");
   CHECK_THROWS_AS(learnt(3, "a.jsonl", R"({"text": "abc", "answer": "x"})"), InputError);
   CHECK(learnt(2, "a.txt", R"({"a": 1})") == R"({["a": 1}])");
 }
@@ -68,6 +69,9 @@ TEST_CASE("a run of format 1 knows two extensions, four keys and no start token"
   CHECK(learnt(1, "a.csv", "text\nab") == "t[ext\nab]");
   CHECK(learnt(1, "a.txt", std::string_view("a\0b\0c\0", 6)) == "a[bc]");
   CHECK(learnt(1, "a.jsonl", R"({"prompt": "ab", "completion": "c", "system": "x", "weight": 2})") == "ab[c]");
+
+  const std::string mask = join(std::vector<std::string>(kMostJsonValues + 1, "1"), ",");
+  CHECK(learnt(1, "a.jsonl", R"({"text": "abc", "mask": [)" + mask + "]}") == "a[bc]");
 
   const Scratch scratch;
   const Tokenizer tokenizer = Tokenizer::load(tokenizer_folder("pieces"), 512);

@@ -18,7 +18,7 @@ namespace {
 
 constexpr std::int64_t kRowsAtOnce = 16;
 
-///  Nulls stay only in fields that are passed on.
+/// Nulls stay only in fields that are passed on.
 enum class Cells : std::uint8_t { kPlain, kWithNulls };
 
 template <typename Array>

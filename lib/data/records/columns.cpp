@@ -10,6 +10,15 @@
 
 namespace stagecoach {
 
+std::vector<std::string_view> Columns::known_keys() {
+  return split(
+      "text prompt completion messages conversations instruction input output history system tools functions "
+      "chat_template_kwargs chosen rejected label weight mask loss_mask completion_mask image images videos audios "
+      "tool_calls reasoning_content response context rejected_response rejected_messages kto_tag loss_weight "
+      "sample_weight",
+      ' ');
+}
+
 Columns::Columns(const Reading& reading) : reading_(&reading), prompt_format_(reading.prompt_format) {
   for (const auto& [role, name] : reading.columns) named_.insert(fold(name));
   for (const std::string& name : prompt_format_.columns()) named_.insert(fold(name));
@@ -18,15 +27,7 @@ Columns::Columns(const Reading& reading) : reading_(&reading), prompt_format_(re
     throw InputError("--prompt-format makes the prompt, so --columns may name only the completion and the system.");
   }
   wanted_ = named_;
-  for (const std::string_view key :
-       split("text prompt completion messages conversations instruction input output history system tools functions "
-             "chat_template_kwargs chosen rejected label weight mask loss_mask completion_mask image images videos "
-             "audios "
-             "tool_calls reasoning_content response context rejected_response rejected_messages kto_tag loss_weight "
-             "sample_weight",
-             ' ')) {
-    wanted_.emplace(key);
-  }
+  for (const std::string_view key : known_keys()) wanted_.emplace(key);
   for (const std::string& key : reading.ignored_keys) {
     if (!named_.contains(fold(key))) wanted_.erase(fold(key));
   }

@@ -14,6 +14,8 @@ namespace stagecoach {
 /// Which of one file's columns plays which role, and which were never used. Names match in any letter case.
 class Columns final : public FieldFilter {
  public:
+  /// Those that mean something in a record, unless they are ignored.
+  static std::vector<std::string_view> known_keys();
   /// The form in which names are compared.
   static std::string fold(std::string_view name);
 

@@ -88,7 +88,8 @@ std::optional<std::pair<Content, Content>> RecordParser::whole_chats() {
   if (has("prompt")) {
     Chat prompt;
     const std::optional<Value> turns = take_turns("prompt");
-    turns ? add_turns(*turns, "prompt", {}, reading_, prompt, turn_keys_) : prompt.add("user", take_text("prompt"));
+    turns ? add_turns(*turns, "prompt", Answers::kLearnt, reading_, prompt, turn_keys_)
+          : prompt.add("user", take_text("prompt"));
     if (std::search(chosen.turns.begin(), chosen.turns.end(), prompt.turns.begin(), prompt.turns.end()) ==
         chosen.turns.end()) {
       throw InputError(R"("chosen" and "rejected" are whole chats, but "{}" is not in them. Keep one prompt.)",

@@ -189,13 +189,13 @@ Chat RecordParser::messages(const std::string& role) {
   const Value& given = take(role);
   const bool packed = given.is_string() && (record_.cells || trim(given.string()).starts_with('['));
   Chat chat;
-  add_turns(packed ? unpack_json(given, name, reading_) : given, name, {}, reading_, chat, turn_keys_);
+  add_turns(packed ? unpack_json(given, name, reading_) : given, name, Answers::kLearnt, reading_, chat, turn_keys_);
   return with_context(std::move(chat));
 }
 
 void RecordParser::add_answer(const std::string& role, Chat& chat) {
   if (const std::optional<Value> turns = take_turns(role)) {
-    add_turns(*turns, columns_.name_of(role), {}, reading_, chat, turn_keys_);
+    add_turns(*turns, columns_.name_of(role), Answers::kLearnt, reading_, chat, turn_keys_);
   } else if (!left_open(role)) {
     chat.add("assistant", take_text(role), true);
   }
@@ -220,7 +220,7 @@ Content RecordParser::pair(const std::string& answer) {
     return texts;
   }
   Chat chat;
-  asked ? add_turns(*asked, columns_.name_of("prompt"), {.learnt = false}, reading_, chat, turn_keys_)
+  asked ? add_turns(*asked, columns_.name_of("prompt"), Answers::kContext, reading_, chat, turn_keys_)
         : chat.add("user", texts.prompt);
   add_answer(answer, chat);
   return with_context(std::move(chat));

@@ -136,7 +136,7 @@ Value unpack_json(const Value& value, std::string_view key, const Reading& readi
   return value.is_string() ? reading.dialect->unpack(value.string(), fmt::format("\"{}\"", key)) : value;
 }
 
-void add_turns(const Value& turns, std::string_view key, TurnRules rules, const Reading& reading, Chat& chat,
+void add_turns(const Value& turns, std::string_view key, Answers answers, const Reading& reading, Chat& chat,
                std::set<std::string>& other_keys) {
   if (!turns.is_list() || turns.list().empty()) {
     throw InputError(R"("{}" must be a list of one or more objects with "role" and "content".)", key);
@@ -149,7 +149,7 @@ void add_turns(const Value& turns, std::string_view key, TurnRules rules, const 
         throw InputError(R"(must be an object with "role" and "content", not {}.)", turn.type_name());
       }
       // A table of chats fills each turn up with nulls, for the keys that only other turns have.
-      add_turn(without_nulls(turn), rules.learnt, reading, chat, other_keys);
+      add_turn(without_nulls(turn), answers == Answers::kLearnt, reading, chat, other_keys);
     } catch (const InputError& error) {
       throw InputError("item {} of \"{}\": {}", number, key, error.what());
     }

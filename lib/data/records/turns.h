@@ -10,14 +10,12 @@
 
 namespace stagecoach {
 
-struct TurnRules {
-  /// Whether the assistant's turns are targets, unless they say otherwise.
-  bool learnt = true;
-};
+/// Whether the assistant's turns are targets, unless they say otherwise.
+enum class Answers : std::uint8_t { kLearnt, kContext };
 
 /// Adds the list `turns`, which a record has under `key`. The keys that only a template could give a meaning go with
 /// their turns, and into `other_keys`.
-void add_turns(const Value& turns, std::string_view key, TurnRules rules, const Reading& reading, Chat& chat,
+void add_turns(const Value& turns, std::string_view key, Answers answers, const Reading& reading, Chat& chat,
                std::set<std::string>& other_keys);
 
 /// `value`, or what it holds if it is a string of JSON. That is how tables store lists and objects.

@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 
 #include <cctype>
+
 #include "base/strings.h"
 #include "base/units.h"
 #include "report/html/chart.h"
@@ -48,8 +49,9 @@ std::string headlines(const Report& report) {
     html += tile("Validation loss", fmt::format("{:.4f}", losses.back().second),
                  fmt::format("best {:.4f}, at step {}", best.second, format_count(best.first)));
   }
-  for (const Metric& metric : report.last_metrics())
+  for (const Metric& metric : report.last_metrics()) {
     html += tile(title_of(metric), metric.shown(), "in the last steps");
+  }
   html += tile("Tokens a second", format_count(static_cast<size_t>(report.tokens_per_second())),
                fmt::format("{:.1f} {}s a second, {:.1f} GFLOP/s", report.samples_per_second(), report.sample_kind,
                            report.gflops()));

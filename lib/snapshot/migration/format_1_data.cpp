@@ -7,6 +7,9 @@ namespace stagecoach {
 // How a run that began under snapshot format 1 reads its data: as under format 2, with these further differences.
 namespace {
 
+constexpr std::array<std::string_view, 4> kFormat1Keys{"text", "prompt", "completion", "messages"};
+constexpr std::array<std::string_view, 2> kFormat1TurnKeys{"role", "content"};
+
 /// It took a file for UTF-16 if most of its first bytes at odd or even offsets were 0, and few of the others.
 std::string guess_encoding(const fs::path& path) {
   std::array<char, 4 * kKiB> start{};
@@ -48,7 +51,7 @@ class Format1Encoder final : public Format2Encoder {
   }
 };
 
-Value only_members(const Value& object, std::initializer_list<std::string_view> keys) {
+Value only_members(const Value& object, std::span<const std::string_view> keys) {
   if (!object.is_dict()) return object;
   Dict members = object.dict();
   std::erase_if(members, [&](const auto& member) { return std::ranges::count(keys, member.first.string()) == 0; });
@@ -90,6 +93,10 @@ class Format1Dialect final : public Format2Dialect {
     }
     if (reading.token_dtype == TokenDtype::kAuto) reading.token_dtype = TokenDtype::kUint16;
     if (reading.encoding.empty()) reading.encoding = guess_encoding(path);
+    // It parsed no other key, so no limit applied to those.
+    for (const std::string_view key : Columns::known_keys()) {
+      if (std::ranges::count(kFormat1Keys, key) == 0) reading.ignored_keys.emplace_back(key);
+    }
     return Format2Dialect::reading_of(path, reading);
   }
 
@@ -104,10 +111,10 @@ class Format1Dialect final : public Format2Dialect {
 
  private:
   Value revise(const Value& fields, const Reading& /*reading*/) const override {
-    Value known = only_members(fields, {"text", "prompt", "completion", "messages"});
+    Value known = only_members(fields, kFormat1Keys);
     if (!known["messages"].is_list()) return known;
     List turns = known["messages"].list();
-    for (Value& turn : turns) turn = only_members(turn, {"role", "content"});
+    for (Value& turn : turns) turn = only_members(turn, kFormat1TurnKeys);
     return known.with("messages", Value(std::move(turns)));
   }
 

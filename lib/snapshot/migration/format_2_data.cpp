@@ -3,6 +3,7 @@
 #include <array>
 #include <cstdlib>
 #include <functional>
+
 #include "base/error.h"
 #include "text/unicode.h"
 
@@ -64,11 +65,13 @@ Reading Format2Dialect::reading_of(const fs::path& path, const Reading& given) c
   // With these two stated, neither JSON in a text file nor a system turn that looks like a file's name is refused.
   reading.format = format_of(path, given);
   reading.system_from_file = true;
-  reading.ignored_keys = {"response", "context",     "rejected_response", "rejected_messages",
-                          "kto_tag",  "loss_weight", "sample_weight"};
+  reading.ignored_keys.insert(
+      reading.ignored_keys.end(),
+      {"response", "context", "rejected_response", "rejected_messages", "kto_tag", "loss_weight", "sample_weight"});
   // It took "text" whatever other keys stood beside it.
   const bool records = reading.format != DataFormat::kText && reading.format != DataFormat::kTokens;
-  if (records && reading.columns.empty() && reading.prompt_format.empty() && !starts_with_example(path, reading)) {
+  const bool unnamed = reading.columns.size() == reading.columns.count("system") && reading.prompt_format.empty();
+  if (records && unnamed && !starts_with_example(path, reading)) {
     reading.columns["text"] = "text";
   }
   return reading;

@@ -17,7 +17,7 @@ void open_starting_adapter(const ModelSettings& settings, ModelSource& source) {
 
 ModelSource open_as_format_2(const ModelSettings& settings, const HubProgress& progress) {
   ModelSource source = ModelSource::locate(settings.name, settings.files(), progress, settings.pinned_rules());
-  if (has_weights_to_open(settings, source)) source.open_weights(settings.rules);
+  if (has_weights_to_open(settings, source)) source.open_weights(settings.rules, progress);
   open_starting_adapter(settings, source);
   return source;
 }
@@ -30,15 +30,16 @@ ModelSource open_as_format_1(const ModelSettings& settings, const HubProgress& p
   if (!has_weights_to_open(settings, source)) return source;
 
   const std::vector<fs::path> adapters = std::exchange(source.adapter_folders, {});
-  source.open_weights(settings.rules);
+  source.open_weights(settings.rules, progress);
   if (std::exchange(source.untied, false)) {
     source.spec.tied = true;
     source.warnings = {
         fmt::format("{} says \"tie_word_embeddings\", but \"{}.weight\" is stored with numbers of its own. {}",
                     source.config_origin, source.spec.head, kAsBegun)};
   }
-  for (const fs::path& place : adapters)
+  for (const fs::path& place : adapters) {
     source.warnings.push_back(fmt::format("{} holds an adapter. {}", place.string(), kAsBegun));
+  }
   return source;
 }
 

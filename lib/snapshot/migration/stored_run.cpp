@@ -1,4 +1,7 @@
+#include <nlohmann/json.hpp>
+
 #include <regex>
+
 #include "base/publish.h"
 #include "formats/card_file.h"
 #include "hub/file_names.h"

@@ -1,8 +1,8 @@
 #include "tasks/preferences/objective.h"
 
 #include <cmath>
+
 #include "comm/collectives.h"
-#include "text/jinja/operations.h"
 
 namespace stagecoach {
 namespace {

@@ -5,7 +5,6 @@
 #include "base/version.h"
 #include "comm/collectives.h"
 #include "kernels/cpu.h"
-#include "model/architectures/architectures.h"
 #include "report/plan_text.h"
 #include "train/setup/starting_state.h"
 

@@ -34,8 +34,9 @@ Forecast::Forecast(const Console& console, Settings settings) : settings_(std::m
   if (examples) {
     const Threads threads(available_cores());
     DataSplit parts{task->open(options, threads), nullptr};
-    if (settings_.validation.split)
+    if (settings_.validation.split) {
       parts = split_dataset(std::move(parts.training), *settings_.validation.split, settings_.seed);
+    }
     options.files = settings_.validation.files;
     options.flag = "--val-data";
     if (kind_if_there(options.files) != DataKind::kText) parts.held_out = task->open(options, threads);

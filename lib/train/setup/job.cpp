@@ -21,8 +21,9 @@ Job::Job(World& world, const Console& console, Settings given, Kind kind)
     : settings_(std::move(given)), survey_(survey_hosts(world, settings_.hosts)) {
   request_.ranks = pipeline_limits(survey_.ranks, Mesh(world.size(), settings_.sizes.replicas));
   request_.choices = plan_choices(settings_.choices, settings_.optimizer);
-  if (!settings_.model.lora_init.empty())
+  if (!settings_.model.lora_init.empty()) {
     settings_.model.token_ids = AdapterConfig(settings_.model.lora_init).tokens_of();
+  }
   source_ = find_model(world, console, settings_.model);
 
   DataKind data_kind = world.is_root() ? kind_of(settings_.data.files, settings_.data.reading) : DataKind::kText;
@@ -39,9 +40,10 @@ Job::Job(World& world, const Console& console, Settings given, Kind kind)
     if (dataset) console.warn_of(dataset->summary().warnings);
   }
   if (settings_.model.lora_rank) {
-    if (data_.dataset)
+    if (data_.dataset) {
       settings_.model.token_ids =
           choose_trained_tokens(console, settings_.model, settings_.data, source_, *data_.dataset);
+    }
     trim_heap();
     broadcast_list(world, settings_.model.token_ids, {"the tokens to train"});
     if (!settings_.model.token_ids.empty()) describe_model(kind);

@@ -1,6 +1,7 @@
 #include "train/setup/starting_state.h"
 
 #include <fmt/ranges.h>
+
 #include "base/version.h"
 #include "comm/collectives.h"
 #include "kernels/cpu.h"
