@@ -17,18 +17,23 @@ size_t round_bytes(const Threads& threads) { return 8 * kTaskBytes * threads.cou
 
 constexpr std::string_view kNoMixing = "Examples and plain text cannot be mixed: give one kind.";
 
-bool holds_records(const fs::path& path, const Reading& reading) {
-  const DataFormat format = format_of(path, reading);
-  return format != DataFormat::kText && format != DataFormat::kTokens;
-}
-
 DataKind kind_of_file(const fs::path& path, const Reading& given) {
   const Reading reading = given.of(path);
-  if (!holds_records(path, reading)) return DataKind::kText;
+  if (!holds_records(format_of(path, reading))) return DataKind::kText;
   DataWarnings said_later;
   const std::optional<ParsedRecord> first = RecordParser(path, reading, said_later).read();
   if (!first) throw InputError("{} is empty: it has no records.", path.string());
   return first->rejected ? DataKind::kPreferences : first->is_example() ? DataKind::kExamples : DataKind::kText;
+}
+
+std::vector<Example> encode_record(const ExampleEncoder& encoder, const ParsedRecord& record) {
+  std::vector<Example> sequences = encoder.encode(record.content);
+  if (!record.rejected) return sequences;
+  std::vector<Example> rejected = encoder.encode(*record.rejected);
+  if (sequences.size() > 1 || rejected.size() > 1) {
+    sequences[0].altered.emplace_back("earlier answers, so a preference of several answers is learnt by its first");
+  }
+  return {std::move(sequences[0]), std::move(rejected[0])};
 }
 
 void refuse_json_as_text(const fs::path& path, std::string_view start, const Reading& reading) {
@@ -71,8 +76,7 @@ void Corpus::check_options() {
     return std::ranges::any_of(options_->files,
                                [&](const fs::path& path) { return test(format_of(path, reading.of(path))); });
   };
-  const bool records =
-      any_is([](DataFormat format) { return format != DataFormat::kText && format != DataFormat::kTokens; });
+  const bool records = any_is(holds_records);
   const bool decoded =
       any_is([](DataFormat format) { return format != DataFormat::kParquet && format != DataFormat::kTokens; });
   if (!records && (!reading.columns.empty() || !reading.prompt_format.empty())) {
@@ -126,15 +130,14 @@ void Corpus::for_each_plain(FunctionRef<void(File, const TokenLayout&)> token_fi
   };
   for (const fs::path& path : options_->files) {
     const Reading reading = options_->reading.of(path);
-    if (holds_records(path, reading)) {
-      encode_records(path, [&](std::span<const Example> documents) {
-        for (const Example& document : documents) {
-          start_document();
-          ids.insert(ids.end(), document.ids.begin(), document.ids.end());
-          if (!document.ids.empty()) last = document.ids.back();
-        }
-        flush();
+    if (holds_records(format_of(path, reading))) {
+      encode_records(path, [&](std::span<const Example> document) {
+        start_document();
+        ids.insert(ids.end(), document[0].ids.begin(), document[0].ids.end());
+        if (!document[0].ids.empty()) last = document[0].ids.back();
+        if (ids.size() >= kTaskBytes) flush();
       });
+      flush();
     } else if (format_of(path, reading) == DataFormat::kText) {
       start_document();
       flush();
@@ -156,12 +159,8 @@ void Corpus::for_each_plain(FunctionRef<void(File, const TokenLayout&)> token_fi
   }
 }
 
-void Corpus::for_each_example(FunctionRef<void(const Example&)> visit) {
-  for (const fs::path& path : options_->files) {
-    encode_records(path, [&](std::span<const Example> examples) {
-      for (const Example& example : examples) visit(example);
-    });
-  }
+void Corpus::for_each_example(FunctionRef<void(std::span<const Example>)> visit) {
+  for (const fs::path& path : options_->files) encode_records(path, visit);
 }
 
 void Corpus::encode_text(const fs::path& path, FunctionRef<void(std::span<const Token>)> visit) {
@@ -230,22 +229,18 @@ void Corpus::encode_records(const fs::path& path, FunctionRef<void(std::span<con
       }
       records_encoder.prepare_for(records.emplace_back(std::move(*record)), warnings_);
     }
-    const size_t sides = holds_preferences() ? 2 : 1;
-    std::vector<Example> examples(sides * records.size());
+    std::vector<std::vector<Example>> sequences(records.size());
     threads_->for_each(records.size(), [&](size_t i, size_t) {
-      at_place(records[i].place, [&] {
-        examples[sides * i] = records_encoder.encode(records[i].content);
-        if (const std::optional<Content>& rejected = records[i].rejected) {
-          examples[sides * i + 1] = records_encoder.encode(*rejected);
-        }
-      });
+      at_place(records[i].place, [&] { sequences[i] = encode_record(records_encoder, records[i]); });
     });
-    for (const Example& example : examples) {
-      for (const std::string& what : example.altered) {
-        warnings_.add(fmt::format("{}: the chat template leaves out or rewrites {}.", path.string(), what));
+    for (const std::vector<Example>& record : sequences) {
+      for (const Example& example : record) {
+        for (const std::string& what : example.altered) {
+          warnings_.add(fmt::format("{}: the chat template leaves out or rewrites {}.", path.string(), what));
+        }
       }
+      visit(record);
     }
-    visit(examples);
   }
   reader.warn_of_unused(chat_template() ? chat_template()->jinja() : "");
 }

@@ -30,8 +30,8 @@ class Corpus {
   /// For plain text: visits each token file, and the ids of the other files in pieces, in the files' order.
   void for_each_plain(FunctionRef<void(File, const TokenLayout&)> token_file,
                       FunctionRef<void(std::span<const Token>)> visit);
-  /// A preference is two: the chosen, then the rejected.
-  void for_each_example(FunctionRef<void(const Example&)> visit);
+  /// Visits each record's sequences. A preference has two: the chosen, then the rejected.
+  void for_each_example(FunctionRef<void(std::span<const Example>)> visit);
 
   /// These describe what has been visited. With chats among it, the stop token is the end of a turn.
   std::optional<Token> stop_token();
@@ -43,7 +43,7 @@ class Corpus {
   ExampleEncoder& encoder();
   void check_options();
   void encode_text(const fs::path& path, FunctionRef<void(std::span<const Token>)> visit);
-  /// Visits a file's records, some megabytes at a time.
+  /// Visits the sequences of each of a file's records.
   void encode_records(const fs::path& path, FunctionRef<void(std::span<const Example>)> visit);
 
   const DataOptions* options_;

@@ -85,16 +85,9 @@ ExampleDataset::ExampleDataset(Corpus& corpus) {
     }
     if (ids.size() >= 64 * kKiB) flush();
   };
-  std::optional<Example> chosen;
-  corpus.for_each_example([&](const Example& example) {
-    if (!corpus.holds_preferences()) {
-      add_sample({&example});
-    } else if (!chosen) {
-      chosen = example;
-    } else {
-      add_sample({&*chosen, &example});
-      chosen.reset();
-    }
+  corpus.for_each_example([&](std::span<const Example> sequences) {
+    if (corpus.holds_preferences()) return add_sample({&sequences[0], &sequences[1]});
+    for (const Example& sequence : sequences) add_sample({&sequence});
   });
   flush();
 

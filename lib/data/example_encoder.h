@@ -11,7 +11,7 @@
 
 namespace stagecoach {
 
-/// A whole example or chat, before it is cut to the sequence length. A document is one with no targets.
+/// One whole sequence of an example or a chat. A document is one with no targets.
 struct Example {
   std::vector<Token> ids;
   std::vector<Range> targets;  ///< of `ids`
@@ -29,10 +29,11 @@ class ExampleEncoder {
   explicit ExampleEncoder(const DataOptions& options);
   virtual ~ExampleEncoder() = default;
 
-  /// Loads the template for the first chat, and refuses options that a pair would ignore.
-  virtual void prepare_for(const ParsedRecord& record, DataWarnings& warnings);
+  /// Fits a chat to its template, and refuses options that a pair would ignore.
+  virtual void prepare_for(ParsedRecord& record, DataWarnings& warnings);
   /// After `prepare_for` the same record. Any number of threads may call it at once.
-  Example encode(const Content& content) const;
+  /// A chat gives several sequences if the prompt for one answer does not start with the ids up to the answer before.
+  std::vector<Example> encode(const Content& content) const;
   /// The first piece of a text, or of a prompt, with any start token.
   virtual std::vector<Token> encode_start(std::string_view text) const { return tokenizer_.encode_prompt(text); }
   /// Whether a document or a completion that ends with `last` is to be followed by the end of text.
@@ -42,13 +43,13 @@ class ExampleEncoder {
   const std::optional<ChatTemplate>& chat_template() const { return chat_template_; }
 
  protected:
-  virtual Example encode_chat(const ChatTemplate& chats, const Chat& chat) const {
-    return encode_written(chats.write(chat));
-  }
-  Example encode_written(WrittenChat chat) const;
+  virtual std::vector<Example> encode_chat(const ChatTemplate& chats, const Chat& chat) const;
+  /// Loads the template for the first chat. Null if the record is no chat.
+  const ChatTemplate* template_for(const ParsedRecord& record, DataWarnings& warnings);
 
  private:
   Example encode_pair(const Completion& pair) const;
+  Example encode_answer(WrittenAnswer answer) const;
 
   const DataOptions* options_;
   Tokenizer tokenizer_;

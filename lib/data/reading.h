@@ -15,6 +15,8 @@ namespace stagecoach {
 
 enum class DataFormat { kAuto, kText, kJsonLines, kJson, kCsv, kParquet, kTokens };
 
+constexpr bool holds_records(DataFormat format) { return format != DataFormat::kText && format != DataFormat::kTokens; }
+
 /// The width of the ids in a token file that has no header.
 enum class TokenDtype { kAuto, kUint16, kUint32, kUint64 };
 

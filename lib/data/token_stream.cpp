@@ -29,7 +29,9 @@ void for_each_token(const DataOptions& options, const Threads& threads, Function
                     DataWarnings* warnings) {
   Corpus corpus(options, threads);
   if (corpus.holds_examples()) {
-    corpus.for_each_example([&](const Example& example) { visit(example.ids); });
+    corpus.for_each_example([&](std::span<const Example> sequences) {
+      for (const Example& sequence : sequences) visit(sequence.ids);
+    });
   } else {
     corpus.for_each_plain(
         [&](const File& file, const TokenLayout& layout) { scan_tokens(file, layout, options.vocab_size, visit); },

@@ -5,6 +5,9 @@
 
 namespace stagecoach {
 
+/// The variable by which many templates are told whether the assistant reasons before it answers.
+inline constexpr const char* kThinkingVariable = "enable_thinking";
+
 /// A conversation, as templates are given it.
 struct Chat {
   /// Each has a "role" and a string for "content", and may have "reasoning_content", "tool_calls" and other keys.
@@ -23,6 +26,7 @@ struct Chat {
   Chat first(size_t count) const {
     Chat part = *this;
     part.turns.resize(count);
+    part.learnt.resize(count);
     return part;
   }
 };

@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/strings.h"
 #include "base/text_reader.h"
+#include "base/units.h"
 #include "text/chat_targets.h"
 #include "text/tokenizer_files.h"
 #include "text/unicode.h"
@@ -17,6 +18,21 @@ Dict special_variables(const fs::path& model_folder) {
   Dict variables;
   for (const auto& [name, text] : read_special_tokens(model_folder)) variables.emplace_back(name, text);
   return variables;
+}
+
+/// What is learnt after `prompt`, for a turn that the template writes as `written` and that has `reasoning`.
+std::string fit_to_prompt(std::string_view prompt, std::string_view written, std::string_view reasoning,
+                          const ReasoningMarks& marks) {
+  if (marks.closed_after(prompt)) {
+    return std::string(marks.closes(written) ? marks.split(written, true).answer : written);
+  }
+  const bool open = marks.open_after(prompt);
+  const bool has_block = marks.closes(written);
+  const bool opens_again = strip_spaces(written).starts_with(strip_spaces(marks.opening));
+  const bool lacks_reasoning = find_text(written, reasoning) == std::string_view::npos;
+  if (!lacks_reasoning && (!open || (has_block && !opens_again))) return std::string(written);
+  return fmt::format("{}{}{}{}", open ? "" : marks.opening, reasoning, marks.closing,
+                     has_block ? marks.split(written, true).answer : strip_start(written, is_python_space));
 }
 
 std::vector<std::string> find_altered(const Chat& chat, std::string_view text) {
@@ -128,6 +144,94 @@ WrittenChat ChatTemplate::write(const Chat& chat, const Chat& adapted, EdgeRule 
   const auto write_part = [&](const Chat& part, bool prompts) { return program.render(part, prompts).text; };
   return {whole.text, find_targets(adapted, whole, program.capabilities(), write_part, edges),
           find_altered(chat, whole.text)};
+}
+
+const ReasoningMarks& ChatTemplate::reasoning_marks() const { return usual_->capabilities().reasoning; }
+
+std::string_view ChatTemplate::reasoning_of(const Value& turn) const {
+  if (turn["reasoning_content"].truthy()) return strip_spaces(turn["reasoning_content"].string());
+  const std::string& content = turn["content"].string();
+  if (!reasoning_marks().closes(content)) return "";
+  return reasoning_marks().split(content, usual_->capabilities().opens_reasoning).reasoning;
+}
+
+void ChatTemplate::allow_reasoning(Chat& chat) const {
+  if (!usual_->capabilities().skips_reasoning || !Value(chat.variables)[kThinkingVariable].is_undefined()) return;
+  const auto reasons = [&](const Value& turn) { return is_assistant(turn) && !reasoning_of(turn).empty(); };
+  if (std::ranges::any_of(chat.turns, reasons)) chat.variables.emplace_back(kThinkingVariable, true);
+}
+
+WrittenAnswer ChatTemplate::write_last(const Chat& chat, Chat adapted) const {
+  const Program& program = program_for(chat);
+  const TemplateCapabilities& capabilities = program.capabilities();
+  const auto write_part = [&](const Chat& part, bool prompts) { return program.render(part, prompts).text; };
+  const size_t index = adapted.turns.size() - 1;
+  std::fill_n(adapted.learnt.begin(), index, false);
+
+  std::string text = write_part(adapted.first(index), true) + capabilities.unprompted_header;
+  jinja::Rendering whole = program.render(adapted, false);
+  const std::vector<Range> found = find_targets(adapted, whole, capabilities, write_part, edges_as_found);
+  if (found.empty()) return {};
+
+  Range own{text.size(), std::max(text.size(), found.back().end)};
+  if (!whole.text.starts_with(text)) {
+    // A template's own marks may take in the turn's header, which the prompt has.
+    whole.generated.clear();
+    const std::vector<Range> unmarked = find_targets(adapted, whole, capabilities, write_part, edges_as_found);
+    own = {std::min((unmarked.empty() ? found : unmarked).front().begin, found.back().end), found.back().end};
+  }
+  const size_t start = text.size();
+  text += fit_to_prompt(text, std::string_view(whole.text).substr(own.begin, own.size()),
+                        reasoning_of(chat.turns[index]), capabilities.reasoning);
+  return {text + whole.text.substr(own.end), {start, text.size()}};
+}
+
+void ChatTemplate::write_answers(const Chat& chat, FunctionRef<void(WrittenAnswer)> visit) const {
+  auto left = static_cast<size_t>(std::ranges::count(chat.learnt, true));
+  if (left > kMostAnswersInChat) {
+    throw InputError("the chat has {} to learn, over the limit of {}. Split it into several.", plural(left, "answer"),
+                     format_count(kMostAnswersInChat));
+  }
+  const Chat adapted = adapt(chat);
+  const Program& program = program_for(chat);
+  const TemplateCapabilities& capabilities = program.capabilities();
+  // Each learnt turn is looked for in its own text, and the other turns in the last answer's.
+  Chat others;
+  for (size_t index = 0; left > 0; ++index) {
+    if (!chat.learnt[index]) {
+      others.turns.push_back(chat.turns[index]);
+      continue;
+    }
+    WrittenAnswer answer;
+    try {
+      answer = write_last(chat, adapted.first(index + 1));
+    } catch (const InputError&) {
+      // No server could be asked for this turn, such as a greeting before any question. It is learnt where it stands.
+      Chat only = adapted;
+      only.learnt.assign(chat.turns.size(), false);
+      only.learnt[index] = true;
+      WrittenChat whole = write(chat, only, edges_as_found);
+      if (!whole.targets.empty()) {
+        answer = {std::move(whole.text), {whole.targets.front().begin, whole.targets.back().end}};
+      }
+    }
+
+    const bool last_turn = index + 1 == chat.turns.size();
+    if (!last_turn) answer.text.resize(answer.target.end);
+    // Some templates end a turn only with the marker that starts the next.
+    if (!last_turn && capabilities.end_of_chat.empty() && chat.turns[index + 1]["role"] == Value("user") &&
+        !answer.text.ends_with(capabilities.end_of_turn)) {
+      answer.target.end = answer.text.append(capabilities.end_of_turn).size();
+    }
+    Chat shown = --left == 0 ? others : Chat();
+    shown.turns.push_back(chat.turns[index]);
+    answer.altered = find_altered(shown, answer.text);
+    if (left == 0 && !last_turn) {
+      std::string whole = program.render(adapted, false).text;
+      if (whole.starts_with(answer.text)) answer.text = std::move(whole);
+    }
+    if (answer.target.size() > 0) visit(std::move(answer));
+  }
 }
 
 }  // namespace stagecoach

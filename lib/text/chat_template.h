@@ -7,6 +7,7 @@
 #include "base/file.h"
 #include "text/builtin_templates.h"
 #include "text/chat.h"
+#include "text/reasoning.h"
 
 namespace stagecoach {
 
@@ -22,6 +23,18 @@ struct WrittenChat {
   /// What the template left out or altered, such as "a system turn".
   std::vector<std::string> altered;
 };
+
+/// One learnt turn, after the very prompt that a server writes for it.
+struct WrittenAnswer {
+  /// The prompt, the answer, and for a chat's last answer whatever follows it.
+  std::string text;
+  Range target;
+  /// As `WrittenChat::altered`.
+  std::vector<std::string> altered{};
+};
+
+/// Each answer's prompt is written on its own, so the time grows with the square of their number.
+inline constexpr size_t kMostAnswersInChat = 1000;
 
 /// The wall clock as seconds that read the same in any time zone, for the dates that templates write.
 std::time_t local_clock();
@@ -41,6 +54,16 @@ class ChatTemplate {
   /// The chat, then the start of the assistant's next turn. It includes any BOS: give it to `Tokenizer::encode`.
   std::string prompt(const Chat& chat) const;
   std::string prompt(std::span<const Message> messages) const;
+  /// Visits the learnt turns in order.
+  void write_answers(const Chat& chat, FunctionRef<void(WrittenAnswer)> visit) const;
+
+  const ReasoningMarks& reasoning_marks() const;
+  /// Of an assistant's turn, from its own key or from its content.
+  std::string_view reasoning_of(const Value& turn) const;
+  /// Sets `kThinkingVariable` if the chat has reasoning, which the template's usual prompt would rule out.
+  void allow_reasoning(Chat& chat) const;
+
+  /// The whole chat at once, in which a template may write earlier turns otherwise than it did when they were the last.
   WrittenChat write(const Chat& chat) const { return write(chat, adapt(chat), edges_as_found); }
 
   // The two halves of that.
@@ -51,6 +74,9 @@ class ChatTemplate {
 
  private:
   class Program;
+
+  /// The last turn of `chat`, whose `adapt`ed form is `adapted`.
+  WrittenAnswer write_last(const Chat& chat, Chat adapted) const;
 
   const Program& program_for(const Chat& chat) const {
     return chat.tools.truthy() && for_tools_ ? *for_tools_ : *usual_;

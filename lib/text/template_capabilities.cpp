@@ -71,6 +71,7 @@ TemplateCapabilities::TemplateCapabilities(ChatWriter write) {
     if (!holds(text, kQuestion) || !holds(text, kAnswer)) continue;
     find_endings(attempt);
     find_tools_and_reasoning(attempt);
+    find_reasoning_marks(attempt);
     return;
   }
   // Its own error, on a real chat, says most.
@@ -120,6 +121,39 @@ void TemplateCapabilities::find_tools_and_reasoning(ChatWriter write) {
       if (reasoning_key.empty() && holds(write(chat, false), kThought)) reasoning_key = key;
     }
   }
+  if (!reasoning_key.empty()) return;
+  Chat told = one_exchange();
+  told.turns[1] = told.turns[1].with("reasoning_content", kThought);
+  told.variables = {{kThinkingVariable, true}};
+  if (holds(write(told, false), kThought)) reasoning_key = "reasoning_content";
+}
+
+void TemplateCapabilities::find_reasoning_marks(ChatWriter write) {
+  Chat chat = one_exchange();
+  const std::string prompt = write(chat.first(1), true) + unprompted_header;
+  if (const std::string plain = write(chat, false); plain.starts_with(prompt) && holds(plain, kAnswer)) {
+    reasoning.plain_start = plain.substr(0, plain.rfind(kAnswer)).substr(std::min(prompt.size(), plain.rfind(kAnswer)));
+  }
+
+  if (!reasoning_key.empty()) chat.turns[1] = chat.turns[1].with(reasoning_key, kThought);
+  // Some write the reasoning only if they are told to think.
+  for (const Dict& variables : {Dict{}, Dict{{kThinkingVariable, true}}}) {
+    chat.variables = variables;
+    const std::string text = write(chat, false);
+    const std::string_view before = std::string_view(text).substr(0, text.find(kThought));
+    const std::string_view rest = after(text, kThought);
+    const std::string_view closing = rest.substr(0, rest.find(kAnswer));
+    if (!holds(rest, kAnswer) || strip_spaces(closing).empty()) continue;
+
+    std::string_view opening = before.substr(shared_start(before, write(chat.first(1), true)));
+    if (strip_spaces(opening).empty()) opening = before.substr(std::min(before.find_last_of("<["), before.size()));
+    if (strip_spaces(opening).empty()) continue;
+    reasoning.opening = opening;
+    reasoning.closing = closing;
+    break;
+  }
+  opens_reasoning = reasoning.open_after(prompt);
+  skips_reasoning = reasoning.closed_after(prompt);
 }
 
 Value TemplateCapabilities::adapt_call(const Value& call) const {
@@ -147,9 +181,11 @@ Chat TemplateCapabilities::adapt(Chat chat) const {
       }
       turn = turn.with("tool_calls", Value(std::move(adapted)));
     }
-    if (const Value reasoning = turn["reasoning_content"]; reasoning.truthy()) {
-      if (reasoning_key.empty()) refuse(R"("reasoning_content", "reasoning" or "thinking")");
-      turn = turn.with("reasoning_content", {}).with(reasoning_key, reasoning);
+    if (const Value thought = turn["reasoning_content"]; thought.truthy()) {
+      if (reasoning_key.empty() && !opens_reasoning) refuse(R"("reasoning_content", "reasoning" or "thinking")");
+      turn = turn.with("reasoning_content", {});
+      // Without a key, it follows the prompt that opens it, and is in no later prompt.
+      if (!reasoning_key.empty()) turn = turn.with(reasoning_key, thought);
     }
     if (wants_parts) turn = turn.with("content", as_parts(turn["content"]));
   }

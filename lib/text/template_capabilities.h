@@ -1,6 +1,7 @@
 #pragma once
 
 #include "text/chat.h"
+#include "text/reasoning.h"
 
 namespace stagecoach {
 
@@ -20,6 +21,10 @@ struct TemplateCapabilities {
   bool takes_argument_text = false;
   /// The key that it reads reasoning from, if any.
   std::string reasoning_key;
+  ReasoningMarks reasoning;
+  /// What its usual prompt ends with: the start of the reasoning, or an empty block of it.
+  bool opens_reasoning = false;
+  bool skips_reasoning = false;
 
   /// What closes an answer in the middle of a chat, at its end, and after a tool call. Any may be empty.
   std::string end_of_turn;
@@ -31,6 +36,7 @@ struct TemplateCapabilities {
  private:
   void find_endings(ChatWriter write);
   void find_tools_and_reasoning(ChatWriter write);
+  void find_reasoning_marks(ChatWriter write);
   Value adapt_call(const Value& call) const;
 };
 

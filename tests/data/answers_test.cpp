@@ -29,9 +29,17 @@ TEST_CASE("a chat's ids equal those of apply_chat_template") {
   const Scratch scratch;
   const Json chats = read_json_object(fixture("tokenizers/answers.json"))["chats"];
   REQUIRE(chats.size() == 2);
-  for (const Json& chat : chats) {
-    CHECK(all_ids(chat_options({scratch.write("chat.jsonl", dump_json(chat))})) == chat["ids"].get<Ids>());
-  }
+  const auto ids_of = [&](const Json& chat) {
+    return all_ids(chat_options({scratch.write("chat.jsonl", dump_json(chat))}));
+  };
+  CHECK(ids_of(chats[0]) == chats[0]["ids"].get<Ids>());
+
+  // One of its answers starts with line breaks, which must not join the prompt's last one.
+  const Tokenizer tokenizer = Tokenizer::load(tokenizer_folder("chat"), kChatVocab);
+  std::string text;
+  for (const Token id : ids_of(chats[1])) text += tokenizer.decode(id);
+  CHECK(tokenizer.encode(text) == chats[1]["ids"].get<Ids>());
+  CHECK(ids_of(chats[1]) != chats[1]["ids"].get<Ids>());
 }
 
 }  // namespace

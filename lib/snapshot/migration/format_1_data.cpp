@@ -26,7 +26,7 @@ class Format1Encoder final : public Format2Encoder {
   using Format2Encoder::Format2Encoder;
 
   /// It ignored `--chat-template` for a plain pair.
-  void prepare_for(const ParsedRecord& record, DataWarnings& warnings) override {
+  void prepare_for(ParsedRecord& record, DataWarnings& warnings) override {
     if (!std::holds_alternative<Completion>(record.content)) Format2Encoder::prepare_for(record, warnings);
   }
   std::vector<Token> encode_start(std::string_view text) const override { return tokenizer().encode(text); }
@@ -35,7 +35,7 @@ class Format1Encoder final : public Format2Encoder {
  private:
   /// Each answer is encoded with the text since the last one, and is a target from where the ids differ from that
   /// text's.
-  Example encode_chat(const ChatTemplate& chats, const Chat& chat) const override {
+  std::vector<Example> encode_chat(const ChatTemplate& chats, const Chat& chat) const override {
     const WrittenChat written = write(chats, chat);
     const std::string_view text = written.text;
     Example example;
@@ -47,7 +47,7 @@ class Format1Encoder final : public Format2Encoder {
       done = answer.end;
     }
     example.append(tokenizer().encode(text.substr(done)), SIZE_MAX);
-    return example;
+    return {example};
   }
 };
 

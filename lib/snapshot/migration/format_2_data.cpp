@@ -69,9 +69,9 @@ Reading Format2Dialect::reading_of(const fs::path& path, const Reading& given) c
       reading.ignored_keys.end(),
       {"response", "context", "rejected_response", "rejected_messages", "kto_tag", "loss_weight", "sample_weight"});
   // It took "text" whatever other keys stood beside it.
-  const bool records = reading.format != DataFormat::kText && reading.format != DataFormat::kTokens;
+
   const bool unnamed = reading.columns.size() == reading.columns.count("system") && reading.prompt_format.empty();
-  if (records && unnamed && !starts_with_example(path, reading)) {
+  if (holds_records(reading.format) && unnamed && !starts_with_example(path, reading)) {
     reading.columns["text"] = "text";
   }
   return reading;
@@ -125,6 +125,12 @@ WrittenChat Format2Encoder::write(const ChatTemplate& chats, const Chat& chat) {
     if (turn["tool_calls"].truthy()) turn = turn.with("tool_calls", with_losses(turn["tool_calls"]));
   }
   return chats.write(chat, adapted, shared_endings);
+}
+
+std::vector<Example> Format2Encoder::encode_chat(const ChatTemplate& chats, const Chat& chat) const {
+  WrittenChat written = write(chats, chat);
+  std::vector<Token> ids = tokenizer().encode_spans(written.text, written.targets);
+  return {{std::move(ids), std::move(written.targets), std::move(written.altered)}};
 }
 
 }  // namespace stagecoach

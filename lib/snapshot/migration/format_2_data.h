@@ -23,11 +23,12 @@ class Format2Encoder : public ExampleEncoder {
  public:
   using ExampleEncoder::ExampleEncoder;
 
+  void prepare_for(ParsedRecord& record, DataWarnings& warnings) override { template_for(record, warnings); }
+
  protected:
   static WrittenChat write(const ChatTemplate& chats, const Chat& chat);
-  Example encode_chat(const ChatTemplate& chats, const Chat& chat) const override {
-    return encode_written(write(chats, chat));
-  }
+  /// It wrote and tokenized a chat whole, as one sequence.
+  std::vector<Example> encode_chat(const ChatTemplate& chats, const Chat& chat) const override;
 };
 
 }  // namespace stagecoach
