@@ -7,6 +7,7 @@
 #include "base/text_reader.h"
 #include "base/units.h"
 #include "text/chat_targets.h"
+#include "text/framed_template.h"
 #include "text/tokenizer_files.h"
 #include "text/unicode.h"
 #include "text/value_json.h"
@@ -112,11 +113,19 @@ ChatTemplate ChatTemplate::load(const fs::path& model_folder, std::string_view n
 
   const Dict special_tokens = special_variables(model_folder);
   ChatTemplate chats;
-  chats.usual_ = std::make_shared<Program>(title, source ? *source : read_text(name, jinja::kMostSourceBytes),
-                                           special_tokens, clock);
+  chats.usual_ = std::make_shared<Program>(
+      title, source ? *source : without_preamble(read_text(name, jinja::kMostSourceBytes), folder_of(name)),
+      special_tokens, clock);
   if (const auto other = name.empty() ? read_chat_template(model_folder, "tool_use") : std::nullopt) {
     chats.for_tools_ = std::make_shared<Program>("model's tool_use", *other, special_tokens, clock);
   }
+  return chats;
+}
+
+ChatTemplate ChatTemplate::of(std::string jinja, const fs::path& model_folder) {
+  ChatTemplate chats;
+  chats.usual_ =
+      std::make_shared<Program>("model's own", std::move(jinja), special_variables(model_folder), local_clock());
   return chats;
 }
 
@@ -148,11 +157,23 @@ WrittenChat ChatTemplate::write(const Chat& chat, const Chat& adapted, EdgeRule 
 
 const ReasoningMarks& ChatTemplate::reasoning_marks() const { return usual_->capabilities().reasoning; }
 
+bool ChatTemplate::knows_reasoning() const {
+  const TemplateCapabilities& capabilities = usual_->capabilities();
+  return !capabilities.reasoning_key.empty() || capabilities.opens_reasoning || capabilities.skips_reasoning;
+}
+
 std::string_view ChatTemplate::reasoning_of(const Value& turn) const {
   if (turn["reasoning_content"].truthy()) return strip_spaces(turn["reasoning_content"].string());
   const std::string& content = turn["content"].string();
   if (!reasoning_marks().closes(content)) return "";
   return reasoning_marks().split(content, usual_->capabilities().opens_reasoning).reasoning;
+}
+
+std::string_view ChatTemplate::answer_of(const Value& turn) const {
+  const std::string& content = turn["content"].string();
+  return reasoning_marks().closes(content)
+             ? reasoning_marks().split(content, usual_->capabilities().opens_reasoning).answer
+             : content;
 }
 
 void ChatTemplate::allow_reasoning(Chat& chat) const {

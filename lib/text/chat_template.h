@@ -45,6 +45,9 @@ class ChatTemplate {
   /// `name` is a built-in template's or a file's, or empty for the model's own. Any fault is an `InputError`.
   static ChatTemplate load(const fs::path& model_folder, std::string_view name, std::time_t clock = local_clock());
 
+  /// With the special tokens of the model in that folder.
+  static ChatTemplate of(std::string jinja, const fs::path& model_folder);
+
   /// Such as "chatml" or "model's own".
   const std::string& name() const;
   const std::string& jinja() const;
@@ -58,8 +61,12 @@ class ChatTemplate {
   void write_answers(const Chat& chat, FunctionRef<void(WrittenAnswer)> visit) const;
 
   const ReasoningMarks& reasoning_marks() const;
+  /// Whether it has a place for reasoning.
+  bool knows_reasoning() const;
   /// Of an assistant's turn, from its own key or from its content.
   std::string_view reasoning_of(const Value& turn) const;
+  /// Its content, without any reasoning.
+  std::string_view answer_of(const Value& turn) const;
   /// Sets `kThinkingVariable` if the chat has reasoning, which the template's usual prompt would rule out.
   void allow_reasoning(Chat& chat) const;
 

@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "base/text_reader.h"
+#include "text/framed_template.h"
 #include "text/tokenizer_files.h"
 #include "text/tokenizer_json.h"
 
@@ -38,6 +39,19 @@ std::multimap<size_t, AddedToken> listed_tokens(const fs::path& model_folder) {
                      older.value_or(model_folder / "tokenizer_config.json").string());
   }
   return tokens;
+}
+
+std::optional<std::string> stored_chat_template(const fs::path& model_folder, const std::string& name) {
+  const std::string file = name == "default" ? "chat_template.jinja" : "additional_chat_templates/" + name + ".jinja";
+  if (const auto own_file = file_in(model_folder, file)) return read_text(*own_file, kMiB);
+  if (file_in(model_folder, "chat_template.jinja")) return std::nullopt;
+  Json templates = read_setting(model_folder, "tokenizer_config.json", "chat_template");
+  if (templates.is_null()) templates = read_setting(model_folder, "chat_template.json", "chat_template");
+  if (!templates.is_array()) return name == "default" ? text_if_any(templates) : std::nullopt;
+  for (const Json& named : templates) {
+    if (member(named, "name") == name) return text_if_any(member(named, "template"));
+  }
+  return std::nullopt;
 }
 
 }  // namespace
@@ -91,16 +105,8 @@ std::map<std::string, std::string> read_special_tokens(const fs::path& model_fol
 }
 
 std::optional<std::string> read_chat_template(const fs::path& model_folder, const std::string& name) {
-  const std::string file = name == "default" ? "chat_template.jinja" : "additional_chat_templates/" + name + ".jinja";
-  if (const auto own_file = file_in(model_folder, file)) return read_text(*own_file, kMiB);
-  if (file_in(model_folder, "chat_template.jinja")) return std::nullopt;
-  Json templates = read_setting(model_folder, "tokenizer_config.json", "chat_template");
-  if (templates.is_null()) templates = read_setting(model_folder, "chat_template.json", "chat_template");
-  if (!templates.is_array()) return name == "default" ? text_if_any(templates) : std::nullopt;
-  for (const Json& named : templates) {
-    if (member(named, "name") == name) return text_if_any(member(named, "template"));
-  }
-  return std::nullopt;
+  std::optional<std::string> jinja = stored_chat_template(model_folder, name);
+  return jinja ? std::optional(without_preamble(std::move(*jinja), model_folder)) : std::nullopt;
 }
 
 }  // namespace stagecoach

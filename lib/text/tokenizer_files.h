@@ -51,7 +51,7 @@ std::map<std::string, std::string> read_special_tokens(const fs::path& model_fol
 /// These give nothing if the folder, the file or the key is absent.
 std::optional<std::string> read_eos_token(const fs::path& model_folder);
 std::optional<Token> read_eos_token_id(const fs::path& model_folder);
-/// `name` is "default" or "tool_use".
+/// `name` is "default" or "tool_use". It comes `without_preamble`.
 std::optional<std::string> read_chat_template(const fs::path& model_folder, const std::string& name = "default");
 
 }  // namespace stagecoach
