@@ -1,6 +1,7 @@
 #include "data/corpus.h"
 
 #include <algorithm>
+#include <set>
 #include <utility>
 
 #include "base/error.h"
@@ -83,16 +84,16 @@ void Corpus::check_options() {
     throw InputError("{} needs records, but {} is read as plain text or tokens. Name its kind with --data-format.",
                      reading.columns.empty() ? "--prompt-format" : "--columns", options_->files[0].string());
   }
-  if (!examples_ && (reading.as_chat || reading.system)) {
+  if (!examples_ && (reading.as_chat == true || reading.gives_system())) {
     throw InputError("{} needs examples, but {} holds plain text. Name a prompt and a completion with --columns.",
-                     reading.as_chat ? "--as-chat" : "--system", options_->files[0].string());
+                     reading.as_chat == true ? "--as-chat" : "--system", options_->files[0].string());
   }
   const auto idle = [&](bool given, std::string_view option) {
     if (given) warnings_.add(fmt::format("{} does nothing for the files of {}.", option, options_->flag));
   };
   idle(!examples_ && !options_->chat_template.empty(), "--chat-template");
   idle(!decoded && !reading.encoding.empty(), "--encoding");
-  idle(!decoded && reading.plain_newlines, "--line-ends");
+
   idle(reading.token_dtype != TokenDtype::kAuto &&
            !any_is([](DataFormat format) { return format == DataFormat::kTokens; }),
        "--token-dtype");
@@ -107,6 +108,29 @@ const ChatTemplate* Corpus::chat_template() const {
   if (!encoder_) return nullptr;
   const std::optional<ChatTemplate>& chats = encoder_->chat_template();
   return chats ? &*chats : nullptr;
+}
+
+Framing Corpus::framing(const std::vector<bool>& learnt) {
+  const Reading reading = options_->reading.of(options_->files.front());
+  const Framing& before = reading.remembered;
+  Framing framing = survey_.framing(reading);
+  framing.columns = reading.columns;
+  // Preferences often follow a run on examples, and its test files still serve.
+  if (const auto answer = before.columns.find("completion"); holds_preferences() && answer != before.columns.end()) {
+    framing.columns.insert(*answer);
+  }
+  if (!examples_) return framing;
+  framing.prompt_format = reading.question_format().wraps() ? before.prompt_format : reading.prompt_format;
+
+  const Tokenizer& tokenizer = encoder().tokenizer();
+  std::set<std::string> tokens(before.answer_tokens.begin(), before.answer_tokens.end());
+  const std::optional<Token> stop = stop_token();
+  for (Token id = 0; std::cmp_less(id, learnt.size()); ++id) {
+    if (!learnt[static_cast<size_t>(id)] || id == stop || id == tokenizer.end_of_text()) continue;
+    if (tokenizer.is_added(id)) tokens.insert(tokenizer.decode(id));
+  }
+  framing.answer_tokens.assign(tokens.begin(), tokens.end());
+  return framing;
 }
 
 std::optional<Token> Corpus::stop_token() {
@@ -177,11 +201,6 @@ void Corpus::encode_text(const fs::path& path, FunctionRef<void(std::span<const 
     }
 
     if (at_start) refuse_json_as_text(path, text, reading);
-    if (text.find('\r', searched) != std::string::npos) {
-      warnings_.add(fmt::format(
-          "{} has carriage returns, as in Windows line ends, and they would be learnt. --line-ends lf leaves them out.",
-          path.string()));
-    }
     std::vector<size_t> cuts{0};
     while (const std::optional<size_t> cut = tokenizer.next_cut(text, std::max(searched, cuts.back() + kTaskBytes))) {
       cuts.push_back(*cut);
@@ -228,6 +247,7 @@ void Corpus::encode_records(const fs::path& path, FunctionRef<void(std::span<con
                          record->place);
       }
       records_encoder.prepare_for(records.emplace_back(std::move(*record)), warnings_);
+      survey_.add(records.back(), chat_template());
     }
     std::vector<std::vector<Example>> sequences(records.size());
     threads_->for_each(records.size(), [&](size_t i, size_t) {

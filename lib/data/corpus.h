@@ -7,6 +7,7 @@
 #include "base/file.h"
 #include "base/function_ref.h"
 #include "base/threads.h"
+#include "data/answer_survey.h"
 #include "data/dataset.h"
 #include "data/example_encoder.h"
 #include "data/token_file.h"
@@ -37,6 +38,9 @@ class Corpus {
   std::optional<Token> stop_token();
   bool holds_preferences() const { return preferences_.value_or(false); }
   const ChatTemplate* chat_template() const;
+  AnswerKind answer_kind() const { return survey_.kind(options_->reading.remembered.labels); }
+  /// Without its task. `learnt` says for each id whether it is a target.
+  Framing framing(const std::vector<bool>& learnt = {});
   const std::vector<std::string>& warnings() const { return warnings_.lines(); }
 
  private:
@@ -52,6 +56,7 @@ class Corpus {
   std::optional<bool> preferences_;
   std::unique_ptr<ExampleEncoder> encoder_;
   DataWarnings warnings_;
+  AnswerSurvey survey_;
 };
 
 }  // namespace stagecoach

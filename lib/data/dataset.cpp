@@ -22,7 +22,8 @@ std::unique_ptr<Dataset> open_dataset(const DataOptions& options, const Threads&
 
 DataProfile DataProfile::of(const DataSummary& summary, size_t seq_len) {
   if (!summary.examples) return of_text(seq_len);
-  return {summary.longest_sample, ceil_div(summary.tokens, summary.samples), ratio(summary.targets, summary.tokens)};
+  return {summary.longest_sample, ceil_div(summary.tokens, summary.samples), ratio(summary.targets, summary.tokens),
+          summary.answers};
 }
 
 }  // namespace stagecoach

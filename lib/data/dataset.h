@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -8,6 +9,7 @@
 
 #include "base/file.h"
 #include "base/threads.h"
+#include "data/answer_kind.h"
 #include "data/reading.h"
 
 namespace stagecoach {
@@ -23,6 +25,8 @@ struct DataOptions {
   std::string flag = "--data";   ///< names the files in errors
 
   Reading reading{};
+  /// The most that `seq_len` could be.
+  size_t most_positions = SIZE_MAX;
 };
 
 inline constexpr Token kNoTarget = -1;
@@ -49,13 +53,17 @@ struct DataSummary {
   size_t targets = 0;
   size_t longest_sample = 0;
   bool examples = false;               ///< prompts with completions, or chats; otherwise windows of plain text
-  size_t cut_examples = 0;             ///< longer than `seq_len`, whether or not a target was left
+  size_t cut_examples = 0;             ///< chats over `seq_len`, which lost their last answers
+  size_t long_examples = 0;            ///< over `seq_len`, and so not samples
   size_t examples_without_target = 0;  ///< these are not samples
   std::optional<Token> stop_token;     ///< what examples or chats are trained to end with, if that is one token
   std::string chat_template;           ///< the name of the one that chats were written with; empty if there are none
   std::string replacing_template{};    ///< its Jinja, unless it is the model's own
   std::vector<std::string> warnings{};
   bool preferences = false;  ///< each sample is then a pair of examples
+  AnswerKind answers = AnswerKind::kFreeText;
+  /// What a model that learns this data is to remember, but for its task.
+  Framing framing{};
 };
 
 /// What one of its samples is called.
@@ -69,6 +77,7 @@ struct DataProfile {
   size_t longest = 0;
   size_t typical = 0;
   double target_share = 1;
+  AnswerKind answers = AnswerKind::kFreeText;
 
   static DataProfile of_text(size_t seq_len) { return {seq_len, seq_len}; }
   static DataProfile of(const DataSummary& summary, size_t seq_len);
@@ -76,6 +85,9 @@ struct DataProfile {
 
 /// Some of so many ids.
 using IdChoice = std::vector<Range> (*)(size_t ids);
+
+/// Two hashes that tell a sample's prompt from others.
+using PromptKey = std::array<std::uint64_t, 2>;
 
 /// Samples on disk, read as they are needed.
 class Dataset {
@@ -85,6 +97,8 @@ class Dataset {
   virtual const DataSummary& summary() const = 0;
   /// Reuses the vectors of `sample`.
   virtual void read(size_t index, Sample& sample) const = 0;
+  /// Samples that share it must not be on both sides of a split. Only examples have one.
+  virtual PromptKey prompt_key(size_t /*index*/) const { return {}; }
   /// A hash of all the tokens and targets, whatever files and formats they came from.
   virtual std::uint64_t fingerprint() const = 0;
   /// The same, but for plain text only of the chosen ids.

@@ -3,15 +3,22 @@
 #include <array>
 
 #include "data/containers/record_reader.h"
+#include "data/dataset.h"
 #include "data/example_encoder.h"
+#include "data/records/remembered_columns.h"
 
 namespace stagecoach {
 
-std::shared_ptr<const Dialect> Dialect::usual() { return std::make_shared<Dialect>(); }
+std::shared_ptr<const Dialect> Dialect::usual() {
+  static const auto kUsual = std::make_shared<const Dialect>();
+  return kUsual;
+}
 
 DataOptions Dialect::settle(const DataOptions& options, const Threads& /*threads*/) const { return options; }
 
-Reading Dialect::reading_of(const fs::path& /*path*/, const Reading& given) const { return given; }
+Reading Dialect::reading_of(const fs::path& path, const Reading& given) const {
+  return with_remembered_columns(path, given);
+}
 
 std::unique_ptr<RecordReader> Dialect::open_records(const RecordSource& source) const {
   const DataFormat format = format_of(source.path, source.reading);
@@ -26,6 +33,17 @@ std::span<const char* const> Dialect::learning_keys() const {
   static constexpr std::array kKeys{"weight",      "train",     "training",       "loss",
                                     "loss_weight", "loss_mask", "step_loss_mask", "trainable"};
   return kKeys;
+}
+
+size_t Dialect::kept_ids(const Example& example, size_t most) const {
+  if (example.ids.size() <= most) return example.ids.size();
+  size_t kept = 0;
+  for (const Range answer : example.targets) kept = answer.end <= most ? answer.end : kept;
+  return kept;
+}
+
+PromptKey Dialect::prompt_key(std::uint64_t prompt_hash, FunctionRef<Sample()> /*sample*/) const {
+  return {prompt_hash, 0};
 }
 
 Tokenizer Dialect::load_tokenizer(const DataOptions& options) const {

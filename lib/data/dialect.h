@@ -1,5 +1,9 @@
 #pragma once
 
+#include <array>
+#include <cstdint>
+
+#include "base/function_ref.h"
 #include "base/threads.h"
 #include "text/tokenizer.h"
 #include "text/value.h"
@@ -7,6 +11,8 @@
 namespace stagecoach {
 
 class ExampleEncoder;
+struct Example;
+struct Sample;
 class RecordReader;
 struct DataOptions;
 struct Reading;
@@ -29,6 +35,11 @@ class Dialect {
   virtual Value unpack(std::string_view text, std::string_view where) const;
   /// The keys by which a turn says whether it is learnt.
   virtual std::span<const char* const> learning_keys() const;
+  /// How many of an example's ids are kept, where there is room for `most`. 0 leaves it out.
+  virtual size_t kept_ids(const Example& example, size_t most) const;
+  /// For a sample whose record's prompt has `prompt_hash`: what `Dataset::prompt_key` gives.
+  virtual std::array<std::uint64_t, 2> prompt_key(std::uint64_t prompt_hash, FunctionRef<Sample()> sample) const;
+
   virtual Tokenizer load_tokenizer(const DataOptions& options) const;
   /// `options` must outlive it.
   virtual std::unique_ptr<ExampleEncoder> make_encoder(const DataOptions& options) const;

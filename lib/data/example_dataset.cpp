@@ -25,55 +25,84 @@ size_t append_marked(const Example& example, size_t length, std::vector<Token>& 
   return targets;
 }
 
-[[noreturn]] void refuse_no_targets(const DataOptions& options, const DataSummary& summary) {
-  const std::string remedy =
-      summary.cut_examples > 0
-          ? fmt::format("--seq-len {} cuts {} of them short. Raise it", options.seq_len, summary.cut_examples)
-      : summary.preferences ? "A preference needs two answers that differ"
-                            : "An example needs a completion, and a chat needs an assistant's turn";
-  throw InputError("{} {}{}: nothing to train on in {}. {}.", options.flag, options.files[0].string(),
-                   options.files.size() > 1 ? " and the other files" : "",
-                   plural(summary.examples_without_target, "example"), remedy);
+/// Of the ids before a record's last answer. A chat's first question is often a greeting that many share.
+std::uint64_t prompt_hash(const Example& last) {
+  const size_t length = last.targets.empty() ? last.ids.size() : last.targets.back().begin;
+  return hash_bytes(std::as_bytes(std::span(last.ids).first(length)));
+}
+
+std::string files_named(const DataOptions& options) {
+  return fmt::format("{} {}{}", options.flag, options.files[0].string(),
+                     options.files.size() > 1 ? " and the other files" : "");
+}
+
+/// Leaving out many would change what is learnt, since the long ones are seldom like the rest.
+void require_enough_examples(const DataOptions& options, const DataSummary& summary, size_t longest) {
+  const size_t all = summary.samples + summary.long_examples + summary.examples_without_target;
+  if (summary.long_examples > std::max<size_t>(all / 10, summary.samples > 0 ? 1 : 0)) {
+    const bool fits = longest <= options.most_positions;
+    throw InputError(
+        "{}: {} of {} do not fit {} {} tokens, and a part of one is never learnt. {}.", files_named(options),
+        format_count(summary.long_examples), plural(all, "example"),
+        options.seq_len < options.most_positions ? "--seq-len's" : "the model's", options.seq_len,
+        fits ? fmt::format("Leave --seq-len out, or give --seq-len {}", longest)
+             : fmt::format("The longest has {}: shorten them, or choose a model with more positions", longest));
+  }
+  if (summary.samples > 0) return;
+  throw InputError("{}: nothing to train on in {}. {}.", files_named(options), plural(all, "example"),
+                   summary.preferences ? "A preference needs two answers that differ"
+                                       : "An example needs a completion, and a chat needs an assistant's turn");
 }
 
 }  // namespace
 
-ExampleDataset::ExampleDataset(Corpus& corpus) {
+ExampleDataset::ExampleDataset(Corpus& corpus) : dialect_(corpus.options().reading.dialect) {
   const DataOptions& options = corpus.options();
   std::vector<Token> ids;
   std::vector<size_t> starts{0};
+  std::vector<std::uint64_t> prompts;
   Hasher hasher;
   const auto flush = [&] {
     ids_.append(std::as_bytes(std::span(ids)));
     starts_.append(std::as_bytes(std::span(starts)));
+    prompts_.append(std::as_bytes(std::span(prompts)));
     ids.clear();
     starts.clear();
+    prompts.clear();
   };
 
   size_t stored = 0;
-  const auto add_sample = [&](std::initializer_list<const Example*> sides) {
+  std::vector<bool> learnt(options.vocab_size);
+  size_t longest = 0;
+  const auto add_sample = [&](std::initializer_list<const Example*> sides, std::uint64_t prompt) {
     const size_t start = ids.size();
     std::vector<Range> sequences;
     size_t targets = 0;
     bool cut = false;
     bool useless = false;
+    bool too_long = false;
     for (const Example* example : sides) {
-      const size_t length = std::min(example->ids.size(), options.seq_len + 1);
+      const size_t length = dialect_->kept_ids(*example, options.seq_len + 1);
+      const bool loses_target = !example->targets.empty() && length < example->targets.back().end;
+      if (loses_target) longest = std::max(longest, example->targets.back().end - 1);
+      too_long = too_long || (loses_target && length == 0);
       sequences.push_back({ids.size(), ids.size() + length});
       const size_t own = append_marked(*example, length, ids);
-      cut = cut || length < example->ids.size();
+      cut = cut || loses_target;
       useless = useless || own == 0;
       targets += own;
     }
     const auto ids_of = [&](Range sequence) { return std::span(ids).subspan(sequence.begin, sequence.size()); };
-    summary_.cut_examples += cut ? 1 : 0;
+
     if (useless || (sides.size() == 2 && std::ranges::equal(ids_of(sequences[0]), ids_of(sequences[1])))) {
-      ++summary_.examples_without_target;
+      ++(too_long ? summary_.long_examples : summary_.examples_without_target);
       ids.resize(start);
       return;
     }
     const size_t positions = ids.size() - start - sides.size();
     ++summary_.samples;
+    summary_.cut_examples += cut ? 1 : 0;
+    prompts.push_back(prompt);
     summary_.tokens += positions;
     summary_.targets += targets;
     summary_.longest_sample = std::max(summary_.longest_sample, positions);
@@ -83,23 +112,34 @@ ExampleDataset::ExampleDataset(Corpus& corpus) {
       hasher.add(std::as_bytes(std::span(&length, 1)));
       hasher.add(std::as_bytes(ids_of(sequence)));
     }
+    for (const Token id : std::span(ids).subspan(start)) {
+      const Token target = ~id;
+      if (target >= 0) learnt[static_cast<size_t>(target)] = true;
+    }
     if (ids.size() >= 64 * kKiB) flush();
   };
   corpus.for_each_example([&](std::span<const Example> sequences) {
-    if (corpus.holds_preferences()) return add_sample({&sequences[0], &sequences[1]});
-    for (const Example& sequence : sequences) add_sample({&sequence});
+    if (corpus.holds_preferences()) return add_sample({&sequences[0], &sequences[1]}, prompt_hash(sequences[0]));
+    for (const Example& sequence : sequences) add_sample({&sequence}, prompt_hash(sequences.back()));
   });
   flush();
 
   summary_.preferences = corpus.holds_preferences();
-  if (summary_.samples == 0) refuse_no_targets(options, summary_);
+  require_enough_examples(options, summary_, longest);
   summary_.examples = true;
   summary_.stop_token = corpus.stop_token();
+  summary_.answers = corpus.answer_kind();
+  summary_.framing = corpus.framing(learnt);
   if (const ChatTemplate* chats = corpus.chat_template()) {
     summary_.chat_template = chats->name();
     if (!options.chat_template.empty()) summary_.replacing_template = chats->jinja();
   }
   summary_.warnings = corpus.warnings();
+  if (summary_.long_examples > 0) {
+    summary_.warnings.push_back(fmt::format("{}: {} over {} tokens {} left out. The longest has {}.",
+                                            files_named(options), plural(summary_.long_examples, "example"),
+                                            options.seq_len, summary_.long_examples == 1 ? "is" : "are", longest));
+  }
   fingerprint_ = hasher.value();
 }
 
@@ -112,6 +152,16 @@ void ExampleDataset::read(size_t index, Sample& sample) const {
   if (!summary_.preferences) return;
   sample.rejected_from = sample.tokens.size();
   read_sequence(2 * index + 1, sample);
+}
+
+PromptKey ExampleDataset::prompt_key(size_t index) const {
+  std::uint64_t hash = 0;
+  prompts_.read(index * sizeof(hash), std::as_writable_bytes(std::span(&hash, 1)));
+  return dialect_->prompt_key(hash, [&] {
+    Sample sample;
+    read(index, sample);
+    return sample;
+  });
 }
 
 void ExampleDataset::read_sequence(size_t index, Sample& sample) const {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "base/strings.h"
 #include "text/tokenizer_files.h"
 
 namespace stagecoach {
@@ -28,6 +29,17 @@ void ExampleEncoder::prepare_for(ParsedRecord& record, DataWarnings& warnings) {
   const ChatTemplate* chats = template_for(record, warnings);
   if (!chats) return;
   Chat& chat = std::get<Chat>(record.content);
+  const std::string end = record.presumed_chat ? chats->end_of_turn() : "";
+  if (tokenizer_.is_added(tokenizer_.find(end).value_or(-1)) && std::ranges::any_of(chat.turns, [&](const Value& turn) {
+        return !is_assistant(turn) && find_text(turn["content"].string(), end) != std::string_view::npos;
+      })) {
+    throw InputError(
+        "{}: the prompt holds {}, so it seems to be written as a chat already. Add --no-chat to take it as it is, or "
+        "--as-chat to make it a user's turn.",
+        record.place, end);
+  }
+  // What is expected of a question must not change its prompt.
+  if (options_->reading.asking) return;
   chats->allow_reasoning(chat);
   if (auto* rejected = record.rejected ? std::get_if<Chat>(&*record.rejected) : nullptr) {
     // Both answers must follow one prompt.
@@ -40,7 +52,7 @@ void ExampleEncoder::prepare_for(ParsedRecord& record, DataWarnings& warnings) {
 const ChatTemplate* ExampleEncoder::template_for(const ParsedRecord& record, DataWarnings& warnings) {
   const Reading& reading = options_->reading;
   const bool replaced = !options_->chat_template.empty();
-  if (std::holds_alternative<Completion>(record.content) && (replaced || reading.system)) {
+  if (std::holds_alternative<Completion>(record.content) && (replaced || reading.gives_system())) {
     throw InputError("{}: a plain prompt and completion has no use for {}. Add --as-chat to make each pair a chat.",
                      record.place, replaced ? "--chat-template" : "--system");
   }
@@ -64,6 +76,17 @@ std::vector<Example> ExampleEncoder::encode(const Content& content) const {
   if (const auto* pair = std::get_if<Completion>(&content)) return {encode_pair(*pair)};
   if (!chat_template_) throw Error("a chat is encoded before its template is loaded.");
   return encode_chat(*chat_template_, std::get<Chat>(content));
+}
+
+std::vector<Token> ExampleEncoder::encode_reply(const std::string& answer, bool as_chat) const {
+  constexpr const char* kQuestion = "Which?";
+  Chat chat{.turns = {}, .variables = options_->reading.remembered.template_arguments};
+  chat.add("user", kQuestion);
+  chat.add("assistant", answer, true);
+  const Example example = encode(as_chat ? Content(chat) : Completion{kQuestion, answer}).back();
+  const Range reply = example.targets.empty() ? Range() : example.targets.back();
+  const auto ids = std::span(example.ids).subspan(reply.begin, reply.size());
+  return {ids.begin(), ids.end()};
 }
 
 Example ExampleEncoder::encode_answer(WrittenAnswer answer) const {

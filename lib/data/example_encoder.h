@@ -31,9 +31,13 @@ class ExampleEncoder {
 
   /// Fits a chat to its template, and refuses options that a pair would ignore.
   virtual void prepare_for(ParsedRecord& record, DataWarnings& warnings);
+  /// In place of the one that the first chat would load.
+  void use_template(ChatTemplate chats) { chat_template_ = std::move(chats); }
   /// After `prepare_for` the same record. Any number of threads may call it at once.
   /// A chat gives several sequences if the prompt for one answer does not start with the ids up to the answer before.
   std::vector<Example> encode(const Content& content) const;
+  /// The ids that are learnt for this answer to a question, with its end. As a chat, it needs the template loaded.
+  std::vector<Token> encode_reply(const std::string& answer, bool as_chat) const;
   /// The first piece of a text, or of a prompt, with any start token.
   virtual std::vector<Token> encode_start(std::string_view text) const { return tokenizer_.encode_prompt(text); }
   /// Whether a document or a completion that ends with `last` is to be followed by the end of text.

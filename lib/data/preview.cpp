@@ -87,12 +87,22 @@ std::string describe_data(const DataSummary& summary, size_t seq_len) {
   if (!summary.examples) {
     return fmt::format("{} tokens in {}", format_count(summary.tokens), plural(summary.samples, "sequence"));
   }
-  return fmt::format("{}{}, {} tokens, {} targets; {} cut to --seq-len {}; {} left out with no target{}",
-                     plural(summary.samples, sample_kind(summary)),
-                     summary.chat_template.empty() ? "" : " in the " + summary.chat_template + " chat template",
-                     format_count(summary.tokens), format_count(summary.targets), format_count(summary.cut_examples),
-                     seq_len, format_count(summary.examples_without_target),
-                     summary.preferences ? ", or with equal answers" : "");
+  std::string text =
+      fmt::format("{}{}, {} tokens, {} targets", plural(summary.samples, sample_kind(summary)),
+                  summary.chat_template.empty() ? "" : " in the " + summary.chat_template + " chat template",
+                  format_count(summary.tokens), format_count(summary.targets));
+  const auto count = [&](size_t examples, const std::string& fate) {
+    if (examples > 0) text += fmt::format("; {} {}", format_count(examples), fate);
+  };
+  if (summary.answers != AnswerKind::kFreeText) {
+    text += "; the answers are " +
+            (summary.answers == AnswerKind::kJson ? "JSON" : plural(summary.framing.labels.size(), "label"));
+  }
+  count(summary.cut_examples, fmt::format("cut to --seq-len {}", seq_len));
+  count(summary.long_examples, fmt::format("left out for being over {} tokens", seq_len));
+  count(summary.examples_without_target,
+        summary.preferences ? "left out with no target, or with equal answers" : "left out with no target");
+  return text;
 }
 
 }  // namespace stagecoach

@@ -6,20 +6,6 @@
 
 namespace stagecoach {
 
-namespace {
-
-std::string members_of(const Value& fields) {
-  std::string text;
-  for (const auto& [key, value] : fields.dict()) {
-    std::string name = key.string();
-    for (bool taken = name == "output"; taken; taken = !fields[name].is_undefined()) name.insert(0, "expected_");
-    text.append(to_json(name)).append(": ").append(to_json(value)).append(", ");
-  }
-  return text;
-}
-
-}  // namespace
-
 QuestionReader::QuestionReader(DataOptions options) : options_(std::move(options)), encoder_(options_) {
   options_.reading.asking = true;
   for (const fs::path& path : options_.files) {
@@ -29,15 +15,11 @@ QuestionReader::QuestionReader(DataOptions options) : options_(std::move(options
   }
 }
 
-std::string QuestionReader::end_of_turn() const {
-  const std::optional<ChatTemplate>& chats = encoder_.chat_template();
-  return chats ? chats->end_of_turn() : "";
-}
-
 std::optional<Question> QuestionReader::read() {
   while (reader_ || files_opened_ < options_.files.size()) {
     if (!reader_) {
-      reader_ = std::make_unique<RecordParser>(options_.files[files_opened_++], options_.reading, warnings_);
+      const fs::path& path = options_.files[files_opened_++];
+      reader_ = std::make_unique<RecordParser>(path, options_.reading.of(path), warnings_);
     }
     if (std::optional<ParsedRecord> record = reader_->read()) {
       encoder_.prepare_for(*record, warnings_);
@@ -57,7 +39,7 @@ Question QuestionReader::pose(ParsedRecord record) const {
     throw InputError("its prompt and answer are over the limit of {}. {}.", format_bytes(most),
                      options_.reading.too_large_remedy);
   }
-  Question question{record.place, members_of(reader_->fields()), {}};
+  Question question{record.place, reader_->fields(), {}};
   const std::optional<ChatTemplate>& chats = encoder_.chat_template();
   if (auto* pair = std::get_if<Completion>(&record.content)) {
     if (!pair->prompt.empty()) question.prompt = encoder_.encode_start(pair->prompt);
@@ -66,10 +48,15 @@ Question QuestionReader::pose(ParsedRecord record) const {
     question.chat = true;
     if (is_assistant(chat->turns.back())) {
       // A call has no one right spelling.
-      if (!chat->turns.back()["tool_calls"].truthy()) question.expected = chat->turns.back()["content"].string();
+      if (!chat->turns.back()["tool_calls"].truthy()) question.expected = chats->answer_of(chat->turns.back());
+      question.may_reason = !chats->reasoning_of(chat->turns.back()).empty();
       chat->turns.pop_back();
     }
-    if (!chat->turns.empty()) question.prompt = tokenizer().encode(chats->prompt(*chat));
+    const std::string text = chat->turns.empty() ? "" : chats->prompt(*chat);
+    question.prompt = encoder_.tokenizer().encode(text);
+    question.opens_reasoning = chats->reasoning_marks().open_after(text);
+    question.may_reason =
+        question.may_reason || (chats->knows_reasoning() && !chats->reasoning_marks().closed_after(text));
   }
   if (question.prompt.empty()) throw InputError("the prompt is empty. Fill it, or remove the record.");
   return question;

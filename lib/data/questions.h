@@ -7,16 +7,20 @@ namespace stagecoach {
 /// A record that a model is to answer.
 struct Question {
   std::string place;
-  /// All of the record's, as the members of a JSON object, each followed by ", ". One named "output" gives way.
-  std::string fields;
+  /// All of the record's, as `Record::written`.
+  Value fields;
   std::vector<Token> prompt;
   /// Whether the prompt is a chat, whose answer ends with the template's end of turn.
   bool chat = false;
-  /// Its completion, or its last turn if that is the assistant's.
+  /// Whether the prompt has begun the reasoning, so that the answer starts inside it.
+  bool opens_reasoning = false;
+  /// Whether reasoning may come before the answer: the template allows it, or the expected answer has some.
+  bool may_reason = false;
+  /// Its completion, or its last turn if that is the assistant's, without any reasoning.
   std::optional<std::string> expected{};
 
   size_t memory_bytes() const {
-    return fields.size() + prompt.size() * sizeof(Token) + (expected ? expected->size() : 0);
+    return fields.bytes() + prompt.size() * sizeof(Token) + (expected ? expected->size() : 0);
   }
 };
 
@@ -28,9 +32,8 @@ class QuestionReader {
   /// Nothing after the last. Any fault is an `InputError` that names its place.
   std::optional<Question> read();
 
-  const Tokenizer& tokenizer() const { return encoder_.tokenizer(); }
-  // These describe what has been read.
-  std::string end_of_turn() const;
+  const ExampleEncoder& encoder() const { return encoder_; }
+  /// Of what has been read.
   const std::vector<std::string>& warnings() const { return warnings_.lines(); }
 
  private:

@@ -25,7 +25,7 @@ DataFormat format_of(const fs::path& path, const Reading& reading) {
 
 void require_system_text(const Reading& reading) {
   const std::optional<std::string>& system = reading.system;
-  if (!system || reading.system_from_file) return;
+  if (!system || system->empty() || reading.system_from_file) return;
   const std::string extension = extension_of(*system);
   const bool named_so =
       system->find_first_of(" \n") == std::string::npos && (extension == ".txt" || extension == ".md");

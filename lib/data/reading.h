@@ -9,6 +9,8 @@
 
 #include "base/file.h"
 #include "data/dialect.h"
+#include "text/framing.h"
+#include "text/prompt_format.h"
 #include "text/value_json.h"
 
 namespace stagecoach {
@@ -25,11 +27,13 @@ struct Reading {
   DataFormat format = DataFormat::kAuto;
   /// Empty for UTF-8.
   std::string encoding{};
-  bool plain_newlines = false;
+  bool plain_newlines = true;
   /// A column's name for each role.
   std::map<std::string, std::string> columns{};
   std::string prompt_format{};
-  bool as_chat = false;
+  /// Whether a plain prompt is the user's turn of a chat. Absent if the model decides.
+  std::optional<bool> as_chat{};
+  /// Empty text for none, whatever the model remembers.
   std::optional<std::string> system{};
   /// It came from `--system-file`, and so is text whatever it looks like.
   bool system_from_file = false;
@@ -46,6 +50,17 @@ struct Reading {
   TokenDtype token_dtype = TokenDtype::kAuto;
   std::shared_ptr<const Dialect> dialect = Dialect::usual();
 
+  /// What holds where the options above say nothing. Its `chat` is also set for a model that only has a template.
+  Framing remembered{};
+
+  bool makes_chats() const { return as_chat.value_or(remembered.chat.value_or(false)); }
+  /// For chats that have none.
+  std::optional<std::string> system_turn() const {
+    return !system ? remembered.system : system->empty() ? std::nullopt : system;
+  }
+  bool gives_system() const { return system && !system->empty(); }
+  /// That of the model, unless another is given.
+  PromptFormat question_format() const { return PromptFormat(prompt_format.empty() ? remembered.prompt_format : ""); }
   Reading of(const fs::path& path) const { return dialect->reading_of(path, *this); }
 };
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
 
 #include "base/error.h"
 #include "base/hash.h"
@@ -23,7 +24,7 @@ class Subset final : public Dataset {
     // Each then counts the samples that are in before it.
     for (size_t place = 0; all_but && place < listed_.size(); ++place) listed_[place] -= place;
     if (!all_but) {
-      summary_.cut_examples = summary_.examples_without_target = 0;
+      summary_.cut_examples = summary_.long_examples = summary_.examples_without_target = 0;
       summary_.warnings.clear();
     }
     if (summary_.examples) {
@@ -35,6 +36,7 @@ class Subset final : public Dataset {
 
   const DataSummary& summary() const override { return summary_; }
   void read(size_t index, Sample& sample) const override { whole_->read(index_in_whole(index), sample); }
+  PromptKey prompt_key(size_t index) const override { return whole_->prompt_key(index_in_whole(index)); }
   std::uint64_t fingerprint() const override { return with_choice(whole_->fingerprint()); }
   std::uint64_t partial_fingerprint(IdChoice choice) const override {
     return with_choice(whole_->partial_fingerprint(choice));
@@ -71,15 +73,13 @@ class Subset final : public Dataset {
 std::vector<std::uint64_t> draw_lots(const Dataset& data, std::uint64_t seed) {
   const RandomKey key = RandomKey(seed).with("validation");
   std::vector<std::uint64_t> lots(data.summary().samples);
-  Sample sample;
   for (size_t index = 0; index < lots.size(); ++index) {
     if (!data.summary().examples) {
       lots[index] = key.bits(index);
       continue;
     }
-    data.read(index, sample);
-    lots[index] = key.with(hash_bytes(std::as_bytes(std::span(sample.tokens))))
-                      .bits(hash_bytes(std::as_bytes(std::span(sample.labels))));
+    const auto [first, second] = data.prompt_key(index);
+    lots[index] = key.with(first).bits(second);
   }
   return lots;
 }
@@ -100,10 +100,25 @@ DataSplit split_dataset(std::unique_ptr<Dataset> whole, double size, std::uint64
   if (held.size() == samples) {
     throw InputError("--val-split {} leaves none of the {} to train on{}. Hold out fewer, or give --val-data.", size,
                      plural(samples, sample_kind(whole->summary())),
-                     count < samples ? ", since copies of an example are held out with it" : "");
+                     count < samples ? ", since examples with the same prompt are held out together" : "");
   }
   const std::shared_ptr<const Dataset> shared = std::move(whole);
   return {std::make_unique<Subset>(shared, held, true), std::make_unique<Subset>(shared, held, false)};
+}
+
+size_t count_shared_prompts(const Dataset& held_out, const Dataset& training) {
+  if (!held_out.summary().examples || !training.summary().examples) return 0;
+  std::map<PromptKey, size_t> unseen;
+  for (size_t index = 0; index < held_out.summary().samples; ++index) ++unseen[held_out.prompt_key(index)];
+  size_t shared = 0;
+  for (size_t index = 0; index < training.summary().samples; ++index) {
+    if (const auto found = unseen.extract(training.prompt_key(index))) shared += found.mapped();
+  }
+  return shared;
+}
+
+bool is_enough_to_choose_by(const DataSummary& held_out) {
+  return held_out.samples >= kLeastSamplesToChooseBy || held_out.targets >= kLeastTargetsToChooseBy;
 }
 
 }  // namespace stagecoach

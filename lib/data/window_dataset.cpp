@@ -32,6 +32,7 @@ WindowDataset::WindowDataset(Corpus& corpus) : seq_len_(corpus.options().seq_len
       [&](std::span<const Token> ids) { add_tokenized(ids, id_width(options.vocab_size)); });
 
   summary_.warnings = corpus.warnings();
+  summary_.framing = corpus.framing();
   const size_t targets = std::max<size_t>(id_count_, 1) - 1;
   summary_.tokens = summary_.targets = options.keep_short_tail ? targets : targets - targets % seq_len_;
   if (summary_.tokens == 0) refuse_too_short(options, id_count_);

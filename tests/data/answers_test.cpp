@@ -34,12 +34,11 @@ TEST_CASE("a chat's ids equal those of apply_chat_template") {
   };
   CHECK(ids_of(chats[0]) == chats[0]["ids"].get<Ids>());
 
-  // One of its answers starts with line breaks, which must not join the prompt's last one.
-  const Tokenizer tokenizer = Tokenizer::load(tokenizer_folder("chat"), kChatVocab);
-  std::string text;
-  for (const Token id : ids_of(chats[1])) text += tokenizer.decode(id);
-  CHECK(tokenizer.encode(text) == chats[1]["ids"].get<Ids>());
-  CHECK(ids_of(chats[1]) != chats[1]["ids"].get<Ids>());
+  // Its first answer starts with line breaks, which join the prompt's last one only once that answer is context.
+  const Ids whole = chats[1]["ids"];
+  const Ids learnt = ids_of(chats[1]);
+  REQUIRE(learnt.size() > whole.size());
+  CHECK(std::ranges::equal(std::span(learnt).last(whole.size()), whole));
 }
 
 }  // namespace

@@ -40,17 +40,36 @@ TEST_CASE("the loss covers the completion and the end of text") {
   CHECK(summary.chat_template.empty());
 }
 
-TEST_CASE("examples that are cut, or left with no target, are counted") {
+TEST_CASE("an example that is too long is left out whole, and many such are refused") {
   const Scratch scratch;
-  const fs::path path = scratch.write(
-      "a.jsonl", completion("ab", "cde") + completion("abcde", "f") + completion("ab", "cdef") + completion("a", ""));
-  const auto dataset = open_dataset(byte_options({path}, 4), Threads());
-  CHECK(dataset->summary().samples == 2);
-  CHECK(dataset->summary().cut_examples == 2);
-  CHECK(dataset->summary().examples_without_target == 2);
+  const std::string fitting = completion("ab", "cde") + completion("a", "");
+  const auto dataset =
+      open_dataset(byte_options({scratch.write("a.jsonl", fitting + completion("ab", "cdef"))}, 4), Threads());
+  CHECK(dataset->summary().samples == 1);
+  CHECK(dataset->summary().long_examples == 1);
+  CHECK(dataset->summary().examples_without_target == 1);
   CHECK(!dataset->summary().stop_token);
-  for (const size_t index : {0U, 1U}) CHECK(sample_at(*dataset, index).labels == Ids{kNoTarget, 'c', 'd', 'e'});
-  CHECK(contains(refusal(byte_options({path}, 1)), "nothing to train on in 4 examples. --seq-len 1 cuts 3"));
+  CHECK(sample_at(*dataset, 0).labels == Ids{kNoTarget, 'c', 'd', 'e'});
+  CHECK(contains(dataset->summary().warnings.at(0), "1 example over 4 tokens is left out"));
+
+  DataOptions options =
+      byte_options({scratch.write("a.jsonl", fitting + completion("ab", "cdef") + completion("abcdef", "g"))}, 4);
+  CHECK(contains(refusal(options), "2 of 4 examples do not fit"));
+  CHECK(contains(refusal(options), "give --seq-len 6"));
+  options.most_positions = 4;
+  CHECK(contains(refusal(options), "a model with more positions"));
+}
+
+TEST_CASE("a chat that is too long keeps its whole answers") {
+  const Scratch scratch;
+  const fs::path path = scratch.write("a.jsonl", kChat);
+  const size_t tokens = open_dataset(chat_options({path}), Threads())->summary().tokens;
+  for (const size_t room : {tokens - 2, tokens - 3, tokens - 4}) {
+    const auto dataset = open_dataset(chat_options({path}, room), Threads());
+    CHECK(dataset->summary().cut_examples == 1);
+    CHECK(dataset->summary().targets == 3);
+    CHECK(sample_at(*dataset, 0).labels.back() == kEndOfTurn);
+  }
 }
 
 TEST_CASE("many examples keep their order, whatever the threads") {
@@ -105,15 +124,15 @@ TEST_CASE("a chat needs a template, which may be spelled in ordinary tokens") {
   CHECK(!dataset->summary().stop_token);
 }
 
-TEST_CASE("a preview shows control characters and parts of characters") {
+TEST_CASE("a preview shows control characters") {
   const Scratch scratch;
   const fs::path path =
       scratch.write("a.jsonl", completion(R"(é\t\u001b\\)", R"(\u200b\n)") + completion("a", "éééé馬"));
-  const auto dataset = open_dataset(byte_options({path}, 9), Threads());
+  const auto dataset = open_dataset(byte_options({path}, 11), Threads());
   CHECK(preview(*dataset, Tokenizer::load({}, 256), 2) == R"(Example 1: 8 tokens, 4 targets in [[ ]]
   é\t\u{1b}\\[[\u{200b}\n]]
-Example 2: 9 tokens, 9 targets in [[ ]]
-  a[[éééé\xe9]]
+Example 2: 11 tokens, 11 targets in [[ ]]
+  a[[éééé馬]]
 )");
 }
 

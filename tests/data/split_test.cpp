@@ -23,14 +23,15 @@ std::multiset<std::vector<Token>> all_samples(const Dataset& data) {
 
 }  // namespace
 
-TEST_CASE("a split loses no sample, and no held-out one or copy of it is trained on") {
+TEST_CASE("a split loses no sample, and no held-out prompt is trained on") {
   const Scratch scratch;
   for (size_t seed = 0; seed < 12; ++seed) {
     const RandomKey key(seed);
     const bool examples = seed % 3 > 0;
     const bool copies = seed % 3 == 2;
     std::string text = "prompt,completion\n";
-    for (size_t row = 0; row < 40; ++row) text += fmt::format("q,{}\n", key.bits(copies ? key.bits(row) % 15 : row));
+    for (size_t row = 0; row < 40; ++row)
+      text += fmt::format("{},{}\n", copies ? key.bits(row) % 15 : row, key.bits(row));
     const auto open = [&] {
       return open_dataset({{scratch.write(examples ? "a.csv" : "a.txt", text)}, {}, 256, 24}, Threads(1));
     };
@@ -39,6 +40,8 @@ TEST_CASE("a split loses no sample, and no held-out one or copy of it is trained
     auto together = all_samples(*split.training);
     CHECK((copies ? held.size() >= 1 + seed : held.size() == 1 + seed));
     for (const std::vector<Token>& sample : held) CHECK(!together.contains(sample));
+    CHECK(count_shared_prompts(*split.held_out, *split.training) == 0);
+    CHECK(count_shared_prompts(*split.held_out, *open()) == (examples ? held.size() : 0));
     together.insert(held.begin(), held.end());
     CHECK(together == all_samples(*open()));
     CHECK(split.training->summary().targets + split.held_out->summary().targets == open()->summary().targets);
@@ -46,6 +49,15 @@ TEST_CASE("a split loses no sample, and no held-out one or copy of it is trained
     CHECK(all_samples(*split_dataset(open(), 0.25, seed).held_out) !=
           all_samples(*split_dataset(open(), 0.25, seed + 1).held_out));
   }
+}
+
+TEST_CASE("preferences with one prompt stay on one side of a split") {
+  const Scratch scratch;
+  std::string text = "prompt,chosen,rejected\n";
+  for (size_t row = 0; row < 30; ++row) text += fmt::format("q{},a{},b{}\n", row % 10, row, row);
+  const DataSplit split = split_dataset(open_dataset({{scratch.write("a.csv", text)}, {}, 256, 24}, Threads(1)), 4, 0);
+  CHECK(split.held_out->summary().samples == 6);
+  CHECK(count_shared_prompts(*split.held_out, *split.training) == 0);
 }
 
 }  // namespace stagecoach::test

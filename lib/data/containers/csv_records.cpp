@@ -71,12 +71,7 @@ class CsvRecords final : public RecordReader {
         const Value cell = at_place(record.place, [&row, index = index] { return Value(std::move(row.cells[index])); });
         if (source_.reading.asking) written.emplace_back(name, cell);
         if (!wanted) continue;
-        if (cell.string().find("\r\n") != std::string::npos) {
-          source_.warnings.add(
-              fmt::format("cells of {} have Windows line ends, whose carriage returns would be learnt. "
-                          "--line-ends lf leaves them out.",
-                          source_.path.string()));
-        }
+
         if (index > 0 && header_.cells[index].starts_with(' ') && cell.string().starts_with(' ')) {
           source_.warnings.add(
               fmt::format("{} has spaces after its delimiters. They are part of the cells, and would be learnt.",

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "data/containers/record_reader.h"
-#include "data/records/prompt_format.h"
+#include "text/prompt_format.h"
 
 namespace stagecoach {
 

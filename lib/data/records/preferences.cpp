@@ -106,7 +106,7 @@ std::pair<Content, Content> RecordParser::transcripts() {
   size_t cut = std::string::npos;
   const std::string chosen = take_turns("chosen") ? "" : take_text("chosen");
   const std::string rejected = take_turns("rejected") ? "" : take_text("rejected");
-  if (!reading_.as_chat) {
+  if (reading_.as_chat != true) {
     cut = std::string_view(chosen.begin(), std::ranges::mismatch(chosen, rejected).in1).rfind(kHeader);
   }
   if (cut == std::string::npos) {

@@ -27,18 +27,31 @@ RecordParser::RecordParser(const fs::path& path, Reading reading, DataWarnings& 
       reading_(std::move(reading)),
       warnings_(warnings),
       columns_(reading_),
-      records_(reading_.dialect->open_records({path, reading_, columns_, warnings})) {
+      records_(reading_.dialect->open_records({path, reading_, columns_, warnings})),
+      question_format_(reading_.question_format()) {
   require_system_text(reading_);
+  if (question_format_.columns().size() > 1) {
+    warnings.add(
+        fmt::format("the model was trained with --prompt-format {:.200}, but the prompts of {} are not made so.",
+                    shell_quote(reading_.remembered.prompt_format), path.string()));
+  }
 }
 
 std::optional<ParsedRecord> RecordParser::read() {
   if (!records_->read(record_)) return std::nullopt;
   return at_place(record_.place, [&] {
+    ParsedRecord parsed{record_.place, {}, record_.fields.bytes()};
+    presumed_chat_ = false;
     if (!holds_preference() && worse_answer_key().empty()) {
-      return ParsedRecord{record_.place, content(), record_.fields.bytes()};
+      parsed.content = content();
+    } else {
+      auto [chosen, rejected] = holds_preference() ? preference() : with_worse_answer();
+      parsed.content = std::move(chosen);
+      wrap_questions(parsed.rejected.emplace(std::move(rejected)));
     }
-    auto [chosen, rejected] = holds_preference() ? preference() : with_worse_answer();
-    return ParsedRecord{record_.place, std::move(chosen), record_.fields.bytes(), std::move(rejected)};
+    wrap_questions(parsed.content);
+    parsed.presumed_chat = presumed_chat_;
+    return parsed;
   });
 }
 
@@ -140,7 +153,8 @@ Content RecordParser::document() {
   const bool blank = record_.cells && take("text").is_string() && !has("text");
   std::string text = blank ? "" : take_text("text");
   if (!reading_.asking) return Document{std::move(text)};
-  if (!reading_.as_chat) return Completion{std::move(text), ""};
+  if (!reading_.makes_chats()) return Completion{std::move(text), ""};
+  presumed_chat_ = !reading_.as_chat;
   Chat chat;
   chat.add("user", std::move(text));
   return with_context(std::move(chat));
@@ -210,7 +224,7 @@ Content RecordParser::pair(const std::string& answer) {
   if (!formatted && !asked) texts.prompt = take_text("prompt");
   if (!answered && !left_open(answer)) texts.completion = take_text(answer);
 
-  if (!asked && !answered && !reading_.as_chat) {
+  if (!asked && !answered && !reading_.makes_chats()) {
     // A user who names the columns has chosen, and is told of the others.
     const bool chosen = formatted || columns_.is_mapped("prompt") || columns_.is_mapped("completion");
     for (const char* role : {"system", "tools", "functions"}) {
@@ -219,6 +233,7 @@ Content RecordParser::pair(const std::string& answer) {
     }
     return texts;
   }
+  presumed_chat_ = !asked && !answered && !reading_.as_chat;
   Chat chat;
   asked ? add_turns(*asked, columns_.name_of("prompt"), Answers::kContext, reading_, chat, turn_keys_)
         : chat.add("user", texts.prompt);
@@ -252,7 +267,7 @@ Chat RecordParser::with_context(Chat chat) {
   if (columns_.is_mapped("system") && !columns_.was_seen(columns_.name_of("system"))) {
     refuse_missing(columns_.name_of("system"));
   }
-  std::optional<std::string> system = reading_.system;
+  std::optional<std::string> system = reading_.system_turn();
   if (take("system").truthy()) {
     system = take_text("system");
     if (starts_with_system && chat.turns[0]["content"] != Value(*system)) {
@@ -267,13 +282,26 @@ Chat RecordParser::with_context(Chat chat) {
   for (const char* key : {"functions", "tools"}) {
     if (const Value& tools = take(key); tools.truthy()) chat.tools = read_tools(tools, key, reading_);
   }
+  chat.variables = reading_.remembered.template_arguments;
   if (const Value& given = take("chat_template_kwargs"); given.truthy()) {
     const Value variables = without_nulls(unpack_json(given, "chat_template_kwargs", reading_));
     if (!variables.is_dict()) throw InputError("\"chat_template_kwargs\" must be an object.");
-    chat.variables = variables.dict();
-    for (const auto& [name, value] : chat.variables) turn_keys_.insert(to_text(name));
+    for (const auto& [name, value] : variables.dict()) {
+      set_member(chat.variables, name, value);
+      turn_keys_.insert(to_text(name));
+    }
   }
   return chat;
+}
+
+void RecordParser::wrap_questions(Content& content) const {
+  if (!question_format_.wraps()) return;
+  if (auto* pair = std::get_if<Completion>(&content)) pair->prompt = question_format_.wrap(pair->prompt);
+  auto* chat = std::get_if<Chat>(&content);
+  if (!chat) return;
+  for (Value& turn : chat->turns) {
+    if (turn["role"] == Value("user")) turn = turn.with("content", question_format_.wrap(turn["content"].string()));
+  }
 }
 
 void RecordParser::warn_of_unused(std::string_view jinja) const {

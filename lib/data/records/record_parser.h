@@ -31,6 +31,8 @@ struct ParsedRecord {
   size_t bytes = 0;
   /// For a preference: the same prompt with the worse answer.
   std::optional<Content> rejected{};
+  /// It is a plain prompt that was made a chat without the user's asking.
+  bool presumed_chat = false;
 
   bool is_example() const { return !std::holds_alternative<Document>(content); }
 };
@@ -88,6 +90,8 @@ class RecordParser {
   std::pair<Content, Content> transcripts();
 
   Chat with_context(Chat chat);
+  /// Puts the text of the model's prompt format around each question.
+  void wrap_questions(Content& content) const;
 
   const fs::path& path_;
   Reading reading_;
@@ -96,6 +100,8 @@ class RecordParser {
   std::unique_ptr<RecordReader> records_;
   Record record_;
   std::set<std::string> turn_keys_;
+  PromptFormat question_format_;
+  bool presumed_chat_ = false;
 };
 
 }  // namespace stagecoach

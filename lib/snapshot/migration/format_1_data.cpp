@@ -127,8 +127,6 @@ void read_data_as_begun(const RunState& saved, DataOptions& data) {
   if (saved.first_format == 2) data.reading.dialect = std::make_shared<Format2Dialect>();
   if (saved.first_format != 1) return;
   data.reading.dialect = std::make_shared<Format1Dialect>(saved.recipe.at("--data"));
-  // Its default stayed inside a model's sliding window.
-  if (data.seq_len == 0) data.seq_len = parse_count(saved.recipe.at("--seq-len")).value_or(0);
 }
 
 }  // namespace stagecoach

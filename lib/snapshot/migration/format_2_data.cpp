@@ -5,6 +5,7 @@
 #include <functional>
 
 #include "base/error.h"
+#include "base/hash.h"
 #include "text/unicode.h"
 
 namespace stagecoach {
@@ -112,6 +113,11 @@ Value Format2Dialect::unpack(std::string_view text, std::string_view where) cons
 std::span<const char* const> Format2Dialect::learning_keys() const {
   static constexpr std::array kKeys{"weight", "train", "training", "loss"};
   return kKeys;
+}
+
+PromptKey Format2Dialect::prompt_key(std::uint64_t /*prompt_hash*/, FunctionRef<Sample()> sample) const {
+  const Sample whole = sample();
+  return {hash_bytes(std::as_bytes(std::span(whole.tokens))), hash_bytes(std::as_bytes(std::span(whole.labels)))};
 }
 
 std::unique_ptr<ExampleEncoder> Format2Dialect::make_encoder(const DataOptions& options) const {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+
 #include "data/example_encoder.h"
 
 namespace stagecoach {
@@ -12,6 +14,10 @@ class Format2Dialect : public Dialect {
   std::unique_ptr<RecordReader> open_records(const RecordSource& source) const override;
   Value unpack(std::string_view text, std::string_view where) const override;
   std::span<const char* const> learning_keys() const override;
+  /// It cut an example wherever the room ended.
+  size_t kept_ids(const Example& example, size_t most) const override { return std::min(example.ids.size(), most); }
+  /// It kept only exact copies on one side of a split.
+  PromptKey prompt_key(std::uint64_t prompt_hash, FunctionRef<Sample()> sample) const override;
   std::unique_ptr<ExampleEncoder> make_encoder(const DataOptions& options) const override;
 
  protected:

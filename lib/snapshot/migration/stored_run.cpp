@@ -39,6 +39,17 @@ void migrate_from_format_2(Json& state) {
   if (is_hub_id(name) && !local) state["facts"]["base"] = name;
 }
 
+/// They stored no options, so a resume repeats them. These are what leaving one out meant.
+GivenOptions older_defaults(const Json& state) {
+  GivenOptions options{{"precision", {"f32"}}, {"line-ends", {"keep"}}, {"no-chat", {}}, {"epochs", {"1"}}};
+  if (state.at("lora").is_object() && state.at("lora").at("tokens").empty()) options["train-tokens"] = {"none"};
+  for (const std::string name : {"lr", "lr-schedule", "warmup-steps", "batch-size", "seq-len"}) {
+    if (const auto value = state.at("recipe").find("--" + name); value != state.at("recipe").end())
+      options[name] = {*value};
+  }
+  return options;
+}
+
 /// They knew plain text of over 16 Mi tokens only by these samples.
 std::vector<Range> sampled_ids(size_t ids) {
   constexpr size_t kPlaces = 1024;
@@ -56,6 +67,7 @@ std::vector<Range> sampled_ids(size_t ids) {
 void migrate_state(Json& state, int format) {
   if (format < 2) migrate_from_format_1(state);
   if (format < 3) migrate_from_format_2(state);
+  state.emplace("options", older_defaults(state));
   Json& recipe = state.at("recipe");
   recipe.emplace(kMethodKey, recipe.contains("--dpo-beta") ? "on preferences, by DPO" : "to predict tokens");
 }

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "data/reading.h"
+
+namespace stagecoach {
+
+/// `given`, with the columns and the prompt format that the model remembers, as far as the file has those columns and
+/// the user has named no others for their roles.
+Reading with_remembered_columns(const fs::path& path, const Reading& given);
+
+}  // namespace stagecoach
