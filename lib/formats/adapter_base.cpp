@@ -172,7 +172,7 @@ void require_base_of(const fs::path& folder, const ModelSource& source) {
     throw InputError(
         "{} is not the model that the adapter {} was trained on: {}. Name or restore that model. To apply the adapter "
         "to "
-        "another on purpose, remove its {}.",
+        "another on purpose, remove the \"base\" of its {}.",
         source.weights_folder.empty() ? source.name : source.weights_folder.string(), folder.string(), difference,
         kRecordFile);
   }

@@ -3,6 +3,7 @@
 #include <array>
 #include <cmath>
 #include <regex>
+#include <set>
 
 #include "base/error.h"
 #include "base/hash.h"
@@ -61,6 +62,22 @@ AdapterConfig::AdapterConfig(const fs::path& folder)
 
 std::string AdapterConfig::commit_of(const std::string& model) const {
   return model == base() && hub::is_commit(revision()) ? revision() : "";
+}
+
+std::vector<std::string> AdapterConfig::targets() const {
+  // A pattern, or a name that the model lacks, says less than the tensors do.
+  const std::vector<std::string> listed =
+      config_.is_text("target_modules") ? std::vector<std::string>() : config_.items("target_modules");
+  std::set<std::string> names;
+  const SafetensorsFile file(weights_path());
+  for (const auto& [tensor, stored] : file.tensors()) {
+    if (tensor.find(".lora_") == std::string::npos) continue;
+    const std::string module = module_of(unwrapped_name(tensor));
+    const auto own =
+        std::ranges::find_if(listed, [&](const std::string& name) { return module.ends_with("." + name); });
+    names.insert(own != listed.end() ? *own : module.substr(module.rfind('.') + 1));
+  }
+  return {names.begin(), names.end()};
 }
 
 std::vector<Token> AdapterConfig::tokens_of(std::string_view tensor) const {

@@ -18,6 +18,8 @@ class AdapterConfig {
   const Config& config() const { return config_; }
   size_t rank() const { return config_.size("r", 8); }
   double alpha() const { return config_.number("lora_alpha", 8); }
+  /// As `--lora-targets` would name them.
+  std::vector<std::string> targets() const;
   bool trains_tokens() const { return config_.has(kTokensKey); }
   /// Those whose rows the tensor of that name holds, in order. Without a name, those of the first table that has any.
   std::vector<Token> tokens_of(std::string_view tensor = {}) const;

@@ -1,7 +1,9 @@
 #include "base/error.h"
+#include "base/json.h"
 #include "base/strings.h"
 #include "base/text_reader.h"
 #include "formats/adapter_base.h"
+#include "formats/card_file.h"
 #include "formats/model_settings.h"
 #include "formats/model_source.h"
 #include "hub/file_names.h"
@@ -9,6 +11,7 @@
 #include "model/architectures/architectures.h"
 #include "model/architectures/presets.h"
 #include "model/architectures/unused_keys.h"
+#include "text/tokenizer_files.h"
 
 namespace stagecoach {
 namespace {
@@ -52,6 +55,14 @@ std::optional<fs::path> local_folder(const std::string& name) {
       join(preset_names(), ", "));
 }
 
+/// A model of ours without a record is from a release in which a prompt was a chat only if the user said so.
+Framing framing_in(const fs::path& folder) {
+  Framing framing = Framing::read(folder);
+  const std::optional<fs::path> card = framing.task.empty() ? file_in(folder, kCardFile) : std::nullopt;
+  if (card && is_generated_card(read_bytes(*card, kMostJsonFileBytes))) framing.chat = false;
+  return framing;
+}
+
 /// Sets the source's folders, commit and config text, following adapters down to the model that they adapt.
 void find_folders(ModelSource& source, HubFiles files, const HubProgress& progress, const FolderRules& rules) {
   constexpr size_t kMostAdapters = 8;
@@ -68,6 +79,7 @@ void find_folders(ModelSource& source, HubFiles files, const HubProgress& progre
       folder = fetch_model(pinned, files, HubSettings::from_environment(), progress);
       source.commit = folder->filename();
     }
+    if (!source.framing.chat) source.framing = framing_in(*folder);
     const bool adapted = file_in(*folder, kAdapterConfigFile).has_value();
     if (adapted) source.adapter_folders.insert(source.adapter_folders.begin(), *folder);
     const bool own_model =
@@ -111,11 +123,21 @@ ModelSource ModelSource::find(const std::string& name, HubFiles files, const Hub
   return source;
 }
 
+void adopt_framing(const fs::path& adapter, ModelSource& source) {
+  Framing framing = Framing::read(adapter);
+  if (framing.task.empty()) return;
+  source.framing = std::move(framing);
+  if (read_chat_template(adapter) != read_chat_template(source.folder)) {
+    source.adapter_template = file_in(adapter, kChatTemplateFile).value_or("");
+  }
+}
+
 ModelSource open_model(const ModelSettings& settings, const HubProgress& progress) {
   ModelSource source = ModelSource::find(settings.name, settings.files(), progress, settings.pinned_rules());
   if (const std::optional<LoraSettings> lora = settings.lora(); lora && !settings.lora_init.empty()) {
     source.adapter = WeightFiles::of_adapter(settings.lora_init, *lora, settings.rules);
     if (settings.rules.checks_bases) require_base_of(settings.lora_init, source);
+    adopt_framing(settings.lora_init, source);
   }
   return source;
 }

@@ -4,7 +4,10 @@
 
 #include "base/json.h"
 #include "base/publish.h"
+#include "base/text_reader.h"
 #include "hub/file_names.h"
+#include "text/framed_template.h"
+#include "text/tokenizer_files.h"
 
 namespace stagecoach {
 namespace {
@@ -66,34 +69,50 @@ ModelDescription::ModelDescription(const ModelSource& source)
       config_text_(source.config_text),
       class_name_(source.spec.class_name),
       untied_(source.untied),
-      ignored_keys_(source.ignored_keys) {
+      ignored_keys_(source.ignored_keys),
+      framing_(source.framing) {
   // A broken file is better found before training than after.
   generation_config(folder_);
   pass_on(source);
 }
 
+void ModelDescription::write_templates(const fs::path& folder, Json& tokenizer) const {
+  const bool replaced = !chat_template_.empty();
+  for (const fs::path& name : replaced ? std::vector<fs::path>() : further_templates_in(folder_)) {
+    make_folder(folder_of(folder / name));
+    copy_synced(folder_ / name, folder / name);
+  }
+  const std::optional<std::string> usual = replaced ? chat_template_ : read_chat_template(folder_);
+  if (!usual) return;
+  const std::string preamble =
+      framing_.chat == true ? framing_preamble(ChatTemplate::of(*usual, folder_), framing_, Arguments::kDefaults) : "";
+  // A model that was trained before may have another preamble.
+  const std::optional<fs::path> copied = file_in(folder, kChatTemplateFile);
+  if (!replaced && preamble.empty() && (!copied || read_text(*copied, kMiB) == *usual)) return;
+
+  publish_file(folder / kChatTemplateFile, preamble + *usual);
+  // Some servers look only here.
+  tokenizer["chat_template"] = preamble + *usual;
+  if (const auto for_tools = replaced ? std::nullopt : read_chat_template(folder_, "tool_use")) {
+    make_folder(folder / kNamedTemplatesFolder);
+    publish_file(folder / kNamedTemplatesFolder / "tool_use.jinja", preamble + *for_tools);
+  }
+}
+
 void ModelDescription::write_companions(const fs::path& folder) const {
   for (const std::string_view name : companion_files()) {
-    if (const auto path = file_in(folder_, name)) copy_synced(*path, folder / name);
+    if (const auto path = file_in(folder_, name); path && name != kRecordFile) copy_synced(*path, folder / name);
   }
   for (const std::string_view name : processor_files()) {
     if (const auto path = file_in(folder_, name)) copy_synced(*path, folder / name);
   }
-  if (chat_template_.empty()) {
-    for (const fs::path& name : further_templates_in(folder_)) {
-      make_folder(folder_of(folder / name));
-      copy_synced(folder_ / name, folder / name);
-    }
-  } else {
-    publish_file(folder / kChatTemplateFile, chat_template_);
-  }
-  if (const auto path = file_in(folder, "tokenizer_config.json")) {
-    const Json copied = read_json_object(*path);
-    Json tokenizer = without_paths(copied);
-    // Some servers look only here.
-    if (!chat_template_.empty()) tokenizer["chat_template"] = chat_template_;
-    if (tokenizer != copied) publish_file(*path, dump_json(tokenizer, 2) + "\n");
-  }
+  framing_.write(folder);
+
+  const std::optional<fs::path> path = file_in(folder, "tokenizer_config.json");
+  const Json copied = path ? read_json_object(*path) : Json::object();
+  Json tokenizer = without_paths(copied);
+  write_templates(folder, tokenizer);
+  if (path && tokenizer != copied) publish_file(*path, dump_json(tokenizer, 2) + "\n");
 
   Json generation = generation_config(folder_);
   if (!generation.contains("eos_token_id")) {
@@ -102,7 +121,13 @@ void ModelDescription::write_companions(const fs::path& folder) const {
   // Otherwise `transformers` may rebuild this file from config.json.
   generation.erase("_from_model_config");
   for (const Token token : stop_tokens_) add_eos_token(generation, token);
-  if (!stop_tokens_.empty()) publish_file(folder / kGenerationConfig, dump_json(generation, 2) + "\n");
+  // A label is chosen, not drawn.
+  if (!framing_.labels.empty()) {
+    for (const char* key : {"do_sample", "temperature", "top_k", "top_p", "min_p", "repetition_penalty"})
+      generation.erase(key);
+  }
+  if (!stop_tokens_.empty() || !framing_.labels.empty())
+    publish_file(folder / kGenerationConfig, dump_json(generation, 2) + "\n");
 }
 
 void ModelDescription::write(const fs::path& folder, Dtype dtype) const {
@@ -127,6 +152,24 @@ std::vector<Token> stop_tokens(const ModelSource& source) {
   const Json generation = generation_config(source.folder);
   return eos_tokens(generation.contains("eos_token_id") ? generation
                                                         : parse_json(source.config_text, source.config_origin));
+}
+
+bool is_served_greedily(const fs::path& folder, const Framing& framing) {
+  return framing.answers_prompts() && generation_config(folder)["do_sample"] != true;
+}
+
+std::map<std::string, double> served_sampling(const fs::path& folder, const Framing& framing) {
+  if (is_served_greedily(folder, framing)) return {{"temp", 0}};
+  Json generation = generation_config(folder);
+  std::map<std::string, double> sampling;
+  for (const auto& [theirs, ours] : {std::pair("temperature", "temp"),
+                                     {"top_k", "top_k"},
+                                     {"top_p", "top_p"},
+                                     {"min_p", "min_p"},
+                                     {"repetition_penalty", "penalty_repeat"}}) {
+    if (generation[theirs].is_number()) sampling[ours] = generation[theirs];
+  }
+  return sampling;
 }
 
 }  // namespace stagecoach

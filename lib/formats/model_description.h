@@ -1,5 +1,8 @@
 #pragma once
 
+#include <map>
+
+#include "base/json.h"
 #include "formats/model_source.h"
 
 namespace stagecoach {
@@ -14,6 +17,7 @@ class ModelDescription {
   /// Makes generation stop at `token` too.
   void stop_at(Token token) { stop_tokens_.push_back(token); }
   void set_chat_template(std::string jinja) { chat_template_ = std::move(jinja); }
+  void set_framing(Framing framing) { framing_ = std::move(framing); }
 
   /// Takes the tensors that an export passes on from `source`, which must outlive it.
   void pass_on(const ModelSource& source) {
@@ -27,6 +31,9 @@ class ModelDescription {
   void write_companions(const fs::path& folder) const;
 
  private:
+  /// Copies the templates, or writes them with the framing built in, also into the tokenizer's config.
+  void write_templates(const fs::path& folder, Json& tokenizer) const;
+
   fs::path folder_;
   std::string config_text_;
   std::string class_name_;
@@ -34,10 +41,16 @@ class ModelDescription {
   std::vector<std::string> ignored_keys_;
   std::vector<Token> stop_tokens_;
   std::string chat_template_;
+  Framing framing_;
   std::vector<PassedTensor> passed_;
 };
 
 /// The tokens at which the model's configs say that generation ends.
 std::vector<Token> stop_tokens(const ModelSource& source);
+
+/// Whether the model in that folder was tuned on answers, and its generation config does not ask for sampling.
+bool is_served_greedily(const fs::path& folder, const Framing& framing);
+/// How a server is to sample from it, by llama.cpp's names, such as "temp".
+std::map<std::string, double> served_sampling(const fs::path& folder, const Framing& framing);
 
 }  // namespace stagecoach

@@ -9,6 +9,9 @@ struct ModelSettings;
 /// The model, with any `lora_init` as its adapter. Its weights are opened unless it is `from_scratch`.
 ModelSource open_model(const ModelSettings& settings, const HubProgress& progress);
 
+/// Has the model asked as the `adapter` in that folder was trained, if that is recorded.
+void adopt_framing(const fs::path& adapter, ModelSource& source);
+
 /// Which model the user named, and how it is to be adapted and held.
 struct ModelSettings {
   std::string name{};

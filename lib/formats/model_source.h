@@ -3,6 +3,7 @@
 #include "formats/adapter_files.h"
 #include "formats/weight_files.h"
 #include "hub/hub.h"
+#include "text/framing.h"
 
 namespace stagecoach {
 
@@ -34,6 +35,10 @@ struct ModelSource {
   std::vector<std::string> ignored_tensors;
   /// What the files hold that is not used, or not as they say.
   std::vector<std::string> warnings;
+  /// How it was trained to be asked: that of `adapter` if that has one, or else of the topmost folder that has one.
+  Framing framing;
+  /// The chat template of `adapter`, if that is not the model's own.
+  fs::path adapter_template;
 
   /// Downloads what `files` asks for if `name` is on the hub. Weights are opened only for `HubFiles::kAll`.
   static ModelSource find(const std::string& name, HubFiles files, const HubProgress& progress,

@@ -19,8 +19,8 @@ bool is_plain_file_name(std::string_view name) {
 
 std::span<const std::string_view> companion_files() {
   static constexpr std::string_view kNames[] = {
-      "tokenizer.json", "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json",     "vocab.json",
-      "merges.txt",     "tokenizer.model",       "chat_template.jinja",     "generation_config.json"};
+      "tokenizer.json", "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json",      "vocab.json",
+      "merges.txt",     "tokenizer.model",       "chat_template.jinja",     "generation_config.json", kRecordFile};
   return kNames;
 }
 
@@ -43,8 +43,7 @@ std::vector<fs::path> further_templates_in(const fs::path& folder) {
 bool is_model_file(const fs::path& folder, const fs::path& path) {
   if (folder.empty() || path.empty()) return false;
   std::vector<fs::path> names = further_templates_in(folder);
-  names.insert(names.end(),
-               {kConfigFile, kWeightsFile, kIndexFile, kAdapterConfigFile, kAdapterWeightsFile, kRecordFile});
+  names.insert(names.end(), {kConfigFile, kWeightsFile, kIndexFile, kAdapterConfigFile, kAdapterWeightsFile});
   names.insert(names.end(), companion_files().begin(), companion_files().end());
   names.insert(names.end(), processor_files().begin(), processor_files().end());
   std::error_code missing;

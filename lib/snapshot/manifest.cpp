@@ -28,7 +28,8 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LoraSettings, rank, alpha, targets, tokens)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(SettingChange, step, option, from, to)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RunState, progress, recipe, microbatch_size, planned_steps, batching,
                                    initial_validation_loss, lora, base_model, from_scratch, seed, hub_model, hub_commit,
-                                   first_format, validation_pending, changes, template_clock, elapsed_seconds, facts)
+                                   first_format, validation_pending, changes, template_clock, elapsed_seconds, facts,
+                                   options)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Manifest::Entry, file, checksum)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Manifest, state, tensors, files)
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "base/error.h"
+#include "base/option.h"
 #include "memory/dynamic_batching.h"
 #include "model/options.h"
 #include "runtime/step_record.h"
@@ -63,6 +64,8 @@ struct RunState {
   double elapsed_seconds = 0;
   /// For the model card: the base if it is on the hub, the data's size, and the last launch's precision.
   std::map<std::string, std::string> facts{};
+  /// As if they had been typed, with the defaults filled in and whole paths. A resume takes those that it is not given.
+  GivenOptions options{};
 };
 
 /// A snapshot's manifest.json. docs/snapshots.md describes the format.

@@ -3,11 +3,14 @@
 #include <fmt/chrono.h>
 
 #include <array>
+#include <nlohmann/json.hpp>
 #include <random>
 #include <thread>
 
 #include "base/error.h"
+#include "base/json.h"
 #include "base/publish.h"
+#include "base/strings.h"
 #include "base/units.h"
 #include "comm/collectives.h"
 #include "hub/file_names.h"
@@ -88,7 +91,13 @@ void RunFolder::remove_leftovers() const {
   }
 }
 
-void RunFolder::begin(const History& history) {
+void RunFolder::begin(const History& history, const RunOutline& outline) {
+  const std::string text =
+      dump_json({{"model", outline.model}, {"planned_steps", outline.planned_steps}, {"settings", outline.settings}}) +
+      "\n";
+  // In place, since the lock is on this very file.
+  if (lock_) lock_->write(0, std::as_bytes(std::span(text)));
+  fs::resize_file(folder_ / kLockName, text.size());
   set_status(RunStatus::kRunning);
   publish_file(folder_ / "metrics.jsonl", [&](File& file) { write_history(file, history); });
   metrics_ = File::open_to_append(folder_ / "metrics.jsonl");
@@ -101,7 +110,29 @@ void set_run_status(const fs::path& run, RunStatus status) {
   publish_file(run / "status", kWords.at(static_cast<size_t>(status)));
 }
 
-bool RunFolder::has_stop_file() const { return is_there(folder_ / "STOP"); }
+std::string read_run_status(const fs::path& run) {
+  return is_there(run / "status") ? std::string(trim(read_bytes(run / "status", kKiB))) : "";
+}
+
+bool has_stop_file(const fs::path& run) { return is_there(run / "STOP"); }
+
+std::optional<RunOutline> read_run_outline(const fs::path& run) {
+  if (!is_there(run / kLockName)) return std::nullopt;
+  try {
+    const Json outline = Json::parse(read_bytes(run / kLockName, kMiB));
+    return RunOutline{outline.at("model"), outline.at("planned_steps"), outline.at("settings")};
+  } catch (const Json::exception&) {
+    return std::nullopt;
+  }
+}
+
+std::optional<bool> is_run_alive(const fs::path& run) {
+  return is_there(run / kLockName) ? File::is_locked(run / kLockName) : false;
+}
+
+bool is_run_folder(const fs::path& folder) {
+  return is_there(folder / kLockName) || is_there(folder / "metrics.jsonl") || !list_snapshots(folder).empty();
+}
 
 void RunFolder::remove_stop_file() const { fs::remove(folder_ / "STOP"); }
 

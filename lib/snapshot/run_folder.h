@@ -5,6 +5,7 @@
 #include "comm/world.h"
 #include "formats/model_settings.h"
 #include "runtime/step_record.h"
+#include "snapshot/recipe.h"
 #include "snapshot/save_settings.h"
 
 namespace stagecoach {
@@ -13,6 +14,23 @@ namespace stagecoach {
 enum class RunStatus : std::uint8_t { kRunning, kStopped, kPaused, kFinished, kFailed };
 
 void set_run_status(const fs::path& run, RunStatus status);
+
+/// The word in that file, or nothing before the run's first step.
+std::string read_run_status(const fs::path& run);
+bool has_stop_file(const fs::path& run);
+
+/// What a launch says of itself to `stagecoach status`. It is kept in the lock file.
+struct RunOutline {
+  std::string model;
+  size_t planned_steps = 0;
+  /// Without the hashes.
+  Recipe settings{};
+};
+/// Nothing if no launch has written one.
+std::optional<RunOutline> read_run_outline(const fs::path& run);
+/// Whether a job has the folder. Nothing on a file system without locks.
+std::optional<bool> is_run_alive(const fs::path& run);
+bool is_run_folder(const fs::path& folder);
 
 /// The `--out` folder, as rank 0 holds it for one launch.
 class RunFolder {
@@ -28,13 +46,13 @@ class RunFolder {
   /// Makes and locks the folder, once the job is known to be sound, and clears what a killed job left in it.
   void claim();
   /// Marks the run as running, and makes metrics.jsonl hold exactly `history`.
-  void begin(const History& history);
+  void begin(const History& history, const RunOutline& outline);
   void add_metrics(const StepRecord& record);
   void set_status(RunStatus status) const { set_run_status(folder_, status); }
 
   /// False on a file system without locks.
   bool locked() const { return lock_ && lock_->locked(); }
-  bool has_stop_file() const;
+
   /// So that the next launch carries on.
   void remove_stop_file() const;
 

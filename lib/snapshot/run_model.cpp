@@ -37,12 +37,16 @@ Dtype dtype_to_save(World& world, const Console& console, const Worker& worker, 
 
 }  // namespace
 
-RunModel::RunModel(World& world, const SaveSettings& settings, const ModelSource& source, const Dataset* data)
+RunModel::RunModel(World& world, const SaveSettings& settings, const ModelSource& source, const Dataset* data,
+                   std::string_view task)
     : world_(world), console_(world.is_root()), settings_(settings), source_(source), description_(source) {
   if (!data) return;
   const DataSummary& summary = data->summary();
   if (summary.stop_token) description_.stop_at(*summary.stop_token);
   description_.set_chat_template(summary.replacing_template);
+  Framing framing = summary.framing;
+  framing.task = task;
+  description_.set_framing(std::move(framing));
 }
 
 bool RunModel::publish(Worker& worker, size_t step, const RunState& state, const History& history,

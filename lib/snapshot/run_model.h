@@ -13,9 +13,10 @@ namespace stagecoach {
 class RunModel {
  public:
   /// `data` is null on all ranks but 0. The settings and the source must outlive it.
-  RunModel(World& world, const SaveSettings& settings, const ModelSource& source, const Dataset* data);
+  RunModel(World& world, const SaveSettings& settings, const ModelSource& source, const Dataset* data,
+           std::string_view task);
 
-  /// The model's files, set to stop and chat as the data teaches.
+  /// The model's files, set to stop, chat and be asked as the data teaches.
   const ModelDescription& description() const { return description_; }
 
   /// For LoRA, on rank 0: notes the base as it is when it has just been loaded.

@@ -18,13 +18,16 @@
 namespace stagecoach {
 namespace {
 
-GgufExport plan_gguf(const Console& console, const ExportRequest& request, const Model& model, const fs::path& folder,
-                     std::vector<Token> stops) {
+TextSource served_text(const ModelSource& source) {
+  return {source.folder, source.spec.vocab_size, stop_tokens(source), source.framing};
+}
+
+GgufExport plan_gguf(const Console& console, const ExportRequest& request, const Model& model, TextSource text) {
   const GgufType type = request.quantized               ? GgufType::kQ8
                         : request.dtype == Dtype::kBf16 ? GgufType::kBf16
                         : request.dtype == Dtype::kF16  ? GgufType::kF16
                                                         : GgufType::kF32;
-  GgufExport gguf(model, folder, std::move(stops), type, request.out);
+  GgufExport gguf(model, std::move(text), type, request.out);
   console.warn_of(gguf.warnings());
   return gguf;
 }
@@ -36,7 +39,7 @@ void finish_gguf(const Console& console, const ExportRequest& request, const Ggu
     publish_file(path, card, IfTaken::kRefuse);
   }
   console.say("Wrote {} ({}) from {}", request.out.string(), format_bytes(fs::file_size(request.out)), origin);
-  if (!gguf.modelfile_path().empty()) console.say("Wrote {}, for Ollama", gguf.modelfile_path().string());
+  console.say("Wrote {}, for Ollama", gguf.modelfile_path().string());
 }
 
 /// A model, or an adapter over the base that it or the request names.
@@ -60,6 +63,7 @@ ModelSource folder_source(const Console& console, const ExportRequest& request) 
   if (rebased) {
     source.merge_adapter(request.from, rules);
     if (file_in(request.from, kTokenizerFile)) source.folder = request.from;
+    if (Framing own = Framing::read(request.from); !own.task.empty()) source.framing = std::move(own);
   }
   console.warn_of(source.warnings);
   return source;
@@ -79,7 +83,7 @@ void export_folder(const Console& console, const ExportRequest& request) {
   const std::string card = own_card ? card_to_pass_on(read_bytes(*own_card, kMostJsonFileBytes), source) : "";
   const std::string origin = request.from.string() + (source.merged.empty() ? "" : ", merged");
   if (request.format == ExportFormat::kGguf) {
-    GgufExport gguf = plan_gguf(console, request, model, source.folder, stop_tokens(source));
+    GgufExport gguf = plan_gguf(console, request, model, served_text(source));
     gguf.write(write_layer, [] {});
     return finish_gguf(console, request, gguf, origin, card);
   }
@@ -110,7 +114,7 @@ void export_one(const Console& console, const ExportRequest& request, const fs::
       .checks_bases = false};
   ModelSource source = ModelSource::find((snapshot / "model").string(), HubFiles::kTokenizer, console.notes(), rules);
   ModelDescription description(source);
-  const std::vector<Token> stops = stop_tokens(source);
+  const TextSource text = served_text(source);
   const std::string& base = request.base_model.empty() ? state.base_model : request.base_model;
   const auto require_base = [&](const char* key, std::uint64_t hash) {
     if (recipe_hash(hash) == state.recipe.at(key)) return;
@@ -152,7 +156,7 @@ void export_one(const Console& console, const ExportRequest& request, const fs::
     if (state.lora) require_base(kWeightsKey, combine_hashes(hashes));
   };
   if (request.format == ExportFormat::kGguf) {
-    GgufExport gguf = plan_gguf(console, request, model, snapshot / "model", stops);
+    GgufExport gguf = plan_gguf(console, request, model, text);
     gguf.write(write_layer, require_same_weights);
     return finish_gguf(console, request, gguf,
                        fmt::format("step {}{}", state.progress.step, state.lora ? ", merged" : ""), card(false));

@@ -27,9 +27,7 @@ std::vector<fs::path> step_folders(const fs::path& run) {
   std::map<size_t, fs::path, std::greater<>> by_step;
   std::error_code missing;
   for (const fs::path& path : fs::directory_iterator(snapshots_of(run), missing)) {
-    const std::string name = path.filename().string();
-    const std::optional<size_t> step =
-        name.starts_with(kPrefix) ? parse_count(name.substr(kPrefix.size())) : std::nullopt;
+    const std::optional<size_t> step = step_of_snapshot(path);
     if (step && path == snapshot_path(run, *step)) by_step[*step] = path;
   }
   std::vector<fs::path> folders;
@@ -62,6 +60,11 @@ fs::path snapshots_of(const fs::path& run) { return run / "snapshots"; }
 
 fs::path snapshot_path(const fs::path& run, size_t step) {
   return snapshots_of(run) / fmt::format("{}{:08}", kPrefix, step);
+}
+
+std::optional<size_t> step_of_snapshot(const fs::path& snapshot) {
+  const std::string name = snapshot.filename().string();
+  return name.starts_with(kPrefix) ? parse_count(name.substr(kPrefix.size())) : std::nullopt;
 }
 
 std::string part_name(size_t rank) { return fmt::format("part-{:05}.safetensors", rank); }

@@ -14,6 +14,8 @@ namespace stagecoach {
 fs::path snapshots_of(const fs::path& run);
 fs::path snapshot_path(const fs::path& run, size_t step);
 
+/// By its folder's name.
+std::optional<size_t> step_of_snapshot(const fs::path& snapshot);
 /// The file that holds one rank's tensors.
 std::string part_name(size_t rank);
 

@@ -30,7 +30,7 @@ std::string verdict_on(const Json& config, const Json& tokenizer = {}, const Jso
   const Model model(model_spec(Config(config.dump(), "config.json")), {});
   try {
     std::string warnings = "exported. ";
-    const GgufExport gguf(model, folder.path(), {}, GgufType::kQ8, folder / "model.gguf");
+    const GgufExport gguf(model, {folder.path(), model.spec().vocab_size}, GgufType::kQ8, folder / "model.gguf");
     for (const std::string& warning : gguf.warnings()) warnings += warning;
     return warnings;
   } catch (const InputError& error) {
@@ -57,7 +57,8 @@ MadeModelfile modelfile_of(const std::string& jinja, const ServedVocabulary& voc
   const Scratch folder;
   folder.write("chat_template.jinja", jinja);
   MadeModelfile made;
-  made.text = modelfile_for("a b.gguf", ChatTemplate::load(folder.path(), ""), vocabulary, made.warnings).value_or("");
+  made.text = modelfile_for("a b.gguf", {.folder = {}, .chat = ChatTemplate::load(folder.path(), "")}, vocabulary, {},
+                            made.warnings);
   return made;
 }
 
@@ -174,7 +175,7 @@ TEST_CASE("a tokenizer that differs only on some texts is exported with a warnin
   check_verdict(verdict_on_tokenizer(plain_pieces()), true, "follows a special token");
   const Json chatml{{"chat_template", builtin_template("chatml").value_or("")}};
   check_verdict(verdict_on_tokenizer(plain_pieces("old-pieces"), chatml), true, "does not start with <s>");
-  check_verdict(verdict_on(small_config("llama"), {}, chatml), true, R"(Give llama.cpp "<|im_end|>" as "stop")");
+  check_verdict(verdict_on(small_config("llama"), {}, chatml), true, R"(will not stop at "<|im_end|>")");
 }
 
 TEST_CASE("a Modelfile frames each turn as the chat template does") {
@@ -194,11 +195,14 @@ TEMPLATE """{{- if .System }}{{ "[s]" }}{{ .System }}{{ "</s>[u]" }}{{ else }}{{
 {{- end }}
 {{- if ne $last "assistant" }}{{ "</s>[a]" }}{{ end }}"""
 PARAMETER stop "</s>"
-# Ollama's own default would change even the greedy answers.
 PARAMETER repeat_penalty 1
 )");
   std::vector<std::string> warnings;
-  CHECK(contains(modelfile_for("a.gguf", {}, {}, warnings).value_or(""), R"(TEMPLATE """{{ .Prompt }}""")"));
+  CHECK(contains(modelfile_for("a.gguf", {}, {}, {}, warnings), R"(TEMPLATE """{{ .Prompt }}""")"));
+  const TextSource plain{.folder = {}, .framing = {.prompt_format = "Q: {text}\\nA:"}};
+  const std::string framed = modelfile_for("a.gguf", plain, {}, {{"temp", 0}}, warnings);
+  CHECK(contains(framed, R"("""{{ "Q: " }}{{ .Prompt }}{{ "\nA:" }}""")"));
+  CHECK(contains(framed, "PARAMETER temperature 0\n"));
 }
 
 TEST_CASE("a template's text stays text in a Modelfile") {
@@ -211,14 +215,15 @@ TEST_CASE("a template's text stays text in a Modelfile") {
   CHECK(contains(made.warnings[0], "cannot spell the stop text"));
 }
 
-TEST_CASE("a chat template that a Modelfile cannot follow is named") {
-  const auto warning = [](std::string_view turn) {
-    return modelfile_of(fmt::format("{{% for turn in messages %}}{}{{% endfor %}}", turn)).warnings.at(0);
-  };
-  CHECK(contains(warning("{{ loop.index }}. {{ turn.content }}"), "a chat with several questions"));
-  CHECK(contains(warning("{{ turn.content if turn.role != 'system' }}"), "a chat with a system turn"));
-  CHECK(contains(warning("{{ turn.content | upper }}"), "there is no Modelfile"));
-  CHECK(contains(warning("{{ strftime_now('%Y') }}{{ turn.content }}"), "the date"));
+TEST_CASE("a chat template that a Go template cannot follow is left to Ollama's Jinja") {
+  for (const char* turn : {"{{ loop.index }}. {{ turn.content }}", "{{ turn.content if turn.role != 'system' }}",
+                           "{{ turn.content | upper }}", "{{ strftime_now('%Y') }}{{ turn.content }}"}) {
+    INFO(turn);
+    const MadeModelfile made = modelfile_of(fmt::format("{{% for turn in messages %}}{}{{% endfor %}}", turn));
+    CHECK(contains(made.text, "\nREQUIRES 0.30.0\n"));
+    CHECK(!contains(made.text, "TEMPLATE"));
+    CHECK(contains(made.warnings.at(0), "Ollama 0.30"));
+  }
 }
 
 }  // namespace stagecoach::test

@@ -10,7 +10,7 @@ namespace {
 DataOptions as_begun(int format, DataOptions options) {
   RunState saved;
   saved.first_format = format;
-  saved.recipe = {{"--data", ""}, {"--seq-len", "7"}};
+  saved.recipe = {{"--data", ""}};
   read_data_as_begun(saved, options);
   return options;
 }
@@ -80,7 +80,6 @@ TEST_CASE("a run of format 1 knows two extensions, four keys and no start token"
   };
   CHECK(ids_of("a.txt", "the inn") == tokenizer.encode("the inn"));
   CHECK(ids_of("a.jsonl", R"({"prompt": "the", "completion": " inn</s>"})") == tokenizer.encode("the inn</s></s>"));
-  CHECK(as_begun(1, {}).seq_len == 7);
 }
 
 }  // namespace

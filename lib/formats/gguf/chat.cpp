@@ -1,5 +1,6 @@
 #include "formats/gguf/chat.h"
 
+#include "text/framed_template.h"
 #include "text/tokenizer_files.h"
 #include "text/value_json.h"
 
@@ -46,12 +47,21 @@ std::string sample_chat(const ChatTemplate& chat) {
   return chat.prompt(std::span(turns).last(1));
 }
 
-void describe_gguf_chat(const fs::path& folder, const ChatTemplate& chat, const ServedVocabulary& vocabulary,
-                        GgufKeys& keys) {
-  keys.add_text("tokenizer.chat_template",
-                with_token_variables(with_answer_header(chat.jinja(), chat), folder, vocabulary));
-  if (const auto for_tools = read_chat_template(folder, "tool_use")) {
-    keys.add_text("tokenizer.chat_template.tool_use", with_token_variables(*for_tools, folder, vocabulary));
+std::optional<ChatTemplate> served_template(const TextSource& text) {
+  if (serves_plain_prompts(text) || !read_chat_template(text.folder)) return std::nullopt;
+  const ChatTemplate own = ChatTemplate::load(text.folder, "");
+  return ChatTemplate::of(framing_preamble(own, text.framing, Arguments::kForced) + own.jinja(), text.folder);
+}
+
+void describe_gguf_chat(const TextSource& text, const ServedVocabulary& vocabulary, GgufKeys& keys) {
+  const std::string key = "tokenizer.chat_template";
+  if (serves_plain_prompts(text)) keys.add_text(key, plain_template(text.framing));
+  if (!text.chat) return;
+  keys.add_text(key, with_token_variables(with_answer_header(text.chat->jinja(), *text.chat), text.folder, vocabulary));
+  if (const auto for_tools = read_chat_template(text.folder, "tool_use")) {
+    const std::string preamble =
+        framing_preamble(ChatTemplate::load(text.folder, ""), text.framing, Arguments::kForced);
+    keys.add_text(key + ".tool_use", with_token_variables(preamble + *for_tools, text.folder, vocabulary));
   }
 }
 

@@ -1,11 +1,15 @@
 #include "formats/gguf/gguf_export.h"
 
+#include <algorithm>
+
 #include "base/publish.h"
 #include "base/strings.h"
 #include "base/units.h"
 #include "formats/gguf/chat.h"
 #include "formats/gguf/metadata.h"
 #include "formats/gguf/modelfile.h"
+#include "formats/model_description.h"
+#include "text/prompt_format.h"
 #include "text/tokenizer_files.h"
 
 namespace stagecoach {
@@ -36,8 +40,7 @@ void require_new_gguf(const fs::path& path) {
   require_writable_folder(folder_of(path), "--out");
 }
 
-GgufExport::GgufExport(const Model& model, const fs::path& folder, std::vector<Token> stop_tokens, GgufType type,
-                       fs::path path)
+GgufExport::GgufExport(const Model& model, TextSource text, GgufType type, fs::path path)
     : path_(std::move(path)), family_(gguf_family(model.spec())), tensors_(model, family_, type) {
   const ModelSpec& spec = model.spec();
   GgufKeys& keys = draft_.keys;
@@ -52,20 +55,30 @@ GgufExport::GgufExport(const Model& model, const fs::path& folder, std::vector<T
                                           plural(static_cast<size_t>(wider), "tensor")));
   }
 
-  TextSource text{folder, spec.vocab_size, std::move(stop_tokens)};
-  if (read_chat_template(folder)) text.chat = ChatTemplate::load(folder, "");
+  text.chat = served_template(text);
   const ServedVocabulary vocabulary = describe_gguf_vocabulary(text, draft_);
-  if (text.chat) describe_gguf_chat(folder, *text.chat, vocabulary, keys);
+  describe_gguf_chat(text, vocabulary, keys);
+  const std::map<std::string, double> sampling = served_sampling(text.folder, text.framing);
+  for (const auto& [name, value] : sampling) {
+    const std::string key = "general.sampling." + name;
+    name == "top_k" ? keys.add_count(key, static_cast<size_t>(std::clamp(value, 0.0, 1e9)))
+                    : keys.add_number(key, static_cast<float>(value));
+  }
+  if (PromptFormat(text.framing.prompt_format).columns().size() > 1) {
+    draft_.warnings.push_back(
+        fmt::format("the prompt format has several fields, so a client must write each question as {:.200}.",
+                    shell_quote(text.framing.prompt_format)));
+  }
   keys.add_text("general.name", served_name(path_.stem().string(), vocabulary));
-  modelfile_ = modelfile_for(path_.filename().string(), text.chat, vocabulary, draft_.warnings);
-  if (modelfile_) place_modelfile();
+  modelfile_ = modelfile_for(path_.filename().string(), text, vocabulary, sampling, draft_.warnings);
+  place_modelfile();
 }
 
 void GgufExport::place_modelfile() {
   const auto is_free = [&](const fs::path& path) {
     std::error_code absent;
     return !is_there(path) ||
-           (fs::file_size(path, absent) == modelfile_->size() && read_bytes(path, modelfile_->size()) == *modelfile_);
+           (fs::file_size(path, absent) == modelfile_.size() && read_bytes(path, modelfile_.size()) == modelfile_);
   };
   modelfile_path_ = path_.parent_path() / "Modelfile";
   if (is_free(modelfile_path_)) return;
@@ -86,8 +99,8 @@ void GgufExport::write(LayerWriter write_layer, FunctionRef<void()> verify) {
       },
       IfTaken::kRefuse);
   // Another export may have taken the name since it was chosen.
-  if (modelfile_) place_modelfile();
-  if (modelfile_ && !is_there(modelfile_path_)) publish_file(modelfile_path_, *modelfile_, IfTaken::kRefuse);
+  place_modelfile();
+  if (!is_there(modelfile_path_)) publish_file(modelfile_path_, modelfile_, IfTaken::kRefuse);
 }
 
 }  // namespace stagecoach

@@ -11,12 +11,12 @@ void require_new_gguf(const fs::path& path);
 /// A model as llama.cpp and Ollama load it.
 class GgufExport {
  public:
-  /// Reads no weights. Throws an `InputError` that names whatever llama.cpp would compute otherwise. The tokenizer and
-  /// the chat template are those in `folder`, and `model` must outlive this.
-  GgufExport(const Model& model, const fs::path& folder, std::vector<Token> stop_tokens, GgufType type, fs::path path);
+  /// Reads no weights. Throws an `InputError` that names whatever llama.cpp would compute otherwise. `model` must
+  /// outlive this.
+  GgufExport(const Model& model, TextSource text, GgufType type, fs::path path);
 
   const std::vector<std::string>& warnings() const { return draft_.warnings; }
-  /// Beside the GGUF file, with a name that no other file has. Empty if there is to be none.
+  /// Beside the GGUF file, with a name that no other file has.
   const fs::path& modelfile_path() const { return modelfile_path_; }
 
   /// Each file gets its name only when it is whole. `verify` runs after the last layer, and may throw to prevent that.
@@ -29,7 +29,7 @@ class GgufExport {
   GgufFamily family_;
   GgufTensors tensors_;
   GgufDraft draft_;
-  std::optional<std::string> modelfile_;
+  std::string modelfile_;
   fs::path modelfile_path_;
 };
 

@@ -1,5 +1,6 @@
 #include "formats/gguf/modelfile.h"
 
+#include "text/prompt_format.h"
 #include "text/unicode.h"
 
 namespace stagecoach {
@@ -73,7 +74,8 @@ struct TurnFrames {
   }
 };
 
-std::optional<TurnFrames> find_frames(const ChatTemplate& chat, std::vector<std::string>& warnings) {
+/// Nothing if a Go template of that form would write some chat otherwise.
+std::optional<TurnFrames> find_frames(const ChatTemplate& chat) {
   const std::vector<std::string> one = texts_around(chat, marked_turns(false, 1));
   if (one.empty()) return std::nullopt;
   TurnFrames frames{one[0], one[1]};
@@ -88,18 +90,8 @@ std::optional<TurnFrames> find_frames(const ChatTemplate& chat, std::vector<std:
   const auto agrees = [&](bool system, size_t questions) {
     return frames.around(system, questions) == texts_around(chat, marked_turns(system, questions));
   };
-  const std::string_view unlike = !agrees(false, 3)  ? "several questions"
-                                  : !agrees(true, 1) ? "a system turn"
-                                  : !agrees(true, 3) ? "a system turn and several questions"
-                                                     : "";
-  if (!unlike.empty()) {
-    warnings.push_back(fmt::format(
-        "the Modelfile writes a chat with {} otherwise than the chat template, which only llama.cpp can run.", unlike));
-  }
-  if (chat.jinja().find("strftime_now") != std::string::npos) {
-    warnings.emplace_back("the chat template writes the date, and the Modelfile will always write today's.");
-  }
-  return frames;
+  const bool dated = chat.jinja().find("strftime_now") != std::string::npos;
+  return agrees(false, 3) && agrees(true, 1) && agrees(true, 3) && !dated ? std::optional(frames) : std::nullopt;
 }
 
 std::string go_template(TurnFrames frames, const ServedVocabulary& vocabulary) {
@@ -132,16 +124,21 @@ bool fits_in_modelfile(std::string_view text) {
   return true;
 }
 
-std::optional<std::string> modelfile_for(const std::string& file, const std::optional<ChatTemplate>& chat,
-                                         const ServedVocabulary& vocabulary, std::vector<std::string>& warnings) {
-  const std::optional<TurnFrames> frames = chat ? find_frames(*chat, warnings) : std::nullopt;
-  if (chat && !frames) {
-    warnings.emplace_back(
-        "there is no Modelfile: the chat template changes or repeats a question, and Ollama's cannot.");
-    return std::nullopt;
+std::string modelfile_for(const std::string& file, const TextSource& source, const ServedVocabulary& vocabulary,
+                          std::map<std::string, double> sampling, std::vector<std::string>& warnings) {
+  std::string text = fmt::format("FROM \"./{}\"\n", file);
+  const auto add_template = [&](const std::string& go) { text += fmt::format("TEMPLATE \"\"\"{}\"\"\"\n", go); };
+  const PromptFormat format(source.framing.prompt_format);
+  if (!source.chat) {
+    add_template(format.wraps() ? fmt::format("{{{{ {} }}}}{{{{ .Prompt }}}}{{{{ {} }}}}", go_string(format.before()),
+                                              go_string(format.after()))
+                                : "{{ .Prompt }}");
+  } else if (const std::optional<TurnFrames> frames = find_frames(*source.chat)) {
+    add_template(go_template(*frames, vocabulary));
+  } else {
+    text += "# Only the GGUF file's own Jinja writes this model's chats.\nREQUIRES 0.30.0\n";
+    warnings.emplace_back("the Modelfile needs Ollama 0.30 or later, which runs the chat template's Jinja.");
   }
-  std::string text = fmt::format("FROM \"./{}\"\nTEMPLATE \"\"\"{}\"\"\"\n", file,
-                                 frames ? go_template(*frames, vocabulary) : "{{ .Prompt }}");
   for (const std::string& stop : vocabulary.stops) {
     if (!stop.empty() && fits_in_modelfile(stop)) {
       text += fmt::format("PARAMETER stop \"{}\"\n", stop);
@@ -149,7 +146,16 @@ std::optional<std::string> modelfile_for(const std::string& file, const std::opt
       warnings.push_back(fmt::format("a Modelfile cannot spell the stop text {}.", go_string(stop)));
     }
   }
-  return text + "# Ollama's own default would change even the greedy answers.\nPARAMETER repeat_penalty 1\n";
+  // Ollama's own default would change even the greedy answers.
+  sampling.try_emplace("penalty_repeat", 1);
+  for (const auto& [name, value] : sampling) {
+    text += fmt::format("PARAMETER {} {}\n",
+                        name == "temp"             ? "temperature"
+                        : name == "penalty_repeat" ? "repeat_penalty"
+                                                   : name,
+                        value);
+  }
+  return text;
 }
 
 }  // namespace stagecoach

@@ -110,7 +110,8 @@ void describe_endings(const TextSource& source, const Tokenizer& tokenizer, cons
   const size_t held = std::min(tokens.size(), kKeys.size());
   if (served.stops.size() > held) {
     draft.warnings.push_back(
-        fmt::format("a GGUF file names at most three ends, each a single token. Give llama.cpp {} as \"stop\".",
+        fmt::format("llama.cpp will not stop at {}: a GGUF file holds at most three stop tokens, and no longer text. "
+                    "Pass it as \"stop\" in each request.",
                     quote_some({served.stops.begin() + static_cast<std::ptrdiff_t>(held), served.stops.end()})));
   }
   if (tokens.empty()) tokens.push_back(token_never_seen(tokenizer, table));
@@ -147,7 +148,15 @@ void describe_start(const TextSource& source, const TokenizerSpec& spec, const T
 ServedVocabulary describe_gguf_vocabulary(const TextSource& source, GgufDraft& draft) {
   const Tokenizer tokenizer = Tokenizer::load(source.folder, source.vocab_size);
   const TokenizerSpec spec = tokenizer_spec_in(source.folder);
-  const TokenTable table = token_table(spec, source.vocab_size);
+  TokenTable table = token_table(spec, source.vocab_size);
+  // A server would leave these out of its answers.
+  const std::vector<Token> ends = ending_tokens(source, tokenizer);
+  for (const std::string& text : source.framing.answer_tokens) {
+    const std::optional<Token> id = table.find(text);
+    if (!id || std::ranges::count(ends, *id) > 0) continue;
+    std::int32_t& kind = table.kinds[static_cast<size_t>(*id)];
+    if (kind == kControl) kind = kWhole;
+  }
   const std::string chat = source.chat ? sample_chat(*source.chat) : "";
   if (spec.bpe.spelling == Spelling::kPlain) {
     describe_pieces(spec, table.texts, chat, draft);

@@ -2,6 +2,7 @@
 
 #include "formats/gguf/draft.h"
 #include "text/chat_template.h"
+#include "text/framing.h"
 
 namespace stagecoach {
 
@@ -11,6 +12,8 @@ struct TextSource {
   fs::path folder;
   size_t vocab_size = 0;
   std::vector<Token> stop_tokens{};
+  Framing framing{};
+  /// With the framing built in.
   std::optional<ChatTemplate> chat{};
 };
 
