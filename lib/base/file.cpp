@@ -98,6 +98,12 @@ std::optional<File> File::try_lock(const fs::path& path) {
   fail_to("lock", path);
 }
 
+std::optional<bool> File::is_locked(const fs::path& path) {
+  const File file = open(path);
+  if (flock(file.descriptor_, LOCK_SH | LOCK_NB) == 0) return false;
+  return errno == EWOULDBLOCK ? std::optional(true) : std::nullopt;
+}
+
 File::File(File&& other) noexcept
     : descriptor_(std::exchange(other.descriptor_, -1)), path_(std::move(other.path_)), locked_(other.locked_) {}
 

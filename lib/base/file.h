@@ -39,6 +39,9 @@ class File {
   /// succeeds, with a file that is not `locked`.
   static std::optional<File> try_lock(const fs::path& path);
 
+  /// Whether some process holds that lock. Nothing on a file system without locks.
+  static std::optional<bool> is_locked(const fs::path& path);
+
   File(File&& other) noexcept;
   File& operator=(File&& other) noexcept;
   ~File();

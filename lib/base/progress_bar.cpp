@@ -9,6 +9,7 @@ void ProgressBar::reach(size_t done) {
   constexpr double kSecondsBetweenLines = 10;
   const bool terminal = isatty(STDERR_FILENO) != 0;
   done = std::min(done, total_);
+  if (!since_line_ && quiet_seconds_ > 0 && (since_start_.seconds() < quiet_seconds_ || done == total_)) return;
   if (!terminal && done < total_ && since_line_ && since_line_->seconds() < kSecondsBetweenLines) return;
   const double speed = ratio(done - first_, since_start_.seconds());
   const std::string line =

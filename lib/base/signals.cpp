@@ -36,7 +36,7 @@ void end_by(int signal) {
 /// `timeout` sends its signal twice in a row, which is one request.
 bool is_second_interrupt() {
   constexpr double kSameRequestSeconds = 0.05;
-  constexpr std::string_view kNote = "\nSaving after this step. Ctrl-C again ends the run at once.\n";
+  constexpr std::string_view kNote = "\nStopping and saving. Ctrl-C again ends the run at once.\n";
   double first = 0;
   if (!interrupted_at.compare_exchange_strong(first, steady_seconds())) {
     return steady_seconds() - first > kSameRequestSeconds;

@@ -183,10 +183,10 @@ HostSurvey share_hosts(const std::vector<RankEnvironment>& found, std::optional<
   }
   HostSurvey survey;
   const auto slow = std::ranges::find(ranks, Engine::kRounded, &RankEnvironment::bf16_engine);
-  survey.fast_bf16 = slow == ranks.end();
-  survey.precision = precision.value_or(survey.fast_bf16 ? Precision::kBf16 : Precision::kF32);
+  const bool fast_bf16 = slow == ranks.end();
+  survey.precision = precision.value_or(fast_bf16 ? Precision::kBf16 : Precision::kF32);
   const bool bf16 = survey.precision == Precision::kBf16;
-  if (bf16 && !survey.fast_bf16) {
+  if (bf16 && !fast_bf16) {
     survey.precision_warning = fmt::format(
         "{} has no bfloat16 instructions, so it rounds the factors and multiplies in float32, which is slower than "
         "f32. Use --precision auto.",

@@ -13,7 +13,7 @@ struct HostSettings {
   std::optional<size_t> threads{};
   std::optional<size_t> memory_budget{};
   /// Absent for `auto`.
-  std::optional<Precision> precision = Precision::kF32;
+  std::optional<Precision> precision{};
   double timeout_seconds = World::kDefaultTimeoutSeconds;
 };
 
@@ -59,8 +59,7 @@ struct HostSurvey {
   /// Each with its remedy.
   std::vector<std::string> warnings;
   Precision precision = Precision::kF32;
-  /// Whether every rank's CPU has bfloat16 instructions.
-  bool fast_bf16 = false;
+
   /// If a rank computes in bf16 without them.
   std::optional<std::string> precision_warning{};
   /// Of rank 0's host, in words. Empty if its ranks were not placed.

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "base/units.h"
+#include "kernels/rows.h"
 
 namespace stagecoach {
 namespace {
@@ -43,6 +44,7 @@ Executor::Executor(World& world, const Model& model, Layout layout, Workspace wo
 double Executor::run(const Schedule& schedule, const Pass& pass) {
   spans_.clear();
   busy_seconds_ = 0;
+  abandoned_ = false;
   if (pass.microbatches.size() == 0) return 0;
   double loss = 0;
   world_.guard([&] {
@@ -55,7 +57,7 @@ double Executor::run(const Schedule& schedule, const Pass& pass) {
       Pass part = pass;
       part.microbatches = round;
       if (round.end < pass.microbatches.end) part.layer_done = nullptr;
-      walk(schedule.actions.at(world_.rank() - first_rank_), part);
+      walk(schedule.actions.at(world_.rank() - first_rank_), part, pass.microbatches);
       for (Span& span : std::span(spans_).subspan(earlier)) {
         busy_seconds_ += span.end - span.start;
         span.action.microbatch += first - pass.microbatches.begin;
@@ -84,7 +86,7 @@ void Executor::prepare(const Schedule& schedule, const Pass& pass) {
   for (LocalStage& local : stages_) local.manager.grow(count);
 }
 
-void Executor::walk(std::span<const Action> actions, const Pass& pass) {
+void Executor::walk(std::span<const Action> actions, const Pass& pass, Range whole) {
   const auto skipped = [&](const Action& action) { return action.microbatch >= pass.microbatches.size(); };
   auto ahead = actions.begin();
   size_t expected = 0;
@@ -117,7 +119,9 @@ void Executor::walk(std::span<const Action> actions, const Pass& pass) {
     step_.layer_done = pass.layer_done && &action == local.last_gradient ? &pass.layer_done : nullptr;
     const double start = steady_seconds();
     Microbatch& microbatch = local.manager.get(action.microbatch);
-    if (action.kind == ActionKind::kForward) {
+    if (abandoned_) {
+      skip(local, action, pass);
+    } else if (action.kind == ActionKind::kForward) {
       forward(local, microbatch, pass);
     } else if (action.kind == ActionKind::kWeight) {
       local.stage.backward_weight(microbatch);
@@ -132,7 +136,26 @@ void Executor::walk(std::span<const Action> actions, const Pass& pass) {
     // No backward holds a fast stage back in evaluation, so its outputs would pile up. Those of two
     // waves ago are sure to be taken.
     if (!pass.training) mailbox_.flush(2 * stages_.size());
+    if (!pass.proceed || abandoned_) continue;
+    const double of_round = ratio(&action + 1 - actions.data(), actions.size());
+    abandoned_ = !pass.proceed(ratio(pass.microbatches.begin - whole.begin, whole.size()) +
+                               of_round * ratio(pass.microbatches.size(), whole.size()));
   }
+}
+
+void Executor::skip(LocalStage& local, const Action& action, const Pass& pass) {
+  const size_t id = action.microbatch;
+  const bool forwards = action.kind == ActionKind::kForward;
+  // What it kept for a backward that will not come must not add to the memory in use.
+  local.manager.get(id) = Microbatch(id);
+  if (action.kind == ActionKind::kWeight) return;
+  if (forwards && pass.training) ++in_flight_;
+  if (forwards && pass.training && is_last(local.index)) local.manager.enqueue_backward(id);
+  if (forwards ? is_last(local.index) : local.index == 0) return;
+  const size_t stage = forwards ? local.index + 1 : local.index - 1;
+  Tensor zeros = step_.workspace.floats(sequences_of(pass, id).tokens(), model_.spec().width);
+  fill_zero(step_.workspace.threads, zeros.bytes());
+  mailbox_.send({forwards ? Payload::kActivations : Payload::kGradients, stage, id}, std::move(zeros), rank_of(stage));
 }
 
 std::optional<Executor::Need> Executor::need_of(const Action& action) const {

@@ -22,6 +22,9 @@ struct Pass {
   /// Is told each of this rank's layers as soon as its gradients are done. A tied head's are done only when the pass
   /// is.
   std::function<void(size_t layer)> layer_done{};
+  /// Is told the share of the pass that this rank has done, after each action. Once it returns false, the rank only
+  /// passes zeros on, so that the others can finish, and the gradients are of no use.
+  std::function<bool(double done)> proceed{};
 };
 
 /// Walks this rank's list of actions. What arrives joins a stage's queues, and each action takes its microbatch from
@@ -41,6 +44,8 @@ class Executor {
 
   /// The last pass's actions, without their waits, in `steady_seconds`. Rounds after `kMostSpans` are left out.
   std::span<const Span> spans() const { return spans_; }
+  /// Whether `Pass::proceed` cut the last pass short on this rank.
+  bool abandoned() const { return abandoned_; }
   /// The time of all its rounds' actions.
   double busy_seconds() const { return busy_seconds_; }
   /// Microbatches from F to the end of B or W, each of the rank's v stages counting 1/v.
@@ -67,7 +72,10 @@ class Executor {
   };
 
   void prepare(const Schedule& schedule, const Pass& pass);
-  void walk(std::span<const Action> actions, const Pass& pass);
+  /// `pass` is one round of `whole`.
+  void walk(std::span<const Action> actions, const Pass& pass, Range whole);
+  /// Takes the action's place in an abandoned pass.
+  void skip(LocalStage& local, const Action& action, const Pass& pass);
   std::optional<Need> need_of(const Action& action) const;
   /// Puts a tensor in its microbatch, and that in its stage's queue.
   void admit(Address address);
@@ -90,6 +98,7 @@ class Executor {
   std::vector<LocalStage> stages_;
   std::vector<Span> spans_;
   double busy_seconds_ = 0;
+  bool abandoned_ = false;
   size_t in_flight_ = 0;
   size_t peak_in_flight_ = 0;
 };

@@ -1,15 +1,39 @@
 #include "runtime/shared_data.h"
 
 #include "base/machine.h"
+#include "base/strings.h"
 #include "comm/collectives.h"
 #include "data/split.h"
+#include "text/tokenizer_files.h"
+#include "text/value_json.h"
 
 namespace stagecoach {
 
-DataOptions with_model(DataOptions options, const ModelSource& source) {
+DataOptions with_model(DataOptions options, const ModelSource& source, const Framing& framing) {
   options.model_folder = source.folder;
   options.vocab_size = source.spec.vocab_size;
+  options.most_positions = source.most_positions();
+  Framing& remembered = options.reading.remembered = framing;
+  const bool template_given = !options.chat_template.empty();
+  if (!template_given && options.reading.makes_chats()) options.chat_template = source.adapter_template;
+  if (template_given || !remembered.chat)
+    remembered.chat = template_given || read_chat_template(source.folder).has_value();
   return options;
+}
+
+void note_framing(const Console& console, const DataOptions& options) {
+  const Reading& given = options.reading;
+  if (!given.remembered.answers_prompts()) return;
+  const Reading reading = options.files.empty() ? given : given.of(options.files.front());
+  std::vector<std::string> parts;
+  for (const auto& [role, name] : reading.columns) {
+    if (!given.columns.contains(role)) parts.push_back(fmt::format("the {} from {:.60}", role, to_json(name)));
+  }
+  if (given.prompt_format.empty() && (!reading.prompt_format.empty() || reading.question_format().wraps()))
+    parts.emplace_back("its prompt format");
+  if (!given.as_chat) parts.emplace_back(given.makes_chats() ? "prompts as chats" : "prompts as plain text");
+  if (!given.system && given.remembered.system) parts.emplace_back("its system turn");
+  if (!parts.empty()) console.note("As the model was trained: " + join(parts, ", "));
 }
 
 SharedData share_dataset(World& world, std::unique_ptr<Dataset> dataset, size_t seq_len) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/console.h"
 #include "comm/world.h"
 #include "data/dataset.h"
 #include "formats/model_source.h"
@@ -18,8 +19,14 @@ struct SharedData {
   bool held_out = false;
 };
 
-/// `options`, for this model's tokenizer and vocabulary.
-DataOptions with_model(DataOptions options, const ModelSource& source);
+/// `options`, for this model's tokenizer and vocabulary, and with what it remembers.
+DataOptions with_model(DataOptions options, const ModelSource& source, const Framing& framing);
+inline DataOptions with_model(DataOptions options, const ModelSource& source) {
+  return with_model(std::move(options), source, source.framing);
+}
+
+/// Says what the reading of such `options` takes from the model's stagecoach.json, if anything.
+void note_framing(const Console& console, const DataOptions& options);
 
 /// Every rank calls it, and rank 0 passes the dataset.
 SharedData share_dataset(World& world, std::unique_ptr<Dataset> dataset, size_t seq_len);

@@ -13,6 +13,8 @@ namespace stagecoach {
 
 namespace {
 
+constexpr std::string_view kValidationPrefix = "val_";
+
 StepRecord from_json_line(std::string_view line) {
   auto json = nlohmann::ordered_json::parse(line);
   const auto take = [&](const char* key) {
@@ -25,7 +27,11 @@ StepRecord from_json_line(std::string_view line) {
                     take("tokens"),     take("seconds"),    take("memory_usage"),
                     take("performance")};
   if (json.contains("val_loss")) record.validation_loss = take("val_loss").get<double>();
-  for (const auto& metric : json.items()) record.metrics.push_back({metric.key(), metric.value()});
+  for (const auto& metric : json.items()) {
+    const bool held_out = metric.key().starts_with(kValidationPrefix);
+    (held_out ? record.validation_metrics : record.metrics)
+        .push_back({metric.key().substr(held_out ? kValidationPrefix.size() : 0), metric.value()});
+  }
   return record;
 }
 
@@ -65,6 +71,8 @@ std::string to_json_line(const StepRecord& record) {
                                  {"performance", record.performance}};
   if (record.validation_loss) json["val_loss"] = *record.validation_loss;
   for (const Metric& metric : record.metrics) json[metric.name] = metric.value;
+  for (const Metric& metric : record.validation_metrics)
+    json[std::string(kValidationPrefix) + metric.name] = metric.value;
   return json.dump();
 }
 

@@ -40,6 +40,8 @@ struct StepRecord {
   double performance = 0;
   std::optional<double> validation_loss{};
   Metrics metrics{};
+  /// Of its validation. Their keys in metrics.jsonl start with "val_".
+  Metrics validation_metrics{};
 
   double tokens_per_second() const { return ratio(tokens, seconds); }
 };

@@ -96,12 +96,13 @@ std::vector<Token> choose_trained_tokens(const Console& console, const ModelSett
                                          const DataOptions& options, const ModelSource& source, const Dataset& data) {
   const std::vector<std::string>& words = settings.train_tokens;
   const auto is = [&](const char* word) { return words == std::vector<std::string>{word}; };
+  const bool automatic = words.empty() || is("auto");
   if (words.empty() && data.summary().chat_template.empty()) return settings.token_ids;
   const Tokenizer tokenizer = options.reading.dialect->load_tokenizer(options);
   std::set<Token> untrained = untrained_tokens(source, tokenizer, data);
-  std::set<Token> chosen = is("auto") ? untrained : is("none") ? std::set<Token>() : named_tokens(words, tokenizer);
+  std::set<Token> chosen = automatic ? untrained : is("none") ? std::set<Token>() : named_tokens(words, tokenizer);
   if (const std::set<Token> inherited(settings.token_ids.begin(), settings.token_ids.end()); !inherited.empty()) {
-    if (!words.empty() && !is("auto") && chosen != inherited) {
+    if (!automatic && chosen != inherited) {
       throw InputError(
           "--train-tokens: the adapter in {} trains {}. Leave the option out, and the run goes on with those.",
           settings.lora_init.string(), spell(inherited, tokenizer));
@@ -114,7 +115,7 @@ std::vector<Token> choose_trained_tokens(const Console& console, const ModelSett
   if (!untrained.empty()) {
     console.warn(
         fmt::format("the model seems not to have learnt the chat template's {}, and LoRA leaves their rows frozen, so "
-                    "the tuned model may never end its turn. Add --train-tokens auto.",
+                    "the tuned model may never end its turn. --train-tokens auto trains them.",
                     spell(untrained, tokenizer)));
   }
   return settings.token_ids.empty() ? std::vector(chosen.begin(), chosen.end()) : settings.token_ids;

@@ -20,7 +20,7 @@ Worker::Worker(World& world, const ModelSource& source, const Model& model, cons
       workspace_{Threads(resources.threads), &activations_},
       optimizer_(settings.optimizer, mesh_.replicas(), replica()),
       executor_(world, model, layout_, workspace_, mesh_.rank_at(replica(), 0)),
-      sums_(2 * model.layers().size() + 1),
+      sums_(2 * model.layers().size() + 2),
       scratch_(sums_.size()) {
   const size_t rank = mesh_.position_of(world.rank());
   const RankMemory& planned = plan.memory[rank];
@@ -67,9 +67,10 @@ void Worker::run(const Schedule& schedule, const Pass& pass) {
 }
 
 Worker::StepResult Worker::train(const Batch& batch, const Objective& objective, size_t step, double learning_rate,
-                                 const std::function<void()>& before_update) {
+                                 const std::function<void()>& before_update, std::function<bool(double)> proceed) {
   Pass pass{batch, my_microbatches(batch), true, dropout_.with(step), true, &objective};
   if (replica_sum_) pass.layer_done = [sum = &*replica_sum_](size_t layer) { sum->layer_done(layer); };
+  pass.proceed = std::move(proceed);
   run(schedule_, pass);
 
   StepResult result;
@@ -83,12 +84,14 @@ Worker::StepResult Worker::train(const Batch& batch, const Objective& objective,
     sums_[count + layer->index()] = std::exchange(layer->expert_load().loss, 0);
     sums_[layer->index()] = optimizer_.gradient_squares(workspace_.threads, *layer);
   }
+  sums_[2 * count] = executor_.abandoned() ? 1 : 0;
   combine_sums();
+  result.abandoned = sums_[2 * count] > 0;
   const auto total = [&](size_t first) { return std::accumulate(&sums_[first], &sums_[first + count], 0.0); };
   result.loss = ratio(sums_.back(), objective.terms(batch.sequences(), batch.targets())) + total(count);
 
   result.grad_norm = std::sqrt(total(0));
-  if (!std::isfinite(result.grad_norm)) return result;
+  if (result.abandoned || !std::isfinite(result.grad_norm)) return result;
 
   const Stopwatch pause;
   if (before_update) before_update();

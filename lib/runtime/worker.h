@@ -30,6 +30,8 @@ class Worker {
     double sum_wait_seconds = 0;
     double gather_wait_seconds = 0;
     size_t sum_messages = 0;
+    /// Some rank left the step, so the weights are as before it. The worker cannot train after that.
+    bool abandoned = false;
   };
 
   /// Allocates this rank's layers, and reads or draws their weights. `model` must outlive it.
@@ -38,9 +40,9 @@ class Worker {
   ~Worker();
 
   /// `step` counts from 1. The weights stay as they are if the gradient is not finite.
-  /// They and the optimizer's state do not change until `before_update` has returned.
+  /// They and the optimizer's state do not change until `before_update` has returned. `proceed` is as in a `Pass`.
   StepResult train(const Batch& batch, const Objective& objective, size_t step, double learning_rate,
-                   const std::function<void()>& before_update = {});
+                   const std::function<void()>& before_update = {}, std::function<bool(double)> proceed = {});
   /// The sum of the loss's terms.
   double evaluate(const Batch& batch, const Objective& objective);
 
@@ -67,7 +69,7 @@ class Worker {
  private:
   Range my_microbatches(const Batch& batch) const { return share(batch.microbatches(), mesh_.replicas(), replica()); }
   void combine_sums();
-  ///  Leaves this rank's loss in `sums_`.
+  /// Leaves this rank's loss in `sums_`.
   void run(const Schedule& schedule, const Pass& pass);
 
   World& world_;
@@ -85,8 +87,8 @@ class Worker {
   Executor executor_;
   /// Only with several replicas.
   std::optional<ReplicaSum> replica_sum_;
-  /// Each layer's squared gradient, each layer's router loss, and the loss. Each is 0 on all of a pipeline's ranks but
-  /// one, so the split cannot change their sums.
+  /// Each layer's squared gradient, each layer's router loss, whether the rank abandoned the step, and the loss. Each
+  /// is 0 on all of a pipeline's ranks but one, so the split cannot change their sums.
   std::vector<double> sums_;
   std::vector<double> scratch_;
 };
