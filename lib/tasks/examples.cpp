@@ -1,14 +1,81 @@
 #include "tasks/table.h"
 
+#include <algorithm>
+#include <array>
+#include <optional>
+#include <set>
+
+#include "comm/collectives.h"
+
 namespace stagecoach {
 namespace {
+
+/// Cross-entropy without a gradient, which also counts the sequences whose every target is the likeliest token. Those
+/// are the ones that greedy decoding would get exactly right.
+class CountingObjective final : public NextTokenObjective {
+ public:
+  explicit CountingObjective(size_t sequences) : sequences_(sequences) {}
+
+  void score(const Threads& threads, const LogitTile& tile) const override {
+    const size_t first = missed_.size();
+    missed_.resize(first + tile.labels.size());
+    threads.for_each(tile.labels.size(), [&](size_t row, size_t) {
+      const std::span<const float> logits(tile.logits.row(row), tile.logits.cols);
+      missed_[first + row] = std::ranges::max_element(logits) - logits.begin() == tile.labels[row] ? 0 : 1;
+    });
+    NextTokenObjective::score(threads, tile);
+  }
+
+  double loss(const Targets& targets, std::span<const float> log_probs) const override {
+    std::set<size_t> wrong;
+    for (size_t target = 0; target < missed_.size(); ++target) {
+      if (missed_[target] != 0)
+        wrong.insert(targets.sequences.place(static_cast<size_t>(targets.rows[target])).sequence);
+    }
+    wrong_ += wrong.size();
+    missed_.clear();
+    return NextTokenObjective::loss(targets, log_probs);
+  }
+
+  /// After a pass, on every rank.
+  double share_right(World& world) const {
+    std::array wrong{static_cast<double>(wrong_)};
+    std::array<double, 1> scratch{};
+    sum_over_ranks(world, wrong, scratch, {"the count of right answers"});
+    return ratio(static_cast<double>(sequences_) - wrong[0], sequences_);
+  }
+
+ private:
+  size_t sequences_;
+  /// For each target of the microbatch that is being scored.
+  mutable std::vector<std::uint8_t> missed_;
+  mutable size_t wrong_ = 0;
+};
 
 /// Supervised fine-tuning: predicts a prompt's completion, or the assistant's turns of a chat.
 class ExampleTask final : public Task {
  public:
   std::string_view name() const override { return "examples"; }
   bool accepts(DataKind kind, const GivenOptions& /*given*/) const override { return kind == DataKind::kExamples; }
-  TaskDefaults defaults() const override { return {.seq_len = 1024}; }
+
+  void prepare(const Preparation& run) override {
+    has_right_answers_ = run.training.profile.answers != AnswerKind::kFreeText;
+  }
+
+  const Objective& objective(World& /*world*/, const SharedData& data, const Batch& batch) override {
+    counting_.reset();
+    if (!data.held_out || !has_right_answers_) return next_token_objective();
+    return counting_.emplace(batch.sequences());
+  }
+
+  Metrics metrics(World& world) override {
+    if (!counting_) return {};
+    return {{"accuracy", counting_->share_right(world)}};
+  }
+
+ private:
+  bool has_right_answers_ = false;
+  std::optional<CountingObjective> counting_;
 };
 
 }  // namespace

@@ -5,6 +5,7 @@
 #include "base/option.h"
 #include "runtime/batch_loader.h"
 #include "runtime/step_record.h"
+#include "tasks/recipe.h"
 
 namespace stagecoach {
 
@@ -15,13 +16,6 @@ struct TaskOption {
   std::function<std::string()> value;
   /// What a run needs for the option to matter, for the warning when another task is running.
   std::string_view needs{};
-};
-
-struct TaskDefaults {
-  /// Unless the model has fewer positions.
-  size_t seq_len = 0;
-  /// Divides the learning rate that suits the model.
-  double rate_divisor = 1;
 };
 
 /// What a task may use before the first step, while the worker has the starting weights.
@@ -39,6 +33,8 @@ struct Preparation {
   fs::path cache_folder{};
   /// Describes all that the starting model's outputs depend on, to the bit, but for the data. Every rank must call it.
   FunctionRef<std::string()> cache_key;
+  /// Whether the launch is to end, in which case the preparation may be left unfinished. Every rank must call it.
+  FunctionRef<bool()> stops;
 };
 
 /// What a run learns. Each rank has one, and calls the methods that take a `World` in the same order. The defaults are
@@ -51,7 +47,9 @@ class Task {
   virtual std::string_view name() const = 0;
   /// Whether it is the task for such data and options. The first in the table that says so runs.
   virtual bool accepts(DataKind kind, const GivenOptions& given) const = 0;
-  virtual TaskDefaults defaults() const = 0;
+  /// Unless the model has fewer positions.
+  virtual size_t default_seq_len() const { return SIZE_MAX; }
+  virtual TaskRecipe recipe(const RecipeInputs& inputs) const { return next_token_recipe(inputs); }
   /// They set members of this task.
   virtual std::vector<TaskOption> options() { return {}; }
 
@@ -59,8 +57,6 @@ class Task {
   virtual std::string_view method() const { return "to predict tokens"; }
   /// The "Objective" line at the start of a run, if it needs one.
   virtual std::string describe_objective() const { return ""; }
-  /// Throws an `InputError` if the loss means nothing outside a training run.
-  virtual void require_evaluable() const {}
 
   /// On rank 0: the samples that batches are made of.
   virtual std::unique_ptr<Dataset> open(const DataOptions& options, const Threads& threads) const {
@@ -72,11 +68,11 @@ class Task {
   virtual size_t held_bytes(size_t /*samples*/, size_t /*steps*/) const { return 0; }
   virtual void prepare(const Preparation& /*preparation*/) {}
 
-  /// For one batch of `data`. It lasts until the next call.
+  /// For one batch of `data`. It lasts until the next call. `eval` calls it without `prepare`.
   virtual const Objective& objective(World& /*world*/, const SharedData& /*data*/, const Batch& /*batch*/) {
     return next_token_objective();
   }
-  /// Of the training step that has just used `objective`. Only rank 0's result counts.
+  /// Of the batch that has just used `objective`, each as a mean over its samples. Only rank 0's result counts.
   virtual Metrics metrics(World& /*world*/) { return {}; }
 };
 

@@ -52,4 +52,13 @@ void PreferenceObjective::combine(World& world) {
   sum_over_ranks(world, log_ratios_, scratch, {"the pairs' log-probabilities"});
 }
 
+double ChosenAnswerObjective::loss(const Targets& targets, std::span<const float> log_probs) const {
+  PreferenceObjective::loss(targets, log_probs);
+  double sum = 0;
+  for (size_t target = 0; target < log_probs.size(); ++target) {
+    if (side_sign(sequence_of(targets, target)) > 0) sum -= log_probs[target];
+  }
+  return sum;
+}
+
 }  // namespace stagecoach

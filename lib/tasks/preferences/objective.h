@@ -9,7 +9,7 @@ namespace stagecoach {
 /// rejected. A pair's log-ratio is the log-probability of the chosen answer less that of the rejected, and its term is
 ///
 ///   -log sigmoid(beta * (log-ratio - the reference's log-ratio))
-class PreferenceObjective final : public Objective {
+class PreferenceObjective : public Objective {
  public:
   /// `reference` has the reference's log-ratio for each pair of the batch.
   PreferenceObjective(double beta, std::vector<double> reference)
@@ -34,6 +34,19 @@ class PreferenceObjective final : public Objective {
   std::vector<double> reference_;
   /// `loss` and `weigh` write those of their microbatch.
   mutable std::vector<double> log_ratios_;
+};
+
+/// For a model on its own, with no reference: cross-entropy on the chosen answers. A margin is then the log-ratio.
+class ChosenAnswerObjective final : public PreferenceObjective {
+ public:
+  ChosenAnswerObjective(size_t pairs, size_t chosen_targets)
+      : PreferenceObjective(1, std::vector<double>(pairs)), chosen_targets_(chosen_targets) {}
+
+  size_t terms(size_t /*sequences*/, size_t /*targets*/) const override { return chosen_targets_; }
+  double loss(const Targets& targets, std::span<const float> log_probs) const override;
+
+ private:
+  size_t chosen_targets_;
 };
 
 }  // namespace stagecoach

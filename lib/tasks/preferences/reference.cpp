@@ -53,7 +53,7 @@ std::vector<double> measure_reference(const Preparation& run, const SharedData& 
 
   BatchLoader loader(run.world, data, request.order);
   ProgressBar progress(run.console, "reference", measured, request.count);
-  for (Stopwatch unsaved; measured < request.count;) {
+  for (Stopwatch unsaved; measured < request.count && !run.stops();) {
     const Batch& batch = loader.batch_at(measured, run.sizes, run.worker);
     PreferenceObjective objective(1, std::vector<double>(batch.samples()));
     run.worker.evaluate(batch, objective);
@@ -63,10 +63,11 @@ std::vector<double> measure_reference(const Preparation& run, const SharedData& 
     }
     measured += batch.samples();
     progress.reach(measured);
-    if (measured < request.count && unsaved.seconds() < kSecondsBetweenSaves) continue;
+    if (unsaved.seconds() < kSecondsBetweenSaves) continue;
     write_cache(request, measured, reference);
     unsaved = {};
   }
+  write_cache(request, measured, reference);
   return reference;
 }
 

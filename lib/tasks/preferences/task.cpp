@@ -6,19 +6,31 @@
 namespace stagecoach {
 namespace {
 
+size_t chosen_targets(const Batch& batch) {
+  size_t targets = 0;
+  for (size_t sequence = 0; sequence < batch.sequences(); sequence += 2) {
+    for (size_t at = batch.offsets[sequence]; at < batch.offsets[sequence + 1]; ++at)
+      targets += batch.labels[at] != kNoTarget ? 1 : 0;
+  }
+  return targets;
+}
+
 /// Direct preference optimization (DPO), against the starting model.
 class PreferenceTask final : public Task {
  public:
   std::string_view name() const override { return "preferences"; }
   bool accepts(DataKind kind, const GivenOptions& /*given*/) const override { return kind == DataKind::kPreferences; }
   /// A pair's margin sums over a whole answer, so it moves far in a step.
-  TaskDefaults defaults() const override { return {.seq_len = 1024, .rate_divisor = 20}; }
+  TaskRecipe recipe(const RecipeInputs& inputs) const override {
+    if (!inputs.pretrained) return {next_token_recipe(inputs).rate / 20};
+    return {inputs.lora ? 1e-5 : 1e-6};
+  }
 
   std::vector<TaskOption> options() override {
     return {
         {{"dpo-beta", "X",
           "For data with chosen and rejected answers: how close DPO stays to the starting model. Default: 0.1. With "
-          "such data, a batch counts pairs, and the default of --lr is a twentieth of the usual one.",
+          "such data, a batch counts pairs, and --lr defaults to 1e-6, or 1e-5 for LoRA.",
           [this](Arg a) { beta_ = a.positive(); }},
          [this] { return fmt::format("{}", beta_); },
          "data that has chosen and rejected answers"}};
@@ -29,18 +41,13 @@ class PreferenceTask final : public Task {
     return fmt::format("DPO with beta {:g}, against the starting model", beta_);
   }
 
-  void require_evaluable() const override {
-    throw InputError(
-        "--data holds preferences, whose loss needs a training run's reference. To measure the better answers, "
-        "give --columns completion=chosen or --columns messages=chosen.");
-  }
-
   size_t held_bytes(size_t samples, size_t steps) const override {
-    // Two metrics, and the heap's own word beside them.
-    return samples * sizeof(double) + steps * (2 * sizeof(Metric) + 16);
+    // Two metrics of the step and two of its validation, each pair with the heap's own word.
+    return samples * sizeof(double) + steps * 2 * (2 * sizeof(Metric) + 16);
   }
 
   void prepare(const Preparation& run) override {
+    has_reference_ = true;
     const std::string key = run.cache_key();
     const auto measure = [&](const SharedData& data, ReferenceRequest request, std::string_view name) {
       if (data.dataset && !run.cache_folder.empty()) {
@@ -55,6 +62,12 @@ class PreferenceTask final : public Task {
   }
 
   const Objective& objective(World& world, const SharedData& data, const Batch& batch) override {
+    if (!has_reference_) {
+      size_t chosen = world.is_root() ? chosen_targets(batch) : 0;
+      broadcast(world, chosen, {"the next batch"});
+      objective_ = std::make_unique<ChosenAnswerObjective>(batch.samples(), chosen);
+      return *objective_;
+    }
     const std::vector<double>& all = data.held_out ? validation_ : training_;
     std::vector<double> reference(batch.sample_indices.size());
     std::ranges::transform(batch.sample_indices, reference.begin(), [&](size_t sample) { return all[sample]; });
@@ -72,11 +85,13 @@ class PreferenceTask final : public Task {
       margins += objective_->margin(pair);
       right += objective_->margin(pair) > 0 ? 1 : 0;
     }
-    return {{"reward_margin", ratio(margins, pairs)}, {"reward_accuracy", ratio(right, pairs)}};
+    const std::string of = has_reference_ ? "reward" : "preference";
+    return {{of + "_margin", ratio(margins, pairs)}, {of + "_accuracy", ratio(right, pairs)}};
   }
 
  private:
   double beta_ = 0.1;
+  bool has_reference_ = false;
   /// On rank 0, as `measure_reference` gives them.
   std::vector<double> training_;
   std::vector<double> validation_;

@@ -1,0 +1,36 @@
+#include "tasks/recipe.h"
+
+#include <fmt/core.h>
+#include <algorithm>
+#include <string>
+
+namespace stagecoach {
+
+namespace {
+
+/// The sweep's models are up to so wide. Wider ones want smaller steps.
+constexpr size_t kSweptWidth = 768;
+
+TaskRecipe from_random_weights(const RecipeInputs& inputs) {
+  if (inputs.lora) return {2e-4};
+  return {inputs.width <= 512 ? 1e-3 : inputs.width <= 1024 ? 6e-4 : 3e-4};
+}
+
+double with_two_digits(double rate) { return std::stod(fmt::format("{:.1e}", rate)); }
+
+}  // namespace
+
+TaskRecipe next_token_recipe(const RecipeInputs& inputs) {
+  if (!inputs.pretrained) return from_random_weights(inputs);
+  // Where there is one right answer, a model gains from more and larger steps. Free text is soon learnt by heart.
+  const bool exact = inputs.answers != AnswerKind::kFreeText;
+  const double rate = !inputs.lora ? 1e-4 : exact ? 2e-3 : 1e-3;
+  const bool small = inputs.samples < 2000;
+  TaskRecipe recipe{with_two_digits(rate * std::min(1.0, ratio(kSweptWidth, inputs.width))), small ? 8U : 16U};
+  if (exact) recipe.epochs = small ? 4 : inputs.answers == AnswerKind::kLabels && inputs.samples < 20'000 ? 2 : 1;
+  recipe.least_steps = exact ? 150 : 75;
+  recipe.most_epochs = exact ? 20 : 3;
+  return recipe;
+}
+
+}  // namespace stagecoach
