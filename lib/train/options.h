@@ -10,6 +10,8 @@ namespace stagecoach {
 /// What `--resume` does when an option's value differs from the snapshot's.
 enum class OnResume : std::uint8_t {
   kFree,
+  /// The same, in a group whose other options a resume does not recall.
+  kRecalled,
   kFixed,
   /// The same for a file, whose value is a hash. Only a run that saves pays for computing it.
   kSameContents,
@@ -37,6 +39,8 @@ struct RunOption {
 struct RunOptionGroup {
   std::string title;
   std::vector<RunOption> options;
+  /// A resume recalls a run's options, but for the `kFree` ones of such a group.
+  bool per_launch = false;
 };
 
 /// With those of the tasks.
