@@ -65,4 +65,10 @@ Metrics Report::last_metrics() const {
   return means;
 }
 
+Metrics Report::validation_metrics() const {
+  const auto last = std::find_if(steps.rbegin(), steps.rend(),
+                                 [](const StepRecord& record) { return record.validation_loss.has_value(); });
+  return last == steps.rend() ? Metrics() : last->validation_metrics;
+}
+
 }  // namespace stagecoach

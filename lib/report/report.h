@@ -132,6 +132,11 @@ struct Report {
   std::string task{};
   /// The options that a resume checks, with their resolved values, by flag. Hashes are left out.
   Recipe settings{};
+  /// Whether `--steps` set the run's length, and whether its validation set is large enough for `--keep-best`.
+  bool by_steps = false;
+  bool can_choose_best = true;
+  /// While the run goes on: its last step. The ranks have then reported nothing.
+  std::optional<size_t> running_to{};
 
   size_t samples_trained() const;
   double step_seconds() const;
@@ -140,6 +145,8 @@ struct Report {
   /// The task's own figures, each as the mean over the last few steps.
   Metrics last_metrics() const;
 
+  /// Those of the last validation.
+  Metrics validation_metrics() const;
   /// What the rank with the least to spare did not use of its budget.
   size_t memory_left_bytes() const;
   /// The tokens that padding each sequence to the longest would have added, as a share of the real ones.
@@ -150,6 +157,9 @@ struct Report {
   double gflops() const { return tokens_per_second() * flops_per_token / 1e9; }
   ValidationLosses validation_losses() const { return stagecoach::validation_losses(initial_validation_loss, steps); }
 };
+
+/// How often the page of a run that goes on is written, and loaded again.
+inline constexpr double kPageRefreshSeconds = 10;
 
 /// If a finished run ended too early or too late: that, and what to change. Otherwise empty.
 std::string length_advice(const Report& report);

@@ -77,6 +77,7 @@ std::string step_event(double time, const StepRecord& record) {
                   {"train/memory_usage", record.memory_usage}};
   for (const Metric& metric : record.metrics) scalars.emplace_back("train/" + metric.name, metric.value);
   if (record.validation_loss) scalars.emplace_back("eval/loss", *record.validation_loss);
+  for (const Metric& metric : record.validation_metrics) scalars.emplace_back("eval/" + metric.name, metric.value);
   return scalars_event(time, record.step, scalars);
 }
 

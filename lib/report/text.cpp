@@ -128,6 +128,9 @@ std::string report_text(const Report& report) {
     const auto best = std::ranges::min(losses, {}, [](const auto& point) { return point.second; });
     if (best != losses.back()) text += loss_line("Least validation loss", best, best);
   }
+  if (const Metrics metrics = report.validation_metrics(); !metrics.empty()) {
+    text += fmt::format("In the last validation: {}\n", describe_metrics(metrics));
+  }
   if (const Metrics metrics = report.last_metrics(); !metrics.empty()) {
     text += fmt::format("In the last steps: {}\n", describe_metrics(metrics));
   }

@@ -11,10 +11,12 @@ Evaluation evaluate_model(World& world, const Settings& settings) {
   if (!job.source().weights) console.warn(settings.model.name + " has no weights, so random ones are evaluated.");
   if (job.survey().precision_warning) console.warn(*job.survey().precision_warning);
   if (job.data().dataset && job.data().dataset->summary().examples) {
+    note_framing(console, job.settings().data);
     console.note(describe_data(job.data().dataset->summary(), job.seq_len()));
   }
   Worker worker(world, job.source(), job.model(), job.plan(), job.survey().ranks[world.rank()], settings.worker());
-  return evaluate(world, worker, job.task(), job.data(), job.request().sizes);
+  return evaluate(world, worker, job.task(), job.data(), job.request().sizes, [] { return false; })
+      .value_or(Evaluation());
 }
 
 }  // namespace stagecoach

@@ -28,6 +28,8 @@ struct ValidationSettings {
   std::optional<double> split;
   std::optional<size_t> every;
   std::optional<size_t> patience;
+  /// The run already chooses its weights or its end by this data, and goes on so however little it is.
+  bool accepted = false;
 
   bool wanted() const { return !files.empty() || split; }
 };
@@ -50,8 +52,8 @@ struct SizeSettings {
 struct RateSettings {
   std::optional<double> peak;
   std::optional<double> least;
-  Decay decay = Decay::kConstant;
-  size_t warmup_steps = 0;
+  std::optional<Decay> decay;
+  std::optional<size_t> warmup_steps;
 };
 
 /// What the user asked for, in the shares that the parts of a run are handed. `Job` fills in the defaults that depend
@@ -77,13 +79,15 @@ struct Settings {
   SaveSettings save;
   std::optional<double> time_limit_seconds;
   ReportPaths reports;
+  /// As `InferenceSettings::labels`.
+  std::string labels = "auto";
 
   /// A task takes its own options from these.
   GivenOptions given;
 
   SampleOrder order() const { return {shuffle, seed}; }
   WorkerSettings worker() const { return {optimizer, dropout, seed}; }
-  InferenceSettings inference() const { return {model, data, hosts, sizes.batch_size}; }
+  InferenceSettings inference() const { return {model, data, hosts, sizes.batch_size, labels}; }
 };
 
 /// Throws an `InputError` for options that contradict each other, or that need another.

@@ -1,7 +1,9 @@
 #include <cmath>
 
 #include "base/machine.h"
+#include "base/progress_bar.h"
 #include "base/signals.h"
+#include "base/strings.h"
 #include "comm/collectives.h"
 #include "formats/card_file.h"
 #include "infer/scoring.h"
@@ -40,13 +42,14 @@ Trainer::Trainer(World& world, Settings settings, Stopwatch launch)
       save_(job_.settings().save),
       task_(job_.task()),
       sizes_(job_.request().sizes),
-      length_(settings.length, job_.rate(), job_.data().samples, sizes_.batch_size, settings.sizes.dynamic),
-      sizer_(settings.sizes, job_.model(), job_.request(), job_.plan()),
-      watch_(settings.validation, job_.data(), job_.validation(), length_.total_steps({}, sizes_.batch_size),
+      length_(job_.settings().length, job_.rate(), job_.data().samples, sizes_.batch_size, settings.sizes.dynamic),
+      sizer_(job_.settings().sizes, job_.model(), job_.request(), job_.plan()),
+      watch_(job_.settings().validation, job_.data(), job_.validation(), length_.total_steps({}, sizes_.batch_size),
              sizes_.batch_size),
       clock_(launch, settings.time_limit_seconds),
+      interruption_(world, save_.out),
       loader_(world, job_.data(), settings.order()),
-      output_(world, save_, job_.source(), job_.data().dataset.get()),
+      output_(world, save_, job_.source(), job_.data().dataset.get(), task_.name()),
       recorder_(world, job_, folder_.get()),
       worker_(set_up()),
       snapshots_(world, save_, *worker_, output_.description(), recorder_.history(), clock_),
@@ -56,15 +59,18 @@ void Trainer::run() {
   world_.guard([&] {
     begin();
     Decision decision;
-    while (!finished()) {
-      take_step();
+    while (!finished() && !interruption_.happened()) {
+      if (!take_step()) {
+        leave_step();
+        break;
+      }
       if (validation_due()) {
         state_.validation_pending = true;
         snapshots_.offer(current_state());
         validate_step();
       }
       if (world_.is_root()) {
-        recorder_.publish_step(length_.total_steps(state_.progress, sizes_.batch_size));
+        recorder_.publish_step(current_state(), length_.total_steps(state_.progress, sizes_.batch_size));
         decision = decide(recorder_.history().back());
       }
       broadcast(world_, decision, {"the next step's sizes"});
@@ -75,10 +81,11 @@ void Trainer::run() {
       // Otherwise the next step tries them.
       if (decision.save && last) try_weights();
       if (decision.save) snapshots_.start(current_state(), best_step());
+      if (decision.save) saved_step_ = state_.progress.step;
       if (last) break;
       snapshots_.offer(current_state());
     }
-    finish(decision.stop);
+    finish(interruption_.happened() ? interruption_.cause() : decision.stop);
   });
 }
 
@@ -103,31 +110,34 @@ void Trainer::begin() {
   state_ = starting_state(job_, save_.out.empty() ? 0 : worker_->weights_hash(false));
   check_ = resume_check(job_, state_);
   if (folder_ && state_.lora) output_.record_base();
+  if (folder_) defer_signals([run = save_.out] { set_run_status(run, RunStatus::kStopped); });
   prepare_task();
-
   const size_t planned_steps = length_.total_steps({}, sizes_.batch_size);
   const bool fresh = !save_.resume || !resume_snapshot(world_, console_, save_.out, check_, *worker_, state_, history);
   if (!fresh) {
     snapshots_.note_resumed();
     carry_on(planned_steps);
-  } else if (job_.validation().samples > 0) {
-    state_.initial_validation_loss = validate();
-    console_.say("validation loss {:.4f} before training", *state_.initial_validation_loss);
+  } else if (const auto result = job_.validation().samples > 0 ? validate() : std::nullopt) {
+    state_.initial_validation_loss = result->loss;
+    console_.say("validation loss {:.4f} before training", result->loss);
   }
+  saved_step_ = state_.progress.step;
   state_.planned_steps = planned_steps;
   earlier_seconds_ = state_.elapsed_seconds;
   for (const auto& [step, loss] : validation_losses(state_.initial_validation_loss, history)) watch_.add(step, loss);
   broadcast(world_, watch_, {"the validations so far"});
-  if (std::exchange(state_.validation_pending, false) && validation_due()) validate_step();
+  state_.validation_pending = state_.validation_pending && validation_due();
+  if (state_.validation_pending) validate_step();
+  // These are the weights that the launch began with.
+  tried_ = tried_ || interruption_.happened();
 
-  if (folder_) defer_signals([run = save_.out] { set_run_status(run, RunStatus::kStopped); });
   recorder_.begin(state_);
   snapshots_.arm(folder_.get(), best_step());
   size_t state_bytes = 0;
   for (const RankMemory& memory : job_.plan().memory) state_bytes += memory.weights + memory.optimizer;
   clock_.expect_save_of(folder_ ? state_bytes : 0);
   // The starting weights are the best so far.
-  if (save_.keep_best && fresh) snapshots_.start(current_state(), 0);
+  if (save_.keep_best && fresh && !interruption_.happened()) snapshots_.start(current_state(), 0);
 }
 
 void Trainer::prepare_task() {
@@ -137,12 +147,14 @@ void Trainer::prepare_task() {
     if (world_.is_root() && save_.resume) check_.compare(save_.out, newest_state(save_.out).recipe, 0);
     return starting_model_key(job_, check_, worker_->weights_hash(true));
   };
+  const Stopwatch pass;
+  const auto stops = [&] { return interruption_.ends_pass(pass, clock_.out_of_time()); };
   const size_t samples = job_.data().samples;
   const std::optional<size_t> steps =
       settings.sizes.dynamic == DynamicBatching::kGlobal ? std::nullopt : settings.length.steps;
   task_.prepare({world_, console_, *worker_, sizes_, job_.data(), job_.validation(), settings.order(),
                  steps ? std::min(samples, *steps * sizes_.batch_size) : samples,
-                 save_.snapshots() ? snapshots_of(save_.out) : fs::path(), cache_key});
+                 save_.snapshots() ? snapshots_of(save_.out) : fs::path(), cache_key, stops});
 }
 
 void Trainer::carry_on(size_t planned_steps) {
@@ -156,7 +168,7 @@ void Trainer::carry_on(size_t planned_steps) {
     throw InputError("--resume: the run's model is the best of {}, which is past its end. Raise {}.",
                      plural(best.value_or(0), "step"), flag);
   }
-  if (length_.finished(state_.progress)) {
+  if (length_.finished(state_.progress) && !state_.validation_pending) {
     console_.say("The run has already finished. To train further, raise {}.", flag);
   }
   if (job_.rate().decay != Decay::kConstant && planned_steps != state_.planned_steps) {
@@ -167,7 +179,8 @@ void Trainer::carry_on(size_t planned_steps) {
   resize(sizer_.manager().get_current_batch_size());
 }
 
-void Trainer::take_step() {
+bool Trainer::take_step() {
+  constexpr double kQuietSeconds = 20;
   const Stopwatch watch;
   recorder_.start_work();
   Progress& progress = state_.progress;
@@ -180,8 +193,18 @@ void Trainer::take_step() {
   if (!length_.finished(progress)) loader_.read_ahead(progress.position, sizes_);
 
   double stalled = 0;
-  const Worker::StepResult result =
-      worker_->train(batch, objective, progress.step, rate, [this, &stalled] { stalled = snapshots_.before_update(); });
+  const size_t microbatches = batch.microbatches();
+  ProgressBar bar(console_, "microbatches of this step", 0, microbatches, kQuietSeconds);
+  const auto proceed = [&](double done) {
+    if (done < 1) bar.reach(static_cast<size_t>(done * static_cast<double>(microbatches)));
+    return !interruption_.leaves_step(watch, done);
+  };
+  const Worker::StepResult result = worker_->train(
+      batch, objective, progress.step, rate, [this, &stalled] { stalled = snapshots_.before_update(); }, proceed);
+  if (result.abandoned) {
+    progress = {progress.step - 1, last_position_};
+    return false;
+  }
   recorder_.end_work(progress.step, *worker_, result);
   require_finite(result.loss, "loss");
   require_finite(result.grad_norm, "gradient");
@@ -192,7 +215,7 @@ void Trainer::take_step() {
   const RankStats mine{ratio(resident_bytes(), job_.survey().ranks[world_.rank()].budget_bytes),
                        result.compute_seconds + result.optimizer_seconds, signalled_stop(), snapshots_.written()};
   gather(world_, mine, rank_stats_, {"the step's statistics"});
-  if (!world_.is_root()) return;
+  if (!world_.is_root()) return true;
 
   StepRecord record{progress.step,          result.loss,         result.grad_norm,         rate, batch.samples(),
                     sizes_.microbatch_size, batch.tokens.size(), watch.seconds() - stalled};
@@ -202,6 +225,18 @@ void Trainer::take_step() {
     record.performance += ratio(stats.busy_seconds / record.seconds, rank_stats_.size());
   }
   recorder_.history().push_back(std::move(record));
+  return true;
+}
+
+void Trainer::leave_step() {
+  interruption_.agree();
+  snapshots_.withdraw();
+  // A whole batch would take a good part of the step that was too long to wait for.
+  StepSizes brief = sizes_;
+  brief.batch_size = std::min(brief.batch_size, brief.microbatch_size);
+  try_weights(brief);
+  snapshots_.commit();
+  if (save_.snapshots() && saved_step_ < state_.progress.step) snapshots_.start(current_state(), best_step());
 }
 
 bool Trainer::validation_due() const {
@@ -209,20 +244,27 @@ bool Trainer::validation_due() const {
 }
 
 void Trainer::validate_step() {
-  const double loss = validate();
+  std::optional<Evaluation> result = validate();
   snapshots_.withdraw();
-  watch_.add(state_.progress.step, loss);
-  if (History& history = recorder_.history(); !history.empty()) history.back().validation_loss = loss;
+  if (!result) return;
+  watch_.add(state_.progress.step, result->loss);
+  if (History& history = recorder_.history(); !history.empty()) {
+    history.back().validation_loss = result->loss;
+    history.back().validation_metrics = std::move(result->metrics);
+  }
   state_.validation_pending = false;
 }
 
-double Trainer::validate() {
+std::optional<Evaluation> Trainer::validate() {
+  if (interruption_.happened()) return std::nullopt;
   const Stopwatch watch;
-  const double loss = evaluate(world_, *worker_, task_, job_.validation(), sizes_).loss;
+  auto result =
+      evaluate(world_, *worker_, task_, job_.validation(), sizes_, [&] { return interruption_.ends_pass(watch); });
+  if (!result) return result;
   clock_.record_validation(watch.seconds());
-  require_finite(loss, "validation loss");
+  require_finite(result->loss, "validation loss");
   tried_ = true;
-  return loss;
+  return result;
 }
 
 Trainer::Decision Trainer::decide(const StepRecord& record) {
@@ -240,7 +282,8 @@ Trainer::Decision Trainer::decide(const StepRecord& record) {
   for (const RankStats& stats : rank_stats_) {
     if (stats.signalled != StopCause::kNone) decision.stop = stats.signalled;
   }
-  if (folder_ && folder_->has_stop_file()) decision.stop = StopCause::kStopFile;
+  if (folder_ && has_stop_file(save_.out)) decision.stop = StopCause::kStopFile;
+  if (interruption_.happened()) decision.stop = interruption_.cause();
 
   const bool last = decision.stop != StopCause::kNone || finished();
   const bool best = save_.keep_best && best_step() == record.step;
@@ -256,7 +299,7 @@ void Trainer::resize(size_t size) {
 }
 
 void Trainer::finish(StopCause stop) {
-  const bool done = finished();
+  const bool done = finished() && !state_.validation_pending;
   const size_t last = state_.progress.step;
   try_weights();
   snapshots_.close();
@@ -265,7 +308,7 @@ void Trainer::finish(StopCause stop) {
                  last, best_step(), job_.settings().validation.patience.value_or(0));
   }
 
-  const bool due = !save_.out.empty() && (done || !save_.snapshots());
+  const bool due = !save_.out.empty() && (done || (!save_.snapshots() && last > 0));
   const size_t step = save_.keep_best ? watch_.best_step().value_or(last) : last;
   const bool published = due && output_.publish(*worker_, step, state_, recorder_.history(), check_);
   recorder_.finish(std::move(worker_), {done, published ? step : last, sizes_, snapshots_.stalled_seconds()},
@@ -274,9 +317,10 @@ void Trainer::finish(StopCause stop) {
   if (due && folder_) output_.conclude();
 
   if (!done) {
-    const std::string out = job_.settings().given.contains("out") ? "" : "--out " + save_.out.string() + " ";
     console_.say("Stopped by {} after step {}.{}", to_string(stop), last,
-                 save_.snapshots() ? fmt::format(" The same command with {}--resume carries on.", out) : "");
+                 save_.snapshots() ? fmt::format(" The same command with --out {} --resume carries on.",
+                                                 shell_quote(save_.out.string()))
+                                   : "");
   }
   if (!folder_) return;
   folder_->remove_stop_file();
@@ -291,9 +335,9 @@ const RunState& Trainer::current_state() {
   return state_;
 }
 
-void Trainer::try_weights() {
+void Trainer::try_weights(const StepSizes& sizes) {
   if (std::exchange(tried_, true)) return;
-  const Batch& batch = loader_.batch_at(last_position_, sizes_, *worker_);
+  const Batch& batch = loader_.batch_at(last_position_, sizes, *worker_);
   require_finite(worker_->evaluate(batch, task_.objective(world_, job_.data(), batch)), "loss after the update");
 }
 

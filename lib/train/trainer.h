@@ -1,5 +1,6 @@
 #pragma once
 
+#include "infer/scoring.h"
 #include "snapshot/manifest.h"
 #include "snapshot/recipe.h"
 #include "snapshot/run_folder.h"
@@ -48,11 +49,14 @@ class Trainer {
   /// After a snapshot has been loaded.
   void carry_on(size_t planned_steps);
 
-  void take_step();
+  /// False if a stop cut it short, which leaves the run as it was before.
+  bool take_step();
+  /// Saves the step before.
+  void leave_step();
   bool validation_due() const;
-  /// Validates the last step's weights, and records their loss.
+  /// Validates the last step's weights, and records their loss. A stop may leave that pending.
   void validate_step();
-  double validate();
+  std::optional<Evaluation> validate();
   Decision decide(const StepRecord& record);
   void resize(size_t size);
   void finish(StopCause stop);
@@ -62,7 +66,8 @@ class Trainer {
   /// Brings `state_` up to date, for a snapshot or a report.
   const RunState& current_state();
   /// Ends the run unless the weights as they now are give a finite loss: an update may ruin them.
-  void try_weights();
+  void try_weights() { try_weights(sizes_); }
+  void try_weights(const StepSizes& sizes);
   void require_finite(double value, std::string_view what);
 
   World& world_;
@@ -77,6 +82,7 @@ class Trainer {
   BatchSizer sizer_;
   ValidationWatch watch_;
   Timekeeper clock_;
+  Interruption interruption_;
   BatchLoader loader_;
   RunModel output_;
   Recorder recorder_;
@@ -91,6 +97,8 @@ class Trainer {
   /// Where the last batch began, and whether the weights have been tried since their last update.
   size_t last_position_ = 0;
   bool tried_ = false;
+  /// The last step that has a snapshot or a draft, or that the launch began at.
+  size_t saved_step_ = 0;
 };
 
 }  // namespace stagecoach

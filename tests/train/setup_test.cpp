@@ -79,26 +79,46 @@ TEST_CASE("the default microbatch leaves a pipeline several, whatever the thread
   }
 }
 
-TEST_CASE("defaults suit the model, and settings that cannot work are refused by flag") {
-  const ModelSource published = oracle_source("llama");
-  const ModelSource fresh = random_source(published.spec);
-  Settings settings;
-  const std::unique_ptr<Task> task = choose_task(DataKind::kText, {});
-  const auto rate_for = [&](const ModelSource& source) {
-    return learning_rate(settings.rate, source, settings.model.lora_rank.has_value(), *task);
+TEST_CASE("the recipe follows the model, the method and the data, and leaves alone what is given") {
+  ModelSource published = oracle_source("llama");
+  Settings given;
+  const auto recipe = [&](const ModelSource& source, size_t samples, AnswerKind answers,
+                          DataKind kind = DataKind::kExamples) {
+    Settings settings = given;
+    apply_recipe(settings, source, *choose_task(kind, {}), samples, answers);
+    const LearningRate rate = learning_rate(settings.rate);
+    return fmt::format("{} steps of {}, {} {} to {} after {}", planned_steps(settings, samples),
+                       settings.sizes.batch_size.value_or(0), rate.peak, to_string(rate.decay), rate.least,
+                       rate.warmup_steps);
   };
-  CHECK(rate_for(fresh).peak == 1e-3);
-  CHECK(rate_for(published).peak == 2e-5);
-  CHECK(resolve_data(settings.data, published, *task).seq_len == published.spec.positions);
-  settings.model.lora_rank = 4;
-  CHECK(rate_for(published).peak == 2e-4);
+  using enum AnswerKind;
+  CHECK(recipe(random_source(published.spec), 360, kLabels) == "23 steps of 16, 0.001 constant to 0.0001 after 0");
+  CHECK(recipe(published, 360, kLabels) == "180 steps of 8, 0.0001 linear to 0 after 11");
+  CHECK(recipe(published, 80, kLabels) == "150 steps of 8, 0.0001 linear to 0 after 9");
+  CHECK(recipe(published, 320, kFreeText) == "80 steps of 8, 0.0001 linear to 0 after 5");
+  CHECK(recipe(published, 320, kFreeText, DataKind::kPreferences) == "20 steps of 16, 1e-06 linear to 0 after 1");
+  given.model.lora_rank = 16;
+  CHECK(recipe(published, 4800, kLabels) == "600 steps of 16, 0.002 linear to 0 after 37");
+  CHECK(recipe(published, 4800, kJson) == "300 steps of 16, 0.002 linear to 0 after 18");
+  published.spec.width = 4096;
+  CHECK(recipe(published, 4800, kFreeText) == "300 steps of 16, 0.00019 linear to 0 after 18");
 
-  settings.rate.least = 1;
+  given.sizes.batch_size = 36;
+  given.rate = {.peak = 1, .least = {}, .decay = Decay::kCosine, .warmup_steps = {}};
+  CHECK(recipe(published, 360, kLabels) == "150 steps of 36, 1 cosine to 0.1 after 0");
+  given.rate.least = 2;
+  CHECK(contains(message_of<InputError>([&] { recipe(published, 360, kLabels); }), "--min-lr"));
+}
+
+TEST_CASE("sizes that cannot work are refused by flag") {
+  const ModelSource published = oracle_source("llama");
+  const std::unique_ptr<Task> task = choose_task(DataKind::kText, {});
+  Settings settings;
+  CHECK(resolve_seq_len(settings.data, published, *task) == published.spec.positions);
   settings.data.seq_len = published.spec.positions + 1;
   settings.sizes.batch_size = 2;
   settings.sizes.replicas = 3;
-  CHECK(contains(message_of<InputError>([&] { rate_for(fresh); }), "--min-lr"));
-  CHECK(contains(message_of<InputError>([&] { resolve_data(settings.data, fresh, *task); }), "--seq-len"));
+  CHECK(contains(message_of<InputError>([&] { resolve_seq_len(settings.data, published, *task); }), "--seq-len"));
   CHECK(contains(message_of<InputError>([&] { step_sizes(settings.sizes, DataProfile::of_text(8)); }), "--replicas"));
   CHECK(contains(message_of<InputError>([] { read_schedule_file("2f2b"); }), "--schedule 2f2b"));
 }
@@ -112,6 +132,7 @@ struct Planned {
     settings.sizes.batch_size = 8;
     settings.sizes.microbatch_size = 2;
     settings.hosts.threads = 1;
+    settings.hosts.precision = Precision::kF32;
   }
 
   Job job() { return {world, Console(false), settings, Job::Kind::kTraining}; }

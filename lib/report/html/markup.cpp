@@ -26,7 +26,7 @@ small, th, .title span { color: #566270; font-size: 13px; font-weight: normal }
 .title { display: flex; flex-wrap: wrap; align-items: baseline; gap: 2px 16px; margin-bottom: 10px }
 .title i { display: inline-block; width: 10px; height: 10px; margin-right: 6px; border-radius: 3px }
 .chart { display: block; width: 100%; font-size: 12px; fill: #566270 }
-.grid { stroke: #e4e8ee; sizes-rendering: crispEdges }
+.grid { stroke: #e4e8ee; shape-rendering: crispEdges }
 polyline { fill: none; stroke-width: 1.8; stroke-linejoin: round }
 polygon { opacity: .25; stroke-linejoin: round }
 circle { stroke: #fff }
@@ -50,7 +50,9 @@ std::string rectangle(double from, double to, std::string_view colour) {
 
 }  // namespace
 
-std::string page_start(std::string_view title) {
+std::string page_start(std::string_view title, double refresh_seconds) {
+  const std::string refresh =
+      refresh_seconds > 0 ? fmt::format("<meta http-equiv=\"refresh\" content=\"{}\">\n", refresh_seconds) : "";
   return fmt::format(R"(<!DOCTYPE html>
 <html lang="en">
 <head>
@@ -62,7 +64,7 @@ std::string page_start(std::string_view title) {
 <body>
 <main>
 )",
-                     element("title", title), kStyle);
+                     refresh + element("title", title), kStyle);
 }
 
 std::string element(std::string_view tag, std::string_view text) {

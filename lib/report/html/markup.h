@@ -18,7 +18,8 @@ inline constexpr std::string_view kInk = "#1c2530";
 inline constexpr std::string_view kTrack = "#e4e8ee";
 
 /// The page up to the start of its contents, and from their end.
-std::string page_start(std::string_view title);
+/// The browser loads it again after `refresh_seconds`, unless that is 0.
+std::string page_start(std::string_view title, double refresh_seconds);
 inline constexpr std::string_view kPageEnd = "</main>\n</body>\n</html>\n";
 
 std::string element(std::string_view tag, std::string_view text);

@@ -20,7 +20,9 @@ std::string title_of(const Metric& metric) {
 
 std::string heading(const Report& report) {
   std::vector<std::string> facts{
-      fmt::format("{} after {}", report.finished ? "Finished" : "Stopped", plural(last_step(report), "step")),
+      report.running_to
+          ? fmt::format("Running, at step {} of {}", format_count(last_step(report)), format_count(*report.running_to))
+          : fmt::format("{} after {}", report.finished ? "Finished" : "Stopped", plural(last_step(report), "step")),
       fmt::format("{:.3g} epochs of {}, the longest of {}", report.epochs(), plural(report.samples, report.sample_kind),
                   plural(report.longest_sequence, "token")),
       plural(report.parameters, "parameter")};
@@ -28,9 +30,9 @@ std::string heading(const Report& report) {
     facts.push_back(
         fmt::format("LoRA of rank {} ({} trained)", report.lora_rank, format_count(report.trained_parameters)));
   }
-  facts.push_back(fmt::format("{} on {}{}, in {}", report.schedule, plural(report.ranks.size(), "rank"),
-                              report.replicas > 1 ? " in " + plural(report.replicas, "replica") : "",
-                              report.precision));
+  facts.push_back(fmt::format(
+      "{}{}{}, in {}", report.schedule, report.ranks.empty() ? "" : " on " + plural(report.ranks.size(), "rank"),
+      report.replicas > 1 ? " in " + plural(report.replicas, "replica") : "", report.precision));
   if (report.kept_best) facts.push_back("the model is that of step " + format_count(report.best_step.value_or(0)));
   const std::string advice = length_advice(report);
   return fmt::format("<header>{}{}{}</header>\n", element("small", "Stagecoach training report"),
@@ -48,6 +50,9 @@ std::string headlines(const Report& report) {
     const auto best = std::ranges::min(losses, {}, [](const auto& point) { return point.second; });
     html += tile("Validation loss", fmt::format("{:.4f}", losses.back().second),
                  fmt::format("best {:.4f}, at step {}", best.second, format_count(best.first)));
+  }
+  for (const Metric& metric : report.validation_metrics()) {
+    html += tile("Validation " + metric.label(), metric.shown(), "in the last validation");
   }
   for (const Metric& metric : report.last_metrics()) {
     html += tile(title_of(metric), metric.shown(), "in the last steps");
@@ -96,6 +101,15 @@ std::string charts(const Report& report) {
                         {"budget used", kOrange, curve_of(&StepRecord::memory_usage), true}},
                        Chart::Axis::kCounts};
   std::string own;
+  const Metrics held_out = report.validation_metrics();
+  for (size_t index = 0; index < held_out.size(); ++index) {
+    const std::string title = "Validation " + held_out[index].label();
+    Curve curve(last);
+    for (const StepRecord& record : report.steps) {
+      if (index < record.validation_metrics.size()) curve.add(record.step, record.validation_metrics[index].value);
+    }
+    own += draw_chart({title, last, {{title, kOrange, curve}}, Chart::Axis::kFitted});
+  }
   const Metrics metrics = report.last_metrics();
   for (size_t index = 0; index < metrics.size(); ++index) {
     const std::string title = title_of(metrics[index]);
@@ -130,18 +144,20 @@ std::string settings_card(const Report& report) {
 std::string command_card(const Report& report) {
   return card("Repeat this run", "",
               element("pre", report.command) +
-                  element("p", fmt::format("Weights hash {} · Stagecoach {} · {} · OpenBLAS kernel {}",
-                                           report.weights_hash, report.version, report.cpu, report.blas_kernel)));
+                  element("p", fmt::format("{}Stagecoach {} · {} · OpenBLAS kernel {}",
+                                           report.running_to ? "" : "Weights hash " + report.weights_hash + " · ",
+                                           report.version, report.cpu, report.blas_kernel)));
 }
 
 }  // namespace
 
 void write_html_report(const Report& report, File& file) {
-  file.append(page_start(report.model + " · Stagecoach"));
-  for (const auto part : {heading, headlines, charts, batching_card, memory_card, checkpoint_card, time_cards,
-                          settings_card, command_card}) {
-    file.append(part(report));
+  file.append(page_start(report.model + " · Stagecoach", report.running_to ? kPageRefreshSeconds : 0));
+  for (const auto part : {heading, headlines, charts, batching_card}) file.append(part(report));
+  for (const auto part : {memory_card, checkpoint_card, time_cards}) {
+    if (!report.running_to) file.append(part(report));
   }
+  for (const auto part : {settings_card, command_card}) file.append(part(report));
   file.append(kPageEnd);
 }
 

@@ -4,6 +4,7 @@
 #include "base/machine.h"
 #include "base/version.h"
 #include "comm/collectives.h"
+#include "data/split.h"
 #include "kernels/cpu.h"
 #include "report/plan_text.h"
 #include "train/setup/starting_state.h"
@@ -20,7 +21,22 @@ double flops_per_token(const Job& job) {
   return ratio(flops, data.typical);
 }
 
-Report describe(const Job& job) {
+std::vector<ExpertReport> collect_experts(World& world, const Model& model) {
+  std::vector<ExpertReport> blocks;
+  for (const auto& layer : model.layers()) {
+    const std::vector<size_t>& mine = layer->expert_load().tokens;
+    if (mine.empty()) continue;
+    blocks.push_back({block_of(layer->index()), std::vector<size_t>(mine.size())});
+    for (const std::vector<size_t>& theirs : gather_lists(world, mine, {"the experts' load"})) {
+      std::ranges::transform(theirs, blocks.back().tokens, blocks.back().tokens.begin(), std::plus());
+    }
+  }
+  return blocks;
+}
+
+}  // namespace
+
+Report outline_report(const Job& job) {
   const Settings& settings = job.settings();
   const Model& model = job.model();
   const size_t ranks = job.survey().ranks.size();
@@ -47,29 +63,16 @@ Report describe(const Job& job) {
   report.flops_per_token = flops_per_token(job);
   report.dynamic_batching = to_string(settings.sizes.dynamic);
   report.checkpointing.policy = to_string(settings.choices.checkpointing);
+  report.by_steps = settings.length.steps.has_value();
+  report.can_choose_best = job.validation().dataset && is_enough_to_choose_by(job.validation().dataset->summary());
   return report;
 }
-
-std::vector<ExpertReport> collect_experts(World& world, const Model& model) {
-  std::vector<ExpertReport> blocks;
-  for (const auto& layer : model.layers()) {
-    const std::vector<size_t>& mine = layer->expert_load().tokens;
-    if (mine.empty()) continue;
-    blocks.push_back({block_of(layer->index()), std::vector<size_t>(mine.size())});
-    for (const std::vector<size_t>& theirs : gather_lists(world, mine, {"the experts' load"})) {
-      std::ranges::transform(theirs, blocks.back().tokens, blocks.back().tokens.begin(), std::plus());
-    }
-  }
-  return blocks;
-}
-
-}  // namespace
 
 Report collect_report(World& world, const Job& job, const Plan& plan, Worker& worker, RankFigures mine,
                       const std::vector<Span>& last_step) {
   constexpr Purpose kPurpose{"the report's figures"};
   const ModelSpec& spec = job.model().spec();
-  Report report = describe(job);
+  Report report = outline_report(job);
   report.weights_hash = to_hex(worker.weights_hash(job.model().options().lora.has_value()));
   report.experts = collect_experts(world, job.model());
   const auto ledgers = gather_lists(world, worker.executor().ledgers(), kPurpose);

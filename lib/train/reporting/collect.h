@@ -11,4 +11,7 @@ namespace stagecoach {
 Report collect_report(World& world, const Job& job, const Plan& plan, Worker& worker, RankFigures mine,
                       const std::vector<Span>& last_step);
 
+/// What the job says of itself, which is all that a report has before any step.
+Report outline_report(const Job& job);
+
 }  // namespace stagecoach

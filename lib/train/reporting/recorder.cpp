@@ -2,6 +2,9 @@
 #include "base/hash.h"
 #include "report/report_files.h"
 #include "train/reporting/collect.h"
+#include "train/setup/starting_state.h"
+
+#include <limits>
 
 namespace stagecoach {
 
@@ -15,7 +18,7 @@ Recorder::Recorder(World& world, const Job& job, RunFolder* folder)
 
 void Recorder::begin(const RunState& state) {
   lines_ = StepLines(console_);
-  if (folder_) folder_->begin(history_);
+  if (folder_) folder_->begin(history_, {job_.settings().model.name, state.planned_steps, recorded_settings(job_)});
   const fs::path& events = job_.settings().reports.tensorboard;
   if (!world_.is_root() || events.empty()) return;
   // A resume replaces its run's file, and no other.
@@ -39,10 +42,33 @@ void Recorder::end_work(size_t step, const Worker& worker, const Worker::StepRes
   figures_.sent_bytes += world_.sent_bytes() - sent_bytes_;
 }
 
-void Recorder::publish_step(size_t total_steps) {
+void Recorder::publish_step(const RunState& state, size_t total_steps) {
   if (folder_) folder_->add_metrics(history_.back());
   if (tensorboard_) tensorboard_->add(history_.back());
   lines_.add(history_.back(), total_steps);
+  update_page(state, total_steps);
+}
+
+void Recorder::update_page(const RunState& state, size_t total_steps) {
+  const fs::path& page = job_.settings().reports.html;
+  const double start = steady_seconds();
+  if (page.empty() || start < page_due_ ||
+      (is_there(page) && (!fs::is_regular_file(page) || File::standard_stream(page))))
+    return;
+  Report report = outline_report(job_);
+  report.running_to = total_steps;
+  report.elapsed_seconds = state.elapsed_seconds;
+  report.initial_validation_loss = state.initial_validation_loss;
+  report.steps.swap(history_);
+  try {
+    write_report_files({.json = {}, .html = page, .trace = {}, .tensorboard = {}}, report);
+    // It takes a hundredth of the time at most.
+    page_due_ = start + std::max(kPageRefreshSeconds, 100 * (steady_seconds() - start));
+  } catch (const Error& error) {
+    console_.warn(fmt::format("--html is not updated until the run ends: {}", error.what()));
+    page_due_ = std::numeric_limits<double>::infinity();
+  }
+  report.steps.swap(history_);
 }
 
 void Recorder::finish(std::unique_ptr<Worker> worker, const Ending& ending, const RunState& state,

@@ -37,13 +37,16 @@ class Recorder {
   void end_work(size_t step, const Worker& worker, const Worker::StepResult& result);
 
   /// On rank 0: writes out the history's last record.
-  void publish_step(size_t total_steps);
+  void publish_step(const RunState& state, size_t total_steps);
 
   /// Ends the worker before it writes the reports, so that they cannot raise the peak memory that they give.
   void finish(std::unique_ptr<Worker> worker, const Ending& ending, const RunState& state, const ValidationWatch& watch,
               BatchSizer& sizer);
 
  private:
+  /// Rewrites the `--html` page, if it is a file and that is due.
+  void update_page(const RunState& state, size_t total_steps);
+
   World& world_;
   Console console_;
   const Job& job_;
@@ -53,6 +56,8 @@ class Recorder {
   Trace trace_;
   std::optional<TensorBoardLog> tensorboard_;
   RankFigures figures_;
+  /// In `steady_seconds`.
+  double page_due_ = 0;
   /// The world's counts when the step began.
   double waited_seconds_ = 0;
   size_t sent_bytes_ = 0;

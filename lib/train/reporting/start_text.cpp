@@ -46,8 +46,7 @@ std::string describe_precision(const Job& job) {
     return fmt::format("bf16 products ({}), with float32 weights and sums",
                        to_string(job.survey().ranks.front().engine));
   }
-  const bool hint = job.survey().fast_bf16 && !job.settings().given.contains("precision");
-  return hint ? "f32. This CPU has bfloat16 instructions, so --precision auto would be faster" : "f32";
+  return "f32";
 }
 
 /// A script may well give these to every run, so they are not refused.
@@ -60,7 +59,7 @@ void warn_of_idle_options(const Console& console, const Job& job, size_t steps) 
   };
   const bool dynamic = settings.sizes.dynamic != DynamicBatching::kOff;
   const std::string& schedule = settings.choices.schedule;
-  needs("min-lr", settings.rate.decay != Decay::kConstant, "--lr-schedule cosine or linear");
+  needs("min-lr", job.rate().decay != Decay::kConstant, "--lr-schedule cosine or linear");
   needs("min-batch-size", dynamic, "--dynamic-batching micro or global");
   needs("max-batch-size", dynamic, "--dynamic-batching micro or global");
   needs("chunks", schedule == "auto" || schedule == "interleaved", "--schedule interleaved");
@@ -69,9 +68,9 @@ void warn_of_idle_options(const Console& console, const Job& job, size_t steps) 
   needs("train-tokens", settings.model.lora_rank.has_value(), "--lora-rank");
   needs("keep", settings.save.snapshots(), "snapshots");
   console.warn_of(idle_task_options(job.task(), settings.given));
-  if (settings.rate.warmup_steps > steps) {
+  if (job.rate().warmup_steps > steps) {
     console.warn(fmt::format("--warmup-steps {} is more than the run's {}, so the rate never reaches --lr.",
-                             settings.rate.warmup_steps, plural(steps, "step")));
+                             job.rate().warmup_steps, plural(steps, "step")));
   }
 }
 
@@ -88,8 +87,10 @@ void announce(const Console& console, const Job& job, const TrainingLength& leng
   if (job.validation().dataset) {
     console.say("Validation   {}", describe_data(job.validation().dataset->summary(), job.seq_len()));
   }
-  console.say("Training     {} from {} weights; learning rate {}", plural(steps, "step"),
-              job.source().weights ? "the model's" : "random", describe_rate(length.rate()));
+  const std::optional<size_t> epochs = settings.length.epochs;
+  console.say("Training     {}{} from {} weights; learning rate {}", plural(steps, "step"),
+              epochs ? " (" + plural(*epochs, "epoch") + ")" : "", job.source().weights ? "the model's" : "random",
+              describe_rate(length.rate()));
   if (const std::string objective = job.task().describe_objective(); !objective.empty()) {
     console.say("Objective    {}", objective);
   }
@@ -105,6 +106,7 @@ void announce(const Console& console, const Job& job, const TrainingLength& leng
     console.say("\n{}", preview(data, settings.data.reading.dialect->load_tokenizer(settings.data), settings.preview));
     trim_heap();
   }
+  note_framing(console, settings.data);
   warn_of_idle_options(console, job, steps);
   if (settings.model.lora_rank && !job.source().weights) {
     console.warn(fmt::format(

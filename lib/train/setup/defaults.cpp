@@ -15,27 +15,62 @@ namespace {
 constexpr size_t kDefaultBatchSize = 16;
 constexpr size_t kMostScheduleFileBytes = 256 * kMiB;
 
-double default_peak(const ModelSource& source, bool lora) {
-  if (lora) return 2e-4;
-  if (source.weights) return 2e-5;
-  // Wider models want smaller steps.
-  const size_t width = source.spec.width;
-  return width <= 512 ? 1e-3 : width <= 1024 ? 6e-4 : 3e-4;
+size_t batch_size_or(const SizeSettings& sizes, size_t usual) {
+  if (sizes.batch_size) return *sizes.batch_size;
+  const size_t batch = std::max(usual, sizes.microbatch_size.value_or(1));
+  return sizes.dynamic == DynamicBatching::kGlobal
+             ? std::min(std::max(batch, sizes.least.value_or(1)), sizes.most.value_or(SIZE_MAX))
+             : batch;
 }
 
 }  // namespace
 
-DataOptions resolve_data(DataOptions data, const ModelSource& source, const Task& task) {
-  if (data.seq_len == 0) data.seq_len = std::min(task.defaults().seq_len, source.most_positions());
-  source.require_positions(data.seq_len, fmt::format("--seq-len {}", data.seq_len));
-  return with_model(std::move(data), source);
+DataOptions training_data(DataOptions data, const ModelSource& source) {
+  const bool of_text = !source.framing.task.empty() && !source.framing.answers_prompts();
+  return with_model(std::move(data), source, of_text ? Framing() : source.framing);
+}
+
+size_t resolve_seq_len(const DataOptions& data, const ModelSource& source, const Task& task) {
+  const size_t seq_len = data.seq_len > 0 ? data.seq_len : std::min(task.default_seq_len(), source.most_positions());
+  source.require_positions(seq_len, fmt::format("--seq-len {}", seq_len));
+  return seq_len;
+}
+
+size_t needed_positions(const DataOptions& data, size_t longest) {
+  return data.seq_len < data.most_positions ? data.seq_len : std::min(data.seq_len, longest);
+}
+
+void apply_recipe(Settings& settings, const ModelSource& source, const Task& task, size_t samples, AnswerKind answers) {
+  constexpr size_t kStepsPerWarmupStep = 16;
+  const bool pretrained = !settings.model.from_scratch && !source.weights_folder.empty();
+  const TaskRecipe recipe =
+      task.recipe({samples, answers, pretrained, settings.model.lora_rank.has_value(), source.spec.width});
+  const size_t batch = batch_size_or(settings.sizes, recipe.batch_size);
+  settings.sizes.batch_size = batch;
+  if (!settings.length.steps && !settings.length.epochs) {
+    const size_t enough = ceil_div(recipe.least_steps, std::max<size_t>(ceil_div(samples, batch), 1));
+    settings.length.epochs = std::max(recipe.epochs, std::min(enough, recipe.most_epochs));
+  }
+
+  RateSettings& rate = settings.rate;
+  rate.peak = rate.peak.value_or(recipe.rate);
+  // Whoever names a curve chooses all of it.
+  if (!rate.decay && pretrained) {
+    rate = {rate.peak, rate.least.value_or(0), Decay::kLinear,
+            rate.warmup_steps.value_or(planned_steps(settings, samples) / kStepsPerWarmupStep)};
+  }
+  if (const LearningRate curve = learning_rate(rate); curve.least > curve.peak) {
+    throw InputError("--min-lr {0} is above the learning rate, {1}. Use {1} or less.", curve.least, curve.peak);
+  }
+}
+
+size_t planned_steps(const Settings& settings, size_t samples) {
+  return settings.length.steps.value_or(settings.length.epochs.value_or(1) *
+                                        ceil_div(samples, batch_size_or(settings.sizes, kDefaultBatchSize)));
 }
 
 StepSizes step_sizes(const SizeSettings& sizes, DataProfile data) {
-  size_t batch = sizes.batch_size.value_or(std::max(kDefaultBatchSize, sizes.microbatch_size.value_or(1)));
-  if (!sizes.batch_size && sizes.dynamic == DynamicBatching::kGlobal) {
-    batch = std::min(std::max(batch, sizes.least.value_or(1)), sizes.most.value_or(SIZE_MAX));
-  }
+  const size_t batch = batch_size_or(sizes, kDefaultBatchSize);
   if (sizes.replicas > batch) {
     throw InputError("--replicas {} is more than the {} sequences of a batch. Use at most {}, or raise --batch-size.",
                      sizes.replicas, batch, batch);
@@ -52,11 +87,9 @@ StepSizes step_sizes(const SizeSettings& sizes, DataProfile data) {
           data.target_share};
 }
 
-LearningRate learning_rate(const RateSettings& rate, const ModelSource& source, bool lora, const Task& task) {
-  const double peak = rate.peak.value_or(default_peak(source, lora) / task.defaults().rate_divisor);
-  const double least = rate.least.value_or(peak / 10);
-  if (least > peak) throw InputError("--min-lr {} is above the learning rate, {}. Use {} or less.", least, peak, peak);
-  return {peak, least, rate.warmup_steps, rate.decay};
+LearningRate learning_rate(const RateSettings& rate) {
+  const double peak = rate.peak.value_or(0);
+  return {peak, rate.least.value_or(peak / 10), rate.warmup_steps.value_or(0), rate.decay.value_or(Decay::kConstant)};
 }
 
 std::optional<Schedule> read_schedule_file(const std::string& name) {

@@ -8,14 +8,25 @@
 
 namespace stagecoach {
 
-/// `data` for this model, with `--seq-len` or the task's default. Throws an `InputError` if the model cannot take that.
-DataOptions resolve_data(DataOptions data, const ModelSource& source, const Task& task);
+/// `with_model`, for data to be learnt. What a model remembers of plain text says nothing about that.
+DataOptions training_data(DataOptions data, const ModelSource& source);
+/// `--seq-len`, or the task's default. Throws an `InputError` if the model cannot take that.
+size_t resolve_seq_len(const DataOptions& data, const ModelSource& source, const Task& task);
+/// The positions that the model needs for data whose longest sample has `longest`.
+size_t needed_positions(const DataOptions& data, size_t longest);
+
+/// Fills in the batch size, the run's length and the learning rate's curve, where the user gave none. They depend on
+/// the model and the data alone. Throws an `InputError` if the rate would have to rise to `--min-lr`.
+void apply_recipe(Settings& settings, const ModelSource& source, const Task& task, size_t samples, AnswerKind answers);
+/// After that.
+size_t planned_steps(const Settings& settings, size_t samples);
 
 /// The default microbatch size depends on nothing but the batch, the data and the replicas, because it
 /// decides the order of sums, and so the result's bits.
 StepSizes step_sizes(const SizeSettings& sizes, DataProfile data);
 
-LearningRate learning_rate(const RateSettings& rate, const ModelSource& source, bool lora, const Task& task);
+/// Of settings that have had their recipe.
+LearningRate learning_rate(const RateSettings& rate);
 
 /// `choices`, with the schedule's file read if they name one.
 PlanChoices plan_choices(PlanChoices choices, const OptimizerSettings& optimizer);

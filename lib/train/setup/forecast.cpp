@@ -12,14 +12,21 @@ namespace stagecoach {
 Forecast::Forecast(const Console& console, Settings settings) : settings_(std::move(settings)) {
   check_combination(settings_);
 
+  const auto are_there = [](const std::vector<fs::path>& files) { return std::ranges::all_of(files, is_there); };
   const auto kind_if_there = [&](const std::vector<fs::path>& files) {
-    return std::ranges::all_of(files, is_there) ? kind_of(files, settings_.data.reading) : DataKind::kText;
+    return are_there(files) ? kind_of(files, settings_.data.reading) : DataKind::kText;
   };
+  const bool records =
+      are_there(settings_.data.files) && std::ranges::any_of(settings_.data.files, [&](const fs::path& path) {
+        return holds_records(format_of(path, settings_.data.reading));
+      });
+  source_ = ModelSource::find(settings_.model.name, records ? HubFiles::kTokenizer : HubFiles::kConfig, console.notes(),
+                              settings_.model.rules);
+  adopt_framing(settings_.model.lora_init, source_);
+  settings_.data = training_data(settings_.data, source_);
   const DataKind kind = kind_if_there(settings_.data.files);
   const bool examples = kind != DataKind::kText;
   const std::unique_ptr<Task> task = choose_task(kind, settings_.given);
-  source_ = ModelSource::find(settings_.model.name, examples ? HubFiles::kTokenizer : HubFiles::kConfig,
-                              console.notes(), settings_.model.rules);
   // The files decide the frozen weights' type, and whether the head is tied. The config may misstate both.
   if (!settings_.model.from_scratch && !source_.weights_folder.empty() && WeightFiles::are_in(source_.weights_folder)) {
     FolderRules rules = settings_.model.rules;
@@ -27,10 +34,10 @@ Forecast::Forecast(const Console& console, Settings settings) : settings_(std::m
     source_.open_weights(rules);
   }
   console.warn_of(source_.warnings);
-  DataOptions options = resolve_data(settings_.data, source_, *task);
-  const size_t seq_len = options.seq_len;
+  const size_t seq_len = settings_.data.seq_len = resolve_seq_len(settings_.data, source_, *task);
+  DataOptions options = settings_.data;
   data_ = DataProfile::of_text(seq_len);
-  if (!settings_.validation.files.empty()) longest_held_out_ = seq_len;
+  if (!settings_.validation.files.empty() && !examples) longest_held_out_ = seq_len;
   if (examples) {
     const Threads threads(available_cores());
     DataSplit parts{task->open(options, threads), nullptr};
@@ -45,16 +52,18 @@ Forecast::Forecast(const Console& console, Settings settings) : settings_(std::m
     sample_kind_ = stagecoach::sample_kind(parts.training->summary());
     if (parts.held_out) longest_held_out_ = parts.held_out->summary().longest_sample;
   }
+  apply_recipe(settings_, source_, *task, samples_, data_.answers);
+  const size_t positions = needed_positions(settings_.data, std::max(data_.longest, longest_held_out_));
   const Precision precision =
       share_hosts({RankEnvironment::here(settings_.hosts)}, settings_.hosts.precision).precision;
   model_ = std::make_unique<Model>(
       source_.spec,
-      settings_.model.options(source_, {.positions = seq_len, .precision = precision, .head = task->head()}));
+      settings_.model.options(source_, {.positions = positions, .precision = precision, .head = task->head()}));
 }
 
 std::optional<size_t> Forecast::steps() const {
   if (settings_.length.steps || samples_ == 0) return settings_.length.steps;
-  return settings_.length.epochs.value_or(1) * ceil_div(samples_, step_sizes(settings_.sizes, data_).batch_size);
+  return planned_steps(settings_, samples_);
 }
 
 double Forecast::step_seconds(const PlanRequest& request, const Plan& plan, double core_gflops) const {

@@ -1,5 +1,7 @@
 #include "train/setup/job.h"
 
+#include <utility>
+
 #include <fmt/format.h>
 
 #include "base/error.h"
@@ -7,6 +9,7 @@
 #include "base/units.h"
 #include "cluster/agreement.h"
 #include "comm/collectives.h"
+#include "data/split.h"
 #include "plan/advice.h"
 #include "report/trace.h"
 #include "runtime/shared_model.h"
@@ -26,19 +29,24 @@ Job::Job(World& world, const Console& console, Settings given, Kind kind)
   }
   source_ = find_model(world, console, settings_.model);
 
+  settings_.data =
+      kind == Kind::kTraining ? training_data(settings_.data, source_) : with_model(settings_.data, source_);
   DataKind data_kind = world.is_root() ? kind_of(settings_.data.files, settings_.data.reading) : DataKind::kText;
   broadcast(world, data_kind, {"the kind of data"});
   task_ = choose_task(data_kind, settings_.given);
-  if (kind == Kind::kEvaluation) task_->require_evaluable();
-  settings_.data = resolve_data(std::move(settings_.data), source_, *task_);
-  rate_ = learning_rate(settings_.rate, source_, settings_.model.lora_rank.has_value(), *task_);
+  settings_.data.seq_len = resolve_seq_len(settings_.data, source_, *task_);
+  // A model that is at fault is found before the data is read.
+  positions_ = std::min(settings_.data.seq_len, kKiB);
   describe_model(kind);
-
   open_data(world, kind);
+  const size_t needed = needed_positions(settings_.data, std::max(data_.profile.longest, validation_.profile.longest));
+  if (std::exchange(positions_, needed) != needed) describe_model(kind);
+  if (kind == Kind::kTraining) apply_recipe(settings_, source_, *task_, data_.samples, data_.profile.answers);
   if (world.is_root()) require_comparable(data_kind);
   for (const Dataset* dataset : {data_.dataset.get(), validation_.dataset.get()}) {
     if (dataset) console.warn_of(dataset->summary().warnings);
   }
+  judge_validation(world, console);
   if (settings_.model.lora_rank) {
     if (data_.dataset) {
       settings_.model.token_ids =
@@ -98,10 +106,33 @@ void Job::require_comparable(DataKind training) const {
                    to_string(training), to_string(held_out));
 }
 
+void Job::judge_validation(World& world, const Console& console) {
+  ValidationSettings& settings = settings_.validation;
+  if (validation_.samples == 0) return;
+  const Dataset* held_out = validation_.dataset.get();
+  if (const size_t shared = held_out && !settings.split ? count_shared_prompts(*held_out, *data_.dataset) : 0;
+      shared > 0) {
+    console.warn(fmt::format(
+        "{} of the {} of --val-data have a prompt that is also in --data, so the validation loss flatters the model.",
+        format_count(shared), plural(validation_.samples, sample_kind(held_out->summary()))));
+  }
+
+  bool enough = held_out && is_enough_to_choose_by(held_out->summary());
+  broadcast(world, enough, {"the size of the data"});
+  if (enough || settings.accepted || (!settings_.save.keep_best && !settings.patience)) return;
+  const std::string problem = fmt::format(
+      "{} has only {}, too few to choose by: it takes {}, or {} targets", settings.split ? "--val-split" : "--val-data",
+      plural(validation_.samples, "sample"), kLeastSamplesToChooseBy, format_count(kLeastTargetsToChooseBy));
+  // A file of its own is the user's choice, but a share does not show how few it makes.
+  if (!settings.split) return console.warn(problem + ". Which step seems the best is partly chance.");
+  console.warn(problem + ". --keep-best and --patience are not used, and the run keeps its last weights.");
+  settings_.save.keep_best = false;
+  settings.patience.reset();
+}
+
 void Job::add_measured_base(World& world) {
   constexpr size_t kGrowthBytes = 3 * kMiB;
-  const size_t steps = settings_.length.steps.value_or(settings_.length.epochs.value_or(1) *
-                                                       ceil_div(data_.samples, request_.sizes.batch_size));
+  const size_t steps = planned_steps(settings_, data_.samples);
   const size_t of_task = task_->held_bytes(data_.samples + validation_.samples, steps);
   const size_t records = (world.is_root() ? steps * sizeof(StepRecord) + of_task : 0) +
                          (settings_.reports.trace.empty() ? 0 : kMostTraceBytes);

@@ -6,6 +6,7 @@
 #include "runtime/shared_data.h"
 #include "tasks/task.h"
 #include "train/settings.h"
+#include "train/setup/defaults.h"
 
 namespace stagecoach {
 
@@ -22,9 +23,10 @@ class Job {
   const HostSurvey& survey() const { return survey_; }
   const ModelSource& source() const { return source_; }
   const Model& model() const { return *model_; }
-  size_t seq_len() const { return settings_.data.seq_len; }
+  /// The longest that a sequence may be: `--seq-len`, or what the data needs if only the model limits it.
+  size_t seq_len() const { return positions_; }
   Task& task() const { return *task_; }
-  const LearningRate& rate() const { return rate_; }
+  LearningRate rate() const { return learning_rate(settings_.rate); }
   const SharedData& data() const { return data_; }
   const SharedData& validation() const { return validation_; }
   const PlanRequest& request() const { return request_; }
@@ -34,6 +36,8 @@ class Job {
   void open_data(World& world, Kind kind);
   /// Throws an `InputError` if the validation loss would be of another objective.
   void require_comparable(DataKind training) const;
+  /// Warns of held-out data that flatters the model, and chooses nothing by a split that is too small.
+  void judge_validation(World& world, const Console& console);
   void describe_model(Kind kind);
   /// Tells the planner of ranks that already hold more than it assumes, or will as their records grow.
   void add_measured_base(World& world);
@@ -42,7 +46,7 @@ class Job {
   HostSurvey survey_;
   ModelSource source_;
   std::unique_ptr<Task> task_;
-  LearningRate rate_;
+  size_t positions_ = 0;
   SharedData data_;
   SharedData validation_;
   std::unique_ptr<Model> model_;

@@ -8,6 +8,7 @@
 #include "snapshot/migration/migration.h"
 #include "snapshot/resume.h"
 #include "train/options.h"
+#include "train/setup/recall.h"
 
 namespace stagecoach {
 namespace {
@@ -51,6 +52,7 @@ RunState starting_state(const Job& job, std::uint64_t weights_hash) {
 
   state.recipe = recorded_settings(job);
   state.recipe.merge(recorded_where(job, [](OnResume rule) { return rule == OnResume::kSameContents; }));
+  state.options = options_to_recall(job);
   state.recipe[kMethodKey] = job.task().method();
   state.recipe[kConfigKey] = recipe_hash(source.config_fingerprint());
   // Random weights are fixed by the seed, and matter again only if they stay frozen.
@@ -108,7 +110,9 @@ Settings with_saved_start(World& world, Settings settings) {
     settings.data.reading.clock = saved.template_clock;
     read_data_as_begun(saved, settings.data);
   }
-  broadcast(world, settings.data.seq_len, kPurpose);
+  settings.validation.accepted =
+      world.is_root() && (saved.recipe["--keep-best"] == "given" || saved.recipe.contains("--val-data"));
+  broadcast(world, settings.validation.accepted, kPurpose);
   return settings;
 }
 
