@@ -1,25 +1,25 @@
 #include "infer/answer_file.h"
 
+#include <utility>
+
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
 #include "base/json.h"
 #include "base/units.h"
+#include "infer/answer_format.h"
 #include "infer/answer_record.h"
 #include "infer/bulk_job.h"
 
 namespace stagecoach {
 namespace {
 
-/// A record's line, up to its answer.
-std::string line_start(const Question& question) { return "{" + question.fields + "\"output\": "; }
-
 /// Before anything is loaded.
 void check_answer_path(const AnswerOutput& output) {
   const fs::path& out = output.path;
-  for (const char* other : {".csv", ".tsv", ".xlsx", ".parquet", ".gz", ".zst"}) {
+  for (const char* other : {".tsv", ".xlsx", ".parquet", ".gz", ".zst"}) {
     if (extension_of(out) == other) {
-      throw InputError("--out {} would hold plain JSON Lines. Name it .jsonl.", out.string());
+      throw InputError("--out {} would hold plain JSON Lines. Name it .jsonl or .csv.", out.string());
     }
   }
   require_writable(out, "--out");
@@ -29,32 +29,34 @@ void check_answer_path(const AnswerOutput& output) {
   }
 }
 
-/// Passes over the records that have a whole line in `out`, and removes a last line that a kill cut short.
-size_t keep_finished_lines(const fs::path& out, BulkJob& job) {
-  size_t lines = 0;
+/// Passes over the records that `out` has whole, and removes a last one that a kill cut short.
+size_t keep_finished_lines(const fs::path& out, const AnswerFormat& format, BulkJob& job) {
+  size_t records = 0;
   size_t whole_bytes = 0;
-  std::string line;
-  const auto refuse = [&] {
-    throw InputError("--resume: line {} of {} is not that record of --data. Name another --out.", lines + 1,
-                     out.string());
+  const auto next_start = [&] {
+    const std::optional<Question>& next = job.next();
+    return next ? std::optional((records == 0 ? format.header() : "") + format.start(*next)) : std::nullopt;
   };
+  std::optional<std::string> start = next_start();
+  size_t bytes = 0;
+  size_t quotes = 0;
   for_each_piece_of(out, [&](std::span<const std::byte> piece) {
-    for (const std::byte byte : piece) {
-      line += static_cast<char>(byte);
-      if (line.back() != '\n') continue;
-      const std::optional<Question> question = job.skip();
-      if (!question || !line.starts_with(line_start(*question))) refuse();
-      ++lines;
-      whole_bytes += line.size();
-      line.clear();
+    for (const std::byte next : piece) {
+      const auto byte = static_cast<char>(next);
+      if (!start || (bytes < start->size() && byte != (*start)[bytes])) {
+        throw InputError("--resume: line {} of {} is not that record of --data. Name another --out.", records + 1,
+                         out.string());
+      }
+      quotes += byte == '"' ? 1 : 0;
+      if (++bytes <= start->size() || byte != '\n' || !format.breaks_after(quotes)) continue;
+      whole_bytes += std::exchange(bytes, 0);
+      ++records;
+      job.skip();
+      start = next_start();
     }
   });
-  if (line.empty()) return lines;
-  const std::optional<Question>& next = job.next();
-  const std::string start = next ? line_start(*next) : "\n";
-  if (!line.starts_with(start) && !start.starts_with(line)) refuse();
   fs::resize_file(out, whole_bytes);
-  return lines;
+  return records;
 }
 
 /// The file of `--out`. Lines that it has without a record of their kind are answered again, and must come out the
@@ -62,23 +64,26 @@ size_t keep_finished_lines(const fs::path& out, BulkJob& job) {
 class AnswerFile {
  public:
   AnswerFile(const Console& console, const InferenceSettings& settings, const GenerationSettings& generation,
-             const AnswerOutput& output, BulkJob& job)
-      : file_(File::open_to_append(output.path)) {
+             const AnswerOutput& output, const AnswerFormat& format, BulkJob& job)
+      : file_(File::open_to_append(output.path)), header_(format.header()) {
     if (!fs::is_regular_file(output.path)) return;
     lock_ = File::try_lock(output.path);
     if (!lock_) throw InputError("--out {} is being written by another job.", output.path.string());
     const AnswerRecord& record = record_.emplace(job, settings, generation, output.path);
     if (file_.size() > 0 && record.matches_saved()) {
-      const size_t kept = keep_finished_lines(output.path, job);
+      const size_t kept = keep_finished_lines(output.path, format, job);
       console.note(fmt::format("Keeping the {} in {}", plural(kept, "answer"), output.path.string()));
     } else if (file_.size() > 0) {
       console.note(fmt::format("Nothing records what made {}, so its answers are checked by giving them again.",
                                output.path.string()));
       unchecked_ = {0, file_.size()};
     }
+    if (file_.size() > unchecked_.size()) header_.clear();
   }
 
-  void add(std::string_view line) {
+  void add(const std::string& record) {
+    const std::string whole = std::exchange(header_, "") + record;
+    const std::string_view line = whole;
     ++lines_;
     std::string held(std::min(line.size(), unchecked_.size()), '\0');
     if (!held.empty()) file_.read(unchecked_.begin, std::as_writable_bytes(std::span(held)));
@@ -107,6 +112,8 @@ class AnswerFile {
   }
 
   File file_;
+  /// Until it has been written.
+  std::string header_;
   std::optional<File> lock_;
   /// Only for a regular file.
   std::optional<AnswerRecord> record_;
@@ -123,12 +130,14 @@ void answer_file(World& world, const InferenceSettings& settings, const Generati
   if (to_file) check_answer_path(output);
   BulkJob job(world, console, settings, false);
   if (to_file) job.source().require_not_among_files(output.path, "--out");
-  const auto file = to_file ? std::make_unique<AnswerFile>(console, settings, generation, output, job) : nullptr;
+  const std::unique_ptr<AnswerFormat> format = AnswerFormat::for_file(output.path, job);
+  const auto file =
+      to_file ? std::make_unique<AnswerFile>(console, settings, generation, output, *format, job) : nullptr;
 
   size_t cut = 0;
   job.run(console, generation, [&](BulkJob::Questions questions, std::span<const Answer> answers) {
     for (size_t index = 0; index < answers.size(); ++index) {
-      const std::string line = line_start(questions[index]) + dump_json(answers[index].text) + "}\n";
+      const std::string line = format->start(questions[index]) + format->rest(answers[index]);
       file ? file->add(line) : print(line);
       cut += answers[index].finish == FinishReason::kStop ? 0 : 1;
     }

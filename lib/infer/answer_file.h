@@ -15,7 +15,7 @@ struct AnswerOutput {
   bool resume = false;
 };
 
-/// Writes a line of JSON for each record of `--data`, with its own fields and "output", to `--out` or else to `print`.
+/// Writes each record of `--data` with its answer, as `AnswerFormat` has it, to `--out` or else to `print`.
 
 void answer_file(World& world, const InferenceSettings& settings, const GenerationSettings& generation,
                  const AnswerOutput& output, FunctionRef<void(std::string_view)> print);

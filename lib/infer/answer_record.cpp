@@ -59,8 +59,9 @@ AnswerRecord::AnswerRecord(const BulkJob& job, const InferenceSettings& settings
              {"--seed", text(generation.seed)},
              {"--columns", hashed(text(reading.columns))},
              {"--prompt-format", hashed(reading.prompt_format)},
-             {"--as-chat", reading.as_chat ? "given" : "not given"},
-             {"--system", hashed(reading.system.value_or(""))},
+             {"--labels", hashed(join(job.labels(), "\n"))},
+             {"--as-chat", job.outline().has_chats ? "given" : "not given"},
+             {"--system", hashed(reading.system.value_or(job.source().framing.system.value_or("")))},
              {"--chat-template", hashed(chats.empty() ? "" : ChatTemplate::load(job.source().folder, chats).jinja())}};
 }
 

@@ -1,6 +1,7 @@
 #include "infer/bulk_job.h"
 
 #include <numeric>
+#include <set>
 
 #include "base/error.h"
 #include "base/machine.h"
@@ -22,7 +23,28 @@ struct Heading {
   size_t length = 0;
   PromptKind kind = PromptKind::kExample;
   FinishReason finish = FinishReason::kStop;
+  /// The reasoning follows the answer's text.
+  size_t reasoning_length = 0;
+  double confidence = 0;
 };
+
+constexpr Purpose kOutlinePurpose{"the outline of the data"};
+
+void share_labels(World& world, LabelSet& set) {
+  std::vector<LabelSet::Label> labels = set.labels();
+  size_t count = labels.size();
+  broadcast(world, count, kOutlinePurpose);
+  labels.resize(count);
+  for (LabelSet::Label& label : labels) {
+    broadcast_list(world, label.ids, kOutlinePurpose);
+    broadcast_list(world, label.text, kOutlinePurpose);
+  }
+  set = LabelSet(std::move(labels));
+}
+
+PromptKind prompt_kind(const Question& question) {
+  return !question.chat ? PromptKind::kExample : question.opens_reasoning ? PromptKind::kReasoning : PromptKind::kChat;
+}
 
 }  // namespace
 
@@ -45,14 +67,19 @@ BulkJob::BulkJob(World& world, const Console& console, const InferenceSettings& 
     reader_ = std::make_unique<QuestionReader>(options);
     next_ = reader_->read();
   }
-  constexpr Purpose kPurpose{"the outline of the data"};
-  broadcast(world, outline_, kPurpose);
-  broadcast_list(world, shared_start_, kPurpose);
-  broadcast_list(world, end_of_turn_, kPurpose);
+  broadcast(world, outline_, kOutlinePurpose);
+  broadcast_list(world, shared_start_, kOutlinePurpose);
+  for (std::string* mark :
+       {&form_.end_of_turn, &form_.reasoning.opening, &form_.reasoning.closing, &form_.reasoning.plain_start}) {
+    broadcast_list(world, *mark, kOutlinePurpose);
+  }
+  for (LabelSet* labels : {&form_.plain_labels, &form_.chat_labels}) share_labels(world, *labels);
 }
 
 void BulkJob::read_through(const Console& console, const DataOptions& options, bool compared) {
+  labels_ = choose_labels(settings_.labels, source_.framing);
   QuestionReader reader(options);
+  std::set<std::string> known_fields;
   const size_t positions = generation_positions(source_);
   bool plain = false;
   while (const std::optional<Question> question = reader.read()) {
@@ -67,7 +94,7 @@ void BulkJob::read_through(const Console& console, const DataOptions& options, b
     }
     if (const std::optional<std::string>& expected = question->expected; compared && expected) {
       outline_.longest_expected =
-          std::max(outline_.longest_expected, reader.tokenizer().encode_continuation(*expected).size());
+          std::max(outline_.longest_expected, reader.encoder().tokenizer().encode_continuation(*expected).size());
     }
     outline_.longest_prompt = std::max(outline_.longest_prompt, prompt.size());
     outline_.largest_bytes = std::max(outline_.largest_bytes, question->memory_bytes());
@@ -76,11 +103,23 @@ void BulkJob::read_through(const Console& console, const DataOptions& options, b
         std::mismatch(shared_start_.begin(), shared_start_.end(), prompt.begin(), prompt.end() - 1).first,
         shared_start_.end());
     plain = plain || !question->chat;
+    outline_.has_chats = outline_.has_chats || question->chat;
+    outline_.may_reason = outline_.may_reason || question->may_reason;
+    for (const auto& [name, value] : question->fields.dict()) {
+      if (known_fields.size() <= kMostDictKeys && known_fields.insert(name.string()).second)
+        field_names_.push_back(name.string());
+    }
   }
   if (outline_.records == 0) throw InputError("--data {} has no records.", settings_.data.files.front().string());
-  end_of_turn_ = reader.end_of_turn();
+  if (const std::optional<ChatTemplate>& chats = reader.encoder().chat_template()) {
+    form_ = {chats->end_of_turn(), chats->reasoning_marks(), {}, LabelSet::encode(labels_, reader.encoder(), true)};
+  }
+  if (plain) form_.plain_labels = LabelSet::encode(labels_, reader.encoder(), false);
+  note_framing(console, options);
+  if (!labels_.empty())
+    console.note(fmt::format("Each answer is one of {}. --labels none lifts that.", plural(labels_.size(), "label")));
   console.warn_of(reader.warnings());
-  if (plain && read_chat_template(source_.folder)) {
+  if (plain && !options.reading.as_chat && !source_.framing.answers_prompts() && read_chat_template(source_.folder)) {
     console.note("The prompts are given as plain text. If the model was tuned on chats, add --as-chat.");
   }
 }
@@ -102,7 +141,7 @@ void BulkJob::run(const Console& console, const GenerationSettings& generation,
   const size_t record_bytes = 2 * round_bytes + (world_.is_root() ? 8 * outline_.largest_bytes : 0);
   WholeModel whole(source_, {mine.threads, survey_.precision, settings_.model.base_bits, mine.budget_bytes},
                    generation.seed);
-  Answerer answerer(whole, generation, kPromptPiece, end_of_turn_);
+  Answerer answerer(whole, generation, kPromptPiece, form_);
   answerer.expect({shared_start_, outline_.longest_prompt, record_bytes});
 
   ProgressBar progress(console, "answers", done_, outline_.records);
@@ -133,7 +172,7 @@ std::vector<Answer> BulkJob::answer_round(Answerer& answerer, RandomKey key, Que
   std::vector<Heading> headings;
   std::vector<Token> tokens;
   for (const Question& question : questions) {
-    headings.push_back({question.prompt.size(), question.chat ? PromptKind::kChat : PromptKind::kExample});
+    headings.push_back({question.prompt.size(), prompt_kind(question)});
     tokens.insert(tokens.end(), question.prompt.begin(), question.prompt.end());
   }
   broadcast_list(world_, headings, {"the next prompts"});
@@ -149,8 +188,11 @@ std::vector<Answer> BulkJob::answer_round(Answerer& answerer, RandomKey key, Que
   headings.clear();
   std::string text;
   for (const Answer& answer : answerer.answer(prompts, [](size_t, std::string_view) {})) {
-    headings.push_back({.length = answer.text.size(), .finish = answer.finish});
-    text += answer.text;
+    headings.push_back({.length = answer.text.size(),
+                        .finish = answer.finish,
+                        .reasoning_length = answer.reasoning.size(),
+                        .confidence = answer.confidence});
+    text.append(answer.text).append(answer.reasoning);
   }
   const auto all_headings = gather_lists(world_, headings, {"the answers"});
   const auto all_text = gather_lists(world_, text, {"the answers"});
@@ -159,8 +201,10 @@ std::vector<Answer> BulkJob::answer_round(Answerer& answerer, RandomKey key, Que
   for (size_t index = 0; index < questions.size(); ++index) {
     const size_t rank = index % world_.size();
     const Heading& heading = all_headings[rank][index / world_.size()];
-    answers.push_back({all_text[rank].substr(starts[rank], heading.length), heading.finish});
-    starts[rank] += heading.length;
+    answers.push_back({all_text[rank].substr(starts[rank], heading.length), heading.finish, 0,
+                       all_text[rank].substr(starts[rank] + heading.length, heading.reasoning_length),
+                       heading.confidence});
+    starts[rank] += heading.length + heading.reasoning_length;
   }
   return answers;
 }

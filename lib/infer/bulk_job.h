@@ -20,6 +20,9 @@ class BulkJob {
     size_t longest_prompt = 0;
     /// As `Question::memory_bytes`.
     size_t largest_bytes = 0;
+    bool has_chats = false;
+    /// Whether the chat template writes reasoning, or some expected answer has it.
+    bool may_reason = false;
   };
   using Questions = std::span<const Question>;
 
@@ -28,6 +31,12 @@ class BulkJob {
 
   const Outline& outline() const { return outline_; }
   const ModelSource& source() const { return source_; }
+  // On rank 0.
+  /// The labels that the answers are held to, if any.
+  const std::vector<std::string>& labels() const { return labels_; }
+  /// The records' fields, in the order in which they first occur. Of very many, only some more than `kMostDictKeys`.
+  const std::vector<std::string>& field_names() const { return field_names_; }
+
   Precision precision() const { return survey_.precision; }
   /// On rank 0: the next record. `skip` takes it, so that `run` leaves it out.
   const std::optional<Question>& next() const { return next_; }
@@ -48,7 +57,9 @@ class BulkJob {
   ModelSource source_;
   Outline outline_;
   std::vector<Token> shared_start_;
-  std::string end_of_turn_;
+  AnswerForm form_;
+  std::vector<std::string> labels_;
+  std::vector<std::string> field_names_;
   std::unique_ptr<QuestionReader> reader_;
   std::optional<Question> next_;
   size_t done_ = 0;

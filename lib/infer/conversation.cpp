@@ -1,5 +1,11 @@
 #include "infer/conversation.h"
 #include "base/error.h"
+#include "formats/model_description.h"
+#include "runtime/shared_data.h"
+
+#include <array>
+#include <tuple>
+#include <utility>
 
 namespace stagecoach {
 namespace {
@@ -15,6 +21,12 @@ ModelSource find_to_converse(const Console& console, const InferenceSettings& se
   return source;
 }
 
+/// A model that only has a template continues a lone prompt as text.
+std::optional<ChatTemplate> template_to_converse(const ModelSource& source, const DataOptions& options) {
+  const bool chats = options.reading.as_chat.value_or(source.framing.chat.value_or(false));
+  return chats ? std::optional(ChatTemplate::load(source.folder, options.chat_template)) : std::nullopt;
+}
+
 ModelHosting lone_hosting(const Console& console, const InferenceSettings& settings) {
   const HostSurvey survey = share_hosts({RankEnvironment::here(settings.hosts)}, settings.hosts.precision);
   if (survey.precision_warning) console.warn(*survey.precision_warning);
@@ -24,13 +36,30 @@ ModelHosting lone_hosting(const Console& console, const InferenceSettings& setti
 }  // namespace
 
 Conversation::Conversation(const Console& console, const InferenceSettings& settings,
-                           const GenerationSettings& generation, bool chat)
+                           const GenerationSettings& generation)
     : source_(find_to_converse(console, settings)),
-      chat_(chat ? std::optional(ChatTemplate::load(source_.folder, settings.data.chat_template)) : std::nullopt),
+      options_(with_model(settings.data, source_)),
+      template_(template_to_converse(source_, options_)),
       whole_(source_, lone_hosting(console, settings), generation.seed),
-      answerer_(whole_, generation, kLonePromptPiece, chat_ ? chat_->end_of_turn() : ""),
+      answerer_(make_answerer(console, settings, generation)),
       key_(generation.key()) {
-  if (const std::optional<std::string>& system = settings.data.reading.system) messages_.push_back({"system", *system});
+  if (const std::optional<std::string> system = options_.reading.system_turn()) chat_.add("system", *system);
+  chat_.variables = source_.framing.template_arguments;
+}
+
+Answerer Conversation::make_answerer(const Console& console, const InferenceSettings& settings,
+                                     GenerationSettings generation) {
+  note_framing(console, options_);
+  if (!generation.sampling_given && is_served_greedily(source_.folder, source_.framing))
+    generation.sampling.temperature = 0;
+  AnswerForm form;
+  if (template_) form = {template_->end_of_turn(), template_->reasoning_marks()};
+  if (const std::vector<std::string> labels = choose_labels(settings.labels, source_.framing); !labels.empty()) {
+    ExampleEncoder encoder(options_);
+    if (template_) encoder.use_template(*template_);
+    (template_ ? form.chat_labels : form.plain_labels) = LabelSet::encode(labels, encoder, template_.has_value());
+  }
+  return {whole_, generation, kLonePromptPiece, std::move(form)};
 }
 
 std::vector<Token> Conversation::encode_text(std::string_view prompt) const {
@@ -41,16 +70,37 @@ std::vector<Token> Conversation::encode_text(std::string_view prompt) const {
   return end ? std::vector{*end} : whole_.tokenizer.encode("\n");
 }
 
-FinishReason Conversation::answer(const std::string& prompt, Sink sink) {
-  messages_.push_back({"user", prompt});
-  const std::vector<Token> tokens = chat_ ? whole_.tokenizer.encode(chat_->prompt(messages_)) : encode_text(prompt);
+FinishReason Conversation::answer(const std::string& prompt, Sink reasoning, Sink text) {
+  const std::string question = options_.reading.question_format().wrap(prompt);
+  chat_.add("user", question);
+  const std::string written = template_ ? template_->prompt(chat_) : "";
+  const std::vector<Token> tokens = template_ ? whole_.tokenizer.encode(written) : encode_text(question);
   if (const size_t positions = whole_.model.options().positions; tokens.size() > positions) {
     throw InputError("--prompt has {} tokens, but {} can take {}. Shorten it.", tokens.size(), source_.name, positions);
   }
-  const Prompt asked{tokens, chat_ ? PromptKind::kChat : PromptKind::kText, key_, draws_};
-  const Answer answer = answerer_.answer({&asked, 1}, [&](size_t, std::string_view text) { sink(text); }).front();
+  const bool open = template_ && template_->reasoning_marks().open_after(written);
+  const PromptKind plain = source_.framing.answers_prompts() ? PromptKind::kExample : PromptKind::kText;
+  const Prompt asked{tokens, !template_ ? plain : open ? PromptKind::kReasoning : PromptKind::kChat, key_, draws_};
+
+  std::string so_far;
+  std::array<size_t, 2> shown{};
+  const auto show = [&](ReasoningMarks::Parts parts) {
+    for (const auto& [part, sink, count] :
+         {std::tuple(parts.reasoning, reasoning, &shown[0]), {parts.answer, text, &shown[1]}}) {
+      if (part.size() > *count) sink(part.substr(std::exchange(*count, part.size())));
+    }
+  };
+  const auto take = [&](size_t, std::string_view more) {
+    so_far += more;
+    if (!template_) return show({"", so_far});
+    const ReasoningMarks& marks = template_->reasoning_marks();
+    if (open || !marks.may_open(so_far)) show(marks.split(so_far, open));
+  };
+  const Answer answer = answerer_.answer({&asked, 1}, take).front();
+  show({answer.reasoning, answer.text});
   draws_ += answer.tokens;
-  messages_.push_back({"assistant", answer.text});
+
+  if (template_) chat_.add("assistant", answer.text);
   return answer.finish;
 }
 

@@ -12,21 +12,23 @@ class Conversation {
  public:
   using Sink = FunctionRef<void(std::string_view)>;
 
-  /// Finds and loads the model. With `chat`, the prompts are the user's turns of one chat.
-  Conversation(const Console& console, const InferenceSettings& settings, const GenerationSettings& generation,
-               bool chat);
+  /// Finds and loads the model. The prompts are the user's turns of one chat if the settings say so, or if the model
+  /// was trained on chats.
+  Conversation(const Console& console, const InferenceSettings& settings, const GenerationSettings& generation);
 
   /// Continues the text, or answers the turn.
-  FinishReason answer(const std::string& prompt, Sink sink);
+  FinishReason answer(const std::string& prompt, Sink reasoning, Sink text);
 
  private:
+  Answerer make_answerer(const Console& console, const InferenceSettings& settings, GenerationSettings generation);
   std::vector<Token> encode_text(std::string_view prompt) const;
 
   ModelSource source_;
-  std::optional<ChatTemplate> chat_;
+  DataOptions options_;
+  std::optional<ChatTemplate> template_;
   WholeModel whole_;
   Answerer answerer_;
-  std::vector<Message> messages_;
+  Chat chat_;
   RandomKey key_;
   size_t draws_ = 0;
 };

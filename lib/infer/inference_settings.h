@@ -14,6 +14,8 @@ struct InferenceSettings {
   HostSettings hosts;
   /// Records that are answered together, over all ranks.
   std::optional<size_t> batch_size{};
+  /// As `choose_labels` takes it.
+  std::string labels = "auto";
 };
 
 }  // namespace stagecoach

@@ -1,22 +1,32 @@
 #include "infer/scoring.h"
 
+#include "base/progress_bar.h"
+
 namespace stagecoach {
 
-Evaluation evaluate(World& world, Worker& worker, Task& task, const SharedData& data, const StepSizes& sizes) {
+std::optional<Evaluation> evaluate(World& world, Worker& worker, Task& task, const SharedData& data,
+                                   const StepSizes& sizes, FunctionRef<bool()> stops) {
+  constexpr double kQuietSeconds = 10;
   BatchLoader loader(world, data);
-  double sum = 0;
-  size_t terms = 0;
-  size_t targets = 0;
+  ProgressBar progress(Console(world.is_root()), "samples scored", 0, data.samples, kQuietSeconds);
+  Evaluation sums;
   for (size_t position = 0; position < data.samples;) {
+    if (position > 0 && stops()) return std::nullopt;
     const Batch& batch = loader.batch_at(position, sizes, worker);
     if (position + batch.samples() < data.samples) loader.read_ahead(position + batch.samples(), sizes);
     const Objective& objective = task.objective(world, data, batch);
-    sum += worker.evaluate(batch, objective);
-    terms += objective.terms(batch.sequences(), batch.targets());
-    targets += batch.targets();
-    position += batch.samples();
+    sums.loss += worker.evaluate(batch, objective);
+    sums.terms += objective.terms(batch.sequences(), batch.targets());
+    const Metrics metrics = task.metrics(world);
+    for (size_t index = 0; index < metrics.size(); ++index) {
+      if (position == 0) sums.metrics.push_back({metrics[index].name});
+      sums.metrics[index].value += metrics[index].value * static_cast<double>(batch.samples());
+    }
+    progress.reach(position += batch.samples());
   }
-  return {ratio(sum, terms), targets};
+  sums.loss = ratio(sums.loss, sums.terms);
+  for (Metric& metric : sums.metrics) metric.value = ratio(metric.value, data.samples);
+  return sums;
 }
 
 }  // namespace stagecoach

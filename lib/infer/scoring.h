@@ -1,5 +1,7 @@
 #pragma once
 
+#include <optional>
+
 #include "tasks/task.h"
 
 namespace stagecoach {
@@ -7,10 +9,14 @@ namespace stagecoach {
 struct Evaluation {
   /// The mean over the terms of the task's objective.
   double loss = 0;
-  size_t targets = 0;
+  size_t terms = 0;
+  /// The task's own figures, over all samples.
+  Metrics metrics{};
 };
 
-/// Over every sample of `data`, on every rank.
-Evaluation evaluate(World& world, Worker& worker, Task& task, const SharedData& data, const StepSizes& sizes);
+/// Over every sample of `data`, on every rank, with its progress if it takes a while. Between batches every rank asks
+/// `stops`, and if that says so there is no result.
+std::optional<Evaluation> evaluate(World& world, Worker& worker, Task& task, const SharedData& data,
+                                   const StepSizes& sizes, FunctionRef<bool()> stops);
 
 }  // namespace stagecoach
