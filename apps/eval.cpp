@@ -6,8 +6,8 @@
 #include "cli/command.h"
 #include "cli/job_options.h"
 #include "cli/output.h"
+#include "infer/answer_scores.h"
 #include "infer/bulk_job.h"
-#include "infer/exact_match.h"
 #include "report/table.h"
 #include "train/evaluation.h"
 
@@ -21,51 +21,99 @@ struct EvalOptions {
   std::optional<size_t> max_tokens;
 };
 
-std::string match_json(const ExactMatch& match) {
-  Json confusions = Json::array();
-  for (const auto& [expected, output, count] : match.confusions) {
-    confusions.push_back({{"expected", expected}, {"output", output}, {"count", count}});
+using OrderedJson = nlohmann::ordered_json;
+
+void add_scores(const AnswerScores& scores, OrderedJson& json) {
+  json["exact_match"] = ratio(scores.right, scores.records);
+  json["examples"] = scores.records;
+  json["unexpected"] = scores.unexpected;
+  json["confusions"] = OrderedJson::array();
+  for (const auto& [expected, output, count] : scores.confusions) {
+    json["confusions"].push_back({{"expected", expected}, {"output", output}, {"count", count}});
   }
-  return fmt::format(R"(, "exact_match": {}, "examples": {}, "unexpected": {}, "confusions": {})",
-                     dump_json(ratio(match.right, match.records)), match.records, match.unexpected,
-                     dump_json(confusions));
+  if (!scores.labels.empty()) {
+    json["accuracy"] = ratio(scores.right, scores.records);
+    json["macro_f1"] = scores.macro_f1();
+  }
+  for (const auto& [name, label] : scores.labels) {
+    json["labels"][name] = {
+        {"precision", label.precision()}, {"recall", label.recall()}, {"f1", label.f1()}, {"support", label.expected}};
+  }
+  if (scores.json_records == 0) return;
+  json["json"] = {{"examples", scores.json_records},
+                  {"parsed", ratio(scores.parsed, scores.json_records)},
+                  {"same_value", ratio(scores.same_json, scores.json_records)},
+                  {"fields", OrderedJson::object()}};
+  for (const auto& [name, field] : scores.fields) json["json"]["fields"][name] = ratio(field.right, field.expected);
 }
 
-std::string match_text(const ExactMatch& match) {
-  std::string text = fmt::format("exact match {:.1f}%: {} of {}\n", 100 * ratio(match.right, match.records),
-                                 format_count(match.right), format_count(match.records));
-  if (match.confusions.empty()) return text;
-  Table table({"times", "expected", "answered"});
-  for (const auto& [expected, output, count] : match.confusions) {
-    table.add({format_count(count), printable(dump_json(expected)), printable(dump_json(output))});
+std::string percent(double share) { return fmt::format("{:.1f}%", 100 * share); }
+
+std::string quoted_text(const std::string& text) { return printable(dump_json(text)); }
+
+std::string label_table(const AnswerScores& scores) {
+  if (scores.labels.empty()) return "";
+  Table table({"precision", "recall", "F1", "examples", "label"});
+  for (const auto& [name, label] : scores.labels) {
+    table.add({percent(label.precision()), percent(label.recall()), percent(label.f1()), format_count(label.expected),
+               quoted_text(name)});
   }
+  return fmt::format("macro F1 {}, over {}\n{}", percent(scores.macro_f1()), plural(scores.labels.size(), "label"),
+                     table.text());
+}
+
+std::string field_table(const AnswerScores& scores) {
+  if (scores.json_records == 0) return "";
+  Table table({"right", "examples", "field"});
+  for (const auto& [name, field] : scores.fields)
+    table.add({percent(ratio(field.right, field.expected)), format_count(field.expected), quoted_text(name)});
+  return fmt::format("of {} in JSON, {} parse and {} have the expected value\n{}",
+                     plural(scores.json_records, "answer"), percent(ratio(scores.parsed, scores.json_records)),
+                     percent(ratio(scores.same_json, scores.json_records)), scores.fields.empty() ? "" : table.text());
+}
+
+std::string scores_text(const AnswerScores& scores) {
+  std::string text =
+      fmt::format("exact match {}: {} of {}\n{}{}", percent(ratio(scores.right, scores.records)),
+                  format_count(scores.right), format_count(scores.records), label_table(scores), field_table(scores));
+  if (scores.confusions.empty()) return text;
+  Table table({"times", "expected", "answered"});
+  for (const auto& [expected, output, count] : scores.confusions)
+    table.add({format_count(count), quoted_text(expected), quoted_text(output)});
   return text + fmt::format("{} that no record expects\nThe commonest confusions\n{}",
-                            plural(match.unexpected, "answer"), table.text());
+                            plural(scores.unexpected, "answer"), table.text());
 }
 
 void run(EvalOptions& options, const Invocation& invocation) {
   invocation.join_ranks(options.settings.hosts);
   options.settings.given = invocation.given;
   options.settings.choices.checkpointing = Checkpointing::kOff;
-  if (options.max_tokens && !options.generate) throw InputError("--max-tokens needs --generate.");
+  for (const char* name : {"max-tokens", "labels"}) {
+    if (invocation.given.contains(name) && !options.generate) throw InputError("--{} needs --generate.", name);
+  }
   if (const std::optional<size_t> budget = options.settings.hosts.memory_budget; budget && options.generate) {
     limit_records(options.settings.data.reading, *budget);
   }
-  const auto [loss, targets] = evaluate_model(invocation.world, options.settings);
+  const auto [loss, targets, metrics] = evaluate_model(invocation.world, options.settings);
   if (!std::isfinite(loss) && invocation.world.is_root()) {
     throw Error("the loss of {} is NaN: its weights are damaged.", options.settings.model.name);
   }
-  std::string answers;
-  if (options.generate) {
-    const ExactMatch match = measure_exact_match(invocation.world, options.settings.inference(), options.max_tokens);
-    answers = options.json ? match_json(match) : match_text(match);
-  }
+  const auto scores =
+      options.generate
+          ? std::optional(score_answers(invocation.world, options.settings.inference(), options.max_tokens))
+          : std::nullopt;
   if (!invocation.world.is_root()) return;
+
   const double perplexity = std::min(std::exp(loss), std::numeric_limits<double>::max());
-  print(options.json ? fmt::format("{{\"loss\": {}, \"perplexity\": {}, \"tokens\": {}{}}}\n", loss, perplexity,
-                                   targets, answers)
-                     : fmt::format("loss {:.4f}, perplexity {:.2f}, over {}\n{}", loss, perplexity,
-                                   plural(targets, "target token"), answers));
+  if (!options.json) {
+    return print(fmt::format("loss {:.4f}, perplexity {:.2f}, over {}\n{}{}", loss, perplexity,
+                             plural(targets, "target token"), metrics.empty() ? "" : describe_metrics(metrics) + "\n",
+                             scores ? scores_text(*scores) : ""));
+  }
+  OrderedJson json{{"loss", loss}, {"perplexity", perplexity}, {"tokens", targets}};
+  for (const Metric& metric : metrics) json[metric.name] = metric.value;
+  if (scores) add_scores(*scores, json);
+  print(json.dump(-1, ' ', false, OrderedJson::error_handler_t::replace) + "\n");
 }
 
 }  // namespace
@@ -77,21 +125,32 @@ Command eval_command() {
                    {"model", "from-scratch", "ignore", "precision", "base-bits", "data", "batch-size",
                     "microbatch-size", "seq-len", "partition", "replicas", "threads", "timeout", "memory-budget"});
   group.options.push_back({"generate", "",
-                           "Also answer each record greedily, and give the exact match and the commonest confusions.",
+                           "Also answer each record greedily, and give the exact match, the commonest confusions, and "
+                           "the scores of each label or JSON field.",
                            [options](Arg) { options->generate = true; }});
   group.options.push_back({"max-tokens", "N",
-                           "The most tokens of such an answer. Default: a few more than the longest expected one.",
+                           "The most tokens of such an answer. Default: a few more than the longest expected one, and "
+                           "1024 more for reasoning.",
                            [options](Arg a) { options->max_tokens = a.count(); }});
-  group.options.push_back({"json", "", "Print JSON: loss, perplexity and tokens; with --generate, exact_match too.",
+  group.options.push_back(labels_option(options->settings));
+  group.options.push_back({"json", "",
+                           "Print JSON: loss, perplexity and tokens; with --generate, exact_match too, and for labels "
+                           "accuracy and macro_f1.",
                            [options](Arg) { options->json = true; }});
   return {.name = "eval",
           .summary = "Measure a model's loss on some data, and how often it answers exactly right.",
-          .examples =
-              {"stagecoach eval --model run/model --data held-out.txt",
-               "stagecoach eval --model run/model --data test.csv --columns prompt=text,completion=label --generate"},
+          .examples = {"stagecoach eval --model run/model --data held-out.txt",
+                       "stagecoach eval --model run/model --data test.csv  --generate"},
           .groups = {group, reading_options(options->settings)},
           .run = [options](const Invocation& invocation) { run(*options, invocation); },
-          .on_every_rank = true};
+          .on_every_rank = true,
+          .share_training =
+              [](GivenOptions& options) {
+                take_trained_model(options);
+                // Scoring the training data would flatter the model.
+                options.erase("data");
+                if (auto held_out = options.extract("val-data")) options["data"] = held_out.mapped();
+              }};
 }
 
 }  // namespace stagecoach

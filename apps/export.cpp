@@ -48,7 +48,12 @@ Command export_command() {
                        "stagecoach export --from run/model --save-dtype q8_0 --out serve/model.gguf"},
           .groups = {group},
           .run = [options](const Invocation&) { export_snapshot(Console(true), *options); },
-          .positional = "from"};
+          .positional = "from",
+          .share_training =
+              [](GivenOptions& training) {
+                training.erase("model");
+                if (auto out = training.extract("out")) training["from"] = out.mapped();
+              }};
 }
 
 }  // namespace stagecoach

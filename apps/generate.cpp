@@ -1,8 +1,10 @@
 #include <unistd.h>
 
 #include <iostream>
+#include <utility>
 
 #include "base/console.h"
+#include "base/terminal.h"
 #include "cli/command.h"
 #include "cli/job_options.h"
 #include "cli/output.h"
@@ -19,17 +21,26 @@ struct GenerateOptions {
   AnswerOutput output;
   std::optional<std::string> prompt;
   bool chat = false;
-
-  bool chatting() const { return chat || settings.data.reading.system || !settings.data.chat_template.empty(); }
 };
 
 /// Answers the prompt, or without one each line of stdin.
 void converse(const GenerateOptions& options) {
-  if (!options.chatting() && !options.prompt) throw InputError("generate needs --prompt TEXT, --chat, or --data FILE.");
+  if (options.settings.data.reading.as_chat != true && !options.prompt)
+    throw InputError("generate needs --prompt TEXT, --chat, or --data FILE.");
   const Console console(true);
-  Conversation conversation(console, options.settings.inference(), options.generation, options.chatting());
+  Conversation conversation(console, options.settings.inference(), options.generation);
   const auto answer = [&](const std::string& prompt) {
-    const FinishReason finish = conversation.answer(prompt, [](std::string_view text) { print(text); });
+    bool reasons = false;
+    const auto show_reasoning = [&](std::string_view text) {
+      reasons = true;
+      std::cerr << printable(text);
+    };
+    const auto end_reasoning = [&] { std::cerr << (std::exchange(reasons, false) ? "\n" : ""); };
+    const FinishReason finish = conversation.answer(prompt, show_reasoning, [&](std::string_view text) {
+      end_reasoning();
+      print(text);
+    });
+    end_reasoning();
     print("\n");
     if (finish == FinishReason::kPositions) console.warn("the text has filled the model's positions, so it ends here.");
   };
@@ -51,9 +62,7 @@ void answer_data(GenerateOptions& options, const Invocation& invocation) {
     throw InputError("--resume needs --out, the file to go on with.");
   }
 
-  settings.data.reading.as_chat |= options.chatting();
-  const auto given = [&](const char* name) { return invocation.given.contains(name); };
-  if (!given("temperature") && !given("top-k") && !given("top-p")) options.generation.sampling.temperature = 0;
+  if (!options.generation.sampling_given) options.generation.sampling.temperature = 0;
   // Under `mpirun` stdout always seems a terminal, and the lines must not depend on that.
   answer_file(invocation.world, settings.inference(), options.generation, options.output,
               [](std::string_view lines) { print(printable(lines)); });
@@ -69,7 +78,9 @@ OptionGroup file_options(GenerateOptions& options) {
         "out of the prompt.",
         [&](Arg a) { settings.model.rules.data = settings.data.files = a.paths(); },
         {.across_ranks = AcrossRanks::kOwnPath}},
-       output_option("out", "FILE.jsonl", "Write a line for each: its own fields, and \"output\". Default: stdout.",
+       output_option("out", "FILE.jsonl|FILE.csv",
+                     "Write each with its own fields, and output, confidence, finish_reason and any reasoning. "
+                     "Default: JSON Lines on stdout.",
                      options.output.path),
        {"resume", "", "Keep the lines that --out has, and go on after them.",
         [&](Arg) { options.output.resume = true; }},
@@ -83,6 +94,13 @@ OptionGroup file_options(GenerateOptions& options) {
 }
 
 void run(GenerateOptions& options, const Invocation& invocation) {
+  const auto given = [&](const char* name) { return invocation.given.contains(name); };
+  options.generation.sampling_given = given("temperature") || given("top-k") || given("top-p");
+  Reading& reading = options.settings.data.reading;
+  if (options.chat && reading.as_chat == false)
+    throw InputError("--chat and --no-chat contradict each other. Give one.");
+  if (options.chat || reading.gives_system() || given("chat-template"))
+    reading.as_chat = reading.as_chat.value_or(true);
   if (!options.settings.data.files.empty()) return answer_data(options, invocation);
   if (!invocation.world.is_root()) return;
   for (const Option& option : file_options(options).options) {
@@ -102,36 +120,44 @@ Command generate_command() {
       .summary = "Continue a text, answer in a chat, or answer a whole file.",
       .examples = {R"(stagecoach generate --model run/model --prompt "The harbour master said" --max-tokens 40)",
                    R"(stagecoach generate --model run/model --chat --prompt "What is a stagecoach?" --temperature 0)",
-                   "stagecoach generate --model run/model --data new.csv --columns prompt=text --out labelled.jsonl"},
-      .groups =
-          {pick_options("Model", o.settings,
-                        {"model", "from-scratch", "ignore", "precision", "base-bits", "chat-template", "system",
-                         "system-file", "threads"}),
-           {"Text",
-            {
-                {"prompt", "TEXT", "What to continue, or under --chat the user's message.",
-                 [&](Arg a) { o.prompt = a.word(); }},
-                {"chat", "", "Answer as the assistant. Without --prompt, each line of stdin is a message.",
-                 [&](Arg) { o.chat = true; }},
+                   "stagecoach generate --model run/model --data new.csv --out labelled.csv"},
+      .groups = {pick_options("Model", o.settings,
+                              {"model", "from-scratch", "ignore", "precision", "base-bits", "chat-template", "system",
+                               "system-file", "no-chat", "threads"}),
+                 {"Text",
+                  {
+                      {"prompt", "TEXT", "What to continue, or under --chat the user's message.",
+                       [&](Arg a) { o.prompt = a.word(); }},
+                      {"chat", "",
+                       "Answer as the assistant, as a model that was tuned on chats does anyway. Without --prompt, "
+                       "each line of stdin is a message.",
+                       [&](Arg) { o.chat = true; }},
 
-                {"max-tokens", "N", "The most tokens to write. Default: 128.",
-                 [&](Arg a) { o.generation.max_tokens = a.count(0); }},
-                {"temperature", "X",
-                 "0 always takes the likeliest token. Default: 1; with --data 0, unless --top-k or --top-p is given.",
-                 [&](Arg a) { sampling.temperature = a.number(); }},
-                {"top-k", "N", "Sample from the N likeliest tokens; 0 for all. Default: 50.",
-                 [&](Arg a) { sampling.top_k = a.count(0); }},
-                {"top-p", "X", "Of those, from the fewest that hold this share of the probability. Default: 1.",
-                 [&](Arg a) {
-                   sampling.top_p = a.positive();
-                   if (sampling.top_p > 1) a.refuse("a number above 0, up to 1");
-                 }},
-                {"seed", "N", "Fixes the sampling. Default: 0.",
-                 [&](Arg a) { o.generation.seed = a.count(0, SIZE_MAX); }},
-            }},
-           file_options(o)},
+                      {"max-tokens", "N", "The most tokens to write. Default: 128.",
+                       [&](Arg a) { o.generation.max_tokens = a.count(0); }},
+                      {"temperature", "X",
+                       "0 always takes the likeliest token. Default: 1; 0 with --data or a model tuned on examples, "
+                       "unless --top-k or --top-p is given.",
+                       [&](Arg a) { sampling.temperature = a.number(); }},
+                      {"top-k", "N", "Sample from the N likeliest tokens; 0 for all. Default: 50.",
+                       [&](Arg a) { sampling.top_k = a.count(0); }},
+                      {"top-p", "X", "Of those, from the fewest that hold this share of the probability. Default: 1.",
+                       [&](Arg a) {
+                         sampling.top_p = a.positive();
+                         if (sampling.top_p > 1) a.refuse("a number above 0, up to 1");
+                       }},
+                      labels_option(o.settings),
+                      {"seed", "N", "Fixes the sampling. Default: 0.",
+                       [&](Arg a) { o.generation.seed = a.count(0, SIZE_MAX); }},
+                  }},
+                 file_options(o)},
       .run = [options](const Invocation& invocation) { run(*options, invocation); },
-      .on_every_rank = true};
+      .on_every_rank = true,
+      .share_training =
+          [](GivenOptions& training) {
+            take_trained_model(training);
+            for (const char* name : {"data", "encoding", "line-ends", "timeout", "memory-budget"}) training.erase(name);
+          }};
 }
 
 }  // namespace stagecoach

@@ -47,10 +47,11 @@ void dispatch(World& world, std::vector<std::string> words, Stopwatch launch) {
     throw InputError("there is no command {}.{} The commands are {}.", shell_quote(words[0]),
                      suggestion(words[0], names), join(names, ", "));
   }
-  const ParsedOptions parsed = parse_options(*command, {words.begin() + 1, words.end()});
+  ParsedOptions parsed = parse_options(*command, commands, {words.begin() + 1, words.end()});
   if (parsed.given.contains("help")) return show(command_help(*command));
-  take_options(*command, parsed);
   if (command->on_every_rank) require_joined_ranks(world.size());
+  if (command->recall) add_recalled(*command, command->recall(world, parsed.given), parsed);
+  take_options(*command, parsed);
   try {
     if (command->on_every_rank || world.is_root()) command->run({world, parsed.given, options_of(*command), launch});
   } catch (const MissingFile& error) {
@@ -66,18 +67,19 @@ void Invocation::join_ranks(const HostSettings& hosts) const {
 }
 
 std::vector<Command> all_commands() {
-  std::vector<Command> commands{train_command(),    eval_command(),     generate_command(),
-                                tokenize_command(), plan_command(),     schedule_command(),
-                                export_command(),   download_command(), manual_command()};
+  std::vector<Command> commands{train_command(),    eval_command(),  generate_command(), status_command(),
+                                tokenize_command(), plan_command(),  schedule_command(), export_command(),
+                                download_command(), manual_command()};
   for (Command& command : commands) {
     // The parser deals with these two itself.
-    command.groups.push_back({"General",
-                              {{"config",
-                                "FILE",
-                                "Read options from lines of `name = value`. A TEXT value needs quotes if a # comment "
-                                "follows it. The command line wins.",
-                                {}},
-                               {"help", "", "List the options.", {}}}});
+    command.groups.push_back(
+        {"General",
+         {{"config",
+           "FILE",
+           "Read options from lines of `name = value`. Those after a line such as `[eval]` are for that command alone. "
+           "A TEXT value needs quotes if a # comment follows it. The command line wins.",
+           {}},
+          {"help", "", "List the options.", {}}}});
   }
   return commands;
 }

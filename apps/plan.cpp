@@ -249,7 +249,9 @@ Command plan_command() {
                        "stagecoach plan --model gpt-medium --batch-size 256 --nodes 4 --cores-per-node 32 "
                        "--memory-per-node 128GiB"},
           .groups = groups,
-          .run = run};
+          .run = run,
+          .recall = recall_options,
+          .share_training = [](GivenOptions& /*training*/) {}};
 }
 
 }  // namespace stagecoach

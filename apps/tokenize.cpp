@@ -43,8 +43,9 @@ void run(const TokenizeOptions& options) {
       ModelSource::find(settings.model.name, HubFiles::kTokenizer, console.notes(), {.ignored = {kIgnoreAll}});
   source.require_not_among_files(options.out, "--out");
   const Threads threads(settings.hosts.threads.value_or(available_cores()));
-  const std::unique_ptr<Task> task = choose_task(kind_of(settings.data.files, settings.data.reading), {});
-  DataOptions data = resolve_data(settings.data, source, *task);
+  DataOptions data = training_data(settings.data, source);
+  const std::unique_ptr<Task> task = choose_task(kind_of(data.files, data.reading), {});
+  data.seq_len = resolve_seq_len(data, source, *task);
   DataWarnings warnings;
   if (options.preview > 0) {
     data.keep_short_tail = true;
@@ -76,7 +77,8 @@ Command tokenize_command() {
           .summary = "Turn text into a model's token ids.",
           .examples = {"stagecoach tokenize --model distilbert/distilgpt2 --data notes.txt --out notes.bin"},
           .groups = {group, reading_options(options->settings)},
-          .run = [options](const Invocation&) { run(*options); }};
+          .run = [options](const Invocation&) { run(*options); },
+          .share_training = [](GivenOptions& training) { training.erase("out"); }};
 }
 
 }  // namespace stagecoach

@@ -10,8 +10,10 @@ Command train_command() {
       .name = "train",
       .summary = "Train or fine-tune a model, with a pipeline stage or two on each rank.",
       .examples =
-          {"mpirun -n 2 stagecoach train --model gpt-tiny --data notes.txt --steps 200 --out run",
-           "mpirun -n 2 stagecoach train --model distilbert/distilgpt2 --data notes.txt --out run --resume",
+          {"stagecoach train --model HuggingFaceTB/SmolLM2-135M-Instruct --data train.csv --columns "
+           "prompt=text,completion=category --out run",
+           "mpirun -n 2 stagecoach train --model gpt-tiny --data notes.txt --steps 200 --out run",
+           "mpirun -n 2 stagecoach train --out run --resume",
            "stagecoach train --model HuggingFaceTB/SmolLM2-135M-Instruct --data chats.jsonl --lora-rank 16 --out run"},
       .groups = training_options(*settings, true),
       .run =
@@ -20,7 +22,8 @@ Command train_command() {
             settings->given = invocation.given;
             Trainer(invocation.world, *settings, invocation.launch).run();
           },
-      .on_every_rank = true};
+      .on_every_rank = true,
+      .recall = recall_options};
 }
 
 }  // namespace stagecoach

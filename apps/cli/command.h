@@ -5,6 +5,7 @@
 #include "base/option.h"
 #include "base/units.h"
 #include "cluster/hosts.h"
+#include "train/setup/recall.h"
 
 namespace stagecoach {
 
@@ -30,6 +31,10 @@ struct Command {
   bool on_every_rank = false;
   /// The option that a word without a flag stands for, if any.
   std::string positional{};
+  /// Options that the user need not repeat. Every rank calls it.
+  std::function<RecalledOptions(World&, const GivenOptions&)> recall{};
+  /// Rewrites the options in a `--config` file of `train`, as they are meant for this command.
+  std::function<void(GivenOptions&)> share_training{};
 };
 
 Command train_command();
@@ -38,6 +43,7 @@ Command generate_command();
 Command tokenize_command();
 Command plan_command();
 Command schedule_command();
+Command status_command();
 Command export_command();
 Command download_command();
 Command manual_command();

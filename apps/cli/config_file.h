@@ -4,7 +4,8 @@
 
 namespace stagecoach {
 
-/// The options in lines of `name = value`. A bad line is an `InputError` that names it.
-ParsedOptions read_config(const Command& command, const std::string& path);
+/// The options for `command` in lines of `name = value`: those at the top, and over them those in its own `[section]`.
+/// A line that is bad for `all` commands is an `InputError` that names it.
+ParsedOptions read_config(const Command& command, const std::vector<Command>& all, const std::string& path);
 
 }  // namespace stagecoach

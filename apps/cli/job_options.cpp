@@ -30,4 +30,23 @@ OptionGroup reading_options(Settings& settings) {
   return *std::ranges::find(groups, "Reading the data", &OptionGroup::title);
 }
 
+Option labels_option(Settings& settings) {
+  return {"labels",
+          "auto|none|FILE",
+          "Answer only with one of these, which a file has one on each line. Default: auto, the model's own if it was "
+          "trained on a closed set.",
+          [&settings](Arg a) { settings.labels = a.text(); },
+          {.across_ranks = AcrossRanks::kOwnPath}};
+}
+
+void take_trained_model(GivenOptions& options) {
+  for (const char* name : {"model", "from-scratch", "base-bits", "resume", "seed", "batch-size", "microbatch-size"})
+    options.erase(name);
+  // The model remembers these, and fits them to each file.
+  for (const char* name :
+       {"columns", "prompt-format", "as-chat", "no-chat", "system", "system-file", "chat-template", "data-format"})
+    options.erase(name);
+  if (auto out = options.extract("out")) options["model"] = {fs::path(out.mapped().front()) / "model"};
+}
+
 }  // namespace stagecoach

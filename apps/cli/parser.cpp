@@ -34,7 +34,7 @@ GivenOptions parse_command_line(const Command& command, const std::vector<std::s
     const po::parsed_options parsed = po::command_line_parser(words).options(description).style(style).run();
     for (const po::option& found : parsed.options) {
       const std::string& name = found.string_key.empty() ? command.positional : found.string_key;
-      if (name.empty() || (found.string_key.empty() && given.contains(name))) {
+      if (name.empty() || (found.string_key.empty() && given.contains(name) && !options.at(name)->takes_many())) {
         throw InputError("{} belongs to no option. Quote a value that has spaces.", shell_quote(found.value.at(0)));
       }
       if (!found.value.empty() && found.value[0].starts_with("--") && options.contains(found.value[0].substr(2))) {
@@ -58,22 +58,42 @@ GivenOptions parse_command_line(const Command& command, const std::vector<std::s
 
 }  // namespace
 
-ParsedOptions parse_options(const Command& command, const std::vector<std::string>& words) {
-  GivenOptions given = parse_command_line(command, words);
-  const auto config = given.extract("config");
-  if (!config) return {given, {}, {}};
-  ParsedOptions parsed = read_config(command, config.mapped().front());
+ParsedOptions overlay(const Command& command, ParsedOptions lower, const ParsedOptions& upper) {
   for (const auto& [name, option] : options_of(command)) {
     const std::string other(option->rules.alternative);
-    if (given.contains(name)) parsed.given.erase(other);
-    if (given.contains(other)) parsed.given.erase(name);
+    if (upper.given.contains(name)) lower.given.erase(other);
+    if (upper.given.contains(other)) lower.given.erase(name);
   }
-  for (const auto& [name, values] : given) {
-    parsed.given[name] = values;
-    parsed.places.erase(name);
+  for (const auto& [name, values] : upper.given) {
+    lower.given[name] = values;
+    lower.places.erase(name);
   }
-  parsed.config = config.mapped().front();
-  return parsed;
+  for (const auto& [name, place] : upper.places) lower.places[name] = place;
+  if (!upper.config.empty()) lower.config = upper.config;
+  return lower;
+}
+
+ParsedOptions parse_options(const Command& command, const std::vector<Command>& all,
+                            const std::vector<std::string>& words) {
+  ParsedOptions typed{parse_command_line(command, words), {}, {}};
+  const auto config = typed.given.extract("config");
+  return config ? overlay(command, read_config(command, all, config.mapped().front()), typed) : typed;
+}
+
+void add_recalled(const Command& command, const RecalledOptions& recalled, ParsedOptions& parsed) {
+  const auto options = options_of(command);
+  ParsedOptions earlier;
+  for (const auto& [name, values] : recalled.options) {
+    const auto option = options.find(name);
+
+    if (option == options.end() || option->second->is_switch() != values.empty()) {
+      throw InputError("{} has an option that cannot be recalled, --{}. Use the release that began it.",
+                       recalled.origin, name);
+    }
+    earlier.given[name] = values;
+    earlier.places[name] = recalled.origin;
+  }
+  parsed = overlay(command, std::move(earlier), parsed);
 }
 
 void take_options(const Command& command, const ParsedOptions& parsed) {

@@ -2,6 +2,7 @@
 #include <fmt/core.h>
 
 #include <fstream>
+#include <regex>
 #include <thread>
 
 #include "base/random.h"
@@ -50,7 +51,8 @@ TEST_CASE("an answer is that of the prompt alone, whatever shares its batch, its
     const std::string alone =
         output_of(stagecoach_on(0) + Words{"generate", "--model", oracle(model) + "/model", "--prompt", prompts[4]} +
                   flags("--temperature 0 --max-tokens 9"));
-    CHECK(dump_json(lines[4]) == dump_json({{"prompt", prompts[4]}, {"output", alone.substr(0, alone.size() - 1)}}));
+    CHECK(lines[4]["prompt"] == prompts[4]);
+    CHECK(dump_json(lines[4]["output"]) == dump_json(alone.substr(0, alone.size() - 1)));
 
     const Words sampled = flags("--temperature 1 --seed 5 --precision bf16");
     const std::string together = output_of(stagecoach_on(0) + answering(model, data) + sampled);
@@ -68,7 +70,12 @@ TEST_CASE("a line has its record's own fields, and the expected answer is no par
   const Words chatml = flags("--chat-template chatml");
   const Json table =
       first_line("a.csv", "id;Text;label\n007;Hi;=A1\n", chatml + flags("--columns prompt=text,completion=label"));
-  CHECK(table == Json{{"id", "007"}, {"Text", "Hi"}, {"label", "=A1"}, {"output", table["output"]}});
+  CHECK(table == Json{{"id", "007"},
+                      {"Text", "Hi"},
+                      {"label", "=A1"},
+                      {"output", table["output"]},
+                      {"confidence", table["confidence"]},
+                      {"finish_reason", "length"}});
   const Json alpaca = first_line("a.json", R"([{"instruction": "Hi", "output": "Hello", "meta": {"n": [1]}}])", chatml);
   CHECK(alpaca["expected_output"] == "Hello");
   CHECK(alpaca["meta"]["n"][0] == 1);
@@ -84,7 +91,7 @@ TEST_CASE("a line has its record's own fields, and the expected answer is no par
   };
   check_failure(failure("prompt\nHi\n" + std::string(65, 'a') + "\n", {}), 2, {"line 3", "65 tokens"});
   check_failure(failure("text\nHi\n", flags("--columns prompt=text,completion=label")), 2, {"label", "missing"});
-  check_failure(failure("prompt\nHi\n", Words{"--out", scratch / "answers.csv"}), 2, {"JSON Lines"});
+  check_failure(failure("prompt\nHi\n", Words{"--out", scratch / "answers.xlsx"}), 2, {"JSON Lines"});
   check_failure(run(stagecoach_on(0) + flags("generate --model gpt-tiny --prompt a --out b.jsonl")), 2,
                 {"--out needs --data"});
 }
@@ -107,6 +114,29 @@ TEST_CASE("a file of answers is never overwritten, and --resume completes one th
     check_failure(run(command + Words{"--resume"}), 2, {"is not that record"});
     CHECK(read_bytes(scratch / "out.jsonl", kMiB) == other);
   }
+}
+
+TEST_CASE("a CSV file of answers keeps text as text, and --resume completes it from any byte") {
+  const Scratch scratch;
+  const fs::path data = scratch.write("a.jsonl", R"({"prompt": "=1+1", "n": -3, "output": "a,\"b\"\nc"})"
+                                                 "\n"
+                                                 R"({"prompt": "é", "@more": [1, null], "n": null})");
+  const Words command =
+      stagecoach_on(0) + answering("llama", data) +
+      Words{"--labels", scratch.write("labels.txt", "-a\n-b\n"), "--out", scratch / "out.csv", "--resume"};
+  output_of(command);
+  const std::string whole = read_bytes(scratch / "out.csv", kMiB);
+  CHECK(
+      std::regex_match(whole, std::regex("\xef\xbb\xbfprompt,n,expected_output,'@more,output,confidence,finish_reason\n"
+                                         "'=1\\+1,-3,\"a,\"\"b\"\"\nc\",,'-[ab],0\\.[5-9]\\d*,stop\n"
+                                         "é,,,\"\\[1, null\\]\",'-[ab],0\\.[5-9]\\d*,stop\n")));
+  for (const size_t cut : {size_t{2}, whole.find('\n') + 1, whole.find("\nc") + 1, whole.find("é"), whole.size() - 1}) {
+    scratch.write("out.csv", whole.substr(0, cut));
+    output_of(command);
+    CHECK(read_bytes(scratch / "out.csv", kMiB) == whole);
+  }
+  CHECK(contains(run(command).err, "Keeping the 2 answers"));
+  CHECK(read_bytes(scratch / "out.csv", kMiB) == whole);
 }
 
 TEST_CASE("a line's fields come out as they went in") {

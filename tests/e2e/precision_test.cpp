@@ -69,7 +69,10 @@ TEST_CASE("auto takes bf16 only where it is fast, and a CPU without the instruct
   const bool fast = can_run(Engine::kDotPairs);
   CHECK(train(stagecoach_on(2) + oracle_training("llama") + flags("--precision auto"))["precision"] ==
         (fast ? "bf16" : "f32"));
-  CHECK(contains(output_of(stagecoach_on(0) + oracle_training("llama")), "--precision auto would be faster") == fast);
+  // A shell hides the command from the tests' own choice of f32.
+  CHECK(train(Words{"sh", "-c", R"("$0" train "$@")"} + stagecoach_on(0) +
+              Words{"--model", "gpt-tiny", "--data", oracle("text.txt")} +
+              flags("--steps 1 --seq-len 8"))["precision"] == (fast ? "bf16" : "f32"));
   // One rank without them decides for all.
   const Words automatic = oracle_training("llama") + flags("--precision auto");
   const Scratch scratch;

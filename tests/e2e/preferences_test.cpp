@@ -107,8 +107,27 @@ TEST_CASE("every shape of a preference gives the same two sequences, and a doubt
                                    "\n"
                                    R"({"prompt": "a", "completion": "b"})"),
                 2, {"line 2", "mixed"});
-  check_failure(run(stagecoach_on(0) + Words{"eval", "--model", "llama-tiny", "--data", oracle("dpo/pairs.jsonl")}), 2,
-                {"completion=chosen"});
+}
+
+TEST_CASE("eval of preferences gives the chosen answers' loss, and how far they are preferred") {
+  const Scratch scratch;
+  const auto measure = [&](size_t ranks, std::string_view rows, const char* columns) {
+    return json_of(stagecoach_on(ranks) + Words{"eval", "--model", oracle("llama/model"), "--data",
+                                                scratch.write("a.csv", "q,a,b\n" + std::string(rows)), "--columns",
+                                                columns, "--batch-size", "2"});
+  };
+  const auto log_prob = [](const Json& result) {
+    return -result["loss"].get<double>() * result["tokens"].get<double>();
+  };
+  const std::string_view rows = "Hi,Yes,Not at all\nWhy,A long reason,No\nWho,Me,Somebody else\n";
+  const Json pairs = measure(2, rows, "prompt=q,chosen=a,rejected=b");
+  const Json chosen = measure(0, rows, "prompt=q,completion=a");
+  CHECK(pairs["tokens"] == chosen["tokens"]);
+  CHECK(std::abs(log_prob(pairs) - log_prob(chosen)) < 1e-3);
+  CHECK(std::abs(3 * pairs["preference_margin"].get<double>() - log_prob(chosen) +
+                 log_prob(measure(0, rows, "prompt=q,completion=b"))) < 1e-3);
+  // To a model that knows nothing, the shorter answer is the likelier.
+  CHECK(pairs["preference_accuracy"] == 2.0 / 3);
 }
 
 }  // namespace stagecoach::test

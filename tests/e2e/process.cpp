@@ -5,6 +5,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <csignal>
 #include <thread>
 
@@ -30,6 +31,22 @@ std::vector<std::string> Outcome::errors() const {
   return lines;
 }
 
+namespace {
+
+/// The default precision depends on the CPU, and a test's outcome must not. A later `--precision` still wins.
+Words in_float32(Words words) {
+  const auto is_computing = [](const std::string& program, const std::string& command) {
+    return program == STAGECOACH_COMMAND &&
+           (command == "train" || command == "eval" || command == "generate" || command == "plan");
+  };
+  for (auto at = words.begin(); (at = std::adjacent_find(at, words.end(), is_computing)) != words.end();) {
+    at = words.insert(at + 2, "--precision=f32");
+  }
+  return words;
+}
+
+}  // namespace
+
 Process::Process(const Words& words, const std::string& input) {
   posix_spawn_file_actions_t files;
   posix_spawn_file_actions_init(&files);
@@ -47,7 +64,7 @@ Process::Process(const Words& words, const std::string& input) {
   // Two mpiruns that start together would race to make one folder, and a killed one leaves its files behind.
   Words all = Words{"env", "OMPI_MCA_orte_tmpdir_base=" + scratch_.path().string(),
                     "OMPI_MCA_btl_vader_backing_directory=" + scratch_.path().string()} +
-              words;
+              in_float32(words);
   std::vector<char*> arguments;
   for (std::string& word : all) arguments.push_back(word.data());
   arguments.push_back(nullptr);

@@ -25,7 +25,7 @@ struct Outcome {
 };
 
 /// A child process with a POSIX session and a current folder of its own, whose output is kept. Destroying it kills the
-/// whole session.
+/// whole session. A `stagecoach` among its words computes in f32 unless it is told otherwise.
 class Process {
  public:
   explicit Process(const Words& words, const std::string& input = "");

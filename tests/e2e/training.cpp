@@ -22,6 +22,8 @@ Words oracle_training(std::string_view model_case, std::string_view data) {
           "19",
           "--lr",
           "1e-3",
+          "--lr-schedule",
+          "constant",
           "--shuffle",
           "off",
           "--threads",

@@ -9,8 +9,17 @@ namespace {
 
 /// So few examples are soon learnt by heart, and the held-out loss then rises.
 Words overfitting() {
-  return oracle_training("llama", "examples/examples.jsonl") +
-         flags("--seq-len 64 --lr 1e-2 --val-split 5 --eval-every 2 --steps 60");
+  static const Scratch kFiles;
+  const std::string lines = read_bytes(oracle("examples/examples.jsonl"), kMiB);
+  std::array<std::string, 2> sides;
+  size_t number = 0;
+  for (const std::string_view line : split(trim(lines), '\n'))
+    sides.at(number++ % 4 == 3 ? 1 : 0).append(line).append("\n");
+  std::string held_out;
+  for (size_t copy = 0; copy < 10; ++copy) held_out += sides[1];
+  return oracle_training("llama", kFiles.write("train.jsonl", sides[0]).string()) +
+         Words{"--val-data", kFiles.write("held-out.jsonl", held_out)} +
+         flags("--seq-len 64 --lr 1e-2 --eval-every 2 --steps 60");
 }
 
 }  // namespace
@@ -38,7 +47,8 @@ TEST_CASE("--keep-best and --patience give the best step's model, through resume
   CHECK(contains(read_bytes(out / "run/model/README.md", kMiB), fmt::format("after step {} of {}", best, best + 8)));
   output_of(stagecoach_on(0) + Words{"export", out / "run", "--out", out / "best"});
   CHECK(read_weights(out / "best/model.safetensors") == read_weights(out / "short/model/model.safetensors"));
-  check_failure(run(stagecoach_on(0) + keeping + flags("--val-split 4")), 2, {"--val-split was 5"});
+  check_failure(run(stagecoach_on(0) + keeping + Words{"--val-data", oracle("examples/examples.jsonl")}), 2,
+                {"--val-data changed"});
 
   fs::remove(out / fmt::format("run/snapshots/step-{:08}/part-00000.safetensors", best));
   const Outcome lost = run(stagecoach_on(0) + keeping);
@@ -109,15 +119,22 @@ TEST_CASE("a short run validates often enough for a curve, and says what happene
   }
 }
 
-TEST_CASE("a run that ends while its loss still falls says so, with or without validation") {
-  const Words training = stagecoach_on(0) + oracle_training("llama") + flags("--lr 1e-2");
-  CHECK(contains(train(training + flags("--val-split 3 --steps 4"))["advice"].dump(),
-                 "ended too early: the validation loss"));
-  CHECK(contains(train(stagecoach_on(0) + oracle_training("llama", "examples/examples.jsonl") +
-                       flags("--lr 1e-2 --steps 24"))["advice"]
-                     .dump(),
-                 "may have ended too early"));
-  CHECK(train(training + flags("--steps 40 --lr 0"))["advice"].is_null());
+TEST_CASE("a run that ends while its validation loss still falls says so") {
+  const Words training = stagecoach_on(0) + oracle_training("llama") +
+                         Words{"--lr", "1e-2", "--val-data", oracle("text.txt"), oracle("text.txt")};
+  CHECK(contains(train(training + flags("--steps 4"))["advice"].dump(), "ended too early: the validation loss"));
+}
+
+TEST_CASE("a split that is too small chooses nothing, and held-out prompts that are trained on are counted") {
+  const Scratch out;
+  const Words training = stagecoach_on(2) + oracle_training("llama", "examples/examples.jsonl") +
+                         flags("--seq-len 64 --lr 1e-2 --steps 30");
+  const Outcome small =
+      run(training + flags("--val-split 5 --eval-every 2 --keep-best --patience 1 --out") + Words{out / "run"});
+  CHECK(contains(small.err, "too few to choose by"));
+  CHECK(contains(read_bytes(out / "run/model/README.md", kMiB), "after step 30 of 30"));
+  CHECK(contains(run(training + Words{"--val-data", oracle("examples/examples.jsonl")}).err,
+                 "21 of the 21 examples of --val-data have a prompt that is also in --data"));
 }
 
 TEST_CASE("options that need held-out data, or leave none to train on, are refused") {
