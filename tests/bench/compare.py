@@ -172,7 +172,7 @@ class Bench:
         data.write_text("".join(json.dumps({"prompt": words(draw, 50), "completion": words(draw, 20)}) + "\n" for _ in range(LORA_BATCH * (steps + 1))))
 
         def ours(baseline: bool = False) -> Result:
-            report = self.train(2, flags(model=LORA_MODEL, data=data, lora_rank=16, batch_size=LORA_BATCH, shuffle="off"), baseline)
+            report = self.train(2, flags(model=LORA_MODEL, data=data, lora_rank=16, batch_size=LORA_BATCH, epochs=1, shuffle="off") + ([] if baseline else ["--no-chat"]), baseline)
             speed = steps * LORA_BATCH / sum(step["seconds"] for step in report["steps"][1:])
             return noted("baseline" if baseline else "Stagecoach", Result(speed, sum(rank["peak_rss_bytes"] for rank in report["per_rank"]), report["gflops"]))
 
