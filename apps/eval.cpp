@@ -140,7 +140,7 @@ Command eval_command() {
   return {.name = "eval",
           .summary = "Measure a model's loss on some data, and how often it answers exactly right.",
           .examples = {"stagecoach eval --model run/model --data held-out.txt",
-                       "stagecoach eval --model run/model --data test.csv  --generate"},
+                       "stagecoach eval --model run/model --data test.csv --generate"},
           .groups = {group, reading_options(options->settings)},
           .run = [options](const Invocation& invocation) { run(*options, invocation); },
           .on_every_rank = true,

@@ -13,8 +13,8 @@ void ProgressBar::reach(size_t done) {
   if (!terminal && done < total_ && since_line_ && since_line_->seconds() < kSecondsBetweenLines) return;
   const double speed = ratio(done - first_, since_start_.seconds());
   const std::string line =
-      fmt::format("[{:.<{}}] {} of {}: {}, {:.1f} a second, {}", std::string(kWidth * done / total_, '#'), kWidth,
-                  format_count(done), format_count(total_), what_, speed,
+      fmt::format("[{:.<{}}] {} of {}: {}, {:.{}f} a second, {}", std::string(kWidth * done / total_, '#'), kWidth,
+                  format_count(done), format_count(total_), what_, speed, speed < 1 ? 2 : 1,
                   done < total_ ? format_duration(ratio(total_ - done, speed)) + " left"
                                 : "in " + format_duration(since_start_.seconds()));
   terminal&& since_line_ ? console_.redraw(line) : console_.note(line);

@@ -209,7 +209,6 @@ HostSurvey share_hosts(const std::vector<RankEnvironment>& found, std::optional<
 }
 
 HostSurvey survey_hosts(World& world, const HostSettings& settings) {
-  world.set_timeout(settings.timeout_seconds);
   std::ostringstream mine;
   RankEnvironment here = RankEnvironment::here(settings);
   here.free_cores = cores_of(placeable_cpus());

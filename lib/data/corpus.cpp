@@ -93,7 +93,6 @@ void Corpus::check_options() {
   };
   idle(!examples_ && !options_->chat_template.empty(), "--chat-template");
   idle(!decoded && !reading.encoding.empty(), "--encoding");
-
   idle(reading.token_dtype != TokenDtype::kAuto &&
            !any_is([](DataFormat format) { return format == DataFormat::kTokens; }),
        "--token-dtype");

@@ -1,6 +1,9 @@
 #include "report/report.h"
 
+#include <fmt/core.h>
 #include <algorithm>
+
+#include "base/units.h"
 
 namespace stagecoach {
 
@@ -69,6 +72,11 @@ Metrics Report::validation_metrics() const {
   const auto last = std::find_if(steps.rbegin(), steps.rend(),
                                  [](const StepRecord& record) { return record.validation_loss.has_value(); });
   return last == steps.rend() ? Metrics() : last->validation_metrics;
+}
+
+std::string Report::epochs_text() const {
+  const std::string passes = fmt::format("{:.3g}", epochs());
+  return fmt::format("{} {} of {}", passes, passes == "1" ? "epoch" : "epochs", plural(samples, sample_kind));
 }
 
 }  // namespace stagecoach

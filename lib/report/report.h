@@ -141,6 +141,8 @@ struct Report {
   size_t samples_trained() const;
   double step_seconds() const;
   double epochs() const { return ratio(samples_trained(), samples); }
+  /// "1 epoch of 360 examples"
+  std::string epochs_text() const;
   double samples_per_second() const { return ratio(samples_trained(), step_seconds()); }
   /// The task's own figures, each as the mean over the last few steps.
   Metrics last_metrics() const;

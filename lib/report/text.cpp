@@ -137,9 +137,9 @@ std::string report_text(const Report& report) {
   text += fmt::format("Speed: {} tokens/s, {:.1f} GFLOP/s, {:.1f} {}s/s\n",
                       format_count(static_cast<size_t>(report.tokens_per_second())), report.gflops(),
                       report.samples_per_second(), report.sample_kind);
-  text += fmt::format("Elapsed: {}, of which {} in training steps; {:.3g} epochs of {}\nWeights hash: {}\n",
-                      format_duration(report.elapsed_seconds), format_duration(report.step_seconds()), report.epochs(),
-                      plural(report.samples, report.sample_kind), report.weights_hash);
+  text += fmt::format("Elapsed: {}, of which {} in training steps; {}\nWeights hash: {}\n",
+                      format_duration(report.elapsed_seconds), format_duration(report.step_seconds()),
+                      report.epochs_text(), report.weights_hash);
   const std::string advice = length_advice(report);
   return advice.empty() ? text : text + advice + "\n";
 }

@@ -35,8 +35,8 @@ TEST_CASE("documents are joined by the end of text, and token files are used as 
   const fs::path records = scratch.write("b.jsonl", "{\"text\": \"one\"}\n{\"text\": \"two\", \"prompt\": null}\n");
   const fs::path tokens = scratch.write("c.bin", "\7\0\x2c\1"s);
   const DataOptions options = chat_options({text, records, tokens, text}, 1000);
-  const Ids expected = joined(
-      {tokenizer.encode("the inn\r\n<|endoftext|>one<|endoftext|>two"), {7, 300}, tokenizer.encode("the inn\r\n")});
+  const Ids expected =
+      joined({tokenizer.encode("the inn\n<|endoftext|>one<|endoftext|>two"), {7, 300}, tokenizer.encode("the inn\n")});
   CHECK(all_ids(options) == expected);
   const auto dataset = open_dataset(chat_options(options.files, expected.size() - 1), Threads());
   CHECK(sample_at(*dataset, 0).labels == Ids(expected.begin() + 1, expected.end()));
@@ -77,15 +77,15 @@ TEST_CASE("lines are counted across the reader's pieces") {
   }
 }
 
-TEST_CASE("carriage returns are named once, and --line-ends lf leaves them out") {
+TEST_CASE("carriage returns are left out, unless --line-ends keep is given") {
   const Scratch scratch;
   for (const size_t length : {size_t{9}, kMiB - 1, kMiB}) {
     const std::string line(length, 'x');
     DataOptions options = byte_options({scratch.write("a.txt", line + "\r\nb\r\n\r\nc\rd")});
-    CHECK(contains(warnings_of(options), "a.txt has carriage returns"));
-    options.reading.plain_newlines = true;
     CHECK(warnings_of(options).empty());
     CHECK((all_ids(options) == all_ids(byte_options({scratch.write("b.txt", line + "\nb\n\nc\nd")}))));
+    options.reading.plain_newlines = false;
+    CHECK(std::ranges::count(all_ids(options), '\r') == 4);
   }
 }
 

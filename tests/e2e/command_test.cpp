@@ -41,8 +41,8 @@ TEST_CASE("--model and --data alone train, and the user sees each part of the ru
       output_of(stagecoach_on(2) + Words{"train", "--model", oracle("llama/model"), "--data", oracle("text.txt")});
   size_t at = 0;
   for (const std::string_view part :
-       {"learning rate 2e-05", "Output       runs/", "step 1/4  loss 5.", "step 4/4", "Batching report",
-        "Checkpoint report", "Loss: 5.", " at step 4\n", "Weights hash: "}) {
+       {"12 steps (3 epochs)", "learning rate 0.0001, linear down to 0", "Output       runs/", "step 1/12  loss 5.",
+        "step 12/12", "Batching report", "Checkpoint report", "Loss: 5.", " at step 12\n", "Weights hash: "}) {
     INFO(part, "\n", out);
     at = out.find(part, at);
     REQUIRE(at != std::string::npos);
@@ -94,16 +94,20 @@ TEST_CASE("a model learns chats, and its export answers them and stops") {
   CHECK(json_of(stagecoach_on(0) + Words{"eval", "--model", model, "--data", data, "--threads", "1"})["loss"] < 0.1);
 }
 
-TEST_CASE("examples that are cut, or left with no target, are counted") {
+TEST_CASE("examples that do not fit are left out and counted, and many are refused") {
   const Scratch scratch;
-  const fs::path data = scratch.write("d.jsonl", R"({"prompt": "ab", "completion": "c"}
-{"prompt": "ab", "completion": "far too long"}
-{"prompt": "far too long", "completion": "c"})");
-  const std::string out =
-      output_of(stagecoach_on(0) + Words{"train", "--model", oracle("llama/model"), "--data", data, "--seq-len", "6"});
-  CHECK(contains(out, "2 examples"));
-  CHECK(contains(out, "7 targets"));
-  CHECK(contains(out, "cut to --seq-len 6; 1 left out with no target"));
+  const auto training = [&](size_t short_ones) {
+    std::string rows = "prompt,completion\nab,far too long\nfar too long,c\n";
+    for (size_t row = 0; row < short_ones; ++row) rows += std::to_string(row) + ",c\n";
+    return stagecoach_on(0) + flags("train --seq-len 6 --steps 1") +
+           Words{"--model", oracle("llama/model"), "--data", scratch.write("d.csv", rows)};
+  };
+  const Outcome outcome = run(training(60));
+  INFO(outcome.out, outcome.err);
+  CHECK(outcome.status == 0);
+  CHECK(contains(outcome.out, "60 examples"));
+  CHECK(contains(outcome.out, "2 left out"));
+  check_failure(run(training(1)), 2, {"2 of 3 examples do not fit", "--seq-len 14"});
 }
 
 TEST_CASE("sampled text follows --seed, and tokenize prints ids") {
@@ -126,7 +130,7 @@ TEST_CASE("--config holds the same options, as an editor saves them, and the com
                                                         "\r\ndata = \"" + data.string() +
                                                         "\"\r\nepochs = 9\r\nbatch_size\u00a0=\u00a0"
                                                         "7\r\n  seq-len = 19  # tokens\r\nlr = 0.5\r\nshuffle = off\r\n"
-                                                        "from-scratch = no\r\nthreads = 1");
+                                                        "from-scratch = no\r\nlr-schedule = constant\r\nthreads = 1");
   check_steps(train(stagecoach_on(2) + Words{"train", "--config", config} + flags("--lr 1e-3 --steps 3")), "llama");
 
   const auto run_with = [&](std::string_view text) {

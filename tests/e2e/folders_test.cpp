@@ -168,8 +168,8 @@ TEST_CASE("an export keeps every chat template, unless the run replaced them") {
   const Scratch scratch;
   output_of(stagecoach_on(0) + Words{"export", saved.out(), "--out", scratch / "export"});
   output_of(stagecoach_on(0) +
-            Words{"train", "--model", copy.path(), "--data", fixture("release-0.1.0/chats.jsonl"), "--out",
-                  scratch / "chatml"} +
+            Words{"train", "--model", copy.path(), "--data", scratch.write("a.csv", "prompt,completion\na,b\n"),
+                  "--out", scratch / "chatml"} +
             flags("--chat-template chatml --steps 1"));
   for (const auto& [name, text] : templates) {
     for (const fs::path& folder : {saved.out() / "model", saved.out() / "adapter", scratch / "export"}) {

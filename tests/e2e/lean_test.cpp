@@ -50,7 +50,7 @@ TEST_CASE("the merged export adds the adapter to the original weights, not the q
   CHECK((with_8 > 0 && with_8 < 0.005));
   CHECK(first_loss("4", flags("--base-bits 4")) != exact);
   CHECK(read_weights(out / "4/model/model.safetensors") == read_weights(out / "plain/model/model.safetensors"));
-  check_failure(run(training + Words{"--out", out / "4", "--resume"}), 2, {"--base-bits was 4"});
+  check_failure(run(training + Words{"--out", out / "4", "--resume", "--base-bits", "8"}), 2, {"--base-bits was 4"});
   check_failure(run(stagecoach_on(0) + oracle_training("qwen3") + flags("--base-bits 4")), 2,
                 {"--base-bits", "--lora-rank"});
 }

@@ -81,7 +81,7 @@ TEST_CASE_FIXTURE(LongWork, "a stop ends a long validation") {
 TEST_CASE_FIXTURE(LongWork, "a stop ends DPO's reference pass, which goes on from there") {
   std::string rows = "prompt,chosen,rejected\n";
   for (size_t row = 0; row < 50'000; ++row) rows += fmt::format("{},a good answer,a bad answer\n", row);
-  pause(training(2, "--batch-size 2 --data") + Words{scratch.write("pairs.csv", rows)});
+  pause(training(2, "--batch-size 2") + Words{"--data", scratch.write("pairs.csv", rows)});
   std::uint64_t measured = 0;
   File::open(out / "snapshots/training.reference").read(0, std::as_writable_bytes(std::span(&measured, 1)));
   CHECK((measured > 0 && measured < 50'000));

@@ -100,7 +100,7 @@ TEST_CASE("export makes the model that the run would have, from the newest whole
   const SavedRun saved;
   saved.launch({3, {"--steps", "2", "--save-dtype", "bf16"}});
   fs::rename(saved.out() / "model", scratch / "after-2");
-  saved.launch({4, {"--replicas", "2"}});
+  saved.launch({4, flags("--replicas 2 --save-dtype f32")});
 
   CHECK(export_model(saved.out(), scratch / "newest").status == 0);
   CHECK(same_file(scratch / "newest", saved.out() / "model"));

@@ -53,7 +53,8 @@ TEST_CASE("a base model with a blank end of turn learns to stop only when its ro
   const Scratch out;
   const fs::path data = out.write("pairs.csv", "prompt,completion\nup,ab\ndown,cd\n");
   const Words training = stagecoach_on(0) + Words{"train", "--model", base.path(), "--data", data} +
-                         flags("--as-chat --chat-template chatml --lora-rank 4 --steps 150 --lr 1e-2 --threads 1");
+                         flags("--as-chat --chat-template chatml --lora-rank 4 --steps 150 --lr 1e-2 --threads 1") +
+                         flags("--lr-schedule constant");
   const auto match = [&](const char* model) {
     return json_of(stagecoach_on(0) +
                    Words{"eval", "--model", out / model, "--data", data, "--as-chat", "--generate"})["exact_match"];
@@ -62,17 +63,17 @@ TEST_CASE("a base model with a blank end of turn learns to stop only when its ro
     const Outcome outcome = run(training + options + Words{"--out", out / name});
     INFO(outcome.err);
     REQUIRE(outcome.status == 0);
-    CHECK(contains(outcome.err, "Add --train-tokens auto") == !stops);
+    CHECK(contains(outcome.err, "--train-tokens auto trains them") == !stops);
     CHECK(match((name + "/adapter").c_str()) == (stops ? 1.0 : 0.0));
   };
-  check_learns_to_stop("frozen", {}, false);
-  check_learns_to_stop("auto", flags("--train-tokens auto"), true);
+  check_learns_to_stop("frozen", flags("--train-tokens none"), false);
+  check_learns_to_stop("auto", {}, true);
   CHECK(match("auto/model") == 1.0);
   CHECK(read_json_object(out / "auto/adapter/adapter_config.json")["trainable_token_indices"]["lm_head"] ==
         Json{27, 28});
   // The config now says that it stops there, so only its row shows that it cannot.
   base.set({{"eos_token_id", 28}});
-  check_learns_to_stop("blank", flags("--train-tokens auto"), true);
+  check_learns_to_stop("blank", {}, true);
   CHECK(read_json_object(out / "blank/adapter/adapter_config.json")["trainable_token_indices"]["lm_head"] ==
         Json::array({28}));
   check_failure(run(training + flags("--train-tokens <|end|>")), 2, {"<|end|>", "not one token"});

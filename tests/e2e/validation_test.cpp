@@ -141,7 +141,7 @@ TEST_CASE("options that need held-out data, or leave none to train on, are refus
   const Words training = stagecoach_on(0) + oracle_training("llama", "examples/examples.jsonl");
   check_failure(run(training + flags("--patience 2")), 2, {"--patience needs --val-data or --val-split"});
   check_failure(run(training + flags("--val-split 2 --keep-best --no-save")), 2, {"--keep-best needs", "--no-save"});
-  check_failure(run(training + flags("--val-split 21")), 2, {"--val-split 21 leaves none"});
+  check_failure(run(training + flags("--val-split 21 --seq-len 30")), 2, {"--val-split 21 leaves none"});
   check_failure(run(training + flags("--val-split 2.5")), 2, {"--val-split", "whole count"});
   check_failure(run(training + Words{"--val-split", "2", "--val-data", oracle("text.txt")}), 2, {"Give one"});
 }

@@ -23,8 +23,7 @@ std::string heading(const Report& report) {
       report.running_to
           ? fmt::format("Running, at step {} of {}", format_count(last_step(report)), format_count(*report.running_to))
           : fmt::format("{} after {}", report.finished ? "Finished" : "Stopped", plural(last_step(report), "step")),
-      fmt::format("{:.3g} epochs of {}, the longest of {}", report.epochs(), plural(report.samples, report.sample_kind),
-                  plural(report.longest_sequence, "token")),
+      fmt::format("{}, the longest of {}", report.epochs_text(), plural(report.longest_sequence, "token")),
       plural(report.parameters, "parameter")};
   if (report.lora_rank > 0) {
     facts.push_back(
