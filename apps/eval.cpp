@@ -65,8 +65,9 @@ std::string label_table(const AnswerScores& scores) {
 std::string field_table(const AnswerScores& scores) {
   if (scores.json_records == 0) return "";
   Table table({"right", "examples", "field"});
-  for (const auto& [name, field] : scores.fields)
+  for (const auto& [name, field] : scores.fields) {
     table.add({percent(ratio(field.right, field.expected)), format_count(field.expected), quoted_text(name)});
+  }
   return fmt::format("of {} in JSON, {} parse and {} have the expected value\n{}",
                      plural(scores.json_records, "answer"), percent(ratio(scores.parsed, scores.json_records)),
                      percent(ratio(scores.same_json, scores.json_records)), scores.fields.empty() ? "" : table.text());
@@ -78,8 +79,9 @@ std::string scores_text(const AnswerScores& scores) {
                   format_count(scores.right), format_count(scores.records), label_table(scores), field_table(scores));
   if (scores.confusions.empty()) return text;
   Table table({"times", "expected", "answered"});
-  for (const auto& [expected, output, count] : scores.confusions)
+  for (const auto& [expected, output, count] : scores.confusions) {
     table.add({format_count(count), quoted_text(expected), quoted_text(output)});
+  }
   return text + fmt::format("{} that no record expects\nThe commonest confusions\n{}",
                             plural(scores.unexpected, "answer"), table.text());
 }

@@ -25,8 +25,9 @@ struct GenerateOptions {
 
 /// Answers the prompt, or without one each line of stdin.
 void converse(const GenerateOptions& options) {
-  if (options.settings.data.reading.as_chat != true && !options.prompt)
+  if (options.settings.data.reading.as_chat != true && !options.prompt) {
     throw InputError("generate needs --prompt TEXT, --chat, or --data FILE.");
+  }
   const Console console(true);
   Conversation conversation(console, options.settings.inference(), options.generation);
   const auto answer = [&](const std::string& prompt) {
@@ -97,10 +98,12 @@ void run(GenerateOptions& options, const Invocation& invocation) {
   const auto given = [&](const char* name) { return invocation.given.contains(name); };
   options.generation.sampling_given = given("temperature") || given("top-k") || given("top-p");
   Reading& reading = options.settings.data.reading;
-  if (options.chat && reading.as_chat == false)
+  if (options.chat && reading.as_chat == false) {
     throw InputError("--chat and --no-chat contradict each other. Give one.");
-  if (options.chat || reading.gives_system() || given("chat-template"))
+  }
+  if (options.chat || reading.gives_system() || given("chat-template")) {
     reading.as_chat = reading.as_chat.value_or(true);
+  }
   if (!options.settings.data.files.empty()) return answer_data(options, invocation);
   if (!invocation.world.is_root()) return;
   for (const Option& option : file_options(options).options) {

@@ -69,8 +69,9 @@ std::string add_config_line(const Command& command, const OptionsByName& options
 const Command& command_of_section(const std::vector<Command>& all, std::string_view line) {
   const std::string name = lower_case(trim_pasted(line.substr(1, line.find(']') - 1)));
   const auto found = std::ranges::find(all, name, &Command::name);
-  if (found == all.end())
+  if (found == all.end()) {
     throw InputError("there is no command {}. A section is named for one, as in [eval].", shell_quote(name));
+  }
   return *found;
 }
 
@@ -108,8 +109,9 @@ ParsedOptions read_config(const Command& command, const std::vector<Command>& al
     const std::string place = fmt::format("{}, line {}", path, ++number);
     for (const std::string_view piece : split(raw, '\r')) {
       const std::string_view line = trim_pasted(piece);
-      if (!line.empty() && !line.starts_with('#') && !line.starts_with(';'))
+      if (!line.empty() && !line.starts_with('#') && !line.starts_with(';')) {
         at_place(place, [&] { add_line(line, place); });
+      }
     }
   }
 

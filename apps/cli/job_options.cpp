@@ -40,12 +40,14 @@ Option labels_option(Settings& settings) {
 }
 
 void take_trained_model(GivenOptions& options) {
-  for (const char* name : {"model", "from-scratch", "base-bits", "resume", "seed", "batch-size", "microbatch-size"})
+  for (const char* name : {"model", "from-scratch", "base-bits", "resume", "seed", "batch-size", "microbatch-size"}) {
     options.erase(name);
+  }
   // The model remembers these, and fits them to each file.
   for (const char* name :
-       {"columns", "prompt-format", "as-chat", "no-chat", "system", "system-file", "chat-template", "data-format"})
+       {"columns", "prompt-format", "as-chat", "no-chat", "system", "system-file", "chat-template", "data-format"}) {
     options.erase(name);
+  }
   if (auto out = options.extract("out")) options["model"] = {fs::path(out.mapped().front()) / "model"};
 }
 

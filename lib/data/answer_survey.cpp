@@ -16,8 +16,9 @@ std::optional<Value> json_in_answer(std::string_view text) {
       text.starts_with(kFence) && text.ends_with(kFence) && line != std::string_view::npos) {
     text = strip_spaces(text.substr(line, text.size() - kFence.size() - line));
   }
-  if (!(text.starts_with('{') && text.ends_with('}')) && !(text.starts_with('[') && text.ends_with(']')))
+  if (!(text.starts_with('{') && text.ends_with('}')) && !(text.starts_with('[') && text.ends_with(']'))) {
     return std::nullopt;
+  }
   try {
     return parse_value(text, "the answer");
   } catch (const InputError&) {

@@ -123,11 +123,13 @@ void ModelDescription::write_companions(const fs::path& folder) const {
   for (const Token token : stop_tokens_) add_eos_token(generation, token);
   // A label is chosen, not drawn.
   if (!framing_.labels.empty()) {
-    for (const char* key : {"do_sample", "temperature", "top_k", "top_p", "min_p", "repetition_penalty"})
+    for (const char* key : {"do_sample", "temperature", "top_k", "top_p", "min_p", "repetition_penalty"}) {
       generation.erase(key);
+    }
   }
-  if (!stop_tokens_.empty() || !framing_.labels.empty())
+  if (!stop_tokens_.empty() || !framing_.labels.empty()) {
     publish_file(folder / kGenerationConfig, dump_json(generation, 2) + "\n");
+  }
 }
 
 void ModelDescription::write(const fs::path& folder, Dtype dtype) const {

@@ -18,8 +18,9 @@ constexpr std::array kAnswerKeys{"output", "confidence", "finish_reason", "reaso
 
 /// A record's field gives way to the answer's of the same name.
 std::string name_beside_answer(std::string name, FunctionRef<bool(const std::string&)> is_field) {
-  for (bool taken = std::ranges::count(kAnswerKeys, name) > 0; taken; taken = is_field(name))
+  for (bool taken = std::ranges::count(kAnswerKeys, name) > 0; taken; taken = is_field(name)) {
     name.insert(0, "expected_");
+  }
   return name;
 }
 

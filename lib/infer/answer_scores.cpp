@@ -108,8 +108,9 @@ AnswerScores score_answers(World& world, const InferenceSettings& settings, std:
               cut += answers[index].finish != FinishReason::kStop && !answers[index].reasoning.empty() ? 1 : 0;
             }
           });
-  if (cut > 0)
+  if (cut > 0) {
     console.warn(fmt::format("{} used up --max-tokens {} after reasoning. Raise it.", plural(cut, "answer"), most));
+  }
   return scorer.scores();
 }
 

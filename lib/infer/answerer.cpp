@@ -30,8 +30,9 @@ Answerer::Answerer(WholeModel& whole, const GenerationSettings& settings, size_t
       piece_(piece),
       generator_(whole.model, whole.workspace(), piece),
       form_(std::move(form)) {
-  if (const size_t longest = std::max(form_.plain_labels.longest(), form_.chat_labels.longest()); longest > 0)
+  if (const size_t longest = std::max(form_.plain_labels.longest(), form_.chat_labels.longest()); longest > 0) {
     settings_.max_tokens = longest;
+  }
 }
 
 void Answerer::expect(const PromptOutline& prompts) {

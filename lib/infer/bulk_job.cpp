@@ -106,8 +106,9 @@ void BulkJob::read_through(const Console& console, const DataOptions& options, b
     outline_.has_chats = outline_.has_chats || question->chat;
     outline_.may_reason = outline_.may_reason || question->may_reason;
     for (const auto& [name, value] : question->fields.dict()) {
-      if (known_fields.size() <= kMostDictKeys && known_fields.insert(name.string()).second)
+      if (known_fields.size() <= kMostDictKeys && known_fields.insert(name.string()).second) {
         field_names_.push_back(name.string());
+      }
     }
   }
   if (outline_.records == 0) throw InputError("--data {} has no records.", settings_.data.files.front().string());
@@ -116,8 +117,9 @@ void BulkJob::read_through(const Console& console, const DataOptions& options, b
   }
   if (plain) form_.plain_labels = LabelSet::encode(labels_, reader.encoder(), false);
   note_framing(console, options);
-  if (!labels_.empty())
+  if (!labels_.empty()) {
     console.note(fmt::format("Each answer is one of {}. --labels none lifts that.", plural(labels_.size(), "label")));
+  }
   console.warn_of(reader.warnings());
   if (plain && !options.reading.as_chat && !source_.framing.answers_prompts() && read_chat_template(source_.folder)) {
     console.note("The prompts are given as plain text. If the model was tuned on chats, add --as-chat.");

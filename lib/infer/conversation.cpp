@@ -50,8 +50,9 @@ Conversation::Conversation(const Console& console, const InferenceSettings& sett
 Answerer Conversation::make_answerer(const Console& console, const InferenceSettings& settings,
                                      GenerationSettings generation) {
   note_framing(console, options_);
-  if (!generation.sampling_given && is_served_greedily(source_.folder, source_.framing))
+  if (!generation.sampling_given && is_served_greedily(source_.folder, source_.framing)) {
     generation.sampling.temperature = 0;
+  }
   AnswerForm form;
   if (template_) form = {template_->end_of_turn(), template_->reasoning_marks()};
   if (const std::vector<std::string> labels = choose_labels(settings.labels, source_.framing); !labels.empty()) {

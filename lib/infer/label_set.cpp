@@ -16,9 +16,10 @@ std::vector<std::string> choose_labels(const std::string& option, const Framing&
   constexpr size_t kMostListed = 100'000;
   if (option == "auto") return model.labels;
   if (option == "none") return {};
-  if (!is_there(option))
+  if (!is_there(option)) {
     throw InputError("--labels {} is no file. Give auto, none, or a file with a label on each line.",
                      shell_quote(option));
+  }
   const std::string text = replace_all(read_text(option, 16 * kMiB), "\r", "\n");
   std::set<std::string> labels;
   for (const std::string_view line : split(text, '\n')) {
@@ -38,7 +39,8 @@ std::vector<std::string> choose_labels(const std::string& option, const Framing&
 LabelSet::LabelSet(std::vector<Label> labels) : labels_(std::move(labels)) {
   std::ranges::stable_sort(labels_, {}, &Label::ids);
   // A template that trims its turns gives two spellings the same ids.
-  labels_.erase(std::ranges::unique(labels_, {}, &Label::ids).begin(), labels_.end());
+  const auto same_ids = [](const Label& a, const Label& b) { return a.ids == b.ids; };
+  labels_.erase(std::unique(labels_.begin(), labels_.end(), same_ids), labels_.end());
 }
 
 LabelSet LabelSet::encode(const std::vector<std::string>& texts, const ExampleEncoder& encoder, bool as_chat) {
@@ -79,8 +81,9 @@ Token LabelSet::choose(Choice& choice, std::span<const float> logits, const Samp
   // Without an end token one label may start another. It stands for every token that goes on with none.
   if (next_of(choice.open.begin) == kNoTarget) {
     std::vector<float> others(logits.begin(), logits.end());
-    for (const Range branch : std::span(branches).subspan(1))
+    for (const Range branch : std::span(branches).subspan(1)) {
       others[static_cast<size_t>(next_of(branch.begin))] = std::ranges::min(logits);
+    }
     scores.front() = static_cast<float>(log_sum_exp(others));
   }
   const auto taken = static_cast<size_t>(choose_token(scores, sampling, draw));

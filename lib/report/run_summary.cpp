@@ -18,7 +18,7 @@ namespace stagecoach {
 namespace {
 
 std::string state_of(const fs::path& run) {
-  const std::string status = read_run_status(run);
+  std::string status = read_run_status(run);
   const std::optional<bool> alive = is_run_alive(run);
   if (alive == true) return status == "running" ? "running" : "starting";
   if (!status.empty() && status != "running") return status;
@@ -157,8 +157,9 @@ RunSummary RunSummary::read(const fs::path& folder) {
   run.folder = folder;
   run.state = state_of(folder);
   run.outline = outline_of(folder);
-  if (const std::vector<fs::path> snapshots = list_snapshots(folder); !snapshots.empty())
+  if (const std::vector<fs::path> snapshots = list_snapshots(folder); !snapshots.empty()) {
     run.saved_step = step_of_snapshot(snapshots.front());
+  }
 
   const History steps = steps_of(folder / "metrics.jsonl");
   if (steps.empty()) return run;

@@ -16,8 +16,9 @@ DataOptions with_model(DataOptions options, const ModelSource& source, const Fra
   Framing& remembered = options.reading.remembered = framing;
   const bool template_given = !options.chat_template.empty();
   if (!template_given && options.reading.makes_chats()) options.chat_template = source.adapter_template;
-  if (template_given || !remembered.chat)
+  if (template_given || !remembered.chat) {
     remembered.chat = template_given || read_chat_template(source.folder).has_value();
+  }
   return options;
 }
 
@@ -29,8 +30,9 @@ void note_framing(const Console& console, const DataOptions& options) {
   for (const auto& [role, name] : reading.columns) {
     if (!given.columns.contains(role)) parts.push_back(fmt::format("the {} from {:.60}", role, to_json(name)));
   }
-  if (given.prompt_format.empty() && (!reading.prompt_format.empty() || reading.question_format().wraps()))
+  if (given.prompt_format.empty() && (!reading.prompt_format.empty() || reading.question_format().wraps())) {
     parts.emplace_back("its prompt format");
+  }
   if (!given.as_chat) parts.emplace_back(given.makes_chats() ? "prompts as chats" : "prompts as plain text");
   if (!given.system && given.remembered.system) parts.emplace_back("its system turn");
   if (!parts.empty()) console.note("As the model was trained: " + join(parts, ", "));

@@ -71,8 +71,9 @@ std::string to_json_line(const StepRecord& record) {
                                  {"performance", record.performance}};
   if (record.validation_loss) json["val_loss"] = *record.validation_loss;
   for (const Metric& metric : record.metrics) json[metric.name] = metric.value;
-  for (const Metric& metric : record.validation_metrics)
+  for (const Metric& metric : record.validation_metrics) {
     json[std::string(kValidationPrefix) + metric.name] = metric.value;
+  }
   return json.dump();
 }
 

@@ -61,8 +61,9 @@ std::string result_rows(const RunState& state, const History& history, size_t st
     rows += card_row(fmt::format("training loss at step {}", record.step), fmt::format("{:.4f}", record.loss));
     if (record.step != step) continue;
     for (const Metric& metric : record.metrics) rows += card_row("its " + metric.label(), metric.shown());
-    for (const Metric& metric : record.validation_metrics)
+    for (const Metric& metric : record.validation_metrics) {
       rows += card_row("its validation " + metric.label(), metric.shown());
+    }
   }
   const ValidationLosses losses = validation_losses(state.initial_validation_loss, history);
   for (const auto& [at, loss] : losses) {

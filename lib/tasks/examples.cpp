@@ -29,8 +29,9 @@ class CountingObjective final : public NextTokenObjective {
   double loss(const Targets& targets, std::span<const float> log_probs) const override {
     std::set<size_t> wrong;
     for (size_t target = 0; target < missed_.size(); ++target) {
-      if (missed_[target] != 0)
+      if (missed_[target] != 0) {
         wrong.insert(targets.sequences.place(static_cast<size_t>(targets.rows[target])).sequence);
+      }
     }
     wrong_ += wrong.size();
     missed_.clear();

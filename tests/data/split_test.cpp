@@ -30,8 +30,9 @@ TEST_CASE("a split loses no sample, and no held-out prompt is trained on") {
     const bool examples = seed % 3 > 0;
     const bool copies = seed % 3 == 2;
     std::string text = "prompt,completion\n";
-    for (size_t row = 0; row < 40; ++row)
+    for (size_t row = 0; row < 40; ++row) {
       text += fmt::format("{},{}\n", copies ? key.bits(row) % 15 : row, key.bits(row));
+    }
     const auto open = [&] {
       return open_dataset({{scratch.write(examples ? "a.csv" : "a.txt", text)}, {}, 256, 24}, Threads(1));
     };

@@ -18,8 +18,9 @@ class Desk : public Scratch {
             .parent_path();
     fs::copy(fixture("tokenizers/chat"), start);
     std::string rows;
-    for (size_t coach = 0; coach < 8; ++coach)
+    for (size_t coach = 0; coach < 8; ++coach) {
       rows += fmt::format("is {0} late,times\nis {0} free,seats\nis {0} dear,fares\n", coach);
+    }
     write("train.csv", "text,category\n" + rows);
     write("test.csv", "text,category\nis 3 late,times\nis 5 free,seats\nis 1 dear,fares\nis 2 late,fares\n");
     write("new.csv", "text\nis 3 late\nis 5 free\n");

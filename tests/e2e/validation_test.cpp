@@ -13,8 +13,9 @@ Words overfitting() {
   const std::string lines = read_bytes(oracle("examples/examples.jsonl"), kMiB);
   std::array<std::string, 2> sides;
   size_t number = 0;
-  for (const std::string_view line : split(trim(lines), '\n'))
+  for (const std::string_view line : split(trim(lines), '\n')) {
     sides.at(number++ % 4 == 3 ? 1 : 0).append(line).append("\n");
+  }
   std::string held_out;
   for (size_t copy = 0; copy < 10; ++copy) held_out += sides[1];
   return oracle_training("llama", kFiles.write("train.jsonl", sides[0]).string()) +

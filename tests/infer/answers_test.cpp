@@ -52,8 +52,9 @@ TEST_CASE("a file of labels is read as people save it, in the model's own spelli
 
 TEST_CASE("each label has its precision, recall and F1") {
   AnswerScorer scorer({"a", "b", "c", "unused"});
-  for (const auto& [expected, output] : {std::pair("a", " a"), {"a", "a"}, {"a", "b"}, {"b", "b"}, {"b", "c"}})
+  for (const auto& [expected, output] : {std::pair("a", " a"), {"a", "a"}, {"a", "b"}, {"b", "b"}, {"b", "c"}}) {
     scorer.add(expected, output);
+  }
   const AnswerScores scores = scorer.scores();
   REQUIRE(scores.labels.size() == 3);
   CHECK(scores.labels.at("a").precision() == 1);

@@ -44,8 +44,9 @@ GivenOptions older_defaults(const Json& state) {
   GivenOptions options{{"precision", {"f32"}}, {"line-ends", {"keep"}}, {"no-chat", {}}, {"epochs", {"1"}}};
   if (state.at("lora").is_object() && state.at("lora").at("tokens").empty()) options["train-tokens"] = {"none"};
   for (const std::string name : {"lr", "lr-schedule", "warmup-steps", "batch-size", "seq-len"}) {
-    if (const auto value = state.at("recipe").find("--" + name); value != state.at("recipe").end())
+    if (const auto value = state.at("recipe").find("--" + name); value != state.at("recipe").end()) {
       options[name] = {*value};
+    }
   }
   return options;
 }

@@ -9,8 +9,9 @@ namespace {
 size_t chosen_targets(const Batch& batch) {
   size_t targets = 0;
   for (size_t sequence = 0; sequence < batch.sequences(); sequence += 2) {
-    for (size_t at = batch.offsets[sequence]; at < batch.offsets[sequence + 1]; ++at)
+    for (size_t at = batch.offsets[sequence]; at < batch.offsets[sequence + 1]; ++at) {
       targets += batch.labels[at] != kNoTarget ? 1 : 0;
+    }
   }
   return targets;
 }

@@ -53,8 +53,9 @@ void Recorder::update_page(const RunState& state, size_t total_steps) {
   const fs::path& page = job_.settings().reports.html;
   const double start = steady_seconds();
   if (page.empty() || start < page_due_ ||
-      (is_there(page) && (!fs::is_regular_file(page) || File::standard_stream(page))))
+      (is_there(page) && (!fs::is_regular_file(page) || File::standard_stream(page)))) {
     return;
+  }
   Report report = outline_report(job_);
   report.running_to = total_steps;
   report.elapsed_seconds = state.elapsed_seconds;

@@ -31,16 +31,18 @@ RecalledOptions options_of_adapter(const fs::path& folder, const GivenOptions& g
   const AdapterConfig adapter(folder);
   GivenOptions options{{"lora-rank", {std::to_string(adapter.rank())}},
                        {"lora-alpha", {fmt::format("{}", adapter.alpha())}}};
-  if (const std::vector<std::string> targets = adapter.targets(); !targets.empty())
+  if (const std::vector<std::string> targets = adapter.targets(); !targets.empty()) {
     options["lora-targets"] = {join(targets, ",")};
+  }
   if (!given.contains("model")) options["model"] = {find_base(folder)};
   return {options, "the adapter in " + folder.string()};
 }
 
 RecalledOptions find_recalled(const GivenOptions& given) {
   if (const auto out = word_of(given, "out"); out && given.contains("resume")) {
-    if (RunState state = newest_state(*out); !state.options.empty())
+    if (RunState state = newest_state(*out); !state.options.empty()) {
       return {std::move(state.options), "the run in " + *out};
+    }
   }
   const auto adapter = word_of(given, "lora-init");
   return adapter ? options_of_adapter(*adapter, given) : RecalledOptions();
@@ -54,8 +56,9 @@ GivenOptions options_to_recall(const Job& job) {
   for (const RunOptionGroup& group : run_options()) {
     for (const RunOption& option : group.options) {
       const auto given = settings.given.find(option.name);
-      if (given == settings.given.end() || (group.per_launch && option.recording.on_resume == OnResume::kFree))
+      if (given == settings.given.end() || (group.per_launch && option.recording.on_resume == OnResume::kFree)) {
         continue;
+      }
       std::vector<std::string>& words = options[option.name];
       for (const std::string& word : given->second) words.push_back(whole_path(option, word));
     }
