@@ -4,6 +4,7 @@
 #include <csignal>
 #include <cstdlib>
 
+#include "base/machine.h"
 #include "base/signals.h"
 #include "base/strings.h"
 #include "base/terminal.h"
@@ -26,6 +27,8 @@ void restart_with_better_blas(char** argv) {
   const std::optional<std::string> better = better_blas_kernel();
   if (!better || environment("OPENBLAS_CORETYPE")) return;
   setenv("OPENBLAS_CORETYPE", better->c_str(), 1);
+  // Under OMP_PROC_BIND, OpenMP has bound this thread to one core by now, and the new program would get only that one.
+  if (threads_are_bound()) unbind_threads(1);
   std::error_code unreadable;
   execv(fs::read_symlink("/proc/self/exe", unreadable).c_str(), argv);
 }
