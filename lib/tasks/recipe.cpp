@@ -24,7 +24,9 @@ TaskRecipe next_token_recipe(const RecipeInputs& inputs) {
   if (!inputs.pretrained) return from_random_weights(inputs);
   // Where there is one right answer, a model gains from more and larger steps. Free text is soon learnt by heart.
   const bool exact = inputs.answers != AnswerKind::kFreeText;
-  const double rate = !inputs.lora ? 1e-4 : exact ? 2e-3 : 1e-3;
+  const double lora_rate = exact ? 2e-3 : 1e-3;
+  const double full_rate = inputs.answers == AnswerKind::kJson ? 2e-4 : 1e-4;
+  const double rate = inputs.lora ? lora_rate : full_rate;
   const bool small = inputs.samples < 2000;
   TaskRecipe recipe{with_two_digits(rate * std::min(1.0, ratio(kSweptWidth, inputs.width))), small ? 8U : 16U};
   if (exact) recipe.epochs = small ? 4 : inputs.answers == AnswerKind::kLabels && inputs.samples < 20'000 ? 2 : 1;

@@ -95,6 +95,7 @@ TEST_CASE("the recipe follows the model, the method and the data, and leaves alo
   CHECK(recipe(random_source(published.spec), 360, kLabels) == "23 steps of 16, 0.001 constant to 0.0001 after 0");
   CHECK(recipe(published, 360, kLabels) == "180 steps of 8, 0.0001 linear to 0 after 11");
   CHECK(recipe(published, 80, kLabels) == "150 steps of 8, 0.0001 linear to 0 after 9");
+  CHECK(recipe(published, 360, kJson) == "180 steps of 8, 0.0002 linear to 0 after 11");
   CHECK(recipe(published, 320, kFreeText) == "80 steps of 8, 0.0001 linear to 0 after 5");
   CHECK(recipe(published, 320, kFreeText, DataKind::kPreferences) == "20 steps of 16, 1e-06 linear to 0 after 1");
   given.model.lora_rank = 16;

@@ -59,7 +59,7 @@ RunOptionGroup optimizer_group() {
       {
           {"lr",
            "X",
-           "AdamW's learning rate. Default: 1e-4; for LoRA 1e-3, or 2e-3 on labels or JSON; and less "
+           "AdamW's learning rate. Default: 1e-4, or 2e-4 on JSON; for LoRA 1e-3, or 2e-3 on labels or JSON; and less "
            "above width 768. From random weights 1e-3, or less above width 512.",
            [](Arg a, Settings& s) { s.rate.peak = a.number(); },
            {kOptimizer, [](JobOf j) { return spelt(j.rate().peak); }}},
