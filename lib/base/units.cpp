@@ -58,7 +58,7 @@ std::string format_bytes(size_t bytes) {
 std::string format_count(size_t count) { return fmt::format("{}", fmt::group_digits(count)); }
 
 std::string plural(size_t count, std::string_view noun) {
-  const bool takes_es = (noun.ends_with("ch") && noun != "epoch") || noun.ends_with('s');
+  const bool takes_es = noun.ends_with("tch") || noun.ends_with('s');
   return fmt::format("{} {}{}", format_count(count), noun, count == 1 ? "" : takes_es ? "es" : "s");
 }
 
