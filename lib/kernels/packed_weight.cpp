@@ -89,6 +89,14 @@ Factor PackedWeight::unpack(Range inputs, Range outputs, float* scratch) const {
                 words.rows * word_depth(holding_)});
 }
 
+void PackedWeight::pack_transpose(Precision precision, Range inputs, Range outputs, float* scratch,
+                                  Matrix words) const {
+  const bool whole = inputs.size() == kPanelCols && outputs.size() == kPanelCols && 2 * words.rows == kPanelCols;
+  if (whole && precision == Precision::kBf16 && holding_ == precision)
+    return transpose_pairs(panel(outputs.begin, inputs), words);
+  pack_right(precision, unpack(inputs, outputs, scratch), words);
+}
+
 void PackedWeight::read(Range inputs, Range outputs, bool transposed, AnyOutput to) const {
   const auto copy = [&]<size_t kSize>() {
     constexpr size_t kDepth = sizeof(float) / kSize;

@@ -32,9 +32,8 @@ class PackedWeight {
   ConstMatrix panel(size_t output, Range inputs) const;
 
   Codes codes(size_t output, Range inputs) const;
-  /// The transpose of up to kPanelCols inputs of one panel, as plain numbers in `scratch`, which has kPanelCols^2
-  /// floats.
-  Factor unpack(Range inputs, Range outputs, float* scratch) const;
+  /// As `pack_right`, for the transpose of up to kPanelCols inputs of one panel. `scratch` has kPanelCols^2 floats.
+  void pack_transpose(Precision precision, Range inputs, Range outputs, float* scratch, Matrix words) const;
 
   /// Unless it is quantized: writes the weight's numbers for `inputs` and `outputs`, as they are held. `to` is
   /// [outputs, inputs] if `transposed`, and [inputs, outputs] if not.
@@ -46,6 +45,8 @@ class PackedWeight {
                        : round_up(words_for(holding_, inputs_), kWordGrain);
   }
   void quantize(const Threads& threads, Factor weight);
+  /// That transpose as plain numbers, in `scratch`.
+  Factor unpack(Range inputs, Range outputs, float* scratch) const;
 
   size_t inputs_ = 0;
   size_t outputs_ = 0;

@@ -60,6 +60,35 @@ void transpose(ConstMatrix from, Matrix to) {
   }
 }
 
+// Two neighbouring words are a square of four numbers, which moves whole and is then transposed itself.
+void transpose_squares(ConstMatrix from, Matrix to) {
+#if HWY_TARGET == HWY_SCALAR
+  for (size_t row = 0; row < 2 * from.rows; ++row) {
+    for (size_t col = 0; col < from.cols; ++col) {
+      std::memcpy(reinterpret_cast<Bf16*>(to.row(col / 2) + row) + col % 2,
+                  reinterpret_cast<const Bf16*>(from.row(row / 2) + col) + row % 2, sizeof(Bf16));
+    }
+  }
+#else
+  const hn::Repartition<std::uint64_t, decltype(kFloats)> squares;
+  const hn::Repartition<std::uint8_t, decltype(kFloats)> bytes;
+  HWY_ALIGN static constexpr std::uint8_t kOrder[16] = {0, 1, 4, 5, 2, 3, 6, 7, 8, 9, 12, 13, 10, 11, 14, 15};
+  const auto order = hn::LoadDup128(bytes, kOrder);
+  for (size_t row = 0; row < from.rows; row += kLanes / 2) {
+    for (size_t col = 0; col < from.cols; col += 4) {
+      const auto each_second_row = [&](size_t first) HWY_ATTR {
+        const Vec words = load_quarters(kFloats, from.row(first) + col, from.stride / 2);
+        return hn::BitCast(squares, hn::TableLookupBytes(hn::BitCast(bytes, words), order));
+      };
+      const auto even = each_second_row(row);
+      const auto odd = each_second_row(row + 1);
+      hn::StoreU(hn::BitCast(kFloats, hn::InterleaveLower(squares, even, odd)), kFloats, to.row(col / 2) + 2 * row);
+      hn::StoreU(hn::BitCast(kFloats, hn::InterleaveUpper(squares, even, odd)), kFloats, to.row(col / 2 + 1) + 2 * row);
+    }
+  }
+#endif
+}
+
 /// Words whose elements are neighbours in a row of `from`, or in a column.
 enum class Pairing { kNone, kInRow, kInColumn };
 
@@ -149,6 +178,7 @@ namespace stagecoach {
 
 HWY_EXPORT(pack);
 HWY_EXPORT(transpose);
+HWY_EXPORT(transpose_squares);
 HWY_EXPORT(widen_pairs);
 
 void pack_left(Precision precision, Factor a, Matrix words) {
@@ -160,6 +190,8 @@ void pack_right(Precision precision, Factor b, Matrix words) {
 }
 
 void transpose_words(ConstMatrix from, Matrix to) { HWY_DYNAMIC_DISPATCH(transpose)(from, to); }
+
+void transpose_pairs(ConstMatrix from, Matrix to) { HWY_DYNAMIC_DISPATCH(transpose_squares)(from, to); }
 
 void widen_panel(ConstMatrix pairs, Matrix floats) { HWY_DYNAMIC_DISPATCH(widen_pairs)(pairs, floats); }
 

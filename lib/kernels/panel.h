@@ -44,6 +44,9 @@ void pack_right(Precision precision, Factor b, Matrix words);
 /// `to` is [from.cols, from.rows].
 void transpose_words(ConstMatrix from, Matrix to);
 
+/// kPanelCols x kPanelCols bfloat16s of a panel, as the same part of a panel of their transpose.
+void transpose_pairs(ConstMatrix from, Matrix to);
+
 /// A panel of bfloat16 pairs as a panel of floats, twice as deep.
 void widen_panel(ConstMatrix pairs, Matrix floats);
 

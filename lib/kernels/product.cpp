@@ -171,8 +171,8 @@ class Slab {
       for (size_t at = depth.begin; at < depth.end;) {
         const Range outputs{at, std::min(round_up(at + 1, kPanelCols), depth.end)};
         const size_t end = outputs.end == depth.end ? made.rows : (outputs.end - depth.begin) / blocks_.per_word;
-        pack_right(precision_, b_.packed->unpack(cols, outputs, scratch.unpacked),
-                   made.slice_rows({(at - depth.begin) / blocks_.per_word, end}));
+        b_.packed->pack_transpose(precision_, cols, outputs, scratch.unpacked,
+                                  made.slice_rows({(at - depth.begin) / blocks_.per_word, end}));
         at = outputs.end;
       }
       return;

@@ -78,6 +78,8 @@ TEST_CASE("every engine's products match the triple loop, with the same bits on 
   const auto pick = [&](std::initializer_list<size_t> sizes) { return sizes.begin()[random() % sizes.size()]; };
   for_each_instruction_set([&] {
     for_each_engine([&](Engine engine) {
+      // It has whole squares of pairs to transpose.
+      check_product({13, 131, 130, false, false, Dtype::kBf16, Dtype::kF32, false}, engine);
       for (size_t round = 0; round < 24; ++round) {
         check_product(
             {pick({1, 2, 5, 8, 13, 35}), pick({1, 2, 17, 64, 131}), pick({1, 15, 33, 64, 71, 130}), random() % 3 == 0,
