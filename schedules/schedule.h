@@ -39,16 +39,20 @@ class ScheduleError : public std::invalid_argument {
 struct Schedule {
   std::string name;                          ///< a generator's name or a file's path; errors start with it
   std::vector<std::vector<Action>> actions;  ///< per rank
+  /// So many of the last microbatches are *prefixes*: they hold tokens that the others continue, and each continues the
+  /// prefixes before it. On every stage, a parent's F comes before its children's, and its I or B after theirs.
+  size_t prefixes = 0;
 
   size_t ranks() const { return actions.size(); }
   size_t stages() const;
+  /// With the prefixes.
   size_t microbatches() const;
   /// The rank of each stage. Validate a schedule from a file first: this allocates by its highest stage.
   std::vector<size_t> placement() const;
 };
 
-/// Keeps the actions of the first `microbatches` microbatches. An action waits only for actions of its own
-/// microbatch, so a valid schedule stays valid.
+/// Keeps the actions of the first `microbatches` microbatches of a schedule without prefixes. An action there waits
+/// only for actions of its own microbatch, so a valid schedule stays valid.
 Schedule truncated(const Schedule& schedule, size_t microbatches);
 
 }  // namespace stagecoach

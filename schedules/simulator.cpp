@@ -12,7 +12,8 @@ namespace stagecoach {
 namespace {
 
 void check_costs(const Schedule& schedule, const Costs& costs) {
-  if (costs.stages.size() != schedule.stages()) {
+  if (costs.stages.size() != schedule.stages() ||
+      (!costs.prefix_stages.empty() && costs.prefix_stages.size() != costs.stages.size())) {
     throw ScheduleError(fmt::format("{}: it has {} stages, but there are costs for {}.", schedule.name,
                                     schedule.stages(), costs.stages.size()));
   }
@@ -21,13 +22,15 @@ void check_costs(const Schedule& schedule, const Costs& costs) {
     throw ScheduleError(fmt::format("{}: {} is {}. Use a finite number, 0 or more.", schedule.name, what, value));
   };
   check("the transfer cost", costs.transfer);
-  for (const StageCost& cost : costs.stages) {
+  const auto check_stage = [&](const StageCost& cost) {
     check("a stage's forward cost", cost.forward);
     check("a stage's input cost", cost.input);
     check("a stage's weight cost", cost.weight);
     check("the memory held after a forward", cost.held_after_forward);
     check("the memory held after an input gradient", cost.held_after_input);
-  }
+  };
+  std::ranges::for_each(costs.stages, check_stage);
+  std::ranges::for_each(costs.prefix_stages, check_stage);
 }
 
 std::vector<double> stages_on_each_rank(const Schedule& schedule) {
@@ -63,6 +66,10 @@ Costs uniform_costs(const Schedule& schedule, double forward, double input, doub
 Timeline simulate(const Schedule& schedule, const Costs& costs) {
   check_costs(schedule, costs);
   const size_t ranks = schedule.ranks();
+  const size_t first_prefix = costs.prefix_stages.empty() ? SIZE_MAX : schedule.microbatches() - schedule.prefixes;
+  const auto cost_of = [&](const Action& action) -> const StageCost& {
+    return (action.microbatch < first_prefix ? costs.stages : costs.prefix_stages)[action.stage];
+  };
   const std::vector<double> zeros(ranks);
   Timeline timeline{0, 0, zeros, zeros, zeros, std::vector<std::vector<Span>>(ranks)};
   for (size_t rank = 0; rank < ranks; ++rank) timeline.spans[rank].reserve(schedule.actions[rank].size());
@@ -70,7 +77,7 @@ Timeline simulate(const Schedule& schedule, const Costs& costs) {
   play(schedule, costs.transfer, [&](size_t rank, const Action& action, double arrival) {
     std::vector<Span>& spans = timeline.spans[rank];
     const double start = spans.empty() ? arrival : std::max(arrival, spans.back().end);
-    return spans.emplace_back(Span{action, start, start + costs.stages[action.stage].duration(action.kind)}).end;
+    return spans.emplace_back(Span{action, start, start + cost_of(action).duration(action.kind)}).end;
   });
 
   const std::vector<double> stage_counts = stages_on_each_rank(schedule);
@@ -81,7 +88,7 @@ Timeline simulate(const Schedule& schedule, const Costs& costs) {
     double held = 0;
     double in_flight = 0;
     for (const auto& [action, start, end] : spans) {
-      const StageCost& cost = costs.stages[action.stage];
+      const StageCost& cost = cost_of(action);
       timeline.busy[rank] += cost.duration(action.kind);
       timeline.makespan = std::max(timeline.makespan, end);
       held += cost.growth(action.kind);

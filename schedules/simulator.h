@@ -23,6 +23,8 @@ struct StageCost {
 struct Costs {
   std::vector<StageCost> stages;
   double transfer = 0;  ///< the delay of a tensor between two different ranks; neither is busy with it
+  /// For each stage, what a prefix costs there. Empty if it is the same.
+  std::vector<StageCost> prefix_stages{};
 };
 
 /// The costs are those of a rank's whole share of the model: each of its v stages takes and holds 1/v.

@@ -120,6 +120,30 @@ void check_complete(const Schedule& schedule, std::span<const Cell> cells) {
   refuse(schedule, reason);
 }
 
+/// What is kept of a prefix never leaves its stage, so only the order within each stage matters.
+void check_prefixes(const Schedule& schedule) {
+  const size_t microbatches = schedule.microbatches();
+  if (schedule.prefixes >= microbatches) refuse(schedule, "all its microbatches are prefixes, so none continues them.");
+  const size_t first = microbatches - schedule.prefixes;
+  const auto ancestors = [&](const Action& action) {
+    return action.microbatch < first ? schedule.prefixes : action.microbatch - first;
+  };
+  // For each stage: how many prefixes are between their forward and their backward.
+  std::vector<size_t> held(schedule.stages());
+  for (const auto& row : schedule.actions) {
+    for (const Action& action : row) {
+      size_t& count = held[action.stage];
+      if (action.kind == kWeight) continue;
+      if (count < ancestors(action)) {
+        refuse(schedule, fmt::format("{} continues microbatch {}, so it must come after that one's forward and before "
+                                     "its backward. Move it, or give --share-prefixes off.",
+                                     to_string(action), first + count));
+      }
+      if (action.microbatch >= first) count = ancestors(action) + (action.kind == kForward ? 1 : 0);
+    }
+  }
+}
+
 /// The cell that a blocked action waits for, as the schedule spells it.
 Action awaited_by(const Action& blocked, const Schedule& schedule, std::span<const size_t> placement) {
   const Action source = prerequisite(blocked, placement.size()).value_or(blocked);
@@ -157,6 +181,7 @@ void validate(const Schedule& schedule) {
   const std::vector<Cell> cells = cells_by_stage_and_microbatch(schedule);
   check_placement(schedule, cells);
   check_complete(schedule, cells);
+  check_prefixes(schedule);
   check_progress(schedule);
 }
 
