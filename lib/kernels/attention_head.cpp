@@ -36,17 +36,15 @@ HWY_INLINE void cap_scores(float cap, size_t count, float* scores) {
   }
 }
 
-/// The start of the panel, counted from `first`, that holds the first key which `position` sees.
-size_t first_panel(const HeadInputs& inputs, size_t position, size_t first) {
-  return (std::max(inputs.first_key(position), first) - first) / kPanelCols * kPanelCols;
-}
+/// `seen`, from the start of its first panel. The panels start at key `first`.
+Range from_panel(Range seen, size_t first) { return {seen.begin - (seen.begin - first) % kPanelCols, seen.end}; }
 
-/// Turns a query's scores for `keys`, of which its own is the last, into weights. Returns what those must be multiplied
-/// by to add up to 1.
+/// Turns a query's scores for `keys`, which end with the last that it sees, into weights. Returns what those must be
+/// multiplied by to add up to 1.
 HWY_INLINE float soften(const HeadInputs& inputs, size_t query, Range keys, float* scores, float& log_sum) {
   const size_t count = keys.size();
   cap_scores(inputs.soft_cap, count, scores);
-  std::fill_n(scores, inputs.first_key(keys.end - 1) - keys.begin, kLowest);
+  std::fill_n(scores, inputs.seen_by(query).begin - keys.begin, kLowest);
   Vec most = splat(kLowest);
   for_scores(count,
              [&](auto v, auto visible) HWY_ATTR { most = hn::Max(most, visible(v.load(scores), splat(kLowest))); });
@@ -69,23 +67,25 @@ HWY_INLINE float soften(const HeadInputs& inputs, size_t query, Range keys, floa
 }
 
 void forward(const HeadInputs& inputs, Range queries, Matrix attended, float* log_sums, float* scratch) {
-  const size_t past = inputs.keys.rows - inputs.queries.rows;
-  const Range seen{inputs.first_key(past + queries.begin), past + queries.end};
+  const Range seen = inputs.seen_by(queries);
   Strips whole(inputs.engine, scratch);
   const Panels keys_t = whole.right(transposed(inputs.keys.slice_rows(seen)));
   const Panels values = whole.right(as_is(inputs.values.slice_rows(seen)));
   for (size_t first = queries.begin; first < queries.end; first += kStrip) {
     const Range rows = run_from(first, kStrip, queries.end);
-    const size_t skipped = first_panel(inputs, past + first, seen.begin);
-    const size_t start = seen.begin + skipped;
-    const size_t visible = past + rows.end - start;
+    const Range wanted = inputs.seen_by(rows);
+    if (wanted.size() == 0) continue;
+    const size_t start = from_panel(wanted, seen.begin).begin;
+    const size_t skipped = start - seen.begin;
+    const size_t visible = wanted.end - start;
     Strips strip = whole;
     const Matrix scores = strip.take(rows.size(), visible);
     strip.multiply(strip.left(inputs.queries.slice_rows(rows)), keys_t.from_col(skipped), scores, inputs.scale);
     float reciprocals[kStrip];
     for (size_t i = 0; i < rows.size(); ++i) {
-      const Range keys{start, past + first + i + 1};
-      reciprocals[i] = soften(inputs, first + i, keys, scores.row(i), log_sums[first + i]);
+      const Range own = inputs.seen_by(first + i);
+      const Range keys{start, own.size() > 0 ? own.end : start};
+      reciprocals[i] = own.size() > 0 ? soften(inputs, first + i, keys, scores.row(i), log_sums[first + i]) : 0;
       clear_beyond(scores.row(i), keys.size(), visible);
     }
     strip.multiply(strip.left(scores), values.from_row(skipped, inputs.engine), attended.slice_rows(rows));
@@ -96,8 +96,7 @@ void forward(const HeadInputs& inputs, Range queries, Matrix attended, float* lo
 void forward_in_place(const HeadInputs& inputs, Range queries, Matrix attended, float* log_sums, float* scores) {
   const size_t dim = inputs.queries.cols;
   for (size_t query = queries.begin; query < queries.end; ++query) {
-    const size_t position = inputs.keys.rows - inputs.queries.rows + query;
-    const Range keys{inputs.first_key(position), position + 1};
+    const Range keys = inputs.seen_by(query);
     for (size_t key = keys.begin; key < keys.end; ++key) {
       scores[key - keys.begin] = inputs.scale * dot(inputs.queries.row(query), inputs.keys.row(key), dim);
     }
@@ -111,6 +110,18 @@ void forward_in_place(const HeadInputs& inputs, Range queries, Matrix attended, 
   }
 }
 
+void merge(const HeadInputs& inputs, ConstMatrix part, const float* part_log_sums, Matrix attended, float* log_sums) {
+  for (size_t query = 0; query < part.rows; ++query) {
+    if (inputs.seen_by(query).size() == 0) continue;
+    const float most = std::max(log_sums[query], part_log_sums[query]);
+    const float before = std::exp(log_sums[query] - most);
+    const float added = std::exp(part_log_sums[query] - most);
+    scale_row(attended.row(query), part.cols, before / (before + added));
+    add_scaled(added / (before + added), part.row(query), part.cols, attended.row(query));
+    log_sums[query] = most + std::log(before + added);
+  }
+}
+
 /// Turns one query's scores into its weights, and the weights' gradient into the scores'.
 /// `expected` is the mean of the weights' gradient under the weights.
 HWY_INLINE void differentiate_softmax(const HeadInputs& inputs, size_t query, Range keys, float log_sum, float expected,
@@ -118,7 +129,8 @@ HWY_INLINE void differentiate_softmax(const HeadInputs& inputs, size_t query, Ra
   const Dropout dropout = inputs.dropout;
   const float cap = inputs.soft_cap;
   const std::uint64_t seed = dropout.active() ? dropout.key.bits(query) : 0;
-  const size_t count = std::min(query + 1, keys.end) - keys.begin;
+  const Range seen = inputs.seen_by(query);
+  const size_t count = std::clamp(seen.end, keys.begin, keys.end) - keys.begin;
   cap_scores(cap, count, scores);
   for_scores(count, [&](auto v, auto visible) HWY_ATTR {
     const Vec score = v.load(scores);
@@ -129,7 +141,7 @@ HWY_INLINE void differentiate_softmax(const HeadInputs& inputs, size_t query, Ra
     v.store(visible(hn::Mul(weight, kept), splat(0)), scores);
     v.store(visible(grad, splat(0)), grads);
   });
-  const size_t hidden = std::clamp(inputs.first_key(query), keys.begin, keys.end) - keys.begin;
+  const size_t hidden = std::clamp(seen.begin, keys.begin, keys.end) - keys.begin;
   std::fill_n(scores, hidden, 0.0F);
   std::fill_n(grads, hidden, 0.0F);
   clear_beyond(scores, count, keys.size());
@@ -138,7 +150,7 @@ HWY_INLINE void differentiate_softmax(const HeadInputs& inputs, size_t query, Ra
 
 void backward(const HeadInputs& inputs, const HeadResults& results, Range queries, Range keys, HeadGradients sums,
               float* scratch) {
-  const bool diagonal = queries == keys;
+  const bool diagonal = inputs.visible.empty() && queries == keys;
   for (size_t key = keys.begin; key < keys.end && diagonal; ++key) {
     std::fill_n(sums.keys.row(key), sums.keys.cols, 0.0F);
     std::fill_n(sums.values.row(key), sums.values.cols, 0.0F);
@@ -149,9 +161,10 @@ void backward(const HeadInputs& inputs, const HeadResults& results, Range querie
   const Panels all_keys = whole.right(as_is(inputs.keys.slice_rows(keys)));
   for (size_t first = queries.begin; first < queries.end; first += kStrip) {
     const Range rows = run_from(first, kStrip, queries.end);
-    if (inputs.first_key(first) >= keys.end) break;
-    const size_t skipped = first_panel(inputs, first, keys.begin);
-    const Range visible{keys.begin + skipped, std::min(keys.end, rows.end)};
+    const Range wanted = common_part(inputs.seen_by(rows), keys);
+    if (wanted.size() == 0) continue;
+    const Range visible = from_panel(wanted, keys.begin);
+    const size_t skipped = visible.begin - keys.begin;
     const ConstMatrix own_queries = inputs.queries.slice_rows(rows);
     const ConstMatrix grad_out = results.grad_attended.slice_rows(rows);
     Strips strip = whole;
@@ -184,6 +197,7 @@ namespace stagecoach {
 
 HWY_EXPORT(forward);
 HWY_EXPORT(forward_in_place);
+HWY_EXPORT(merge);
 HWY_EXPORT(backward);
 
 size_t head_forward_floats(size_t keys, size_t head_dim) {
@@ -206,6 +220,11 @@ void head_forward(const HeadInputs& inputs, Range queries, Matrix attended, floa
 
 void head_forward_in_place(const HeadInputs& inputs, Range queries, Matrix attended, float* log_sums, float* scratch) {
   HWY_DYNAMIC_DISPATCH(forward_in_place)(inputs, queries, attended, log_sums, scratch);
+}
+
+void head_merge(const HeadInputs& inputs, ConstMatrix part, const float* part_log_sums, Matrix attended,
+                float* log_sums) {
+  HWY_DYNAMIC_DISPATCH(merge)(inputs, part, part_log_sums, attended, log_sums);
 }
 
 void head_backward(const HeadInputs& inputs, const HeadResults& results, Range queries, Range keys, HeadGradients sums,

@@ -7,19 +7,24 @@
 
 namespace stagecoach {
 
+struct SpanTree;
+
 /// How the rows of a [tokens, width] activation divide into sequences. A view of part of a batch's offsets.
 struct Sequences {
   /// One more than there are sequences. They count from the batch's start, so the first need not be 0.
   std::span<const size_t> offsets;
   /// The first sequence's index in its batch.
   size_t first = 0;
-  /// While generating: where each sequence's rows lie in it. Without these, every sequence is whole.
+  /// While generating, or in a tree: where each sequence's rows lie in it. Without these, every sequence is whole.
   struct Part {
     size_t first_position;
     /// Of all that is being fed, which may come in several parts.
     size_t whole_length;
   };
   std::span<const Part> parts{};
+  /// If the sequences are the spans of a tree's microbatch: that tree, and which microbatch.
+  const SpanTree* tree = nullptr;
+  size_t microbatch = 0;
 
   struct Place {
     size_t sequence;  ///< In the batch.
