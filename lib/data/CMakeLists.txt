@@ -1,4 +1,4 @@
-stagecoach_layer(data PUBLIC stagecoach_text PRIVATE stagecoach_dependency::csv)
+stagecoach_layer(data PUBLIC stagecoach_text stagecoach_tensor PRIVATE stagecoach_dependency::csv)
 if(STAGECOACH_PARQUET)
   target_link_libraries(stagecoach_data PRIVATE Parquet::parquet_shared)
   set_source_files_properties(containers/parquet_records.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "data/dataset.h"
+#include "tensor/span_tree.h"
 
 namespace stagecoach {
 
@@ -24,6 +25,16 @@ struct Batch {
   size_t first_held = 0;
   std::optional<size_t> all_targets{};
 
+  /// If prefixes are shared: each replica's microbatches as a tree. A rank that did not read the batch has only its
+  /// own.
+  std::vector<SpanTree> trees{};
+
+  /// On the rank that read the batch.
+  size_t computed_tokens() const {
+    size_t sum = trees.empty() ? tokens.size() : 0;
+    for (const SpanTree& tree : trees) sum += tree.tokens.size();
+    return sum;
+  }
   size_t samples() const { return sequences() / sequences_per_sample; }
   size_t sequences() const { return offsets.empty() ? 0 : offsets.size() - 1; }
   size_t microbatches() const { return microbatch_starts.empty() ? 0 : microbatch_starts.size() - 1; }

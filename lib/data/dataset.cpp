@@ -22,8 +22,12 @@ std::unique_ptr<Dataset> open_dataset(const DataOptions& options, const Threads&
 
 DataProfile DataProfile::of(const DataSummary& summary, size_t seq_len) {
   if (!summary.examples) return of_text(seq_len);
-  return {summary.longest_sample, ceil_div(summary.tokens, summary.samples), ratio(summary.targets, summary.tokens),
-          summary.answers};
+  return {summary.longest_sample,
+          ceil_div(summary.tokens, summary.samples),
+          ratio(summary.targets, summary.tokens),
+          summary.answers,
+          summary.preferences ? 2U : 1U,
+          summary.common_tokens};
 }
 
 }  // namespace stagecoach

@@ -64,6 +64,8 @@ struct DataSummary {
   AnswerKind answers = AnswerKind::kFreeText;
   /// What a model that learns this data is to remember, but for its task.
   Framing framing{};
+  /// How many positions all the examples start with, before any of their targets.
+  size_t common_tokens = 0;
 };
 
 /// What one of its samples is called.
@@ -78,6 +80,9 @@ struct DataProfile {
   size_t typical = 0;
   double target_share = 1;
   AnswerKind answers = AnswerKind::kFreeText;
+  /// The examples in each sample, which is 0 for plain text, and how many tokens all of them start with.
+  size_t examples = 0;
+  size_t common_tokens = 0;
 
   static DataProfile of_text(size_t seq_len) { return {seq_len, seq_len}; }
   static DataProfile of(const DataSummary& summary, size_t seq_len);

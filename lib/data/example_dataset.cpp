@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "base/hash.h"
 #include "base/units.h"
+#include "data/prefix_tree.h"
 
 namespace stagecoach {
 namespace {
@@ -29,6 +30,13 @@ size_t append_marked(const Example& example, size_t length, std::vector<Token>& 
 std::uint64_t prompt_hash(const Example& last) {
   const size_t length = last.targets.empty() ? last.ids.size() : last.targets.back().begin;
   return hash_bytes(std::as_bytes(std::span(last.ids).first(length)));
+}
+
+/// Cuts `common` to the positions that a stored sequence also starts with, and that predict no target in it.
+void keep_common_start(std::optional<std::vector<Token>>& common, std::span<const Token> stored) {
+  const auto first_target = std::ranges::find_if(stored, [](Token id) { return id < 0; });
+  if (!common) common.emplace(stored.begin(), stored.end());
+  common->resize(common_length(*common, {stored.begin(), first_target - 1}));
 }
 
 std::string files_named(const DataOptions& options) {
@@ -74,6 +82,7 @@ ExampleDataset::ExampleDataset(Corpus& corpus) : dialect_(corpus.options().readi
   size_t stored = 0;
   std::vector<bool> learnt(options.vocab_size);
   size_t longest = 0;
+  std::optional<std::vector<Token>> common;
   const auto add_sample = [&](std::initializer_list<const Example*> sides, std::uint64_t prompt) {
     const size_t start = ids.size();
     std::vector<Range> sequences;
@@ -111,6 +120,7 @@ ExampleDataset::ExampleDataset(Corpus& corpus) : dialect_(corpus.options().readi
       starts.push_back(stored += length);
       hasher.add(std::as_bytes(std::span(&length, 1)));
       hasher.add(std::as_bytes(ids_of(sequence)));
+      keep_common_start(common, ids_of(sequence));
     }
     for (const Token id : std::span(ids).subspan(start)) {
       const Token target = ~id;
@@ -127,6 +137,7 @@ ExampleDataset::ExampleDataset(Corpus& corpus) : dialect_(corpus.options().readi
   summary_.preferences = corpus.holds_preferences();
   require_enough_examples(options, summary_, longest);
   summary_.examples = true;
+  summary_.common_tokens = common ? common->size() : 0;
   summary_.stop_token = corpus.stop_token();
   summary_.answers = corpus.answer_kind();
   summary_.framing = corpus.framing(learnt);

@@ -5,6 +5,7 @@
 #include <span>
 
 #include "base/error.h"
+#include "data/prefix_tree.h"
 
 namespace stagecoach {
 namespace {
@@ -22,6 +23,7 @@ void reset(Batch& batch, size_t sequences, size_t longest_sample) {
   batch.sample_indices.clear();
   batch.sample_indices.reserve(sequences);
   batch.sequences_per_sample = 1;
+  batch.trees.clear();
 }
 
 void add_sequence(Batch& batch, std::span<const Token> tokens, std::span<const Token> labels) {
@@ -40,24 +42,51 @@ Sampler::Sampler(const Dataset& dataset, bool shuffle, std::uint64_t seed)
 }
 
 void Sampler::fill(size_t position, size_t batch_size, size_t microbatch_size, Batch& batch) {
-  if (batch_size == 0 || microbatch_size == 0) {
-    throw Error("cannot fill a batch of {} sequences in microbatches of {}.", batch_size, microbatch_size);
-  }
-  const DataSummary& summary = dataset_->summary();
-  const size_t count = std::min(batch_size, summary.samples - position % summary.samples);
-  if (summary.examples) {
-    read_in_order(position, count, unbalanced_);
-    balance(microbatch_size, batch);
+  if (dataset_->summary().examples) {
+    read_in_order(position, batch_size, microbatch_size, unbalanced_);
+    balance(microbatch_size, [&](size_t s) { return tokens_of(s).size(); });
+    deal(batch);
     return;
   }
-  read_in_order(position, count, batch);
+  const size_t count = read_in_order(position, batch_size, microbatch_size, batch);
   for (size_t start = 0; start < count; start += microbatch_size) {
     batch.microbatch_starts.push_back(std::min(start + microbatch_size, count));
   }
 }
 
-void Sampler::read_in_order(size_t position, size_t count, Batch& batch) {
+void Sampler::fill(size_t position, size_t batch_size, size_t microbatch_size, const Sharing& sharing, Batch& batch) {
+  const size_t count = read_in_order(position, batch_size, microbatch_size, unbalanced_);
+  std::vector<size_t> sorted(count);
+  std::iota(sorted.begin(), sorted.end(), 0);
+  std::ranges::stable_sort(
+      sorted, [&](size_t a, size_t b) { return std::ranges::lexicographical_compare(tokens_of(a), tokens_of(b)); });
+  std::vector<size_t> shared(count);
+  for (size_t place = 1; place < count && !sharing.keeps_microbatches; ++place) {
+    const size_t length = common_length(tokens_of(sorted[place - 1]), tokens_of(sorted[place]));
+    for (const size_t s : {sorted[place - 1], sorted[place]}) shared[s] = std::max(shared[s], length);
+  }
+  for (size_t s = 0; s < rejected_from_.size() && !sharing.keeps_microbatches; ++s) {
+    shared[s] += common_length(tokens_of(s).first(rejected_from_[s]), tokens_of(s).subspan(rejected_from_[s]));
+  }
+  balance(microbatch_size, [&](size_t s) { return tokens_of(s).size() - std::min(shared[s], tokens_of(s).size()); });
+  deal(batch);
+
+  // A validation set may have less in common than the training data.
+  const size_t certain =
+      std::min(sharing.certain_prefix(batch_size, microbatch_size), dataset_->summary().common_tokens);
+  if (grow_trees(batch, sharing, certain) || sharing.keeps_microbatches) return;
+  // Too much is shared among microbatches, so more of it must lie within them.
+  keep_neighbours(sorted, microbatch_size);
+  deal(batch);
+  grow_trees(batch, sharing, certain);
+}
+
+size_t Sampler::read_in_order(size_t position, size_t batch_size, size_t microbatch_size, Batch& batch) {
+  if (batch_size == 0 || microbatch_size == 0) {
+    throw Error("cannot fill a batch of {} sequences in microbatches of {}.", batch_size, microbatch_size);
+  }
   const DataSummary& summary = dataset_->summary();
+  const size_t count = std::min(batch_size, summary.samples - position % summary.samples);
   const RandomKey epoch_key = key_.with(position / summary.samples);
   const size_t first = position % summary.samples;
   reset(batch, count, summary.longest_sample);
@@ -69,15 +98,19 @@ void Sampler::read_in_order(size_t position, size_t count, Batch& batch) {
     batch.sample_indices.push_back(taken);
     if (summary.preferences) rejected_from_.push_back(sample_.rejected_from);
   }
+  return count;
 }
 
-// Longest first, each to the lightest microbatch that has room.
-void Sampler::balance(size_t microbatch_size, Batch& batch) {
+std::span<const Token> Sampler::tokens_of(size_t sample) const {
+  return std::span(unbalanced_.tokens).first(unbalanced_.offsets[sample + 1]).subspan(unbalanced_.offsets[sample]);
+}
+
+// Heaviest first, each to the lightest microbatch that has room.
+void Sampler::balance(size_t microbatch_size, FunctionRef<size_t(size_t)> weight) {
   const size_t count = unbalanced_.sequences();
-  const auto length = [&](size_t s) { return unbalanced_.offsets[s + 1] - unbalanced_.offsets[s]; };
   order_.resize(count);
   std::iota(order_.begin(), order_.end(), 0);
-  std::ranges::sort(order_, [&](size_t a, size_t b) { return std::pair(length(b), a) < std::pair(length(a), b); });
+  std::ranges::sort(order_, [&](size_t a, size_t b) { return std::pair(weight(b), a) < std::pair(weight(a), b); });
 
   loads_.reserve(count);
   loads_.assign(ceil_div(count, microbatch_size), {});
@@ -85,13 +118,23 @@ void Sampler::balance(size_t microbatch_size, Batch& batch) {
   for (const size_t s : order_) {
     const auto lightest = std::ranges::min_element(
         loads_, {}, [&](const Load& load) { return std::pair(load.sequences == microbatch_size, load.tokens); });
-    lightest->tokens += length(s);
+    lightest->tokens += std::max<size_t>(weight(s), 1);
     ++lightest->sequences;
     microbatch_of_[s] = static_cast<size_t>(lightest - loads_.begin());
   }
+}
 
+void Sampler::keep_neighbours(std::span<const size_t> sorted, size_t microbatch_size) {
+  loads_.assign(loads_.size(), {});
+  for (size_t place = 0; place < sorted.size(); ++place) {
+    microbatch_of_[sorted[place]] = place / microbatch_size;
+    ++loads_[place / microbatch_size].sequences;
+  }
+}
+
+void Sampler::deal(Batch& batch) {
   std::ranges::sort(order_, {}, [&](size_t s) { return std::pair(microbatch_of_[s], s); });
-  reset(batch, count, dataset_->summary().longest_sample);
+  reset(batch, order_.size(), dataset_->summary().longest_sample);
   for (const size_t s : order_) {
     const auto add = [&](size_t from, size_t to) {
       add_sequence(batch, std::span(unbalanced_.tokens).subspan(unbalanced_.offsets[s] + from, to - from),
@@ -100,7 +143,7 @@ void Sampler::balance(size_t microbatch_size, Batch& batch) {
     const size_t cut = rejected_from_.empty() ? 0 : rejected_from_[s];
     batch.sample_indices.push_back(unbalanced_.sample_indices[s]);
     if (cut > 0) add(0, cut);
-    add(cut, length(s));
+    add(cut, tokens_of(s).size());
   }
   batch.sequences_per_sample = rejected_from_.empty() ? 1 : 2;
   for (const Load& load : loads_) {

@@ -6,6 +6,7 @@
 #include "base/random.h"
 #include "data/batch.h"
 #include "data/dataset.h"
+#include "data/sharing.h"
 
 namespace stagecoach {
 
@@ -20,6 +21,8 @@ class Sampler {
   /// plain text, and balanced by tokens for examples. Allocates only for a batch of more sequences than before.
   /// Both sizes count a preference as one.
   void fill(size_t position, size_t batch_size, size_t microbatch_size, Batch& batch);
+  /// The same for examples, with the batch's `trees`. Only the tokens that an example does not share are balanced.
+  void fill(size_t position, size_t batch_size, size_t microbatch_size, const Sharing& sharing, Batch& batch);
 
  private:
   struct Load {
@@ -27,9 +30,14 @@ class Sampler {
     size_t sequences = 0;
   };
 
-  void read_in_order(size_t position, size_t count, Batch& batch);
-  /// Deals the sequences of `unbalanced_` into `batch`.
-  void balance(size_t microbatch_size, Batch& batch);
+  /// Returns how many it read.
+  size_t read_in_order(size_t position, size_t batch_size, size_t microbatch_size, Batch& batch);
+  std::span<const Token> tokens_of(size_t sample) const;
+  // These choose a microbatch for each sample of `unbalanced_`.
+  void balance(size_t microbatch_size, FunctionRef<size_t(size_t sample)> weight);
+  void keep_neighbours(std::span<const size_t> sorted, size_t microbatch_size);
+  /// Writes the samples in the order of their microbatches.
+  void deal(Batch& batch);
 
   const Dataset* dataset_;
   bool shuffle_;
