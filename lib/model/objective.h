@@ -4,15 +4,18 @@
 
 #include "base/threads.h"
 #include "tensor/matrix.h"
-#include "tensor/sequences.h"
 
 namespace stagecoach {
 
-/// The positions of one microbatch that have a label.
+/// The labels that one microbatch predicts.
 struct Targets {
-  Sequences sequences;
-  /// Their rows of the microbatch, in ascending order.
-  std::span<const Token> rows;
+  /// The batch's sequences that end in the microbatch.
+  Range sequences;
+  /// Each target's sequence in the batch.
+  std::span<const Token> owners;
+  /// Each target's place among the rows of logits that `Objective::score` is given, over all its tiles. Targets of
+  /// several sequences share a place if they have the same tokens before them and the same label.
+  std::span<const Token> predictions;
 };
 
 /// Some targets' logits, and what becomes of them.
@@ -28,7 +31,8 @@ struct LogitTile {
 };
 
 /// What training minimizes: a mean of terms, each made from the log-probabilities of some targets' labels.
-/// A term's targets lie in one microbatch. Every span has an element for each target.
+/// A term's targets lie in one microbatch: a tree keeps them so for a sample of several sequences.
+/// Every span has an element for each target.
 class Objective {
  public:
   virtual ~Objective() = default;

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <array>
 #include <optional>
-#include <set>
 
 #include "comm/collectives.h"
 
@@ -14,7 +13,7 @@ namespace {
 /// are the ones that greedy decoding would get exactly right.
 class CountingObjective final : public NextTokenObjective {
  public:
-  explicit CountingObjective(size_t sequences) : sequences_(sequences) {}
+  explicit CountingObjective(size_t sequences) : wrong_(sequences) {}
 
   void score(const Threads& threads, const LogitTile& tile) const override {
     const size_t first = missed_.size();
@@ -27,30 +26,27 @@ class CountingObjective final : public NextTokenObjective {
   }
 
   double loss(const Targets& targets, std::span<const float> log_probs) const override {
-    std::set<size_t> wrong;
-    for (size_t target = 0; target < missed_.size(); ++target) {
-      if (missed_[target] != 0) {
-        wrong.insert(targets.sequences.place(static_cast<size_t>(targets.rows[target])).sequence);
-      }
+    for (size_t target = 0; target < targets.owners.size(); ++target) {
+      if (missed_[static_cast<size_t>(targets.predictions[target])] != 0)
+        wrong_[static_cast<size_t>(targets.owners[target])] = 1;
     }
-    wrong_ += wrong.size();
     missed_.clear();
     return NextTokenObjective::loss(targets, log_probs);
   }
 
   /// After a pass, on every rank.
   double share_right(World& world) const {
-    std::array wrong{static_cast<double>(wrong_)};
+    std::array wrong{static_cast<double>(std::ranges::count(wrong_, 1))};
     std::array<double, 1> scratch{};
     sum_over_ranks(world, wrong, scratch, {"the count of right answers"});
-    return ratio(static_cast<double>(sequences_) - wrong[0], sequences_);
+    return ratio(static_cast<double>(wrong_.size()) - wrong[0], wrong_.size());
   }
 
  private:
-  size_t sequences_;
-  /// For each target of the microbatch that is being scored.
+  /// For each prediction of the microbatch that is being scored.
   mutable std::vector<std::uint8_t> missed_;
-  mutable size_t wrong_ = 0;
+  /// For each sequence of the batch. Its targets may lie in several microbatches, all of one replica.
+  mutable std::vector<std::uint8_t> wrong_;
 };
 
 /// Supervised fine-tuning: predicts a prompt's completion, or the assistant's turns of a chat.

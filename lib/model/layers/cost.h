@@ -12,6 +12,17 @@ struct Workload {
   size_t threads = 1;
   /// The share of the tokens that are targets.
   double target_share = 1;
+
+  /// Of a microbatch in a tree. No spans stand for whole sequences.
+  struct Tree {
+    size_t spans = 0;
+    /// The prefix microbatches' tokens, and how many of them all of its own tokens come after.
+    size_t earlier_tokens = 0;
+    size_t past = 0;
+    /// The most that it can have.
+    size_t targets = SIZE_MAX;
+  };
+  Tree tree{};
 };
 
 /// What a layer needs for one microbatch. Time is in operations: one is what a large float32 product
@@ -31,6 +42,8 @@ struct LayerCost {
   /// The most in use at once during F, and during I, the tape and the result included.
   size_t forward_bytes = 0;
   size_t backward_bytes = 0;
+  /// What it also keeps as a prefix microbatch, for those that continue it. Training adds a gradient of that size.
+  size_t shared_bytes = 0;
 
   double operations() const { return forward + input + weight; }
 };

@@ -2,7 +2,25 @@
 
 #include <utility>
 
+#include "kernels/rows.h"
+
 namespace stagecoach {
+namespace {
+
+Tensor picked_rows(const Tensor& all, std::span<const Token> rows, const Workspace& workspace) {
+  Tensor some = workspace.floats(rows.size(), all.cols());
+  gather_rows(workspace.threads, all.matrix(), rows, some.matrix());
+  return some;
+}
+
+Tensor with_rows(Tensor all, std::span<const Token> rows, const Tensor& some) {
+  for (size_t index = 0; index < rows.size(); ++index) {
+    std::copy_n(some.matrix().row(index), all.cols(), all.matrix().row(static_cast<size_t>(rows[index])));
+  }
+  return all;
+}
+
+}  // namespace
 
 HalfBlock::HalfBlock(const ModelSpec& spec, const ModelOptions& options, size_t index, RopeTables& rope)
     : Layer(spec, options, index) {
@@ -13,24 +31,57 @@ HalfBlock::HalfBlock(const ModelSpec& spec, const ModelOptions& options, size_t 
   if (first == block.parallel) branches_.emplace_back(SublayerPlace{*this, block, block.mlp, prefix, rope}, make_mlp);
 }
 
+std::optional<std::vector<Token>> HalfBlock::needed_rows(const LayerContext& context) const {
+  if (!context.tree() || !computes_only_targets() || is_attention(index(), spec().layers())) return std::nullopt;
+  std::vector<Token> rows;
+  for (const SpanTree::Target& target : context.tree()->targets_in(context.sequences.microbatch)) {
+    if (rows.empty() || rows.back() != target.row) rows.push_back(target.row);
+  }
+  // With more, the copies would take more memory than they save.
+  return 2 * rows.size() <= context.sequences.tokens() ? std::optional(std::move(rows)) : std::nullopt;
+}
+
+Tensor HalfBlock::add_branches(const Tensor& x, Tape& tape, const LayerContext& context) {
+  Tensor sum;
+  for (Branch& branch : branches_) {
+    sum = branch.forward(x.matrix(), (sum.empty() ? x : sum).matrix(), tape.saved, context);
+  }
+  return sum;
+}
+
 Tensor HalfBlock::forward(Tensor input, Tape& tape, const LayerContext& context) {
   if (branches_.empty()) return input;
   tape.input = std::move(input);
-  Tensor sum;
-  for (Branch& branch : branches_) {
-    sum = branch.forward(tape.input.matrix(), (sum.empty() ? tape.input : sum).matrix(), tape.saved, context);
-  }
-  return sum;
+  const auto rows = needed_rows(context);
+  if (!rows) return add_branches(tape.input, tape, context);
+  if (rows->empty()) return tape.input;
+  const Tensor some = add_branches(picked_rows(tape.input, *rows, context.workspace()), tape, context);
+  return with_rows(tape.input, *rows, some);
 }
 
 void HalfBlock::record(Tensor input, Tape& tape, const LayerContext& context) {
   if (branches_.empty()) return;
   tape.input = std::move(input);
-  for (Branch& branch : branches_) branch.record(tape.input.matrix(), tape.saved, context);
+  const auto rows = needed_rows(context);
+  if (rows && rows->empty()) return;
+  const Tensor some = rows ? picked_rows(tape.input, *rows, context.workspace()) : Tensor();
+  for (Branch& branch : branches_) branch.record((rows ? some : tape.input).matrix(), tape.saved, context);
 }
 
 Tensor HalfBlock::backward_input(Tensor grad_output, Tape& tape, const LayerContext& context) {
   if (branches_.empty()) return grad_output;
+  const auto rows = needed_rows(context);
+  if (!rows) return differentiate(std::move(grad_output), tape, context);
+  if (rows->empty()) {
+    tape.clear();
+    return grad_output;
+  }
+  tape.input = picked_rows(tape.input, *rows, context.workspace());
+  const Tensor some = differentiate(picked_rows(grad_output, *rows, context.workspace()), tape, context);
+  return with_rows(std::move(grad_output), *rows, some);
+}
+
+Tensor HalfBlock::differentiate(Tensor grad_output, Tape& tape, const LayerContext& context) {
   Tensor sum;
   for (Branch& branch : branches_) {
     sum = branch.backward_input(tape.input.matrix(), grad_output.matrix(), (sum.empty() ? grad_output : sum).matrix(),
@@ -73,6 +124,7 @@ LayerCost HalfBlock::cost(const Workload& workload) const {
     sum.useful_flops += own.useful_flops;
     sum.kept_bytes += own.kept_bytes;
     sum.deferred_bytes += own.deferred_bytes;
+    sum.shared_bytes += own.shared_bytes;
   }
   if (std::ranges::any_of(branches_, &Branch::plain)) sum.deferred_bytes += stream;
   if (frozen()) {

@@ -1,10 +1,10 @@
 #include "model/layers/head.h"
 
-#include <array>
 #include <cmath>
 
 #include "kernels/loss.h"
 #include "kernels/rows.h"
+#include "model/layers/target_list.h"
 
 namespace stagecoach {
 namespace {
@@ -56,22 +56,26 @@ Tensor Head::backward_input(Tensor /*grad_output*/, Tape& tape, const LayerConte
 }
 
 double Head::loss(ConstMatrix input, const LayerContext& context, Matrix grad_input) {
-  Tensor rows({input.rows, 1, Dtype::kI32}, context.workspace().pool);
-  size_t count = 0;
-  for (size_t row = 0; row < input.rows; ++row) {
-    if (context.labels[row] >= 0) rows.tokens()[count++] = static_cast<Token>(row);
-  }
+  const TargetList list(context);
   const Objective& objective = *context.step->objective;
-  const Targets targets{context.sequences, rows.tokens().first(count)};
+  const Targets targets = list.targets();
+  const size_t count = list.rows().size();
+  // The predictions' numbers, and the same for the targets.
   Tensor numbers = context.workspace().floats(2, count);
+  Tensor of_targets = context.workspace().floats(2, targets.owners.size());
   const std::span<float> weights = numbers.floats().first(count);
   const std::span<float> log_probs = numbers.floats().last(count);
+  const std::span<float> target_weights = of_targets.floats().first(of_targets.cols());
+  const std::span<float> target_log_probs = of_targets.floats().last(of_targets.cols());
   const auto score_all = [&](Matrix grad) {
     const size_t tiles = ceil_div(count, kTile);
     for (size_t tile = 0; tile < tiles; ++tile) {
       const Range some = share(count, tiles, tile);
       const auto part = [&](auto all) { return all.subspan(some.begin, some.size()); };
-      score(input, {part(targets.rows), part(weights), part(log_probs)}, context, grad);
+      score(input, {part(list.rows()), part(list.labels()), part(weights), part(log_probs)}, context, grad);
+    }
+    for (size_t target = 0; target < target_log_probs.size(); ++target) {
+      target_log_probs[target] = log_probs[list.prediction_of(target)];
     }
   };
 
@@ -79,10 +83,14 @@ double Head::loss(ConstMatrix input, const LayerContext& context, Matrix grad_in
   std::ranges::fill(weights, 0.0F);
   if (scores_first) score_all({});
   if (!grad_input.empty()) {
-    objective.weigh(targets, log_probs.first(scores_first ? count : 0), ratio(1, context.step->targets), weights);
+    objective.weigh(targets, scores_first ? target_log_probs : std::span<float>(), ratio(1, context.step->targets),
+                    target_weights);
+    for (size_t target = 0; target < target_weights.size(); ++target) {
+      weights[list.prediction_of(target)] += target_weights[target];
+    }
     score_all(grad_input);
   }
-  return objective.loss(targets, log_probs);
+  return objective.loss(targets, target_log_probs);
 }
 
 void Head::score(ConstMatrix input, const Tile& tile, const LayerContext& context, Matrix grad_input) {
@@ -99,10 +107,8 @@ void Head::score(ConstMatrix input, const Tile& tile, const LayerContext& contex
   multiply(workspace, engine(), as_is(normed.matrix()), table_.factor(), scores.matrix());
   trained_tokens_.score(workspace, normed.matrix(), scores.matrix());
 
-  std::array<Token, kTile> labels{};
-  for (size_t row = 0; row < count; ++row) labels[row] = context.labels[static_cast<size_t>(targets[row])];
-  context.step->objective->score(workspace.threads, {scores.matrix(), std::span(labels).first(count), tile.weights,
-                                                     tile.log_probs, spec().logit_cap});
+  context.step->objective->score(workspace.threads,
+                                 {scores.matrix(), tile.labels, tile.weights, tile.log_probs, spec().logit_cap});
 
   if (!grad_input.empty()) {
     if (table_.trainable()) {
@@ -138,17 +144,17 @@ LayerCost Head::cost(const Workload& workload) const {
   const size_t width = spec().width;
   const auto targets = static_cast<size_t>(std::ceil(static_cast<double>(workload.tokens) * workload.target_share));
   const size_t tiles = ceil_div(targets, kTile);
-  const size_t tile = ceil_div(targets, tiles);
+  const size_t tile = ceil_div(targets, std::max<size_t>(tiles, 1));
   const double product =
       static_cast<double>(tiles) * product_operations(tile, width, spec().vocab_size, options().precision);
   const double passes = kPassOperations * static_cast<double>(targets * (4 * spec().vocab_size + 8 * width));
   const double products = table_.trainable() ? 3 : 2;
 
   const size_t stream = float_bytes(workload.tokens, width);
-  const size_t most = std::min(workload.tokens, kTile);
+  const size_t most = std::min({workload.tokens, workload.tree.targets, kTile});
   const size_t tile_values = float_bytes(most, spec().vocab_size + 2 * width + kNormStatistics);
-  // Each position's label, row, weight and log-probability.
-  const size_t lists = float_bytes(workload.tokens, 4);
+  // Each position's label, and two weights and log-probabilities.
+  const size_t lists = float_bytes(workload.tokens, 5) + workload.tokens * TargetList::kBytesPerTarget;
   const size_t panels = linear_scratch_bytes(options().precision, most, std::max(width, spec().vocab_size),
                                              table_.trainable() ? spec().vocab_size : 0, workload.threads);
   const size_t scratch = tile_values + lists + panels + trained_tokens_.scratch_bytes(most, workload.threads);

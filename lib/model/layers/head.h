@@ -28,9 +28,11 @@ class Head : public Layer {
   void add_row_gradients(const Threads& threads, std::span<const Token> ids, ConstMatrix gradients);
 
  private:
-  /// Some targets: their rows of the input, their weights in the gradient, and the place for their log-probabilities.
+  /// Some predictions: their rows of the input, labels, weights in the gradient, and the place for their
+  /// log-probabilities.
   struct Tile {
     std::span<const Token> rows;
+    std::span<const Token> labels;
     std::span<const float> weights;
     std::span<float> log_probs;
   };

@@ -12,7 +12,7 @@
 #include "model/parameter.h"
 #include "model/spec.h"
 #include "model/token_rows.h"
-#include "tensor/sequences.h"
+#include "tensor/span_tree.h"
 
 namespace stagecoach {
 
@@ -32,6 +32,9 @@ struct StepContext {
   size_t tokens = 1;
   /// While a stage adds the step's last gradients: is told each layer that is done.
   const std::function<void(size_t layer)>* layer_done = nullptr;
+  /// For each prefix microbatch of a tree: what this rank's layers keep for the spans that continue it, from its
+  /// forward to its backward. A checkpoint does not clear that.
+  std::span<LayerState> prefixes{};
 };
 
 /// What a mixture of experts has counted in its backwards.
@@ -45,13 +48,17 @@ struct ExpertLoad {
 struct LayerContext {
   const StepContext* step = nullptr;
   Sequences sequences;
-  /// For the head. A negative label is not a target.
+  /// For the head, unless a tree has the targets. A negative label is not a target.
   std::span<const Token> labels{};
   /// Only while generating: what the layers remember of each sequence's earlier tokens.
   std::span<LayerState* const> caches{};
 
   const Workspace& workspace() const { return step->workspace; }
   const Threads& threads() const { return step->workspace.threads; }
+  /// Null unless the microbatch belongs to a tree.
+  const SpanTree* tree() const { return sequences.tree; }
+  /// Whether later microbatches may continue this one.
+  bool is_prefix() const { return tree() && sequences.microbatch < tree()->prefixes; }
 };
 
 /// The embedding, half a block, or the head. Activations are [tokens, width].
@@ -75,6 +82,12 @@ class Layer {
   size_t index() const { return index_; }
   /// The columns of the input: 1 for token ids.
   size_t input_width() const { return index_ == 0 ? 1 : spec_.width; }
+  /// Whether, in a tree, its output matters only at the targets. That is so in the last block, unless a router there
+  /// counts every token.
+  bool computes_only_targets() const {
+    return is_in_block(index_, spec_.layers()) && block_of(index_) + 1 == spec_.blocks &&
+           !spec_.block(block_of(index_)).mlp.sublayer;
+  }
   const ModelSpec& spec() const { return spec_; }
   const ModelOptions& options() const { return options_; }
   Engine engine() const { return engine_; }

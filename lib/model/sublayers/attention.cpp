@@ -3,8 +3,10 @@
 #include <numeric>
 
 #include "kernels/gate.h"
+#include "kernels/tree_attention.h"
 #include "model/layers/norm.h"
 #include "model/sublayers/key_value_cache.h"
+#include "model/sublayers/prefix_rows.h"
 #include "model/sublayers/projected_sublayer.h"
 
 namespace stagecoach {
@@ -43,6 +45,12 @@ class Attention final : public ProjectedSublayer {
   bool gated() const { return block_.qkv_order == BlockSpec::QkvOrder::kGatedQueries; }
   Range qkv_cols() const { return {0, shape_.qkv_width()}; }
   Range gate_cols() const { return {shape_.qkv_width(), shape_.qkv_width() + shape_.query_width()}; }
+  Range kv_cols() const { return {shape_.query_width(), shape_.qkv_width()}; }
+  void attend(ConstMatrix qkv, Matrix attended, Matrix log_sums, const LayerContext& context) const;
+  void attend_backward(Matrix qkv, ConstMatrix attended, ConstMatrix log_sums, ConstMatrix grad_attended,
+                       const LayerContext& context) const;
+  std::vector<PrefixKeys> earlier_keys(const LayerContext& context) const;
+  Queries wanted_queries() const;
   /// While generating: adds the keys and values to each sequence's cache, and returns all that its queries see.
   std::vector<ConstMatrix> remember(ConstMatrix qkv, const LayerContext& context) const;
 
@@ -151,6 +159,44 @@ std::vector<ConstMatrix> Attention::remember(ConstMatrix qkv, const LayerContext
   return histories;
 }
 
+std::vector<PrefixKeys> Attention::earlier_keys(const LayerContext& context) const {
+  std::vector<PrefixKeys> earlier;
+  for (size_t index = 0; index < std::min(context.sequences.microbatch, context.tree()->prefixes); ++index) {
+    PrefixRows& kept = PrefixRows::of(context, index, this);
+    earlier.push_back({kept.values.matrix(), kept.gradient.matrix()});
+  }
+  return earlier;
+}
+
+Queries Attention::wanted_queries() const { return owner_.computes_only_targets() ? Queries::kTargets : Queries::kAll; }
+
+void Attention::attend(ConstMatrix qkv, Matrix attended, Matrix log_sums, const LayerContext& context) const {
+  if (!context.tree()) {
+    return attention_forward(context.workspace(), shape_, context.sequences, owner_.dropout(context, 1), qkv, attended,
+                             log_sums, remember(qkv, context));
+  }
+  PrefixRows::keep(context, this, [&] {
+    Tensor copy = context.workspace().floats(qkv.rows, kv_cols().size());
+    copy_to(context.threads(), qkv.slice_cols(kv_cols()), copy.matrix());
+    return copy;
+  });
+  tree_attention_forward(context.workspace(), {shape_, context.sequences, earlier_keys(context), wanted_queries()}, qkv,
+                         attended, log_sums);
+}
+
+void Attention::attend_backward(Matrix qkv, ConstMatrix attended, ConstMatrix log_sums, ConstMatrix grad_attended,
+                                const LayerContext& context) const {
+  if (!context.tree()) {
+    return attention_backward(context.workspace(), shape_, context.sequences, owner_.dropout(context, 1), qkv, attended,
+                              log_sums, grad_attended);
+  }
+  tree_attention_backward(context.workspace(), {shape_, context.sequences, earlier_keys(context), wanted_queries()},
+                          qkv, attended, log_sums, grad_attended);
+  if (const PrefixRows kept = PrefixRows::take(context, this); !kept.gradient.empty()) {
+    add_to(context.threads(), kept.gradient.matrix(), qkv.slice_cols(kv_cols()));
+  }
+}
+
 void Attention::inner_forward(Intermediates& inner, LayerState& saved, const LayerContext& context) {
   reorder(inner.expanded.matrix(), context.threads(), false);
   Normed normed = norm_heads(inner.expanded.matrix(), context);
@@ -161,8 +207,7 @@ void Attention::inner_forward(Intermediates& inner, LayerState& saved, const Lay
   inner.hidden = context.workspace().floats(qkv.rows, shape_.query_width());
   if (gated()) own.attended = context.workspace().floats(qkv.rows, shape_.query_width());
   own.log_sums = context.workspace().floats(shape_.heads, qkv.rows);
-  attention_forward(context.workspace(), shape_, context.sequences, owner_.dropout(context, 1), qkv,
-                    (gated() ? own.attended : inner.hidden).matrix(), own.log_sums.matrix(), remember(qkv, context));
+  attend(qkv, (gated() ? own.attended : inner.hidden).matrix(), own.log_sums.matrix(), context);
   if (!gated()) return;
   gate_forward(context.threads(), Gating::kSigmoid, own.attended.matrix(), all.slice_cols(gate_cols()),
                inner.hidden.matrix());
@@ -178,8 +223,8 @@ void Attention::inner_backward(Tensor grad_hidden, Intermediates& inner, LayerSt
     const Matrix gate = all.slice_cols(gate_cols());
     gate_backward(context.threads(), Gating::kSigmoid, own.attended.matrix(), gate, grad_hidden.matrix(), gate);
   }
-  attention_backward(context.workspace(), shape_, context.sequences, owner_.dropout(context, 1), qkv,
-                     (gated() ? own.attended : inner.hidden).matrix(), own.log_sums.matrix(), grad_hidden.matrix());
+  attend_backward(qkv, (gated() ? own.attended : inner.hidden).matrix(), own.log_sums.matrix(), grad_hidden.matrix(),
+                  context);
   rotate(qkv, context, Rotation::kBack);
   if (!normed.qkv.empty()) {
     for_each_norm([&](Norm& norm, Range cols, Range statistics) {
@@ -200,8 +245,13 @@ LayerCost Attention::inner_cost(const Workload& workload) const {
   const auto dim = static_cast<double>(shape_.head_dim);
   const double product = 2 * dim * operation_time(precision_of(shape_.engine));
   const double window = std::min(length, static_cast<double>(shape_.window));
+  const auto seen_before = [&](double end) {
+    const double most = std::min(end, window);
+    return most * end - most * (most - 1) / 2;
+  };
+  const auto past = static_cast<double>(workload.tree.past);
   // What a query sees, on average.
-  const double keys = window - window * (window - 1) / (2 * length);
+  const double keys = (seen_before(length) - seen_before(past)) / (length - past);
   const double scores = queries * (keys - 0.5 + (window < length ? 1.5 : 0.5) * kDiagonalKeys);
   const size_t gates = gated() ? float_bytes(workload.tokens, shape_.query_width()) : 0;
   const double passes =
@@ -211,13 +261,18 @@ LayerCost Attention::inner_cost(const Workload& workload) const {
       head_norms_.empty()
           ? 0
           : gates + float_bytes(workload.tokens, shape_.qkv_width() + 2 * shape_.heads * kNormStatistics);
-  const size_t scratch = normed + attention_scratch_bytes(shape_, workload.tokens, workload.seq_len, workload.threads);
+  const size_t scratch =
+      normed +
+      (workload.tree.spans > 0
+           ? tree_attention_scratch_bytes(shape_, workload.tokens, workload.tree.earlier_tokens, workload.threads)
+           : attention_scratch_bytes(shape_, workload.tokens, workload.seq_len, workload.threads));
   return {.forward = scores * (2 * product + kScoreOperations) + passes,
           .input = scores * (5 * product + 2 * kScoreOperations) + 2 * passes,
           .useful_flops = queries * keys * 12 * dim,
           .kept_bytes = gates + float_bytes(shape_.heads, workload.tokens),
           .forward_bytes = scratch,
-          .backward_bytes = scratch};
+          .backward_bytes = scratch,
+          .shared_bytes = float_bytes(workload.tokens, kv_cols().size())};
 }
 
 }  // namespace

@@ -68,7 +68,8 @@ LayerCost ProjectedSublayer::cost(const Workload& workload) const {
           .deferred_bytes = inner + narrow,
           .forward_bytes = inner + std::max(middle.forward_bytes, stream + panels),
           .backward_bytes =
-              inner + narrow + std::max(grad_hidden + middle.backward_bytes, std::max(grad_hidden, stream) + panels)};
+              inner + narrow + std::max(grad_hidden + middle.backward_bytes, std::max(grad_hidden, stream) + panels),
+          .shared_bytes = middle.shared_bytes};
 }
 
 }  // namespace stagecoach

@@ -7,15 +7,11 @@
 namespace stagecoach {
 namespace {
 
-size_t sequence_of(const Targets& targets, size_t target) {
-  return targets.sequences.place(static_cast<size_t>(targets.rows[target])).sequence;
-}
+size_t sequence_of(const Targets& targets, size_t target) { return static_cast<size_t>(targets.owners[target]); }
 
 double side_sign(size_t sequence) { return sequence % 2 == 0 ? 1 : -1; }
 
-Range pairs_of(const Targets& targets) {
-  return {targets.sequences.first / 2, (targets.sequences.first + targets.sequences.count()) / 2};
-}
+Range pairs_of(const Targets& targets) { return {targets.sequences.begin / 2, targets.sequences.end / 2}; }
 
 }  // namespace
 

@@ -1,0 +1,55 @@
+#pragma once
+
+#include "model/layers/layer.h"
+
+namespace stagecoach {
+
+/// A microbatch's targets, and the *predictions* that serve them. Targets of several sequences that have one row and
+/// one label are one prediction.
+class TargetList {
+ public:
+  static constexpr size_t kBytesPerTarget = 4 * sizeof(Token);
+
+  explicit TargetList(const LayerContext& context) {
+    const SpanTree* tree = context.tree();
+    const Sequences& sequences = context.sequences;
+    const auto listed = tree ? tree->targets_in(sequences.microbatch) : std::span<const SpanTree::Target>();
+    lists_ = Tensor({4, tree ? listed.size() : context.labels.size(), Dtype::kI32}, context.workspace().pool);
+    sequences_ =
+        tree ? tree->sequences_in(sequences.microbatch) : Range{sequences.first, sequences.first + sequences.count()};
+    for (const SpanTree::Target& target : listed) add(target);
+    for (size_t row = 0; row < context.labels.size() && !tree; ++row) {
+      if (context.labels[row] >= 0) add({static_cast<Token>(row), context.labels[row], sequences.place(row).sequence});
+    }
+  }
+
+  Targets targets() const { return {sequences_, list(kOwners, targets_), list(kPredictions, targets_)}; }
+  size_t prediction_of(size_t target) const { return static_cast<size_t>(list(kPredictions, targets_)[target]); }
+  // Of each prediction.
+  std::span<const Token> rows() const { return list(kRows, predictions_); }
+  std::span<const Token> labels() const { return list(kLabels, predictions_); }
+
+ private:
+  enum List : size_t { kOwners, kPredictions, kRows, kLabels };
+
+  std::span<const Token> list(List which, size_t count) const {
+    return lists_.tokens().subspan(which * lists_.cols(), count);
+  }
+  Token& at(List which, size_t index) { return lists_.tokens()[which * lists_.cols() + index]; }
+
+  void add(const SpanTree::Target& target) {
+    if (predictions_ == 0 || rows().back() != target.row || labels().back() != target.label) {
+      at(kRows, predictions_) = target.row;
+      at(kLabels, predictions_++) = target.label;
+    }
+    at(kOwners, targets_) = static_cast<Token>(target.sequence);
+    at(kPredictions, targets_++) = static_cast<Token>(predictions_ - 1);
+  }
+
+  Tensor lists_;
+  Range sequences_;
+  size_t targets_ = 0;
+  size_t predictions_ = 0;
+};
+
+}  // namespace stagecoach
