@@ -266,11 +266,24 @@ void clear(Matrix x) {
   for (size_t row = 0; row < x.rows; ++row) std::fill_n(x.row(row), x.cols, 0.0F);
 }
 
-void delta_head_forward(const DeltaShape& shape, ConstMatrix qkv, ConstMatrix rates, size_t index, Matrix state,
+/// y = x, or zeros if that is empty.
+void assign(ConstMatrix x, Matrix y) {
+  if (x.empty()) return clear(y);
+  for (size_t row = 0; row < y.rows && x.data != y.data; ++row) std::copy_n(x.row(row), y.cols, y.row(row));
+}
+
+/// One value head's part of a state, which may be empty.
+template <typename View>
+View state_of(const DeltaShape& shape, View all, size_t head) {
+  return all.empty() ? all : all.slice_rows({head * shape.key_dim, (head + 1) * shape.key_dim});
+}
+
+void delta_head_forward(const DeltaShape& shape, ConstMatrix qkv, ConstMatrix rates, size_t index, const DeltaRun& run,
                         Matrix output, float* memory) {
   const DeltaHead head = head_in(shape, qkv, rates, index);
   Strips scratch(Engine::kFloats, memory);
-  if (state.empty()) clear(state = scratch.take(shape.key_dim, shape.value_dim));
+  const Matrix state = run.end.empty() ? scratch.take(shape.key_dim, shape.value_dim) : state_of(shape, run.end, index);
+  assign(state_of(shape, run.start, index), state);
   const Matrix all_u = scratch.take(kDeltaChunk, shape.value_dim);
   for (size_t first = 0; first < qkv.rows; first += kDeltaChunk) {
     const Range rows = run_from(first, kDeltaChunk, qkv.rows);
@@ -283,8 +296,8 @@ void delta_head_forward(const DeltaShape& shape, ConstMatrix qkv, ConstMatrix ra
 }
 
 /// All the value heads of one key head, since they add to the same gradients.
-void delta_group_backward(const DeltaShape& shape, Matrix qkv, Matrix rates, size_t key_head, ConstMatrix grad_output,
-                          float* memory) {
+void delta_group_backward(const DeltaShape& shape, Matrix qkv, Matrix rates, size_t key_head, const DeltaRun& run,
+                          ConstMatrix grad_output, float* memory) {
   const size_t group = shape.value_heads / shape.key_heads;
   const size_t chunks = ceil_div(qkv.rows, kDeltaChunk);
   Strips scratch(Engine::kFloats, memory);
@@ -297,16 +310,17 @@ void delta_group_backward(const DeltaShape& shape, Matrix qkv, Matrix rates, siz
   const auto rows_of = [&](size_t chunk) { return run_from(chunk * kDeltaChunk, kDeltaChunk, qkv.rows); };
   // Each gradient takes the place of its value, once that has been read for the last time.
   const auto place_of = [](ConstMatrix x) { return Matrix{const_cast<float*>(x.data), x.rows, x.cols, x.stride}; };
-  for (const Matrix& sum : {state(0), grad_queries, grad_keys}) clear(sum);
+  for (const Matrix& sum : {grad_queries, grad_keys}) clear(sum);
 
   for (size_t index = key_head * group; index < (key_head + 1) * group; ++index) {
     const DeltaHead head = head_in(shape, qkv, rates, index);
+    assign(state_of(shape, run.start, index), state(0));
     for (size_t at = 0; at < chunks; ++at) {
       DeltaChunk chunk(head, rows_of(at), scratch);
       chunk.solve(state(at), u.slice_rows(rows_of(at)));
       if (at + 1 < chunks) chunk.advance(state(at), u.slice_rows(rows_of(at)), state(at + 1));
     }
-    clear(grad_state);
+    assign(state_of(shape, run.end, index), grad_state);
     const ConstMatrix grad = grad_output.slice_cols({index * shape.value_dim, (index + 1) * shape.value_dim});
     for (size_t at = chunks; at-- > 0;) {
       const Range rows = rows_of(at);
@@ -315,6 +329,7 @@ void delta_group_backward(const DeltaShape& shape, Matrix qkv, Matrix rates, siz
                     {grad_queries.slice_rows(rows), grad_keys.slice_rows(rows), place_of(head.values).slice_rows(rows),
                      place_of(head.betas).slice_rows(rows), place_of(head.decays).slice_rows(rows)});
     }
+    if (!run.end.empty()) assign(grad_state, state_of(shape, run.end, index));
   }
   const DeltaHead shared = head_in(shape, qkv, rates, key_head * group);
   for (size_t row = 0; row < qkv.rows; ++row) {
@@ -342,32 +357,31 @@ size_t delta_rule_scratch_bytes(const DeltaShape& shape, size_t longest, size_t 
                                   2 * Strips::tile_floats(longest, shape.key_dim));
 }
 
-void delta_rule_forward(const Workspace& workspace, const DeltaShape& shape, Sequences sequences, ConstMatrix qkv,
-                        ConstMatrix rates, Matrix output, std::span<const Matrix> states) {
+void delta_rule_forward(const Workspace& workspace, const DeltaShape& shape, DeltaRuns runs, ConstMatrix qkv,
+                        ConstMatrix rates, Matrix output) {
   Tensor scratch = workspace.floats(workspace.threads.count(), delta_rule_scratch_bytes(shape, 0, 1) / sizeof(float));
-  workspace.threads.for_each(sequences.count() * shape.value_heads, [&](size_t task, size_t thread) {
-    const size_t sequence = task / shape.value_heads;
+  workspace.threads.for_each(runs.count * shape.value_heads, [&](size_t task, size_t thread) {
+    const DeltaRun run = runs.at(task / shape.value_heads);
     const size_t head = task % shape.value_heads;
-    const Range rows = sequences.rows(sequence);
-    const Matrix state =
-        states.empty() ? Matrix{} : states[sequence].slice_rows({head * shape.key_dim, (head + 1) * shape.key_dim});
     HWY_DYNAMIC_DISPATCH(delta_head_forward)
-    (shape, qkv.slice_rows(rows), rates.slice_rows(rows), head, state,
-     output.slice_rows(rows).slice_cols({head * shape.value_dim, (head + 1) * shape.value_dim}),
+    (shape, qkv.slice_rows(run.rows), rates.slice_rows(run.rows), head, run,
+     output.slice_rows(run.rows).slice_cols({head * shape.value_dim, (head + 1) * shape.value_dim}),
      scratch.matrix().row(thread));
   });
 }
 
-void delta_rule_backward(const Workspace& workspace, const DeltaShape& shape, Sequences sequences, Matrix qkv,
-                         Matrix rates, ConstMatrix grad_output) {
-  Tensor scratch = workspace.floats(workspace.threads.count(),
-                                    delta_rule_scratch_bytes(shape, sequences.longest(), 1) / sizeof(float));
-  workspace.threads.for_each(sequences.count() * shape.key_heads, [&](size_t task, size_t thread) {
-    const Range rows = sequences.rows(task / shape.key_heads);
-    if (rows.size() == 0) return;
+void delta_rule_backward(const Workspace& workspace, const DeltaShape& shape, DeltaRuns runs, Matrix qkv, Matrix rates,
+                         ConstMatrix grad_output) {
+  size_t longest = 0;
+  for (size_t index = 0; index < runs.count; ++index) longest = std::max(longest, runs.at(index).rows.size());
+  Tensor scratch =
+      workspace.floats(workspace.threads.count(), delta_rule_scratch_bytes(shape, longest, 1) / sizeof(float));
+  workspace.threads.for_each(runs.count * shape.key_heads, [&](size_t task, size_t thread) {
+    const DeltaRun run = runs.at(task / shape.key_heads);
+    if (run.rows.size() == 0) return;
     HWY_DYNAMIC_DISPATCH(delta_group_backward)
-    (shape, qkv.slice_rows(rows), rates.slice_rows(rows), task % shape.key_heads, grad_output.slice_rows(rows),
-     scratch.matrix().row(thread));
+    (shape, qkv.slice_rows(run.rows), rates.slice_rows(run.rows), task % shape.key_heads, run,
+     grad_output.slice_rows(run.rows), scratch.matrix().row(thread));
   });
 }
 

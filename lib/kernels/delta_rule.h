@@ -10,9 +10,7 @@
 //   output: [tokens, value_width]
 #pragma once
 
-#include <span>
-
-#include "tensor/sequences.h"
+#include "base/function_ref.h"
 #include "tensor/workspace.h"
 
 namespace stagecoach {
@@ -29,15 +27,31 @@ struct DeltaShape {
   size_t key_width() const { return key_heads * key_dim; }
   size_t value_width() const { return value_heads * value_dim; }
   size_t qkv_width() const { return 2 * key_width() + value_width(); }
+  size_t state_rows() const { return value_heads * key_dim; }
 };
 
-/// `states`, if given, has each sequence's [value_heads * key_dim, value_dim], which are carried on.
-void delta_rule_forward(const Workspace& workspace, const DeltaShape& shape, Sequences sequences, ConstMatrix qkv,
-                        ConstMatrix rates, Matrix output, std::span<const Matrix> states = {});
+/// Some adjacent rows that follow each other in a sequence. A state is [value_heads * key_dim, value_dim].
+struct DeltaRun {
+  Range rows;
+  /// The state before them. Empty for zeros.
+  ConstMatrix start{};
+  /// Unless it is empty: the forward writes the state after them here, which may be `start`. The backward finds that
+  /// state's gradient here, and replaces it by the gradient of `start`.
+  Matrix end{};
+};
 
-/// Replaces `qkv` and `rates` by their gradients.
-void delta_rule_backward(const Workspace& workspace, const DeltaShape& shape, Sequences sequences, Matrix qkv,
-                         Matrix rates, ConstMatrix grad_output);
+/// Runs that do not depend on each other.
+struct DeltaRuns {
+  size_t count;
+  FunctionRef<DeltaRun(size_t index)> at;
+};
+
+void delta_rule_forward(const Workspace& workspace, const DeltaShape& shape, DeltaRuns runs, ConstMatrix qkv,
+                        ConstMatrix rates, Matrix output);
+
+/// Replaces the runs' rows of `qkv` and `rates` by their gradients.
+void delta_rule_backward(const Workspace& workspace, const DeltaShape& shape, DeltaRuns runs, Matrix qkv, Matrix rates,
+                         ConstMatrix grad_output);
 
 /// What each takes from the pool. The forward's is that for a length of 0.
 size_t delta_rule_scratch_bytes(const DeltaShape& shape, size_t longest, size_t threads);

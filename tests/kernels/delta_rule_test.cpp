@@ -67,10 +67,12 @@ TEST_CASE("the delta rule in chunks is the recurrence, and has its derivatives")
 
   for_each_workspace([&](const Workspace& workspace) {
     Tensor output = unwritten(qkv.rows(), shape.value_width());
-    delta_rule_forward(workspace, shape, sequences, qkv.matrix(), rates.matrix(), output.matrix());
+    const auto run_at = [&](size_t index) { return DeltaRun{sequences.rows(index)}; };
+    const DeltaRuns runs{sequences.count(), run_at};
+    delta_rule_forward(workspace, shape, runs, qkv.matrix(), rates.matrix(), output.matrix());
     CHECK(error_of(output, expected) < kRounding);
     std::array grads{qkv, rates};
-    delta_rule_backward(workspace, shape, sequences, grads[0].matrix(), grads[1].matrix(), grad_output.matrix());
+    delta_rule_backward(workspace, shape, runs, grads[0].matrix(), grads[1].matrix(), grad_output.matrix());
     for (size_t input = 0; input < grads.size(); ++input) {
       const Doubles grad(grads[input]);
       const auto along = [&](auto other) {

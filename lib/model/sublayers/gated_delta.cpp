@@ -8,6 +8,8 @@
 #include "model/layers/norm.h"
 #include "model/sublayers/key_value_cache.h"
 #include "model/sublayers/projected_sublayer.h"
+#include "model/sublayers/tree_convolution.h"
+#include "model/sublayers/tree_delta_rule.h"
 
 namespace stagecoach {
 namespace {
@@ -94,30 +96,50 @@ class GatedDelta final : public ProjectedSublayer {
     });
   }
 
+  void convolve_qkv(ConstMatrix by_tap, ConstMatrix x, Matrix y, const LayerContext& context) const {
+    if (context.tree()) return TreeConvolution(&taps_, by_tap, context).forward(x, y);
+    std::vector<ConstMatrix> histories;
+    for (size_t index = 0; index < context.caches.size(); ++index) {
+      histories.push_back(context.caches[index]->get<Memory>(this).inputs.append(
+          context.workspace(), x.slice_rows(context.sequences.rows(index)), by_tap.rows - 1));
+    }
+    convolve(context.threads(), context.sequences, by_tap, x, y, histories);
+  }
+
+  void recall(ConstMatrix qkv, ConstMatrix rates, Matrix output, const LayerContext& context) const {
+    if (context.tree()) return TreeDeltaRule(this, shape_, context).forward(qkv, rates, output);
+    std::vector<Matrix> states;
+    for (LayerState* cache : context.caches) {
+      Tensor& state = cache->get<Memory>(this).state;
+      if (state.empty()) {
+        state = context.workspace().floats(shape_.state_rows(), shape_.value_dim);
+        fill_zero(context.threads(), state.bytes());
+      }
+      states.push_back(state.matrix());
+    }
+    const auto run_at = [&](size_t index) -> DeltaRun {
+      const Matrix state = states.empty() ? Matrix{} : states[index];
+      return {context.sequences.rows(index), state, state};
+    };
+    delta_rule_forward(context.workspace(), shape_, {context.sequences.count(), run_at}, qkv, rates, output);
+  }
+
+  void recall_backward(Matrix qkv, Matrix rates, ConstMatrix grad_output, const LayerContext& context) const {
+    if (context.tree()) return TreeDeltaRule(this, shape_, context).backward(qkv, rates, grad_output);
+    const auto run_at = [&](size_t index) { return DeltaRun{context.sequences.rows(index)}; };
+    delta_rule_backward(context.workspace(), shape_, {context.sequences.count(), run_at}, qkv, rates, grad_output);
+  }
+
   void inner_forward(Intermediates& inner, LayerState& saved, const LayerContext& context) override {
     const Workspace& workspace = context.workspace();
     const ConstMatrix expanded = inner.expanded.matrix();
-    std::vector<ConstMatrix> histories;
-    std::vector<Matrix> states;
-    for (size_t index = 0; index < context.caches.size(); ++index) {
-      auto& memory = context.caches[index]->get<Memory>(this);
-      if (memory.state.empty()) {
-        memory.state = workspace.floats(shape_.value_heads * shape_.key_dim, shape_.value_dim);
-        fill_zero(workspace.threads, memory.state.bytes());
-      }
-      const ConstMatrix rows = expanded.slice_rows(context.sequences.rows(index)).slice_cols(qkv_cols());
-      histories.push_back(memory.inputs.append(workspace, rows, taps_.shape.cols - 1));
-      states.push_back(memory.state.matrix());
-    }
     Tensor& recalled = saved.get<Recalled>(this).values;
     recalled = workspace.floats(expanded.rows, shape_.value_width());
     inner.hidden = workspace.floats(expanded.rows, shape_.value_width());
     Tensor qkv = workspace.floats(expanded.rows, shape_.qkv_width());
-    convolve(workspace.threads, context.sequences, taps(workspace).matrix(), expanded.slice_cols(qkv_cols()),
-             qkv.matrix(), histories);
+    convolve_qkv(taps(workspace).matrix(), expanded.slice_cols(qkv_cols()), qkv.matrix(), context);
     activation_forward(workspace.threads, activation_, qkv.matrix(), qkv.matrix());
-    delta_rule_forward(workspace, shape_, context.sequences, qkv.matrix(),
-                       rates_of(expanded.slice_cols(rate_cols()), workspace).matrix(), recalled.matrix(), states);
+    recall(qkv.matrix(), rates_of(expanded.slice_cols(rate_cols()), workspace).matrix(), recalled.matrix(), context);
     Tensor statistics = workspace.floats(expanded.rows, shape_.value_heads * kNormStatistics);
     norm_.forward(workspace.threads, recalled.matrix(), statistics.matrix(), inner.hidden.matrix());
     gate_forward(workspace.threads, Gating::kSilu, inner.hidden.matrix(), expanded.slice_cols(gate_cols()),
@@ -143,16 +165,18 @@ class GatedDelta final : public ProjectedSublayer {
     const Tensor by_tap = taps(workspace);
     Tensor convolved = workspace.floats(expanded.rows, shape_.qkv_width());
     Tensor qkv = workspace.floats(expanded.rows, shape_.qkv_width());
-    convolve(threads, context.sequences, by_tap.matrix(), expanded.slice_cols(qkv_cols()), convolved.matrix());
+    convolve_qkv(by_tap.matrix(), expanded.slice_cols(qkv_cols()), convolved.matrix(), context);
     activation_forward(threads, activation_, convolved.matrix(), qkv.matrix());
     Tensor rates = rates_of(expanded.slice_cols(rate_cols()), workspace);
-    delta_rule_backward(workspace, shape_, context.sequences, qkv.matrix(), rates.matrix(), grad_hidden.matrix());
+    recall_backward(qkv.matrix(), rates.matrix(), grad_hidden.matrix(), context);
     rates_backward(rates.matrix(), expanded.slice_cols(rate_cols()), threads);
     activation_backward(threads, activation_, convolved.matrix(), qkv.matrix());
 
     Tensor grad_taps = workspace.floats(taps_.trainable() ? by_tap.rows() : 0, by_tap.cols());
-    convolve_backward(threads, context.sequences, by_tap.matrix(), convolved.matrix(), expanded.slice_cols(qkv_cols()),
-                      grad_taps.matrix());
+    const Matrix x = expanded.slice_cols(qkv_cols());
+    context.tree()
+        ? TreeConvolution(&taps_, by_tap.matrix(), context).backward(convolved.matrix(), x, grad_taps.matrix())
+        : convolve_backward(threads, context.sequences, by_tap.matrix(), convolved.matrix(), x, grad_taps.matrix());
     for (size_t tap = 0; tap < grad_taps.rows(); ++tap) {
       const Matrix sums = taps_.gradient.matrix();
       for (size_t channel = 0; channel < sums.rows; ++channel) {
@@ -171,12 +195,22 @@ class GatedDelta final : public ProjectedSublayer {
     const double pass = kPassOperations * static_cast<double>(tokens * shape_.qkv_width());
     const size_t qkv = float_bytes(tokens, shape_.qkv_width());
     const size_t small = float_bytes(tokens, 2 * shape_.value_heads) + 2 * float_bytes(1, taps_.shape.elements());
-    return {.forward = kSlowness * (3 * state + 4 * within) + 4 * pass,
-            .input = kSlowness * (8 * state + 12 * within) + 9 * pass,
-            .useful_flops = 9 * state,
-            .kept_bytes = float_bytes(tokens, shape_.value_width()),
-            .forward_bytes = qkv + small + delta_rule_scratch_bytes(shape_, 0, workload.threads),
-            .backward_bytes = 2 * qkv + small + delta_rule_scratch_bytes(shape_, workload.seq_len, workload.threads)};
+    // In a tree: each span's last state and last inputs, and the convolution's two copies.
+    const size_t states = float_bytes(workload.tree.spans * shape_.state_rows(), shape_.value_dim);
+    const size_t tails = float_bytes(workload.tree.spans * (taps_.shape.cols - 1), shape_.qkv_width());
+    const size_t copies = workload.tree.spans > 0 ? 2 * (qkv + tails) : 0;
+    const size_t recalled = workload.tree.spans > 0 ? float_bytes(tokens, shape_.value_width()) : 0;
+    return {
+        .forward = kSlowness * (3 * state + 4 * within) + 4 * pass,
+        .input = kSlowness * (8 * state + 12 * within) + 9 * pass,
+        .useful_flops = 9 * state,
+        .kept_bytes = float_bytes(tokens, shape_.value_width()),
+        .forward_bytes = qkv + small + std::max(copies, states + delta_rule_scratch_bytes(shape_, 0, workload.threads)),
+        .backward_bytes = 2 * qkv + small +
+                          std::max(copies, states + std::max(states, recalled) +
+                                               delta_rule_scratch_bytes(shape_, std::min(tokens, workload.seq_len),
+                                                                        workload.threads)),
+        .shared_bytes = states + tails};
   }
 
   DeltaShape shape_;

@@ -1,6 +1,5 @@
-#include <numeric>
-
 #include "kernels/routing.h"
+#include "model/sublayers/expert_balance.h"
 #include "model/sublayers/sublayer.h"
 
 namespace stagecoach {
@@ -50,6 +49,7 @@ class Mixture final : public Sublayer {
     choose_experts(workspace.threads, spec_.routing, own.probabilities.matrix(), own.experts.tokens(),
                    own.weights.floats());
     sort_slots(own.experts.tokens(), own.rows.tokens(), own.starts.tokens());
+    note_choices(owner_, own.experts, context);
     own.expanded = through(expands_, Direction::kForward, spread(x.matrix(), {}, own, workspace), own, workspace);
   }
 
@@ -61,8 +61,7 @@ class Mixture final : public Sublayer {
     unweigh_rows(workspace.threads, activated(own, workspace).matrix(), own.rows.tokens(), own.weights.floats(),
                  own.mixed.matrix(), grad_weights.floats());
     activation_backward(workspace.threads, activation_, own.expanded.matrix(), own.mixed.matrix());
-    routing_backward(workspace.threads, spec_.routing, own.experts.tokens(), own.weights.floats(),
-                     grad_weights.floats(), balance(own, context).floats(), own.probabilities.matrix());
+    unroute(own, grad_weights.floats(), context);
 
     const Tensor grads = through(expands_, Direction::kBack, own.expanded, own, workspace);
     Tensor grad_x = workspace.floats(grad_y.rows, width_);
@@ -103,6 +102,7 @@ class Mixture final : public Sublayer {
     const size_t mixed = float_bytes(slots, spec_.width);
     const size_t kept = float_bytes(tokens, spec_.experts) + float_bytes(slots, 3) +
                         round_up(float_bytes(1, spec_.experts + 1), BufferPool::kAlignment) + 2 * mixed;
+    const size_t by_span = float_bytes(workload.tree.spans, spec_.experts);
     const size_t side = std::max(width_, 2 * spec_.width);
     const size_t panels =
         std::max(each_scratch_bytes(precision, spec_.experts, tokens, side, workload.threads),
@@ -115,8 +115,9 @@ class Mixture final : public Sublayer {
             .kept_bytes = kept,
             .deferred_bytes = kept + mixed,
             .forward_bytes = kept + sorted + std::max(stream, mixed) + panels,
-            .backward_bytes =
-                kept + mixed + float_bytes(1, slots + spec_.experts) + std::max(mixed, sorted + stream + panels)};
+            .backward_bytes = kept + mixed + float_bytes(1, slots + spec_.experts) + 2 * by_span +
+                              std::max(mixed, sorted + stream + panels),
+            .shared_bytes = by_span};
   }
 
  private:
@@ -175,21 +176,18 @@ class Mixture final : public Sublayer {
     return result;
   }
 
-  /// Counts the microbatch's load and its load-balancing loss, and returns that loss's gradient by each probability.
-  Tensor balance(const Saved& own, const LayerContext& context) {
-    const ConstMatrix probabilities = own.probabilities.matrix();
-    const double weight = ratio(owner_.options().router_loss * static_cast<double>(spec_.experts),
-                                owner_.spec().mixture_blocks * context.step->tokens);
-    ExpertLoad& load = owner_.expert_load();
-    Tensor pull = context.workspace().floats(1, spec_.experts);
-    for (size_t expert = 0; expert < spec_.experts; ++expert) {
-      load.tokens[expert] += own.rows_of(expert).size();
-      pull.floats()[expert] = static_cast<float>(weight * ratio(own.rows_of(expert).size(), probabilities.rows));
+  /// Replaces the probabilities by the gradient of the router's logits.
+  void unroute(Saved& own, std::span<const float> grad_weights, const LayerContext& context) {
+    const Tensor pulls = balance_experts(owner_, own.experts, own.probabilities.matrix(), context);
+    for (size_t index = 0; index < pulls.rows(); ++index) {
+      const Range rows = pulled_rows(context, index);
+      const auto slots = [&](auto all) {
+        return all.subspan(rows.begin * spec_.routing.chosen, rows.size() * spec_.routing.chosen);
+      };
+      routing_backward(context.threads(), spec_.routing, slots(own.experts.tokens()), slots(own.weights.floats()),
+                       slots(grad_weights), {pulls.matrix().row(index), pulls.cols()},
+                       own.probabilities.matrix().slice_rows(rows));
     }
-    for (size_t row = 0; row < probabilities.rows && weight > 0; ++row) {
-      load.loss += std::inner_product(pull.floats().begin(), pull.floats().end(), probabilities.row(row), 0.0);
-    }
-    return pull;
   }
 
   Layer& owner_;
