@@ -4,6 +4,7 @@
 
 #include "base/units.h"
 #include "kernels/rows.h"
+#include "schedules/prefixes.h"
 
 namespace stagecoach {
 namespace {
@@ -13,16 +14,22 @@ Sequences sequences_of(const Batch& batch, Range microbatches) {
   return {std::span(batch.offsets).subspan(first, batch.microbatch_starts[microbatches.end] - first + 1), first};
 }
 
-Sequences sequences_of(const Pass& pass, size_t id) {
-  return sequences_of(pass.batch, {pass.microbatches.begin + id, pass.microbatches.begin + id + 1});
-}
-
 std::span<const Token> part_of(const Batch& batch, const std::vector<Token>& tokens, Sequences sequences) {
   if (tokens.empty()) return {};
   return std::span(tokens).subspan(sequences.offsets.front() - batch.first_held, sequences.tokens());
 }
 
+std::span<const Token> tokens_of(const Batch& batch, Sequences sequences) {
+  return sequences.tree ? std::span(sequences.tree->tokens).subspan(sequences.offsets.front(), sequences.tokens())
+                        : part_of(batch, batch.tokens, sequences);
+}
+
 }  // namespace
+
+Sequences Executor::Round::sequences(size_t id) const {
+  const size_t index = microbatches.begin + id - first_id;
+  return pass.tree ? pass.tree->view(index) : sequences_of(pass.batch, {index, index + 1});
+}
 
 Executor::Executor(World& world, const Model& model, Layout layout, Workspace workspace, size_t first_rank)
     : world_(world),
@@ -49,27 +56,40 @@ double Executor::run(const Schedule& schedule, const Pass& pass) {
   double loss = 0;
   world_.guard([&] {
     prepare(schedule, pass);
-    tied_table_.lend(part_of(pass.batch, pass.batch.tokens, sequences_of(pass.batch, pass.microbatches)), step_);
-    const size_t each = schedule.microbatches();
-    for (size_t first = pass.microbatches.begin; first < pass.microbatches.end; first += each) {
-      const Range round = run_from(first, each, pass.microbatches.end);
-      const size_t earlier = spans_.size();
-      Pass part = pass;
-      part.microbatches = round;
-      if (round.end < pass.microbatches.end) part.layer_done = nullptr;
-      walk(schedule.actions.at(world_.rank() - first_rank_), part, pass.microbatches);
-      for (Span& span : std::span(spans_).subspan(earlier)) {
-        busy_seconds_ += span.end - span.start;
-        span.action.microbatch += first - pass.microbatches.begin;
-      }
-      if (earlier >= kMostSpans) spans_.resize(earlier);
-      for (size_t id = 0; id < round.size() && is_last(stages_.back().index); ++id) {
-        loss += stages_.back().manager.get(id).loss;
-      }
-    }
+    tied_table_.lend(pass.tree ? pass.tree->tokens : tokens_of(pass.batch, sequences_of(pass.batch, pass.microbatches)),
+                     step_);
+    loss = run_rounds(schedule, pass);
+    for (LayerState& kept : prefixes_) kept.clear();
     tied_table_.give_back(step_);
     mailbox_.flush();
   });
+  return loss;
+}
+
+double Executor::run_rounds(const Schedule& schedule, const Pass& pass) {
+  const size_t count = pass.microbatches.size();
+  const size_t each = std::min(count, schedule.microbatches());
+  const size_t prefixes = step_.prefixes.size();
+  const size_t first = pass.tree ? prefixes : pass.microbatches.begin;
+  Round of_prefixes{pass, {0, prefixes}, each, count};
+  if (prefixes > 0) walk(prefix_forwards(layout_.placement, each, prefixes), of_prefixes);
+  double loss = 0;
+  for (size_t done = 0; done < count; done += each) {
+    const Round round{pass, run_from(first + done, each, first + count), 0, done,
+                      done + each >= count && prefixes == 0};
+    walk(schedule, round);
+    loss += loss_of(round);
+  }
+  of_prefixes.last = true;
+  if (prefixes > 0 && pass.training) walk(prefix_backwards(layout_.placement, each, prefixes), of_prefixes);
+  return loss + loss_of(of_prefixes);
+}
+
+double Executor::loss_of(const Round& round) {
+  double loss = 0;
+  for (size_t id = round.ids().begin; id < round.ids().end && is_last(stages_.back().index); ++id) {
+    loss += stages_.back().manager.get(id).loss;
+  }
   return loss;
 }
 
@@ -78,36 +98,45 @@ void Executor::prepare(const Schedule& schedule, const Pass& pass) {
   if (count == 0 || (count < pass.microbatches.size() && !pass.in_rounds)) {
     throw Error("{} has {} microbatches, but the batch has {}", schedule.name, count, pass.microbatches.size());
   }
+  if (schedule.prefixes > 0)
+    throw Error("{} has prefixes, but the executor adds those of the pass's tree", schedule.name);
+  const size_t prefixes = pass.tree ? pass.tree->prefixes : 0;
+  if (prefixes_.size() < prefixes) prefixes_.resize(prefixes);
+  step_.prefixes = std::span(prefixes_).first(prefixes);
+  due_actions_ = (pass.microbatches.size() + prefixes) * stages_.size() * (pass.training ? 2 : 1);
+  done_actions_ = 0;
   step_.training = pass.training;
   step_.dropout = pass.dropout;
   step_.objective = pass.objective;
   step_.tokens = pass.batch.offsets.back();
   step_.targets = pass.objective->terms(pass.batch.sequences(), pass.batch.targets());
-  for (LocalStage& local : stages_) local.manager.grow(count);
+  for (LocalStage& local : stages_) local.manager.grow(count + prefixes);
 }
 
-void Executor::walk(std::span<const Action> actions, const Pass& pass, Range whole) {
-  const auto skipped = [&](const Action& action) { return action.microbatch >= pass.microbatches.size(); };
+void Executor::walk(const Schedule& schedule, const Round& round) {
+  const Pass& pass = round.pass;
+  const std::span<const Action> actions = schedule.actions.at(world_.rank() - first_rank_);
+  const size_t earlier = spans_.size();
+  const auto skipped = [&](const Action& action) { return !round.ids().contains(action.microbatch); };
   auto ahead = actions.begin();
   size_t expected = 0;
   const auto look_ahead = [&] {
     for (; ahead != actions.end() && expected < kLookAhead; ++ahead) {
       const std::optional<Need> need = need_of(*ahead);
       if (skipped(*ahead) || !need || need->from == world_.rank()) continue;
-      mailbox_.expect(need->address, {sequences_of(pass, ahead->microbatch).tokens(), model_.spec().width}, need->from);
+      mailbox_.expect(need->address, {round.sequences(ahead->microbatch).tokens(), model_.spec().width}, need->from);
       ++expected;
     }
   };
 
   for (const Action& action : actions) {
-    const bool adds = action.kind == ActionKind::kBackward || action.kind == ActionKind::kWeight;
-    if (adds && !skipped(action)) local_stage(action.stage).last_gradient = &action;
+    if (skipped(action)) continue;
+    LocalStage& local = local_stage(action.stage);
+    if (action.kind == ActionKind::kBackward || action.kind == ActionKind::kWeight) local.last_gradient = &action;
+    // The first stage's inputs are the batch's tokens, which are all here.
+    if (action.kind == ActionKind::kForward && action.stage == 0) local.manager.enqueue_forward(action.microbatch);
   }
   look_ahead();
-  // The first stage's inputs are the batch's tokens, which are all here.
-  for (size_t id = 0; id < pass.microbatches.size() && stages_.front().index == 0; ++id) {
-    stages_.front().manager.enqueue_forward(id);
-  }
   for (const Action& action : actions) {
     if (skipped(action)) continue;
     LocalStage& local = local_stage(action.stage);
@@ -116,13 +145,13 @@ void Executor::walk(std::span<const Action> actions, const Pass& pass, Range who
     look_ahead();
     mailbox_.tidy();
 
-    step_.layer_done = pass.layer_done && &action == local.last_gradient ? &pass.layer_done : nullptr;
+    step_.layer_done = pass.layer_done && round.last && &action == local.last_gradient ? &pass.layer_done : nullptr;
     const double start = steady_seconds();
     Microbatch& microbatch = local.manager.get(action.microbatch);
     if (abandoned_) {
-      skip(local, action, pass);
+      skip(local, action, round);
     } else if (action.kind == ActionKind::kForward) {
-      forward(local, microbatch, pass);
+      forward(local, microbatch, round);
     } else if (action.kind == ActionKind::kWeight) {
       local.stage.backward_weight(microbatch);
     } else {
@@ -131,19 +160,26 @@ void Executor::walk(std::span<const Action> actions, const Pass& pass, Range who
           action.kind == ActionKind::kInput ? PipelineStage::Backward::kInputOnly : PipelineStage::Backward::kWhole);
     }
     step_.layer_done = nullptr;
-    spans_.push_back({action, start, steady_seconds()});
-    if (action.kind == ActionKind::kBackward || action.kind == ActionKind::kWeight) --in_flight_;
+    record({action, start, steady_seconds()}, round);
     // No backward holds a fast stage back in evaluation, so its outputs would pile up. Those of two
     // waves ago are sure to be taken.
     if (!pass.training) mailbox_.flush(2 * stages_.size());
-    if (!pass.proceed || abandoned_) continue;
-    const double of_round = ratio(&action + 1 - actions.data(), actions.size());
-    abandoned_ = !pass.proceed(ratio(pass.microbatches.begin - whole.begin, whole.size()) +
-                               of_round * ratio(pass.microbatches.size(), whole.size()));
+    if (pass.proceed && !abandoned_) abandoned_ = !pass.proceed(ratio(done_actions_, due_actions_));
   }
+  if (earlier >= kMostSpans) spans_.resize(earlier);
 }
 
-void Executor::skip(LocalStage& local, const Action& action, const Pass& pass) {
+void Executor::record(Span span, const Round& round) {
+  const ActionKind kind = span.action.kind;
+  if (kind == ActionKind::kBackward || kind == ActionKind::kWeight) --in_flight_;
+  if (kind != ActionKind::kInput) ++done_actions_;
+  busy_seconds_ += span.end - span.start;
+  span.action.microbatch += round.first_shown - round.first_id;
+  spans_.push_back(span);
+}
+
+void Executor::skip(LocalStage& local, const Action& action, const Round& round) {
+  const Pass& pass = round.pass;
   const size_t id = action.microbatch;
   const bool forwards = action.kind == ActionKind::kForward;
   // What it kept for a backward that will not come must not add to the memory in use.
@@ -153,7 +189,7 @@ void Executor::skip(LocalStage& local, const Action& action, const Pass& pass) {
   if (forwards && pass.training && is_last(local.index)) local.manager.enqueue_backward(id);
   if (forwards ? is_last(local.index) : local.index == 0) return;
   const size_t stage = forwards ? local.index + 1 : local.index - 1;
-  Tensor zeros = step_.workspace.floats(sequences_of(pass, id).tokens(), model_.spec().width);
+  Tensor zeros = step_.workspace.floats(round.sequences(id).tokens(), model_.spec().width);
   fill_zero(step_.workspace.threads, zeros.bytes());
   mailbox_.send({forwards ? Payload::kActivations : Payload::kGradients, stage, id}, std::move(zeros), rank_of(stage));
 }
@@ -191,14 +227,13 @@ void Executor::dequeue(LocalStage& local, const Action& action) {
   }
 }
 
-void Executor::forward(LocalStage& local, Microbatch& microbatch, const Pass& pass) {
+void Executor::forward(LocalStage& local, Microbatch& microbatch, const Round& round) {
+  const Pass& pass = round.pass;
   const size_t id = microbatch.id;
   BufferPool* pool = step_.workspace.pool;
-  microbatch.sequences = sequences_of(pass, id);
-  if (local.index == 0) {
-    microbatch.input = token_tensor(part_of(pass.batch, pass.batch.tokens, microbatch.sequences), pool);
-  }
-  if (is_last(local.index)) {
+  microbatch.sequences = round.sequences(id);
+  if (local.index == 0) microbatch.input = token_tensor(tokens_of(pass.batch, microbatch.sequences), pool);
+  if (is_last(local.index) && !pass.tree) {
     microbatch.labels = token_tensor(part_of(pass.batch, pass.batch.labels, microbatch.sequences), pool);
   }
   if (pass.training) peak_in_flight_ = std::max(peak_in_flight_, ++in_flight_);

@@ -25,6 +25,9 @@ struct Pass {
   /// Is told the share of the pass that this rank has done, after each action. Once it returns false, the rank only
   /// passes zeros on, so that the others can finish, and the gradients are of no use.
   std::function<bool(double done)> proceed{};
+  /// If given, it has the same microbatches as a tree, which is run in their place. The executor puts the tree's prefix
+  /// microbatches around the schedule, as `with_prefixes` does.
+  const SpanTree* tree = nullptr;
 };
 
 /// Walks this rank's list of actions. What arrives joins a stage's queues, and each action takes its microbatch from
@@ -42,7 +45,8 @@ class Executor {
   /// last stage's rank, and 0 elsewhere. `schedule` must be valid, with the layout's placement.
   double run(const Schedule& schedule, const Pass& pass);
 
-  /// The last pass's actions, without their waits, in `steady_seconds`. Rounds after `kMostSpans` are left out.
+  /// The last pass's actions, without their waits, in `steady_seconds`. Rounds after `kMostSpans` are left out. Prefix
+  /// microbatches are numbered after the others.
   std::span<const Span> spans() const { return spans_; }
   /// Whether `Pass::proceed` cut the last pass short on this rank.
   bool abandoned() const { return abandoned_; }
@@ -71,17 +75,36 @@ class Executor {
     size_t from;
   };
 
+  /// Some microbatches that one list of actions runs.
+  struct Round {
+    const Pass& pass;
+    /// Of the tree if there is one, and otherwise of the batch.
+    Range microbatches;
+    /// What the actions call the first, and what `spans` does.
+    size_t first_id = 0;
+    size_t first_shown = 0;
+    /// Whether the gradients are done after it.
+    bool last = false;
+
+    Sequences sequences(size_t id) const;
+    Range ids() const { return {first_id, first_id + microbatches.size()}; }
+  };
+
   void prepare(const Schedule& schedule, const Pass& pass);
-  /// `pass` is one round of `whole`.
-  void walk(std::span<const Action> actions, const Pass& pass, Range whole);
+  double run_rounds(const Schedule& schedule, const Pass& pass);
+  /// The sum of its microbatches' losses, on the last stage.
+  double loss_of(const Round& round);
+  void walk(const Schedule& schedule, const Round& round);
+  /// Notes a finished action.
+  void record(Span span, const Round& round);
   /// Takes the action's place in an abandoned pass.
-  void skip(LocalStage& local, const Action& action, const Pass& pass);
+  void skip(LocalStage& local, const Action& action, const Round& round);
   std::optional<Need> need_of(const Action& action) const;
   /// Puts a tensor in its microbatch, and that in its stage's queue.
   void admit(Address address);
   /// Takes the action's microbatch from its queue, waiting for it to arrive if need be.
   void dequeue(LocalStage& local, const Action& action);
-  void forward(LocalStage& local, Microbatch& microbatch, const Pass& pass);
+  void forward(LocalStage& local, Microbatch& microbatch, const Round& round);
   void backward(LocalStage& local, Microbatch& microbatch, PipelineStage::Backward extent);
 
   LocalStage& local_stage(size_t stage) { return *std::ranges::find(stages_, stage, &LocalStage::index); }
@@ -96,7 +119,12 @@ class Executor {
   TiedTable tied_table_;
   StepContext step_;
   std::vector<LocalStage> stages_;
+  /// As `StepContext::prefixes`.
+  std::vector<LayerState> prefixes_;
   std::vector<Span> spans_;
+  /// This rank's actions in the pass, where an I and its W count as one, and how many it has run.
+  size_t due_actions_ = 0;
+  size_t done_actions_ = 0;
   double busy_seconds_ = 0;
   bool abandoned_ = false;
   size_t in_flight_ = 0;

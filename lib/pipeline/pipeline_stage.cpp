@@ -67,7 +67,9 @@ void PipelineStage::backward(Microbatch& microbatch, Backward extent, Hook befor
 Tensor PipelineStage::take_input(Microbatch& microbatch) const {
   Tensor values = take(microbatch.input);
   require_shape(values, "input", microbatch, layers_.front()->input_width());
-  if (is_head(*layers_.back())) require_shape(microbatch.labels.value_or(Tensor()), "labels", microbatch, 1);
+  if (is_head(*layers_.back()) && !microbatch.sequences.tree) {
+    require_shape(microbatch.labels.value_or(Tensor()), "labels", microbatch, 1);
+  }
   microbatch.saved.resize(segments_.size());
   microbatch.depth = 0;
   return values;

@@ -94,7 +94,7 @@ struct Doubled final : Objective {
   }
   void weigh(const Targets& targets, std::span<const float> log_probs, double scale,
              std::span<float> weights) const override {
-    CHECK(log_probs.size() == targets.rows.size());
+    CHECK(log_probs.size() == targets.owners.size());
     CHECK(std::ranges::max(log_probs) < 0);
     std::ranges::fill(weights, static_cast<float>(2 * scale));
   }

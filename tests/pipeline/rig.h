@@ -55,9 +55,12 @@ struct Rig {
 
   /// Adds to the gradients, and returns the mean loss.
   double train(const Batch& batch, Dropout dropout = {}) {
-    return ratio(executor.run(schedule, {batch, {0, batch.microbatches()}, true, dropout}), batch.targets());
+    Pass pass{batch, {0, batch.microbatches()}, true, dropout, in_rounds};
+    pass.tree = batch.trees.empty() ? nullptr : batch.trees.data();
+    return ratio(executor.run(schedule, pass), batch.targets());
   }
 
+  bool in_rounds = false;
   World world;
   BufferPool pool;
   Schedule schedule;
