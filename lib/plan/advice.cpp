@@ -88,6 +88,7 @@ std::string explain_misfit(const Model& model, const PlanRequest& request, const
     remedies.emplace_back(request.sizes.microbatch_size > 1 ? "a smaller --microbatch-size or --seq-len"
                                                             : "a shorter --seq-len");
   }
+  if (request.sizes.most().prefix_tokens > request.sizes.seq_len) remedies.emplace_back("--share-prefixes off");
   if (!request.choices.partition.empty()) remedies.emplace_back("--partition auto");
   if (!method && !model.options().lora && memory.optimizer > memory.total() / 4) {
     remedies.emplace_back("--lora-rank, which trains only adapters");

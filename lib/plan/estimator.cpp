@@ -5,6 +5,8 @@
 #include <numeric>
 
 #include "comm/replica_group.h"
+#include "schedules/prefixes.h"
+#include "schedules/validator.h"
 
 namespace stagecoach {
 namespace {
@@ -36,7 +38,11 @@ Estimator::Estimator(const Model& model, const PlanRequest& request, Schedule sc
       request_(request),
       schedule_(std::move(schedule)),
       needs_(model, request),
-      memory_model_(model, request, needs_, schedule_) {}
+      memory_model_(model, request, needs_, schedule_) {
+  if (needs_.prefixes == 0 || !model.options().training) return;
+  whole_ = with_prefixes(schedule_, needs_.prefixes);
+  validate(whole_);
+}
 
 double speed_of_threads(size_t threads) { return std::pow(static_cast<double>(threads), 0.9); }
 
@@ -53,33 +59,41 @@ void Estimator::weigh_memory(Plan& plan) const {
 }
 
 Costs Estimator::stage_costs(const Layout& layout) const {
-  Costs costs{.stages = {},
-              .transfer = kLatencyOperations + kTripsPerMessage * request_.latency_operations +
-                          request_.operations_per_byte * static_cast<double>(needs_.stream_bytes)};
+  Costs costs{stage_costs(needs_, layout, 1),
+              kLatencyOperations + kTripsPerMessage * request_.latency_operations +
+                  request_.operations_per_byte * static_cast<double>(needs_.stream_bytes)};
+  if (needs_.prefixes > 0) {
+    costs.prefix_stages = stage_costs(needs_.prefix, layout, ratio(needs_.prefix_amount, needs_.prefixes));
+  }
+  return costs;
+}
+
+std::vector<StageCost> Estimator::stage_costs(const MicrobatchNeeds& needs, const Layout& layout, double scale) const {
+  std::vector<StageCost> costs;
   for (size_t stage = 0; stage < layout.stages.size(); ++stage) {
     StageCost sum{0, 0, 0, 0, 0};
     const Range layers = layout.stages[stage];
     for (size_t layer = layers.begin; layer < layers.end; ++layer) {
-      const LayerCost& cost = needs_.costs[layer];
+      const LayerCost& cost = needs.costs[layer];
       sum.forward += cost.forward;
       sum.input += cost.input;
       if (layout.recomputed[layer]) {
         const bool feeds_next = segment_at(layer, layers.end, layout.recomputed).size() > 1;
         sum.input += (feeds_next ? cost.forward : cost.recompute) + cost.weight;
-        sum.held_after_forward += feeds_next ? 0 : static_cast<double>(needs_.stream_bytes);
+        sum.held_after_forward += feeds_next ? 0 : static_cast<double>(needs.stream_bytes);
       } else {
         sum.weight += cost.weight;
         sum.held_after_forward += static_cast<double>(cost.kept_bytes);
         sum.held_after_input += static_cast<double>(cost.deferred_bytes);
       }
     }
-    const double cores = speed(layout.placement[stage]);
+    const double cores = speed(layout.placement[stage]) / scale;
     const double meetings = kMeetingOperations * static_cast<double>(layers.size()) *
                             std::log2(request_.ranks[layout.placement[stage]].threads);
     sum.forward = sum.forward / cores + kActionOperations + meetings;
     sum.input = model_.options().training ? sum.input / cores + kActionOperations + 2 * meetings : 0;
     sum.weight /= cores;
-    costs.stages.push_back(sum);
+    costs.push_back(sum);
   }
   return costs;
 }
@@ -114,9 +128,11 @@ void Estimator::weigh_work(Plan& plan) const {
   const Costs costs = stage_costs(plan.layout);
   plan.busy.assign(request_.ranks.size(), 0);
   for (size_t stage = 0; stage < costs.stages.size(); ++stage) {
-    const StageCost& cost = costs.stages[stage];
-    plan.busy[plan.layout.placement[stage]] +=
-        (cost.forward + cost.input + cost.weight) * static_cast<double>(request_.sizes.microbatches());
+    const auto add = [&](const StageCost& cost, size_t count) {
+      plan.busy[plan.layout.placement[stage]] += (cost.forward + cost.input + cost.weight) * static_cast<double>(count);
+    };
+    add(costs.stages[stage], request_.sizes.microbatches());
+    if (needs_.prefixes > 0) add(costs.prefix_stages[stage], needs_.prefixes);
   }
   plan.operations = std::ranges::max(plan.busy) + closing_operations(plan);
 }
@@ -125,7 +141,11 @@ void Estimator::weigh_time(Plan& plan) const {
   // Forwards alone overlap fully, but for filling the pipeline.
   if (!model_.options().training) return;
   const double rounds = ratio(request_.sizes.microbatches(), request_.round_microbatches());
-  plan.operations = rounds * simulate(schedule_, stage_costs(plan.layout)).makespan + closing_operations(plan);
+  const Costs costs = stage_costs(plan.layout);
+  const double plain_rounds = needs_.prefixes > 0 ? rounds - 1 : rounds;
+  plan.operations = (needs_.prefixes > 0 ? simulate(whole_, costs).makespan : 0) +
+                    (plain_rounds > 0 ? plain_rounds * simulate(schedule_, costs).makespan : 0) +
+                    closing_operations(plan);
 }
 
 Plan Estimator::weigh(Layout layout) const {

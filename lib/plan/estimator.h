@@ -54,6 +54,7 @@ class Estimator {
   Plan weigh(Layout layout) const;
 
  private:
+  std::vector<StageCost> stage_costs(const MicrobatchNeeds& needs, const Layout& layout, double scale) const;
   /// The optimizer, and what the backward does not hide of the replicas' exchange, on the rank where they take longest.
   /// After `busy` is set.
   double closing_operations(const Plan& plan) const;
@@ -63,6 +64,8 @@ class Estimator {
   Schedule schedule_;
   LayerNeeds needs_;
   MemoryModel memory_model_;
+  /// `schedule_` with the prefix microbatches, if there are any.
+  Schedule whole_;
 };
 
 }  // namespace stagecoach

@@ -29,15 +29,46 @@ constexpr size_t kSegmentRecordBytes = sizeof(SavedSegment) + kKiB;
 /// A piece as it is stored, as floats, and as it is written.
 constexpr size_t kExportBytes = 3 * WeightStream::kPieceBytes;
 
+Workload workload_of(const PlanRequest& request) {
+  const StepSizes& sizes = request.sizes;
+  const size_t threads = std::ranges::max(request.ranks, {}, &RankLimits::threads).threads;
+  if (!sizes.sharing) return {sizes.microbatch_tokens(), sizes.seq_len, threads, sizes.target_share};
+  const TreeSurvey most = sizes.most();
+  // Sharing leaves the targets, and takes the other tokens.
+  const double target_share = std::min(1.0, sizes.target_share * sizes.sharing->survey.tokens_per_own_token);
+  const size_t longest =
+      std::max(ceil_div(sizes.seq_len, sizes.sharing->sequences), sizes.sharing->rules.common_tokens + 1);
+  return {most.tokens,
+          longest,
+          threads,
+          target_share,
+          {most.spans, most.prefix_tokens, sizes.sharing->rules.common_tokens, most.targets}};
+}
+
 }  // namespace
 
+MicrobatchNeeds::MicrobatchNeeds(const Model& model, const Workload& workload)
+    : stream_bytes(float_bytes(workload.tokens, model.spec().width)) {
+  for (const auto& layer : model.layers()) costs.push_back(layer->cost(workload));
+}
+
 LayerNeeds::LayerNeeds(const Model& model, const PlanRequest& request)
-    : stream_bytes(float_bytes(request.sizes.microbatch_tokens(), model.spec().width)) {
-  const Workload workload{request.sizes.microbatch_tokens(), request.sizes.seq_len,
-                          std::ranges::max(request.ranks, {}, &RankLimits::threads).threads,
-                          request.sizes.target_share};
+    : MicrobatchNeeds(model, workload_of(request)), shared_bytes(costs.size()) {
+  if (const TreeSurvey most = request.sizes.most(); most.prefix_tokens > 0) {
+    Workload workload{most.prefix_tokens,
+                      std::min(most.prefix_tokens, request.sizes.seq_len),
+                      workload_of(request).threads,
+                      0,
+                      {most.prefix_spans, most.prefix_tokens, 0, most.targets}};
+    std::ranges::transform(MicrobatchNeeds(model, workload).costs, shared_bytes.begin(), [&](const LayerCost& cost) {
+      return (model.options().training ? 2 : 1) * cost.shared_bytes;
+    });
+    workload.tokens = longest_prefix_piece(most.prefix_tokens);
+    prefixes = prefix_pieces(most.prefix_tokens);
+    prefix = {model, workload};
+    prefix_amount = ratio(most.prefix_tokens, workload.tokens);
+  }
   for (const auto& layer : model.layers()) {
-    costs.push_back(layer->cost(workload));
     for (auto* list : {&weight_bytes, &trained_bytes, &optimizer_bytes, &passing_bytes}) list->push_back(0);
     for (const Parameter& parameter : layer->parameters()) {
       weight_bytes.back() += parameter.held_bytes();
@@ -101,16 +132,17 @@ void MemoryModel::find_moments(size_t rank, const std::vector<Action>& actions) 
   }
 }
 
-MemoryModel::StageBytes MemoryModel::stage_bytes(Range layers, const RecomputedLayers& recomputed) const {
+MemoryModel::StageBytes MemoryModel::stage_bytes(const MicrobatchNeeds& needs, Range layers,
+                                                 const RecomputedLayers& recomputed) const {
   StageBytes bytes;
   // The backward starts at the stage's end, so a later layer's deferred bytes lie under every earlier peak.
   for (size_t start = layers.begin; start < layers.end;) {
     const Range segment = segment_at(start, layers.end, recomputed);
     size_t held = bytes.kept;
     for (size_t layer = segment.begin; layer < segment.end; ++layer) {
-      const LayerCost& cost = needs_.costs[layer];
+      const LayerCost& cost = needs.costs[layer];
       const size_t deferred = recomputed[layer] ? 0 : cost.deferred_bytes;
-      const size_t recomputing = recomputed[layer] ? cost.forward_bytes + needs_.stream_bytes : 0;
+      const size_t recomputing = recomputed[layer] ? cost.forward_bytes + needs.stream_bytes : 0;
       const size_t backward = held + std::max(cost.backward_bytes, recomputing);
       bytes.forward = std::max(bytes.forward, held + cost.forward_bytes);
       bytes.whole_backward = std::max(bytes.whole_backward, backward);
@@ -118,7 +150,7 @@ MemoryModel::StageBytes MemoryModel::stage_bytes(Range layers, const RecomputedL
       bytes.deferred += deferred;
       if (model_.options().training) held += cost.kept_bytes;
     }
-    bytes.kept = recomputed[start] ? bytes.kept + needs_.stream_bytes : held;
+    bytes.kept = recomputed[start] ? bytes.kept + needs.stream_bytes : held;
     start = segment.end;
   }
   return bytes;
@@ -134,9 +166,13 @@ size_t MemoryModel::base_bytes(size_t rank) const {
   const size_t blas = limits.threads * blas_buffer_bytes(longest_side);
   const size_t tokens_and_labels = 2 * sizes.batch_size * sizes.seq_len * sizeof(Token);
   const size_t sequence_and_microbatch_starts = 2 * sizes.batch_size * sizeof(size_t);
-  const size_t batches = kBatchCopies * (tokens_and_labels + sequence_and_microbatch_starts);
+  const size_t most_computed =
+      sizes.replicas * (sizes.microbatches() * sizes.microbatch_tokens() + sizes.most().prefix_tokens);
+  const size_t trees = sizes.sharing ? most_computed * (sizeof(Token) + sizeof(SpanTree::Target)) : 0;
+  const size_t batches = kBatchCopies * (tokens_and_labels + sequence_and_microbatch_starts + trees);
   const size_t token_rows_index = 2 * spec.vocab_size * sizeof(Token);
-  const size_t segments = request_.round_microbatches() * ceil_div(spec.layers(), request_.ranks.size());
+  const size_t segments =
+      (request_.round_microbatches() + needs_.prefixes) * ceil_div(spec.layers(), request_.ranks.size());
   return std::max(process, limits.least_base_bytes) + peers + blas + batches + token_rows_index +
          segments * kSegmentRecordBytes + model_.shared_bytes();
 }
@@ -153,29 +189,20 @@ size_t MemoryModel::transfer_bytes(const Layout& layout, size_t rank) const {
   const size_t row_values = borrows_rows || lends_rows ? 1 : 0;
   const size_t row_gradients = borrows_rows && model_.head().trains_rows() ? 1 : 0;
   const size_t rows =
-      std::min(model_.spec().vocab_size, request_.sizes.microbatches() * request_.sizes.microbatch_tokens());
-  return (received_ahead + not_yet_taken) * needs_.stream_bytes +
+      std::min(model_.spec().vocab_size, request_.sizes.microbatches() * request_.sizes.microbatch_tokens() +
+                                             request_.sizes.most().prefix_tokens);
+  // A stage may send all its prefixes before the next takes any.
+  const size_t prefixes = request_.ranks.size() > 1 ? needs_.prefixes * needs_.prefix.stream_bytes : 0;
+  return (received_ahead + not_yet_taken) * std::max(needs_.stream_bytes, needs_.prefix.stream_bytes) + prefixes +
          (row_values + row_gradients) * float_bytes(rows, model_.spec().width);
 }
 
-RankMemory MemoryModel::of_rank(const Layout& layout, size_t rank) const {
-  RankMemory memory{.base = base_bytes(rank), .transfers = transfer_bytes(layout, rank)};
+size_t MemoryModel::peak_of_schedule(const Layout& layout, size_t rank) const {
   std::vector<StageBytes> stages;
-  size_t passing = 0;
   for (const size_t stage : stages_of_rank_[rank]) {
-    const Range layers = layout.stages[stage];
-    stages.push_back(stage_bytes(layers, layout.recomputed));
-    for (size_t layer = layers.begin; layer < layers.end; ++layer) {
-      memory.weights += needs_.weight_bytes[layer];
-      memory.gradients += needs_.trained_bytes[layer];
-      memory.optimizer += needs_.optimizer_bytes[layer];
-      passing = std::max(passing, needs_.passing_bytes[layer]);
-    }
+    stages.push_back(stage_bytes(needs_, layout.stages[stage], layout.recomputed));
   }
-
-  // The sum over the replicas runs beside the backward, but exporting while no microbatch is in flight.
-  memory.transfers += Buckets(memory.gradients / sizeof(float), request_.sizes.replicas).scratch_bytes;
-  size_t peak = passing + kExportBytes;
+  size_t peak = 0;
   for (const Moment& moment : moments_[rank]) {
     const StageBytes& own = stages[moment.local_stage];
     size_t held = moment.kind == ActionKind::kForward ? own.forward
@@ -186,6 +213,39 @@ RankMemory MemoryModel::of_rank(const Layout& layout, size_t rank) const {
     }
     peak = std::max(peak, held);
   }
+  return peak;
+}
+
+size_t MemoryModel::peak_with_prefixes(const Layout& layout, size_t rank) const {
+  size_t running = peak_of_schedule(layout, rank);
+  if (needs_.prefixes == 0) return running;
+  size_t held = 0;
+  for (const size_t stage : stages_of_rank_[rank]) {
+    const Range layers = layout.stages[stage];
+    const StageBytes one = stage_bytes(needs_.prefix, layers, layout.recomputed);
+    held += static_cast<size_t>(needs_.prefix_amount * static_cast<double>(one.kept));
+    for (size_t layer = layers.begin; layer < layers.end; ++layer) held += needs_.shared_bytes[layer];
+    running = std::max(running, std::max(one.forward, model_.options().training ? one.whole_backward : 0) - one.kept);
+  }
+  return held + running;
+}
+
+RankMemory MemoryModel::of_rank(const Layout& layout, size_t rank) const {
+  RankMemory memory{.base = base_bytes(rank), .transfers = transfer_bytes(layout, rank)};
+  size_t passing = 0;
+  for (const size_t stage : stages_of_rank_[rank]) {
+    const Range layers = layout.stages[stage];
+    for (size_t layer = layers.begin; layer < layers.end; ++layer) {
+      memory.weights += needs_.weight_bytes[layer];
+      memory.gradients += needs_.trained_bytes[layer];
+      memory.optimizer += needs_.optimizer_bytes[layer];
+      passing = std::max(passing, needs_.passing_bytes[layer]);
+    }
+  }
+
+  // The sum over the replicas runs beside the backward, but exporting while no microbatch is in flight.
+  memory.transfers += Buckets(memory.gradients / sizeof(float), request_.sizes.replicas).scratch_bytes;
+  const size_t peak = std::max(passing + kExportBytes, peak_with_prefixes(layout, rank));
   memory.activations = peak + peak / kGapDivisor + kPoolEndBytes;
   return memory;
 }

@@ -25,15 +25,29 @@ struct RankMemory {
   size_t total() const { return base + state() + packed + activations + transfers; }
 };
 
-/// What every layer of a model needs for one microbatch of a request, as the layers state it.
-struct LayerNeeds {
-  LayerNeeds(const Model& model, const PlanRequest& request);
+/// What every layer of a model needs for one microbatch, as the layers state it.
+struct MicrobatchNeeds {
+  MicrobatchNeeds() = default;
+  MicrobatchNeeds(const Model& model, const Workload& workload);
 
   std::vector<LayerCost> costs;
+  /// The microbatch between two layers.
+  size_t stream_bytes = 0;
+};
+
+/// The same for a request's largest microbatch, with what the layers need besides.
+struct LayerNeeds : MicrobatchNeeds {
+  LayerNeeds(const Model& model, const PlanRequest& request);
+
+  /// The prefix microbatches: their count, the largest, and how many of that size they add up to.
+  size_t prefixes = 0;
+  MicrobatchNeeds prefix;
+  double prefix_amount = 0;
+  /// What each layer keeps of them for the other microbatches, with its gradient.
+  std::vector<size_t> shared_bytes;
+
   std::vector<size_t> weight_bytes;
   std::vector<size_t> trained_bytes;
-  /// One microbatch between two layers.
-  size_t stream_bytes;
   std::vector<size_t> optimizer_bytes;
   /// The largest weight that is whole for a moment, while it is quantized or exported.
   std::vector<size_t> passing_bytes;
@@ -80,7 +94,10 @@ class MemoryModel {
   };
 
   void find_moments(size_t rank, const std::vector<Action>& actions);
-  StageBytes stage_bytes(Range layers, const RecomputedLayers& recomputed) const;
+  StageBytes stage_bytes(const MicrobatchNeeds& needs, Range layers, const RecomputedLayers& recomputed) const;
+  /// The most that the rank's microbatches take at once: without its prefixes, and then with them.
+  size_t peak_of_schedule(const Layout& layout, size_t rank) const;
+  size_t peak_with_prefixes(const Layout& layout, size_t rank) const;
   size_t base_bytes(size_t rank) const;
   size_t transfer_bytes(const Layout& layout, size_t rank) const;
 

@@ -2,6 +2,24 @@
 
 namespace stagecoach {
 
+TreeSurvey StepSizes::most() const {
+  const size_t samples = std::min(microbatch_size, batch_size);
+  if (!sharing) return {.tokens = samples * seq_len};
+  const auto& [rules, sequences, survey, surveyed_batch_size, surveyed_microbatch_size] = *sharing;
+  if (survey.complete && batch_size == surveyed_batch_size && microbatch_size == surveyed_microbatch_size) {
+    return survey;
+  }
+  const size_t certain = rules.certain_prefix(batch_size, microbatch_size);
+  const size_t tokens = samples * (seq_len - sequences * rules.common_tokens) + rules.common_tokens - certain;
+  return {.prefix_tokens = std::max(rules.most_prefix_tokens, certain),
+          .prefix_spans = std::max(rules.most_prefix_spans, prefix_pieces(certain)),
+          .tokens = tokens,
+          // A sequence adds a span, and may cut another in two.
+          .spans = 2 * samples * sequences,
+          .typical_tokens = tokens,
+          .targets = SIZE_MAX};
+}
+
 std::vector<RankLimits> pipeline_limits(const std::vector<RankResources>& ranks, const Mesh& mesh) {
   std::vector<RankLimits> limits(mesh.positions(), {SIZE_MAX, SIZE_MAX});
   for (size_t rank = 0; rank < ranks.size(); ++rank) {

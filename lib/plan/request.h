@@ -9,6 +9,7 @@
 #include "base/numbers.h"
 #include "cluster/hosts.h"
 #include "cluster/mesh.h"
+#include "data/tree_survey.h"
 #include "optim/update_rule.h"
 #include "schedules/schedule.h"
 
@@ -20,6 +21,17 @@ constexpr std::string_view to_string(Checkpointing policy) {
   return policy == Checkpointing::kOff ? "off" : policy == Checkpointing::kFull ? "full" : "auto";
 }
 
+/// How a run shares prefixes, and what is known of its trees.
+struct SharedSizes {
+  Sharing rules;
+  /// In each sample.
+  size_t sequences = 1;
+  /// It holds only for the sizes that it was made with.
+  TreeSurvey survey{};
+  size_t surveyed_batch_size = 0;
+  size_t surveyed_microbatch_size = 0;
+};
+
 /// The sizes of one step, in sequences.
 struct StepSizes {
   size_t batch_size = 1;
@@ -28,10 +40,13 @@ struct StepSizes {
   size_t replicas = 1;
   /// The share of the tokens that are targets: under 1 only for examples.
   double target_share = 1;
+  std::optional<SharedSizes> sharing{};
 
   /// On the replica that has most.
   size_t microbatches() const { return ceil_div(ceil_div(batch_size, microbatch_size), replicas); }
-  size_t microbatch_tokens() const { return std::min(microbatch_size, batch_size) * seq_len; }
+  /// The most that any of the run's trees holds. Without sharing, only `tokens` is set.
+  TreeSurvey most() const;
+  size_t microbatch_tokens() const { return most().tokens; }
   /// Whether there are microbatches enough for every replica to have one.
   bool feeds_all_replicas() const { return ceil_div(batch_size, microbatch_size) >= replicas; }
   /// What a rank sends to sum its gradients over the replicas, for each byte of them.
