@@ -179,10 +179,14 @@ void Answerer::answer_together(std::span<const Prompt> prompts, Range some, std:
     show(progress, true);
     open.pop_back();
   }
+  const auto running = [&] {
+    std::vector<Continuation*> sequences(open.size());
+    std::ranges::transform(open, sequences.begin(), [](Progress& one) { return &one.sequence; });
+    return sequences;
+  };
+  generator_.feed_shared_starts(running());
   while (!open.empty()) {
-    std::vector<Continuation*> running(open.size());
-    std::ranges::transform(open, running.begin(), [](Progress& one) { return &one.sequence; });
-    const Tensor logits = generator_.next_logits(running);
+    const Tensor logits = generator_.next_logits(running());
     std::vector<std::uint8_t> ended(open.size());
     whole_.threads.for_each(open.size(), [&](size_t row, size_t) {
       const Prompt& prompt = prompts[open[row].index];

@@ -34,8 +34,23 @@ class Generator {
   /// does not depend on the other sequences.
   Tensor next_logits(std::span<Continuation* const> sequences);
 
+  /// For sequences whose fed tokens were cut into pieces alike: computes the whole pieces that several of them start
+  /// with only once. Every result is the same to the bit as without it.
+  void feed_shared_starts(std::vector<Continuation*> sequences);
+
  private:
-  /// Feeds each a piece of what it has left, and writes the last hidden row of those that are then done.
+  /// A sequence that is to copy another's cache, once that has been fed `length` tokens.
+  struct Follower {
+    Continuation* sequence;
+    const Continuation* leader;
+    size_t length;
+  };
+
+  std::vector<Follower> find_followers(std::vector<Continuation*> sequences) const;
+  /// Forgets what no longer holds for a sequence of its length. Throws if that is too long, or has nothing new.
+  void prepare(Continuation& sequence) const;
+  /// Feeds each a piece of what it has left, and writes the last hidden row of those that are then done, unless
+  /// `last_rows` is empty.
   void feed_pieces(std::span<Continuation* const> sequences, Matrix last_rows);
 
   const Model& model_;

@@ -2,6 +2,8 @@
 
 #include <doctest/doctest.h>
 
+#include <random>
+
 #include "base/error.h"
 #include "base/strings.h"
 #include "infer/sampling.h"
@@ -87,6 +89,30 @@ TEST_CASE("a long prompt gives the same logits however it is fed") {
     in_parts.feed(std::span(prompt).subspan(300, 299));
     CHECK(relative_error(in_parts.feed(std::span(prompt).last(1)).floats(), OneSequence(model).feed(prompt).floats()) <
           1e-5);
+  }
+}
+
+TEST_CASE("computing the prompts' shared starts once changes no bit of their logits") {
+  std::mt19937_64 random(1);
+  std::vector<std::vector<Token>> prompts{std::vector<Token>(40, 7)};
+  while (prompts.size() < 30) {
+    std::vector<Token> prompt = prompts[random() % prompts.size()];
+    prompt.resize(1 + random() % prompt.size());
+    while (random() % 12 > 0 && prompt.size() < 60) prompt.push_back(static_cast<Token>(random() % 3));
+    prompts.push_back(prompt);
+  }
+  for (const std::string_view name : {"qwen3", "gemma3", "phi3", "qwen3.5"}) {
+    CAPTURE(name);
+    const LoadedModel model(oracle_source(name), {.positions = 60, .training = false});
+    const auto logits_of_all = [&](bool shared) {
+      Generator generator(model, Workspace(), 4);
+      std::vector<Continuation> sequences(prompts.size());
+      std::vector<Continuation*> all;
+      for (const std::vector<Token>& prompt : prompts) all.emplace_back(&sequences[all.size()])->append(prompt);
+      if (shared) generator.feed_shared_starts(all);
+      return generator.next_logits(all);
+    };
+    CHECK(std::ranges::equal(logits_of_all(true).floats(), logits_of_all(false).floats()));
   }
 }
 
