@@ -102,6 +102,8 @@ void write_json_report(const Report& report, File& file) {
   json["lora_rank"] = report.lora_rank > 0 ? Json(report.lora_rank) : Json();
   json["examples"] = report.samples;
   json["epochs"] = report.epochs();
+  json["tokens"] = report.tokens();
+  json["computed_tokens"] = report.computed_tokens();
   json["longest_sequence"] = report.longest_sequence;
   json["elapsed_seconds"] = report.elapsed_seconds;
   json["examples_per_second"] = report.samples_per_second();

@@ -63,6 +63,10 @@ std::string describe_plan(const ModelSource& source, const Model& model, const P
   std::string text = describe_model(source, model);
   text += fmt::format("Batch        {} of up to {} tokens, in microbatches of {}\n",
                       plural(sizes.batch_size, sample_kind), sizes.seq_len, sizes.microbatch_size);
+  if (sizes.sharing) {
+    text += fmt::format("Prefixes     shared, which leaves {:.0f}% of the tokens to compute\n",
+                        100 * sizes.sharing->survey.computed_share);
+  }
   text +=
       fmt::format("Schedule     {}{}\n", plan.schedule.name, plan.reason.empty() ? "" : " (auto: " + plan.reason + ")");
   text += fmt::format("Checkpoints  {}: {} of {} attention and MLP layers recomputed\n",

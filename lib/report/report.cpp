@@ -6,6 +6,16 @@
 #include "base/units.h"
 
 namespace stagecoach {
+namespace {
+
+template <typename Number>
+Number sum_of(const History& steps, Number StepRecord::*figure) {
+  Number sum = 0;
+  for (const StepRecord& record : steps) sum += record.*figure;
+  return sum;
+}
+
+}  // namespace
 
 void CheckpointReport::add(SegmentReport segment) {
   memory_bytes += segment.ledger.peak.kept;
@@ -43,17 +53,13 @@ double Report::padding_avoided() const {
   return ratio(padded - real, real);
 }
 
-size_t Report::samples_trained() const {
-  size_t sum = 0;
-  for (const StepRecord& record : steps) sum += record.batch_size;
-  return sum;
-}
+size_t Report::tokens() const { return sum_of(steps, &StepRecord::tokens); }
 
-double Report::step_seconds() const {
-  double sum = 0;
-  for (const StepRecord& record : steps) sum += record.seconds;
-  return sum;
-}
+size_t Report::computed_tokens() const { return sum_of(steps, &StepRecord::computed_tokens); }
+
+size_t Report::samples_trained() const { return sum_of(steps, &StepRecord::batch_size); }
+
+double Report::step_seconds() const { return sum_of(steps, &StepRecord::seconds); }
 
 Metrics Report::last_metrics() const {
   constexpr size_t kLastSteps = 10;

@@ -156,7 +156,10 @@ struct Report {
 
   /// The median over the steps after the first.
   double tokens_per_second() const;
-  double gflops() const { return tokens_per_second() * flops_per_token / 1e9; }
+  /// Over all steps.
+  size_t tokens() const;
+  size_t computed_tokens() const;
+  double gflops() const { return tokens_per_second() * ratio(computed_tokens(), tokens()) * flops_per_token / 1e9; }
   ValidationLosses validation_losses() const { return stagecoach::validation_losses(initial_validation_loss, steps); }
 };
 

@@ -31,6 +31,10 @@ std::string batching_text(const Report& report) {
       largest > report.steps.back().microbatch_size ? fmt::format("microbatches of up to {} would fit", largest)
                                                     : "the microbatches are as large as it and the batch allow",
       100 * batching.avg_performance);
+  if (report.computed_tokens() < report.tokens()) {
+    text += fmt::format("  shared prefixes: {} of the {} were computed\n", format_count(report.computed_tokens()),
+                        plural(report.tokens(), "token"));
+  }
   if (batching.batch_size_changes == 0) return text;
   Table table({"after step", report.adapted, "reason"});
   for (const auto& [step, size, reason] : batching.history) {

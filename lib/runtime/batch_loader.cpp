@@ -1,5 +1,7 @@
 #include "runtime/batch_loader.h"
 
+#include <tuple>
+
 #include "base/background.h"
 #include "comm/collectives.h"
 
@@ -18,8 +20,7 @@ void BatchLoader::read_ahead(size_t position, const StepSizes& sizes) {
   // A lone rank keeps nobody waiting, and has no core to spare.
   if (!sampler_ || reading_.valid() || world_.size() == 1) return;
   ahead_order_ = {position, sizes.batch_size, sizes.microbatch_size};
-  reading_ = in_background(
-      [this, sampler = &*sampler_] { sampler->fill(ahead_order_[0], ahead_order_[1], ahead_order_[2], ahead_); });
+  reading_ = in_background([this, position, sizes] { read(position, sizes, ahead_); });
 }
 
 const Batch& BatchLoader::batch_at(size_t position, const StepSizes& sizes, const Worker& worker) {
@@ -27,12 +28,18 @@ const Batch& BatchLoader::batch_at(size_t position, const StepSizes& sizes, cons
   if (reading_.valid()) reading_.get();
   if (ready) {
     std::swap(batch_, ahead_);
-  } else if (sampler_) {
-    sampler_->fill(position, sizes.batch_size, sizes.microbatch_size, batch_);
+  } else {
+    read(position, sizes, batch_);
   }
   share_sizes();
-  deal(worker);
+  sizes.sharing ? deal_trees(worker.mesh()) : deal(worker);
   return batch_;
+}
+
+void BatchLoader::read(size_t position, const StepSizes& sizes, Batch& batch) {
+  if (!sampler_) return;
+  sizes.sharing ? sampler_->fill(position, sizes.batch_size, sizes.microbatch_size, sizes.sharing->rules, batch)
+                : sampler_->fill(position, sizes.batch_size, sizes.microbatch_size, batch);
 }
 
 void BatchLoader::share_sizes() {
@@ -76,6 +83,36 @@ void BatchLoader::deal(const Worker& worker) {
       requests.push_back(pass(batch_.tokens));
     }
     if (last) requests.push_back(pass(batch_.labels));
+  }
+  for (Request& request : requests) world_.wait(request);
+}
+
+void BatchLoader::deal_trees(const Mesh& mesh) {
+  const auto for_each_list = [](SpanTree& tree, const auto& visit) {
+    std::apply(
+        [&](auto&... lists) { (visit(lists), ...); },
+        std::tie(tree.tokens, tree.offsets, tree.parts, tree.parents, tree.targets, tree.last_spans, tree.starts));
+  };
+  batch_.trees.resize(mesh.replicas());
+  std::vector<size_t> sizes;
+  for (SpanTree& tree : batch_.trees) {
+    sizes.push_back(tree.prefixes);
+    for_each_list(tree, [&](const auto& list) { sizes.push_back(list.size()); });
+  }
+  broadcast_bytes(world_, std::as_writable_bytes(std::span(sizes)), kBatchPurpose);
+
+  std::vector<Request> requests;
+  for (size_t rank = 1; rank < world_.size(); ++rank) {
+    if (!world_.is_root() && rank != world_.rank()) continue;
+    SpanTree& tree = batch_.trees[mesh.replica_of(rank)];
+    const size_t* size = &sizes[share(sizes.size(), mesh.replicas(), mesh.replica_of(rank)).begin];
+    tree.prefixes = *size++;
+    for_each_list(tree, [&](auto& list) {
+      list.resize(*size++);
+      const std::span<std::byte> bytes = std::as_writable_bytes(std::span(list));
+      requests.push_back(world_.is_root() ? world_.send(bytes, rank, kCollectiveTag, kBatchPurpose)
+                                          : world_.receive(bytes, 0, kCollectiveTag, kBatchPurpose));
+    });
   }
   for (Request& request : requests) world_.wait(request);
 }

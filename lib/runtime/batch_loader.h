@@ -15,7 +15,8 @@ struct SampleOrder {
 };
 
 /// Rank 0 reads the batches, so the data need be on its host only. Every rank learns a batch's sizes, and only the
-/// first and last stages get the tokens and labels of their own replica.
+/// first and last stages get the tokens and labels of their own replica. If prefixes are shared, every rank gets its
+/// replica's tree instead.
 class BatchLoader {
  public:
   BatchLoader(World& world, const SharedData& data, SampleOrder order = {});
@@ -29,8 +30,10 @@ class BatchLoader {
   /// A position, and the sizes of a batch and a microbatch.
   using Order = std::array<size_t, 3>;
 
+  void read(size_t position, const StepSizes& sizes, Batch& batch);
   void share_sizes();
   void deal(const Worker& worker);
+  void deal_trees(const Mesh& mesh);
 
   World& world_;
 

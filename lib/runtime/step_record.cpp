@@ -26,6 +26,7 @@ StepRecord from_json_line(std::string_view line) {
                     take("lr"),         take("batch_size"), take("microbatch_size"),
                     take("tokens"),     take("seconds"),    take("memory_usage"),
                     take("performance")};
+  if (json.contains("computed_tokens")) record.computed_tokens = take("computed_tokens");
   if (json.contains("val_loss")) record.validation_loss = take("val_loss").get<double>();
   for (const auto& metric : json.items()) {
     const bool held_out = metric.key().starts_with(kValidationPrefix);
@@ -66,6 +67,7 @@ std::string to_json_line(const StepRecord& record) {
                                  {"batch_size", record.batch_size},
                                  {"microbatch_size", record.microbatch_size},
                                  {"tokens", record.tokens},
+                                 {"computed_tokens", record.computed_tokens},
                                  {"seconds", record.seconds},
                                  {"memory_usage", record.memory_usage},
                                  {"performance", record.performance}};

@@ -42,6 +42,8 @@ struct StepRecord {
   Metrics metrics{};
   /// Of its validation. Their keys in metrics.jsonl start with "val_".
   Metrics validation_metrics{};
+  /// Of `tokens`: those that went through the model, where a shared one counts once.
+  size_t computed_tokens = tokens;
 
   double tokens_per_second() const { return ratio(tokens, seconds); }
 };

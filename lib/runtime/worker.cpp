@@ -61,7 +61,8 @@ void Worker::reload(const ModelSource& source, std::uint64_t seed) {
   }
 }
 
-void Worker::run(const Schedule& schedule, const Pass& pass) {
+void Worker::run(const Schedule& schedule, Pass pass) {
+  if (!pass.batch.trees.empty()) pass.tree = &pass.batch.trees[replica()];
   std::ranges::fill(sums_, 0);
   sums_.back() = executor_.run(schedule, pass);
 }
@@ -71,7 +72,7 @@ Worker::StepResult Worker::train(const Batch& batch, const Objective& objective,
   Pass pass{batch, my_microbatches(batch), true, dropout_.with(step), true, &objective};
   if (replica_sum_) pass.layer_done = [sum = &*replica_sum_](size_t layer) { sum->layer_done(layer); };
   pass.proceed = std::move(proceed);
-  run(schedule_, pass);
+  run(schedule_, std::move(pass));
 
   StepResult result;
   result.compute_seconds = executor_.busy_seconds();

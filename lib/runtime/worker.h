@@ -70,7 +70,7 @@ class Worker {
   Range my_microbatches(const Batch& batch) const { return share(batch.microbatches(), mesh_.replicas(), replica()); }
   void combine_sums();
   /// Leaves this rank's loss in `sums_`.
-  void run(const Schedule& schedule, const Pass& pass);
+  void run(const Schedule& schedule, Pass pass);
 
   World& world_;
   Mesh mesh_;

@@ -47,6 +47,7 @@ struct SizeSettings {
   /// Of the size that is adapted.
   std::optional<size_t> least;
   std::optional<size_t> most;
+  bool share_prefixes = true;
 };
 
 struct RateSettings {
@@ -85,6 +86,8 @@ struct Settings {
   /// A task takes its own options from these.
   GivenOptions given;
 
+  /// Each example has a dropout mask of its own, so none can then use another's results.
+  bool shares_prefixes() const { return sizes.share_prefixes && dropout == 0; }
   SampleOrder order() const { return {shuffle, seed}; }
   WorkerSettings worker() const { return {optimizer, dropout, seed}; }
   InferenceSettings inference() const { return {model, data, hosts, sizes.batch_size, labels}; }

@@ -220,6 +220,7 @@ bool Trainer::take_step() {
   StepRecord record{progress.step,          result.loss,         result.grad_norm,         rate, batch.samples(),
                     sizes_.microbatch_size, batch.tokens.size(), watch.seconds() - stalled};
   record.metrics = std::move(metrics);
+  record.computed_tokens = batch.computed_tokens();
   for (const RankStats& stats : rank_stats_) {
     record.memory_usage = std::max(record.memory_usage, stats.memory_usage);
     record.performance += ratio(stats.busy_seconds / record.seconds, rank_stats_.size());

@@ -42,7 +42,8 @@ Json check_stored_run(const std::string& name, const Words& options, const Words
   const std::string continued = contents_of(released(name + "/continued.jsonl"));
   REQUIRE(report["steps"].size() == 4);
   for (size_t index = 0; index < 4; ++index) {
-    const Json step = Json::parse(split(continued, '\n')[index]);
+    Json step = Json::parse(split(continued, '\n')[index]);
+    step["computed_tokens"] = step["tokens"];
     if (index < 2) CHECK(report["steps"][index] == step);
     CHECK(std::abs(report["steps"][index]["loss"].get<double>() - step["loss"].get<double>()) < 1e-4);
   }

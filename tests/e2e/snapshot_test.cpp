@@ -153,7 +153,9 @@ TEST_CASE("the kept snapshot of format version 1 exports and resumes") {
   const Json report = train(stagecoach_on(3) + resuming);
   check_steps(report, "gpt2-tied");
   const std::string history = contents_of(kept / "snapshots/step-00000002/steps.jsonl");
-  CHECK(report["steps"][0] == Json::parse(history.substr(0, history.find('\n'))));
+  Json first = Json::parse(history.substr(0, history.find('\n')));
+  first["computed_tokens"] = first["tokens"];
+  CHECK(report["steps"][0] == first);
 }
 
 }  // namespace stagecoach::test

@@ -59,10 +59,13 @@ std::string headlines(const Report& report) {
   html += tile("Tokens a second", format_count(static_cast<size_t>(report.tokens_per_second())),
                fmt::format("{:.1f} {}s a second, {:.1f} GFLOP/s", report.samples_per_second(), report.sample_kind,
                            report.gflops()));
-  size_t tokens = 0;
-  for (const StepRecord& record : report.steps) tokens += record.tokens;
-  html += tile("Elapsed", format_duration(report.elapsed_seconds),
-               fmt::format("{} in steps, for {}", format_duration(report.step_seconds()), plural(tokens, "token")));
+
+  html += tile(
+      "Elapsed", format_duration(report.elapsed_seconds),
+      fmt::format("{} in steps, for {}", format_duration(report.step_seconds()), plural(report.tokens(), "token")) +
+          (report.computed_tokens() < report.tokens()
+               ? fmt::format(", of which {} were computed", format_count(report.computed_tokens()))
+               : ""));
   if (!report.ranks.empty()) {
     const RankReport& fullest = *std::ranges::max_element(report.ranks, {}, [](const RankReport& rank) {
       return ratio(rank.measured.peak_rss_bytes, rank.budget_bytes);

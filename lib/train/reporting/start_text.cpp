@@ -97,6 +97,9 @@ void announce(const Console& console, const Job& job, const TrainingLength& leng
   if (const std::string rates = replaced_dropout(job); !rates.empty() && !settings.given.contains("dropout")) {
     console.say("Dropout      none, in place of the files' {}; --dropout sets a rate", rates);
   }
+  if (data.summary().examples && settings.sizes.share_prefixes && !settings.shares_prefixes()) {
+    console.say("Prefixes     not shared, since --dropout gives each example a mask of its own");
+  }
   if (job.source().spec.mixture_blocks > 0 && !settings.given.contains("router-loss")) {
     console.say("Router loss  none, whatever the config's router_aux_loss_coef; --router-loss sets its weight");
   }

@@ -69,7 +69,7 @@ size_t planned_steps(const Settings& settings, size_t samples) {
                                         ceil_div(samples, batch_size_or(settings.sizes, kDefaultBatchSize)));
 }
 
-StepSizes step_sizes(const SizeSettings& sizes, DataProfile data) {
+StepSizes step_sizes(const SizeSettings& sizes, DataProfile data, bool shares_prefixes) {
   const size_t batch = batch_size_or(sizes, kDefaultBatchSize);
   if (sizes.replicas > batch) {
     throw InputError("--replicas {} is more than the {} sequences of a batch. Use at most {}, or raise --batch-size.",
@@ -78,8 +78,8 @@ StepSizes step_sizes(const SizeSettings& sizes, DataProfile data) {
   // Products are efficient from about 256 tokens and a little more so at 512, but a pipeline needs several
   // microbatches to stay busy.
   const size_t share = ceil_div(batch, sizes.replicas);
-  size_t usual =
-      std::max({size_t{1}, std::min(256 / data.typical, share / 4), std::min(512 / data.typical, share / 8)});
+  const size_t own = data.typical - (shares_prefixes ? data.examples * data.common_tokens : 0);
+  size_t usual = std::max({size_t{1}, std::min(256 / own, share / 4), std::min(512 / own, share / 8)});
   if (sizes.dynamic == DynamicBatching::kMicro) {
     usual = std::min(std::max(usual, sizes.least.value_or(1)), sizes.most.value_or(SIZE_MAX));
   }

@@ -23,7 +23,7 @@ size_t planned_steps(const Settings& settings, size_t samples);
 
 /// The default microbatch size depends on nothing but the batch, the data and the replicas, because it
 /// decides the order of sums, and so the result's bits.
-StepSizes step_sizes(const SizeSettings& sizes, DataProfile data);
+StepSizes step_sizes(const SizeSettings& sizes, DataProfile data, bool shares_prefixes = false);
 
 /// Of settings that have had their recipe.
 LearningRate learning_rate(const RateSettings& rate);

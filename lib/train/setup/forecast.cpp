@@ -3,9 +3,9 @@
 #include "base/machine.h"
 #include "cluster/hosts.h"
 #include "cluster/topology.h"
-#include "data/split.h"
 #include "tasks/table.h"
 #include "train/setup/defaults.h"
+#include "train/setup/sharing_choice.h"
 
 namespace stagecoach {
 
@@ -51,6 +51,7 @@ Forecast::Forecast(const Console& console, Settings settings) : settings_(std::m
     samples_ = parts.training->summary().samples;
     sample_kind_ = stagecoach::sample_kind(parts.training->summary());
     if (parts.held_out) longest_held_out_ = parts.held_out->summary().longest_sample;
+    examples_ = std::move(parts);
   }
   apply_recipe(settings_, source_, *task, samples_, data_.answers);
   const size_t positions = needed_positions(settings_.data, std::max(data_.longest, longest_held_out_));
@@ -67,15 +68,22 @@ std::optional<size_t> Forecast::steps() const {
 }
 
 double Forecast::step_seconds(const PlanRequest& request, const Plan& plan, double core_gflops) const {
-  if (data_.typical == request.sizes.seq_len) return plan.operations / (core_gflops * 1e9);
+  if (data_.typical == request.sizes.seq_len && !request.sizes.sharing) return plan.operations / (core_gflops * 1e9);
   PlanRequest typical = request;
   typical.sizes.seq_len = data_.typical;
+  if (std::optional<SharedSizes>& sharing = typical.sizes.sharing) {
+    sharing->survey.tokens = sharing->survey.typical_tokens;
+    sharing->survey.complete = true;
+  }
   return Estimator(*model_, typical, plan.schedule).weigh(plan.layout).operations / (core_gflops * 1e9);
 }
 
 StepSizes Forecast::sizes_for(const SizeSettings& wanted) const {
-  StepSizes sizes = step_sizes(wanted, data_);
+  StepSizes sizes = step_sizes(wanted, data_, settings_.shares_prefixes());
   sizes.seq_len = std::max(sizes.seq_len, longest_held_out_);
+  if (examples_.training) {
+    sizes.sharing = choose_sharing(settings_, *model_, sizes, *examples_.training, examples_.held_out.get());
+  }
   return sizes;
 }
 

@@ -2,6 +2,7 @@
 
 #include "base/console.h"
 #include "cluster/hosts.h"
+#include "data/split.h"
 #include "plan/deployment.h"
 #include "train/settings.h"
 
@@ -32,6 +33,8 @@ class Forecast {
   Settings settings_;
   ModelSource source_;
   DataProfile data_;
+  /// Only if it is examples.
+  DataSplit examples_;
   std::string_view sample_kind_ = "sequence";
   /// 0 if the data was not read.
   size_t samples_ = 0;

@@ -17,6 +17,7 @@
 #include "schedules/csv.h"
 #include "tasks/table.h"
 #include "train/setup/defaults.h"
+#include "train/setup/sharing_choice.h"
 
 namespace stagecoach {
 
@@ -56,8 +57,13 @@ Job::Job(World& world, const Console& console, Settings given, Kind kind)
     broadcast_list(world, settings_.model.token_ids, {"the tokens to train"});
     if (!settings_.model.token_ids.empty()) describe_model(kind);
   }
-  request_.sizes = step_sizes(settings_.sizes, data_.profile);
+  request_.sizes = step_sizes(settings_.sizes, data_.profile, settings_.shares_prefixes());
   request_.sizes.seq_len = std::max(request_.sizes.seq_len, validation_.profile.longest);
+  if (data_.dataset) {
+    request_.sizes.sharing =
+        choose_sharing(settings_, *model_, request_.sizes, *data_.dataset, validation_.dataset.get());
+  }
+  broadcast(world, request_.sizes, {"the size of the data"});
   add_measured_base(world);
   plan_ = make_plan(*model_, request_);
   if (!plan_.fits() && world.is_root()) throw InputError("{}", explain_misfit(*model_, request_, plan_));
