@@ -1,6 +1,10 @@
 #include "data/prefix_tree.h"
 
+#include <limits>
 #include <numeric>
+#include <tuple>
+
+#include "base/error.h"
 
 namespace stagecoach {
 namespace {
@@ -99,6 +103,13 @@ class TreeWriter {
  public:
   TreeWriter(const Batch& batch, Range microbatches, const Members& members)
       : first_sequence_(batch.microbatch_starts[microbatches.begin]), last_rows_(members.size(), SpanTree::kNoParent) {
+    const size_t first = batch.offsets[first_sequence_];
+    const auto labels =
+        std::span(batch.labels).first(batch.offsets[batch.microbatch_starts[microbatches.end]]).subspan(first);
+    if (labels.size() > static_cast<size_t>(std::numeric_limits<Token>::max())) {
+      throw InputError("a batch of {} tokens is too large to share prefixes in. Lower --batch-size.", labels.size());
+    }
+    tree_.targets.reserve(labels.size() - static_cast<size_t>(std::ranges::count(labels, kNoTarget)));
     size_t known = 0;
     for (size_t index = 0; index < members.size(); ++index) {
       if (index > 0) known = std::min(known, shared_by(members[index - 1], members[index]));
@@ -141,13 +152,14 @@ class TreeWriter {
     }
     for (const size_t row : last_rows_) tree_.last_spans.push_back(span_of(row));
 
-    std::ranges::sort(targets_);
+    std::vector<SpanTree::Target>& targets = tree_.targets;
+    std::ranges::sort(targets, {},
+                      [](const SpanTree::Target& one) { return std::tuple(one.row, one.label, one.sequence); });
     for (size_t microbatch = 0, next = 0; microbatch < first_rows_.size(); ++microbatch) {
       tree_.starts[microbatch].span = span_of(first_rows_[microbatch]);
       tree_.starts[microbatch].target = next;
-      for (; next < targets_.size() && targets_[next].first < first_rows_[microbatch + 1]; ++next) {
-        tree_.targets.push_back(targets_[next].second);
-        tree_.targets.back().row = static_cast<Token>(targets_[next].first - first_rows_[microbatch]);
+      for (; next < targets.size() && static_cast<size_t>(targets[next].row) < first_rows_[microbatch + 1]; ++next) {
+        targets[next].row -= static_cast<Token>(first_rows_[microbatch]);
       }
     }
     return std::move(tree_);
@@ -178,16 +190,17 @@ class TreeWriter {
     }
     for (size_t position = positions.begin; position < positions.end; ++position) {
       const Token label = member.labels[position];
-      if (label != kNoTarget) targets_.push_back({path_[position], {0, label, member.sequence}});
+      if (label == kNoTarget) continue;
+      tree_.targets.push_back({static_cast<Token>(path_[position]), label, static_cast<Token>(member.sequence)});
     }
     if (positions.size() > 0) last_rows_[member.sequence - first_sequence_] = path_[positions.end - 1];
   }
 
   size_t first_sequence_;
+  /// Until `finish`, its targets' rows count from its start.
   SpanTree tree_;
   std::vector<Run> runs_;
-  /// Each with its row in the tree.
-  std::vector<std::pair<size_t, SpanTree::Target>> targets_;
+
   /// Of each microbatch, and of each sequence so far.
   std::vector<size_t> first_rows_;
   std::vector<size_t> last_rows_;
@@ -217,13 +230,23 @@ bool grow_tree(const Batch& batch, Range microbatches, const Sharing& sharing, s
   size_t apart = 0;
   for (const Members& group : by_microbatch(members, microbatches)) apart += prefix_rows(group);
   if (apart < prefix_rows(members) + Sharing::kLeastSaving) cut_to(certain);
-  bool whole = prefix_rows(members) <= sharing.most_prefix_tokens;
-  if (!whole) cut_to(deepest_within(members, certain, sharing.most_prefix_tokens));
-  tree = TreeWriter(batch, microbatches, members).finish();
-  if (tree.starts[tree.prefixes].span > sharing.most_prefix_spans) {
-    whole = false;
-    cut_to(certain);
+  const auto write = [&] {
+    tree = {};
     tree = TreeWriter(batch, microbatches, members).finish();
+    return tree.starts[tree.prefixes].span;
+  };
+  bool whole = true;
+  const auto limit_to = [&](size_t depth) {
+    whole = false;
+    cut_to(depth);
+  };
+  // This comes first, so that the limits which a survey sets cannot change its outcome.
+  if (sharing.keeps_states && write() > Sharing::kMostStates) limit_to(certain);
+  if (prefix_rows(members) > sharing.most_prefix_tokens)
+    limit_to(deepest_within(members, certain, sharing.most_prefix_tokens));
+  if (write() > sharing.most_prefix_spans) {
+    limit_to(certain);
+    write();
   }
   return whole;
 }

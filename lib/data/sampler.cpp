@@ -71,9 +71,7 @@ void Sampler::fill(size_t position, size_t batch_size, size_t microbatch_size, c
   balance(microbatch_size, [&](size_t s) { return tokens_of(s).size() - std::min(shared[s], tokens_of(s).size()); });
   deal(batch);
 
-  // A validation set may have less in common than the training data.
-  const size_t certain =
-      std::min(sharing.certain_prefix(batch_size, microbatch_size), dataset_->summary().common_tokens);
+  const size_t certain = sharing.certain_prefix(batch_size, microbatch_size);
   if (grow_trees(batch, sharing, certain) || sharing.keeps_microbatches) return;
   // Too much is shared among microbatches, so more of it must lie within them.
   keep_neighbours(sorted, microbatch_size);

@@ -16,7 +16,9 @@ struct Sharing {
   bool keeps_every_token = false;
   /// The loss depends on which samples form a microbatch, so they are dealt as without sharing.
   bool keeps_microbatches = false;
-  /// What all the training data's sequences start with, before any target.
+  /// A recurrent layer keeps a state for each prefix span, which is as large as the activations of dozens of tokens.
+  bool keeps_states = false;
+  /// What all the data's sequences start with, before any target.
   size_t common_tokens = 0;
   /// The most that a tree's prefix microbatches hold together. Past that, microbatches repeat the deepest shared
   /// tokens.
@@ -25,6 +27,8 @@ struct Sharing {
 
   /// A prefix microbatch reads all the weights once more, which takes about as long as so many tokens.
   static constexpr size_t kLeastSaving = 32;
+  /// With `keeps_states`, a batch whose prefixes would have more spans gets only its `certain_prefix`.
+  static constexpr size_t kMostStates = 16;
 
   /// The tokens that go to the prefix microbatches in every batch, even in a short one at the end of an epoch.
   size_t certain_prefix(size_t batch_size, size_t microbatch_size) const {

@@ -2,20 +2,13 @@
 
 namespace stagecoach {
 
-void TreeSurvey::include(const TreeSurvey& other) {
-  for (size_t TreeSurvey::*most : {&TreeSurvey::prefix_tokens, &TreeSurvey::prefix_spans, &TreeSurvey::tokens,
-                                   &TreeSurvey::spans, &TreeSurvey::targets}) {
-    this->*most = std::max(this->*most, other.*most);
-  }
-  complete = complete && other.complete;
-}
-
 TreeSurvey survey_trees(const Dataset& dataset, const Sharing& sharing, const SurveyedSteps& steps) {
   constexpr size_t kMostTokens = 64 * kMiB;
   constexpr size_t kMostSamples = 256 * kKiB;
   Sampler sampler(dataset, steps.shuffle, steps.seed);
   Batch batch;
   TreeSurvey survey;
+  const auto raise = [](size_t& most, size_t seen) { most = std::max(most, seen); };
   size_t step = 0;
   size_t tokens = 0;
   size_t computed = 0;
@@ -27,14 +20,16 @@ TreeSurvey survey_trees(const Dataset& dataset, const Sharing& sharing, const Su
     tokens += batch.tokens.size();
     computed += batch.computed_tokens();
     microbatches += batch.microbatches();
+    raise(survey.batch_targets, batch.targets());
     for (const SpanTree& tree : batch.trees) {
       for (size_t microbatch = 0; microbatch < tree.microbatches(); ++microbatch) {
-        survey.include({.prefix_tokens = tree.first_row(tree.prefixes),
-                        .prefix_spans = tree.starts[tree.prefixes].span,
-                        .targets = tree.targets_in(microbatch).size()});
+        raise(survey.prefix_tokens, tree.first_row(tree.prefixes));
+        raise(survey.prefix_spans, tree.starts[tree.prefixes].span);
+        raise(survey.targets, tree.targets_in(microbatch).size());
         if (microbatch < tree.prefixes) continue;
         const Sequences own = tree.view(microbatch);
-        survey.include({.tokens = own.tokens(), .spans = own.count()});
+        raise(survey.tokens, own.tokens());
+        raise(survey.spans, own.count());
         own_tokens += own.tokens();
       }
     }

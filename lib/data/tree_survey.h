@@ -15,15 +15,14 @@ struct TreeSurvey {
   size_t typical_tokens = 0;
   /// The most in a microbatch of either kind.
   size_t targets = 0;
+  /// The most in a whole batch. A shared token may be a target many times.
+  size_t batch_targets = 0;
   /// The tokens that were computed, over those that there were.
   double computed_share = 1;
   /// The tokens that there were, over those outside the prefix microbatches.
   double tokens_per_own_token = 1;
   /// Whether it saw all the batches that it was asked about.
   bool complete = false;
-
-  /// Takes in the maxima of other data.
-  void include(const TreeSurvey& other);
 };
 
 struct SurveyedSteps {

@@ -92,8 +92,9 @@ Factor PackedWeight::unpack(Range inputs, Range outputs, float* scratch) const {
 void PackedWeight::pack_transpose(Precision precision, Range inputs, Range outputs, float* scratch,
                                   Matrix words) const {
   const bool whole = inputs.size() == kPanelCols && outputs.size() == kPanelCols && 2 * words.rows == kPanelCols;
-  if (whole && precision == Precision::kBf16 && holding_ == precision)
+  if (whole && precision == Precision::kBf16 && holding_ == precision) {
     return transpose_pairs(panel(outputs.begin, inputs), words);
+  }
   pack_right(precision, unpack(inputs, outputs, scratch), words);
 }
 

@@ -98,8 +98,9 @@ void Executor::prepare(const Schedule& schedule, const Pass& pass) {
   if (count == 0 || (count < pass.microbatches.size() && !pass.in_rounds)) {
     throw Error("{} has {} microbatches, but the batch has {}", schedule.name, count, pass.microbatches.size());
   }
-  if (schedule.prefixes > 0)
+  if (schedule.prefixes > 0) {
     throw Error("{} has prefixes, but the executor adds those of the pass's tree", schedule.name);
+  }
   const size_t prefixes = pass.tree ? pass.tree->prefixes : 0;
   if (prefixes_.size() < prefixes) prefixes_.resize(prefixes);
   step_.prefixes = std::span(prefixes_).first(prefixes);

@@ -29,9 +29,17 @@ constexpr size_t kSegmentRecordBytes = sizeof(SavedSegment) + kKiB;
 /// A piece as it is stored, as floats, and as it is written.
 constexpr size_t kExportBytes = 3 * WeightStream::kPieceBytes;
 
-Workload workload_of(const PlanRequest& request) {
-  const StepSizes& sizes = request.sizes;
-  const size_t threads = std::ranges::max(request.ranks, {}, &RankLimits::threads).threads;
+size_t most_threads(const PlanRequest& request) {
+  return std::ranges::max(request.ranks, {}, &RankLimits::threads).threads;
+}
+
+/// Of one batch.
+size_t tree_bytes(const StepSizes& sizes, const PassNeeds& needs) {
+  if (!sizes.sharing) return 0;
+  return sizes.replicas * needs.tokens * sizeof(Token) + sizes.most().batch_targets * sizeof(SpanTree::Target);
+}
+
+Workload workload_of(const StepSizes& sizes, size_t threads) {
   if (!sizes.sharing) return {sizes.microbatch_tokens(), sizes.seq_len, threads, sizes.target_share};
   const TreeSurvey most = sizes.most();
   // Sharing leaves the targets, and takes the other tokens.
@@ -52,22 +60,26 @@ MicrobatchNeeds::MicrobatchNeeds(const Model& model, const Workload& workload)
   for (const auto& layer : model.layers()) costs.push_back(layer->cost(workload));
 }
 
+PassNeeds::PassNeeds(const Model& model, const StepSizes& sizes, size_t threads)
+    : MicrobatchNeeds(model, workload_of(sizes, threads)), shared_bytes(costs.size()) {
+  const TreeSurvey most = sizes.most();
+  tokens = sizes.microbatches() * most.tokens + most.prefix_tokens;
+  if (most.prefix_tokens == 0) return;
+  Workload workload{most.prefix_tokens,
+                    std::min(most.prefix_tokens, sizes.seq_len),
+                    threads,
+                    0,
+                    {most.prefix_spans, most.prefix_tokens, 0, most.targets}};
+  std::ranges::transform(MicrobatchNeeds(model, workload).costs, shared_bytes.begin(), &LayerCost::shared_bytes);
+  workload.tokens = longest_prefix_piece(most.prefix_tokens);
+  prefixes = prefix_pieces(most.prefix_tokens);
+  prefix = {model, workload};
+  prefix_amount = ratio(most.prefix_tokens, workload.tokens);
+}
+
 LayerNeeds::LayerNeeds(const Model& model, const PlanRequest& request)
-    : MicrobatchNeeds(model, workload_of(request)), shared_bytes(costs.size()) {
-  if (const TreeSurvey most = request.sizes.most(); most.prefix_tokens > 0) {
-    Workload workload{most.prefix_tokens,
-                      std::min(most.prefix_tokens, request.sizes.seq_len),
-                      workload_of(request).threads,
-                      0,
-                      {most.prefix_spans, most.prefix_tokens, 0, most.targets}};
-    std::ranges::transform(MicrobatchNeeds(model, workload).costs, shared_bytes.begin(), [&](const LayerCost& cost) {
-      return (model.options().training ? 2 : 1) * cost.shared_bytes;
-    });
-    workload.tokens = longest_prefix_piece(most.prefix_tokens);
-    prefixes = prefix_pieces(most.prefix_tokens);
-    prefix = {model, workload};
-    prefix_amount = ratio(most.prefix_tokens, workload.tokens);
-  }
+    : PassNeeds(model, request.sizes, most_threads(request)) {
+  if (request.sizes.held_out) held_out.emplace(model, request.sizes.validation(), most_threads(request));
   for (const auto& layer : model.layers()) {
     for (auto* list : {&weight_bytes, &trained_bytes, &optimizer_bytes, &passing_bytes}) list->push_back(0);
     for (const Parameter& parameter : layer->parameters()) {
@@ -164,12 +176,13 @@ size_t MemoryModel::base_bytes(size_t rank) const {
   const size_t peers = kPeerBytes * std::min(sizes.replicas - 1, kMostBusyPeers);
   const size_t longest_side = std::max({sizes.microbatch_tokens(), kMlpWidening * spec.width, spec.vocab_size});
   const size_t blas = limits.threads * blas_buffer_bytes(longest_side);
-  const size_t tokens_and_labels = 2 * sizes.batch_size * sizes.seq_len * sizeof(Token);
+  const StepSizes validation = sizes.validation();
+  const size_t tokens_and_labels = 2 * sizes.batch_size * std::max(sizes.seq_len, validation.seq_len) * sizeof(Token);
   const size_t sequence_and_microbatch_starts = 2 * sizes.batch_size * sizeof(size_t);
-  const size_t most_computed =
-      sizes.replicas * (sizes.microbatches() * sizes.microbatch_tokens() + sizes.most().prefix_tokens);
-  const size_t trees = sizes.sharing ? most_computed * (sizeof(Token) + sizeof(SpanTree::Target)) : 0;
-  const size_t batches = kBatchCopies * (tokens_and_labels + sequence_and_microbatch_starts + trees);
+  // A lone rank reads no batch ahead.
+  const size_t trees = (request_.ranks.size() * sizes.replicas > 1 ? 2 : 1) *
+                       (tree_bytes(sizes, needs_) + (needs_.held_out ? tree_bytes(validation, *needs_.held_out) : 0));
+  const size_t batches = kBatchCopies * (tokens_and_labels + sequence_and_microbatch_starts) + trees;
   const size_t token_rows_index = 2 * spec.vocab_size * sizeof(Token);
   const size_t segments =
       (request_.round_microbatches() + needs_.prefixes) * ceil_div(spec.layers(), request_.ranks.size());
@@ -177,7 +190,7 @@ size_t MemoryModel::base_bytes(size_t rank) const {
          segments * kSegmentRecordBytes + model_.shared_bytes();
 }
 
-size_t MemoryModel::transfer_bytes(const Layout& layout, size_t rank) const {
+size_t MemoryModel::transfer_bytes(const PassNeeds& needs, const Layout& layout, size_t rank) const {
   const size_t received_ahead = request_.ranks.size() > 1 ? Executor::kLookAhead : 0;
   // One for each neighbouring stage.
   size_t not_yet_taken = 0;
@@ -188,12 +201,10 @@ size_t MemoryModel::transfer_bytes(const Layout& layout, size_t rank) const {
   const bool lends_rows = model_.spec().tied && layout.placement.back() == rank;
   const size_t row_values = borrows_rows || lends_rows ? 1 : 0;
   const size_t row_gradients = borrows_rows && model_.head().trains_rows() ? 1 : 0;
-  const size_t rows =
-      std::min(model_.spec().vocab_size, request_.sizes.microbatches() * request_.sizes.microbatch_tokens() +
-                                             request_.sizes.most().prefix_tokens);
+  const size_t rows = std::min(model_.spec().vocab_size, needs.tokens);
   // A stage may send all its prefixes before the next takes any.
-  const size_t prefixes = request_.ranks.size() > 1 ? needs_.prefixes * needs_.prefix.stream_bytes : 0;
-  return (received_ahead + not_yet_taken) * std::max(needs_.stream_bytes, needs_.prefix.stream_bytes) + prefixes +
+  const size_t prefixes = request_.ranks.size() > 1 ? needs.prefixes * needs.prefix.stream_bytes : 0;
+  return (received_ahead + not_yet_taken) * std::max(needs.stream_bytes, needs.prefix.stream_bytes) + prefixes +
          (row_values + row_gradients) * float_bytes(rows, model_.spec().width);
 }
 
@@ -224,14 +235,34 @@ size_t MemoryModel::peak_with_prefixes(const Layout& layout, size_t rank) const 
     const Range layers = layout.stages[stage];
     const StageBytes one = stage_bytes(needs_.prefix, layers, layout.recomputed);
     held += static_cast<size_t>(needs_.prefix_amount * static_cast<double>(one.kept));
-    for (size_t layer = layers.begin; layer < layers.end; ++layer) held += needs_.shared_bytes[layer];
+    for (size_t layer = layers.begin; layer < layers.end; ++layer) {
+      held += (model_.options().training ? 2 : 1) * needs_.shared_bytes[layer];
+    }
     running = std::max(running, std::max(one.forward, model_.options().training ? one.whole_backward : 0) - one.kept);
   }
   return held + running;
 }
 
+size_t MemoryModel::peak_of_forwards(const PassNeeds& needs, const Layout& layout, size_t rank) const {
+  size_t held = 0;
+  size_t running = 0;
+  for (const size_t stage : stages_of_rank_[rank]) {
+    for (size_t layer = layout.stages[stage].begin; layer < layout.stages[stage].end; ++layer) {
+      held += needs.shared_bytes[layer];
+      running = std::max(running, needs.costs[layer].forward_bytes);
+      if (needs.prefixes > 0) running = std::max(running, needs.prefix.costs[layer].forward_bytes);
+    }
+  }
+  return held + running;
+}
+
 RankMemory MemoryModel::of_rank(const Layout& layout, size_t rank) const {
-  RankMemory memory{.base = base_bytes(rank), .transfers = transfer_bytes(layout, rank)};
+  RankMemory memory{.base = base_bytes(rank), .transfers = transfer_bytes(needs_, layout, rank)};
+  size_t peak = peak_with_prefixes(layout, rank);
+  if (needs_.held_out) {
+    memory.transfers = std::max(memory.transfers, transfer_bytes(*needs_.held_out, layout, rank));
+    peak = std::max(peak, peak_of_forwards(*needs_.held_out, layout, rank));
+  }
   size_t passing = 0;
   for (const size_t stage : stages_of_rank_[rank]) {
     const Range layers = layout.stages[stage];
@@ -245,7 +276,7 @@ RankMemory MemoryModel::of_rank(const Layout& layout, size_t rank) const {
 
   // The sum over the replicas runs beside the backward, but exporting while no microbatch is in flight.
   memory.transfers += Buckets(memory.gradients / sizeof(float), request_.sizes.replicas).scratch_bytes;
-  const size_t peak = std::max(passing + kExportBytes, peak_with_prefixes(layout, rank));
+  peak = std::max(peak, passing + kExportBytes);
   memory.activations = peak + peak / kGapDivisor + kPoolEndBytes;
   return memory;
 }

@@ -35,16 +35,26 @@ struct MicrobatchNeeds {
   size_t stream_bytes = 0;
 };
 
-/// The same for a request's largest microbatch, with what the layers need besides.
-struct LayerNeeds : MicrobatchNeeds {
-  LayerNeeds(const Model& model, const PlanRequest& request);
+/// The same for the largest microbatch of a pass over a batch, and for its prefixes.
+struct PassNeeds : MicrobatchNeeds {
+  PassNeeds(const Model& model, const StepSizes& sizes, size_t threads);
 
   /// The prefix microbatches: their count, the largest, and how many of that size they add up to.
   size_t prefixes = 0;
   MicrobatchNeeds prefix;
   double prefix_amount = 0;
-  /// What each layer keeps of them for the other microbatches, with its gradient.
+  /// What each layer keeps of them for the other microbatches.
   std::vector<size_t> shared_bytes;
+  /// The most tokens that a replica computes.
+  size_t tokens = 0;
+};
+
+/// The same for a request's steps, with what the layers need besides.
+struct LayerNeeds : PassNeeds {
+  LayerNeeds(const Model& model, const PlanRequest& request);
+
+  /// If the validation set has sizes of its own.
+  std::optional<PassNeeds> held_out;
 
   std::vector<size_t> weight_bytes;
   std::vector<size_t> trained_bytes;
@@ -98,8 +108,10 @@ class MemoryModel {
   /// The most that the rank's microbatches take at once: without its prefixes, and then with them.
   size_t peak_of_schedule(const Layout& layout, size_t rank) const;
   size_t peak_with_prefixes(const Layout& layout, size_t rank) const;
+  /// The same for forwards that keep no activations.
+  size_t peak_of_forwards(const PassNeeds& needs, const Layout& layout, size_t rank) const;
   size_t base_bytes(size_t rank) const;
-  size_t transfer_bytes(const Layout& layout, size_t rank) const;
+  size_t transfer_bytes(const PassNeeds& needs, const Layout& layout, size_t rank) const;
 
   const Model& model_;
   const PlanRequest& request_;

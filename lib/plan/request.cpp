@@ -2,6 +2,12 @@
 
 namespace stagecoach {
 
+StepSizes StepSizes::validation() const {
+  if (!held_out) return *this;
+  const SharedSizes& own = held_out->sharing;
+  return {own.surveyed_batch_size, own.surveyed_microbatch_size, held_out->seq_len, replicas, target_share, own};
+}
+
 TreeSurvey StepSizes::most() const {
   const size_t samples = std::min(microbatch_size, batch_size);
   if (!sharing) return {.tokens = samples * seq_len};
@@ -10,14 +16,18 @@ TreeSurvey StepSizes::most() const {
     return survey;
   }
   const size_t certain = rules.certain_prefix(batch_size, microbatch_size);
-  const size_t tokens = samples * (seq_len - sequences * rules.common_tokens) + rules.common_tokens - certain;
-  return {.prefix_tokens = std::max(rules.most_prefix_tokens, certain),
+  const size_t own = seq_len - sequences * rules.common_tokens;
+  const size_t tokens = samples * own + rules.common_tokens - certain;
+  const size_t prefix_tokens = std::max(rules.most_prefix_tokens, certain);
+
+  return {.prefix_tokens = prefix_tokens,
           .prefix_spans = std::max(rules.most_prefix_spans, prefix_pieces(certain)),
           .tokens = tokens,
           // A sequence adds a span, and may cut another in two.
           .spans = 2 * samples * sequences,
           .typical_tokens = tokens,
-          .targets = SIZE_MAX};
+          .targets = std::max(samples * own, batch_size * std::min(own, longest_prefix_piece(prefix_tokens))),
+          .batch_targets = batch_size * own};
 }
 
 std::vector<RankLimits> pipeline_limits(const std::vector<RankResources>& ranks, const Mesh& mesh) {

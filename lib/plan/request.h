@@ -32,6 +32,12 @@ struct SharedSizes {
   size_t surveyed_microbatch_size = 0;
 };
 
+/// A validation set has trees of its own, which change none of training's.
+struct HeldOutSizes {
+  size_t seq_len = 1;
+  SharedSizes sharing;
+};
+
 /// The sizes of one step, in sequences.
 struct StepSizes {
   size_t batch_size = 1;
@@ -41,6 +47,11 @@ struct StepSizes {
   /// The share of the tokens that are targets: under 1 only for examples.
   double target_share = 1;
   std::optional<SharedSizes> sharing{};
+  /// Only with `sharing`. Without it, `seq_len` covers the validation set too.
+  std::optional<HeldOutSizes> held_out{};
+
+  /// Those of a pass over the validation set.
+  StepSizes validation() const;
 
   /// On the replica that has most.
   size_t microbatches() const { return ceil_div(ceil_div(batch_size, microbatch_size), replicas); }

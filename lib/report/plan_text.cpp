@@ -64,7 +64,7 @@ std::string describe_plan(const ModelSource& source, const Model& model, const P
   text += fmt::format("Batch        {} of up to {} tokens, in microbatches of {}\n",
                       plural(sizes.batch_size, sample_kind), sizes.seq_len, sizes.microbatch_size);
   if (sizes.sharing) {
-    text += fmt::format("Prefixes     shared, which leaves {:.0f}% of the tokens to compute\n",
+    text += fmt::format("Prefixes     shared, which leaves {:.1f}% of the tokens to compute\n",
                         100 * sizes.sharing->survey.computed_share);
   }
   text +=

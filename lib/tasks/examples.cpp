@@ -27,8 +27,9 @@ class CountingObjective final : public NextTokenObjective {
 
   double loss(const Targets& targets, std::span<const float> log_probs) const override {
     for (size_t target = 0; target < targets.owners.size(); ++target) {
-      if (missed_[static_cast<size_t>(targets.predictions[target])] != 0)
+      if (missed_[static_cast<size_t>(targets.predictions[target])] != 0) {
         wrong_[static_cast<size_t>(targets.owners[target])] = 1;
+      }
     }
     missed_.clear();
     return NextTokenObjective::loss(targets, log_probs);

@@ -26,9 +26,7 @@ struct SpanTree {
     Token row;
     Token label;
     /// In the batch.
-    size_t sequence;
-
-    auto operator<=>(const Target&) const = default;
+    Token sequence;
   };
 
   /// Where a microbatch starts in each list.

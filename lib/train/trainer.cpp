@@ -259,8 +259,8 @@ void Trainer::validate_step() {
 std::optional<Evaluation> Trainer::validate() {
   if (interruption_.happened()) return std::nullopt;
   const Stopwatch watch;
-  auto result =
-      evaluate(world_, *worker_, task_, job_.validation(), sizes_, [&] { return interruption_.ends_pass(watch); });
+  auto result = evaluate(world_, *worker_, task_, job_.validation(), sizes_.validation(),
+                         [&] { return interruption_.ends_pass(watch); });
   if (!result) return result;
   clock_.record_validation(watch.seconds());
   require_finite(result->loss, "validation loss");

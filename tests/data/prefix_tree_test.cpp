@@ -65,7 +65,7 @@ void check_tree(const Batch& batch, const SpanTree& tree) {
         std::ranges::copy(std::span(tree.tokens).subspan(rows.begin, rows.size()), &tokens[end]);
         for (const SpanTree::Target& target : tree.targets_in(microbatch)) {
           const size_t row = tree.first_row(microbatch) + static_cast<size_t>(target.row);
-          if (target.sequence != sequence || !rows.contains(row)) continue;
+          if (static_cast<size_t>(target.sequence) != sequence || !rows.contains(row)) continue;
           labels[end + row - rows.begin] = target.label;
           CHECK((microbatch == own || batch.sequences_per_sample == 1));
         }
@@ -128,6 +128,15 @@ TEST_CASE("where the prefixes have no room, examples that share go to one microb
   CHECK(batch.computed_tokens() <= 7 * 100 + 48 * 6);
 }
 
+TEST_CASE("a recurrent model's prefixes have few spans") {
+  const Prompted data(3, 12, 40);
+  const auto spans = [&](bool keeps_states) {
+    return survey_trees(data, {.keeps_states = keeps_states}, {true, 1, 48, 1, 4}).prefix_spans;
+  };
+  REQUIRE(spans(false) > Sharing::kMostStates);
+  CHECK(spans(true) <= Sharing::kMostStates);
+}
+
 TEST_CASE("the limits that a survey finds change none of the trees that it saw") {
   const Prompted data(2, 6, 60);
   const Sharing roomy{.most_prefix_tokens = 300};
@@ -144,8 +153,9 @@ TEST_CASE("the limits that a survey finds change none of the trees that it saw")
     const SpanTree& tree = found.trees[0];
     CHECK(tree.tokens == expected.trees[0].tokens);
     CHECK(tree.offsets == expected.trees[0].offsets);
-    for (size_t own = tree.prefixes; own < tree.microbatches(); ++own)
+    for (size_t own = tree.prefixes; own < tree.microbatches(); ++own) {
       largest = std::max(largest, tree.view(own).tokens());
+    }
   }
   CHECK(largest == survey.tokens);
   CHECK(!survey_trees(data, roomy, {true, 7, 50, 50, SIZE_MAX}).complete);

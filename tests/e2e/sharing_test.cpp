@@ -79,6 +79,23 @@ void check_sharing(const Scratch& scratch, const Words& training, std::uint64_t 
   CHECK(train(any_split(2) + out + flags("--resume"))["weights_hash"] == shared["weights_hash"]);
 }
 
+/// Each example is `start`, then `own` letters of its own, then the completion.
+std::string examples_after(const std::string& start, size_t own, size_t count, const std::string& completion = "x") {
+  std::mt19937_64 random(count);
+  std::string lines;
+  for (size_t index = 0; index < count; ++index) {
+    lines += Json{{"prompt", start + random_letters(random, own)}, {"completion", completion}}.dump() + "\n";
+  }
+  return lines;
+}
+
+void check_planned(const Json& report) {
+  const size_t peak = report["per_rank"][0]["peak_rss_bytes"];
+  const size_t planned = report["per_rank"][0]["planned_rss_bytes"];
+  CHECK(peak <= planned);
+  CHECK(planned < peak + 24 * kMiB);
+}
+
 }  // namespace
 
 TEST_CASE("sharing changes only rounding, and the split and a resume change no bit") {
@@ -88,14 +105,14 @@ TEST_CASE("sharing changes only rounding, and the split and a resume change no b
     bool pairs;
   };
   std::uint64_t seed = 0;
-  for (const auto& [model, options, pairs] : {Case{"llama", "--seed 1", false},
-                                              {"qwen3.5", "--lora-rank 2", false},
-                                              {"olmoe", "--router-loss 0.5", false},
-                                              {"llama", "--lora-rank 2", true}}) {
-    INFO(model, " ", options);
+  for (const Case& one : {Case{"llama", "--seed 1", false},
+                          {"qwen3.5", "--lora-rank 2", false},
+                          {"olmoe", "--router-loss 0.5", false},
+                          {"llama", "--lora-rank 2", true}}) {
+    INFO(one.model, " ", one.options);
     const Scratch scratch;
     ++seed;
-    check_sharing(scratch, tree_training(scratch, model, seed, 56, pairs) + flags(options), seed);
+    check_sharing(scratch, tree_training(scratch, one.model, seed, 56, one.pairs) + flags(one.options), seed);
   }
 }
 
@@ -115,6 +132,29 @@ TEST_CASE("a schedule file shares prefixes as it is") {
       scratch.write("mine.csv", "0F0,0F1,0F2,0B0,0F3,0B1,0B2,0B3\n1F0,1I0,1F1,1I1,1W0,1W1,1F2,1B2,1F3,1B3\n");
   CHECK(train(stagecoach_on(2) + training + Words{"--schedule", file})["weights_hash"] ==
         train(stagecoach_on(0) + training)["weights_hash"]);
+}
+
+TEST_CASE("a validation set without the training data's prefix is planned for, and changes no weight") {
+  const Scratch scratch;
+  const Words training =
+      stagecoach_on(0) +
+      Words{"train", "--data", scratch.write("data.jsonl", examples_after(std::string(900, 's'), 20, 64))} +
+      flags("--model llama-tiny --seq-len 1024 --no-chat --precision f32 --batch-size 32 --steps 2 --threads 1");
+  const Words held_out{"--val-data", scratch.write("other.jsonl", examples_after("", 920, 16))};
+  const Json report = train(training + held_out);
+  check_planned(report);
+  CHECK(report["weights_hash"] == train(training)["weights_hash"]);
+  check_planned(train(training + held_out + flags("--microbatch-size 16 --dynamic-batching global")));
+}
+
+TEST_CASE("the plan counts a shared target once for each example") {
+  const Scratch scratch;
+  const std::string data = scratch.write("data.jsonl", examples_after("q", 0, 2048, std::string(1000, 'a')));
+  const Json report = train(
+      stagecoach_on(0) + Words{"train", "--data", data} +
+      flags(
+          "--model llama-tiny --seq-len 1024 --no-chat --batch-size 2048 --microbatch-size 512 --steps 2 --threads 1"));
+  CHECK(report["per_rank"][0]["peak_rss_bytes"] <= report["per_rank"][0]["planned_rss_bytes"]);
 }
 
 TEST_CASE("with dropout nothing is shared, and the run says so") {

@@ -20,7 +20,7 @@ struct Workload {
     size_t earlier_tokens = 0;
     size_t past = 0;
     /// The most that it can have.
-    size_t targets = SIZE_MAX;
+    size_t targets = 0;
   };
   Tree tree{};
 };

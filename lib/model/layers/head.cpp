@@ -151,10 +151,11 @@ LayerCost Head::cost(const Workload& workload) const {
   const double products = table_.trainable() ? 3 : 2;
 
   const size_t stream = float_bytes(workload.tokens, width);
-  const size_t most = std::min({workload.tokens, workload.tree.targets, kTile});
+  const size_t listed = workload.tree.spans > 0 ? workload.tree.targets : workload.tokens;
+  const size_t most = std::min(listed, kTile);
   const size_t tile_values = float_bytes(most, spec().vocab_size + 2 * width + kNormStatistics);
-  // Each position's label, and two weights and log-probabilities.
-  const size_t lists = float_bytes(workload.tokens, 5) + workload.tokens * TargetList::kBytesPerTarget;
+  // Each position's label, and each target's two weights and log-probabilities.
+  const size_t lists = workload.tokens * sizeof(Token) + float_bytes(listed, 4) + listed * TargetList::kBytesPerTarget;
   const size_t panels = linear_scratch_bytes(options().precision, most, std::max(width, spec().vocab_size),
                                              table_.trainable() ? spec().vocab_size : 0, workload.threads);
   const size_t scratch = tile_values + lists + panels + trained_tokens_.scratch_bytes(most, workload.threads);

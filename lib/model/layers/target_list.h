@@ -19,7 +19,8 @@ class TargetList {
         tree ? tree->sequences_in(sequences.microbatch) : Range{sequences.first, sequences.first + sequences.count()};
     for (const SpanTree::Target& target : listed) add(target);
     for (size_t row = 0; row < context.labels.size() && !tree; ++row) {
-      if (context.labels[row] >= 0) add({static_cast<Token>(row), context.labels[row], sequences.place(row).sequence});
+      if (context.labels[row] < 0) continue;
+      add({static_cast<Token>(row), context.labels[row], static_cast<Token>(sequences.place(row).sequence)});
     }
   }
 
@@ -42,7 +43,7 @@ class TargetList {
       at(kRows, predictions_) = target.row;
       at(kLabels, predictions_++) = target.label;
     }
-    at(kOwners, targets_) = static_cast<Token>(target.sequence);
+    at(kOwners, targets_) = target.sequence;
     at(kPredictions, targets_++) = static_cast<Token>(predictions_ - 1);
   }
 

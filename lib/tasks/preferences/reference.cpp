@@ -52,9 +52,10 @@ std::vector<double> measure_reference(const Preparation& run, const SharedData& 
   if (measured >= request.count) return reference;
 
   BatchLoader loader(run.world, data, request.order);
+  const StepSizes sizes = data.held_out ? run.sizes.validation() : run.sizes;
   ProgressBar progress(run.console, "reference", measured, request.count);
   for (Stopwatch unsaved; measured < request.count && !run.stops();) {
-    const Batch& batch = loader.batch_at(measured, run.sizes, run.worker);
+    const Batch& batch = loader.batch_at(measured, sizes, run.worker);
     PreferenceObjective objective(1, std::vector<double>(batch.samples()));
     run.worker.evaluate(batch, objective);
     objective.combine(run.world);

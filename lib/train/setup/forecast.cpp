@@ -82,7 +82,7 @@ StepSizes Forecast::sizes_for(const SizeSettings& wanted) const {
   StepSizes sizes = step_sizes(wanted, data_, settings_.shares_prefixes());
   sizes.seq_len = std::max(sizes.seq_len, longest_held_out_);
   if (examples_.training) {
-    sizes.sharing = choose_sharing(settings_, *model_, sizes, *examples_.training, examples_.held_out.get());
+    sizes = choose_sharing(sizes, settings_, *model_, *examples_.training, examples_.held_out.get());
   }
   return sizes;
 }

@@ -60,8 +60,7 @@ Job::Job(World& world, const Console& console, Settings given, Kind kind)
   request_.sizes = step_sizes(settings_.sizes, data_.profile, settings_.shares_prefixes());
   request_.sizes.seq_len = std::max(request_.sizes.seq_len, validation_.profile.longest);
   if (data_.dataset) {
-    request_.sizes.sharing =
-        choose_sharing(settings_, *model_, request_.sizes, *data_.dataset, validation_.dataset.get());
+    request_.sizes = choose_sharing(request_.sizes, settings_, *model_, *data_.dataset, validation_.dataset.get());
   }
   broadcast(world, request_.sizes, {"the size of the data"});
   add_measured_base(world);

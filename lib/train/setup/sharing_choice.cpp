@@ -1,41 +1,75 @@
 #include "train/setup/sharing_choice.h"
 
+#include "base/machine.h"
 #include "train/setup/defaults.h"
 
 namespace stagecoach {
+namespace {
 
-std::optional<SharedSizes> choose_sharing(const Settings& settings, const Model& model, const StepSizes& sizes,
-                                          const Dataset& data, const Dataset* validation) {
+bool is_recurrent(const ModelSpec& spec) {
+  for (size_t block = 0; block < spec.blocks; ++block) {
+    if (spec.block(block).attention.sublayer) return true;
+  }
+  return false;
+}
+
+SharedSizes surveyed(const Model& model, const Dataset& data, size_t replicas, const SurveyedSteps& steps) {
   // The prefixes' activations are held for the whole step, so they get the room of a few sequences.
   constexpr size_t kPrefixSequences = 4;
   constexpr size_t kLeastPrefixRoom = 2048;
+  const DataSummary& summary = data.summary();
+  const size_t long_after = model.spec().default_block.long_rope_after;
+  Sharing rules{.replicas = replicas,
+                .long_after = long_after,
+                .keeps_every_token = model.spec().mixture_blocks > 0,
+                .keeps_microbatches = model.spec().mixture_blocks > 0 && model.options().router_loss > 0,
+                .keeps_states = is_recurrent(model.spec()),
+                .common_tokens = summary.longest_sample > long_after ? 0 : summary.common_tokens,
+                .most_prefix_tokens = std::max(kPrefixSequences * summary.longest_sample, kLeastPrefixRoom)};
+  const TreeSurvey survey = survey_trees(data, rules, steps);
+  rules.most_prefix_tokens = survey.prefix_tokens;
+  rules.most_prefix_spans = survey.prefix_spans;
+  trim_heap();
+  return {rules, summary.preferences ? 2U : 1U, survey, steps.batch_size, steps.microbatch_size};
+}
+
+SurveyedSteps one_pass(const Dataset& data, size_t batch_size, size_t microbatch_size) {
+  return {false, 0, batch_size, microbatch_size, ceil_div(data.summary().samples, batch_size)};
+}
+
+/// A typical sample's tokens, beyond those that all start with.
+size_t own_tokens(const Dataset& data) {
+  const DataProfile profile = DataProfile::of(data.summary(), data.summary().longest_sample);
+  return profile.typical - profile.examples * profile.common_tokens;
+}
+
+}  // namespace
+
+StepSizes choose_sharing(StepSizes sizes, const Settings& settings, const Model& model, const Dataset& data,
+                         const Dataset* validation) {
   // Where the sizes will change, the limits must still not depend on the run's length.
   constexpr size_t kDynamicSteps = 64;
   const DataSummary& summary = data.summary();
-  if (!settings.shares_prefixes() || !summary.examples) return std::nullopt;
+  if (!settings.shares_prefixes() || !summary.examples) return sizes;
 
-  const size_t long_after = model.spec().default_block.long_rope_after;
-  SharedSizes shared{{.replicas = sizes.replicas,
-                      .long_after = long_after,
-                      .keeps_every_token = model.spec().mixture_blocks > 0,
-                      .keeps_microbatches = model.spec().mixture_blocks > 0 && model.options().router_loss > 0,
-                      .common_tokens = sizes.seq_len > long_after ? 0 : summary.common_tokens,
-                      .most_prefix_tokens = std::max(kPrefixSequences * sizes.seq_len, kLeastPrefixRoom)},
-                     summary.preferences ? 2U : 1U};
-  const auto in_order = [&](const Dataset& set) -> SurveyedSteps {
-    return {false, 0, sizes.batch_size, sizes.microbatch_size, ceil_div(set.summary().samples, sizes.batch_size)};
-  };
   const bool dynamic = settings.sizes.dynamic != DynamicBatching::kOff;
   const SurveyedSteps trained{settings.shuffle, settings.seed, sizes.batch_size, sizes.microbatch_size,
                               dynamic ? kDynamicSteps : planned_steps(settings, summary.samples)};
-  shared.survey = survey_trees(data, shared.rules, model.options().training ? trained : in_order(data));
-  if (validation) shared.survey.include(survey_trees(*validation, shared.rules, in_order(*validation)));
+  SharedSizes shared =
+      surveyed(model, data, sizes.replicas,
+               model.options().training ? trained : one_pass(data, sizes.batch_size, sizes.microbatch_size));
   shared.survey.complete = shared.survey.complete && !dynamic;
-  shared.surveyed_batch_size = sizes.batch_size;
-  shared.surveyed_microbatch_size = sizes.microbatch_size;
-  shared.rules.most_prefix_tokens = shared.survey.prefix_tokens;
-  shared.rules.most_prefix_spans = shared.survey.prefix_spans;
-  return shared;
+  sizes.sharing = shared;
+  sizes.seq_len = summary.longest_sample;
+  if (!validation) return sizes;
+
+  // If its samples have less in common, fewer of them make a microbatch of as many tokens.
+  const size_t microbatch_size =
+      std::min(sizes.microbatch_size, ceil_div(sizes.microbatch_size * own_tokens(data), own_tokens(*validation)));
+  sizes.held_out = HeldOutSizes{
+      validation->summary().longest_sample,
+      surveyed(model, *validation, sizes.replicas, one_pass(*validation, sizes.batch_size, microbatch_size))};
+  return sizes;
 }
 
 }  // namespace stagecoach
