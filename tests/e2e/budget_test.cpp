@@ -66,7 +66,12 @@ TEST_CASE("plan makes room for held-out examples that are longer than the traini
   const auto activations = [&](const Words& options) {
     return plan(1, options)["per_rank"][0]["activation_bytes"].get<size_t>();
   };
-  CHECK(activations(both) == activations({"--data", scratch / "b.jsonl"}));
+  const Words trained{"--data", scratch / "b.jsonl"};
+  const Words unshared = flags("--share-prefixes off");
+  CHECK(activations(both + unshared) == activations(trained + unshared));
+  CHECK(activations(both + unshared) > activations(data + unshared));
+  // With sharing, validation is planned apart, as a pass that keeps no activations.
+  CHECK(activations(both) < activations(trained));
   CHECK(activations(both) > activations(data));
 }
 
