@@ -1,5 +1,7 @@
 #include <numeric>
 
+#include <algorithm>
+
 #include "kernels/loss.h"
 #include "model/objective.h"
 
