@@ -60,6 +60,8 @@ class Bench:
         }
         columns = {}
         for name, (ranks, arguments, only_ours, steps) in cases.items():
+            if self.a.only and not any(word in name for word in self.a.only):
+                continue
             print(name, file=sys.stderr, flush=True)
             rounds = [
                 (self.speed(self.a.stagecoach, ranks, arguments + only_ours, steps), self.speed(self.a.baseline, ranks, arguments, steps))
@@ -110,6 +112,7 @@ def main() -> None:
     parser.add_argument("stagecoach", type=Path)
     parser.add_argument("banking77", type=Path, help="a folder with train.csv and test.csv")
     parser.add_argument("--baseline", type=Path, help="compare with another build's command, and not with TRL")
+    parser.add_argument("--only", nargs="+", metavar="WORD", help="with --baseline: the cases whose names hold one of these")
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--precision", choices=["f32", "bf16"], default="f32")
     parser.add_argument("--steps", type=int, default=625, help="of the whole run; 0 for none")
