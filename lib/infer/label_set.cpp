@@ -8,6 +8,7 @@
 #include "base/strings.h"
 #include "base/text_reader.h"
 #include "base/units.h"
+#include "kernels/log_sum.h"
 #include "text/unicode.h"
 
 namespace stagecoach {

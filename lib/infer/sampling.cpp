@@ -30,15 +30,4 @@ Token choose_token(std::span<const float> logits, const Sampling& sampling, doub
   return static_cast<Token>(order[static_cast<size_t>(std::ranges::lower_bound(sums, draw * kept) - sums.begin())]);
 }
 
-double log_sum_exp(std::span<const float> logits) {
-  // What lies further below the largest adds less than a float can hold, even over a whole vocabulary.
-  constexpr float kNegligible = -30;
-  const float largest = std::ranges::max(logits);
-  double sum = 0;
-  for (const float logit : logits) {
-    if (logit - largest > kNegligible) sum += std::exp(logit - largest);
-  }
-  return largest + std::log(sum);
-}
-
 }  // namespace stagecoach

@@ -17,7 +17,4 @@ struct Sampling {
 /// `draw` is a uniform random number in [0, 1).
 Token choose_token(std::span<const float> logits, const Sampling& sampling, double draw);
 
-/// A logit less this is its token's log-probability.
-double log_sum_exp(std::span<const float> logits);
-
 }  // namespace stagecoach

@@ -1,5 +1,7 @@
 #include "kernels/attention.h"
 
+#include <array>
+
 #include "kernels/attention_head.h"
 #include "kernels/convert.h"
 #include "kernels/rows.h"
@@ -38,7 +40,8 @@ struct HeadPlace {
             dropout.with(sequence).with(head),
             shape.engine,
             shape.window,
-            shape.soft_cap};
+            shape.soft_cap,
+            shape.bidirectional};
   }
 };
 
@@ -67,14 +70,14 @@ Range chunk_of(size_t index, size_t length) { return run_from(index * kAttention
 
 /// The most keys that a chunk of queries sees.
 size_t most_seen(const AttentionShape& shape, size_t longest) {
-  return std::min(longest, std::min(longest, shape.window) + kAttentionChunk);
+  return std::min(longest, (shape.bidirectional ? 2 : 1) * std::min(longest, shape.window) + kAttentionChunk);
 }
 
 /// Three matrices of a head's size, which it sums its gradients in.
 size_t sums_floats(size_t length, size_t head_dim) { return round_up(3 * length * head_dim, 16); }
 
 /// The backward of all heads. Each element's sum has one order whether a thread takes whole heads or pairs of chunks:
-/// by the distance between the chunk of queries and the chunk of keys.
+/// by the distance between the chunk of queries and the chunk of keys, and at one distance with the earlier keys first.
 struct Backward {
   const AttentionShape& shape;
   Sequences sequences;
@@ -91,15 +94,19 @@ struct Backward {
     return {third(0), third(1), third(2)};
   }
 
-  void add_pair(size_t task, size_t key_chunk, size_t distance, float* sums, float* scratch) const {
+  /// How many ways two chunks that are so far apart see each other.
+  size_t ways(size_t distance) const { return shape.bidirectional && distance > 0 ? 2 : 1; }
+
+  /// The earlier chunk has the keys if `way` is 0, and otherwise the queries.
+  void add_pair(size_t task, size_t earlier, size_t distance, size_t way, float* sums, float* scratch) const {
     const HeadPlace place(shape, sequences, task);
     const size_t length = place.rows.size();
-    if ((key_chunk + distance) * kAttentionChunk >= length) return;
+    if ((earlier + distance) * kAttentionChunk >= length) return;
     if (distance > 0 && (distance - 1) * kAttentionChunk + 1 >= shape.window) return;
     const HeadResults results{place.in(attended, place.head), log_sums.row(place.head) + place.rows.begin,
                               place.in(grad_attended, place.head)};
-    head_backward(place.inputs(qkv, {}, dropout), results, chunk_of(key_chunk + distance, length),
-                  chunk_of(key_chunk, length), sums_in(sums, place), scratch);
+    const std::array chunks{chunk_of(earlier, length), chunk_of(earlier + distance, length)};
+    head_backward(place.inputs(qkv, {}, dropout), results, chunks[1 - way], chunks[way], sums_in(sums, place), scratch);
   }
 
   void write(size_t task, float* memory) const {
@@ -150,19 +157,23 @@ void attention_backward(const Workspace& workspace, const AttentionShape& shape,
   if (heads >= threads.count()) {
     threads.for_each(heads, [&](size_t head, size_t thread) {
       for (size_t distance = 0; distance < chunks; ++distance) {
-        for (size_t chunk = 0; chunk + distance < chunks; ++chunk) {
-          all.add_pair(head, chunk, distance, sums.matrix().row(thread), scratch.matrix().row(thread));
+        for (size_t way = 0; way < all.ways(distance); ++way) {
+          for (size_t chunk = 0; chunk + distance < chunks; ++chunk) {
+            all.add_pair(head, chunk, distance, way, sums.matrix().row(thread), scratch.matrix().row(thread));
+          }
         }
       }
       all.write(head, sums.matrix().row(thread));
     });
   } else {
-    // Pairs at one distance share no chunk of queries and no chunk of keys.
+    // Pairs at one distance, and of one way, share no chunk of queries and no chunk of keys.
     for (size_t distance = 0; distance < chunks; ++distance) {
-      threads.for_each(heads * (chunks - distance), [&](size_t task, size_t thread) {
-        all.add_pair(task % heads, task / heads, distance, sums.matrix().row(task % heads),
-                     scratch.matrix().row(thread));
-      });
+      for (size_t way = 0; way < all.ways(distance); ++way) {
+        threads.for_each(heads * (chunks - distance), [&](size_t task, size_t thread) {
+          all.add_pair(task % heads, task / heads, distance, way, sums.matrix().row(task % heads),
+                       scratch.matrix().row(thread));
+        });
+      }
     }
     threads.for_each(heads, [&](size_t head, size_t) { all.write(head, sums.matrix().row(head)); });
   }

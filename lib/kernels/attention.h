@@ -5,7 +5,7 @@
 #include "tensor/sequences.h"
 #include "tensor/workspace.h"
 
-// Causal attention, a tile at a time. The masked half is skipped, and the scores are never stored.
+// Attention, a tile at a time. What is masked is skipped, and the scores are never stored.
 //
 //   qkv:      [tokens, (heads + 2 kv_heads) * head_dim], the queries, keys and values side by side
 //   attended: [tokens, heads * head_dim]
@@ -26,6 +26,8 @@ struct AttentionShape {
   size_t window = SIZE_MAX;
   /// Unless this is 0, a score s becomes soft_cap * tanh(s / soft_cap).
   float soft_cap = 0;
+  /// A query also sees the positions after its own, as far as the window lets it see those before.
+  bool bidirectional = false;
 
   size_t query_width() const { return heads * head_dim; }
   size_t kv_width() const { return kv_heads * head_dim; }

@@ -33,15 +33,16 @@ struct HeadInputs {
   Engine engine = Engine::kFloats;
   size_t window = SIZE_MAX;
   float soft_cap = 0;
+  bool bidirectional = false;
 
   /// For each query, the keys that it sees, which may be none. Without it, the queries are those of the last keys, and
-  /// each sees the `window` keys that end with its own.
+  /// each sees the `window` keys that end with its own, and if `bidirectional` those that start with it.
   std::span<const Range> visible{};
 
   Range seen_by(size_t query) const {
     if (!visible.empty()) return visible[query];
     const size_t end = keys.rows - queries.rows + query + 1;
-    return {end - std::min(end, window), end};
+    return {end - std::min(end, window), bidirectional ? end + std::min(keys.rows - end, window - 1) : end};
   }
   /// From the first key that any of them sees to the last.
   Range seen_by(Range some) const {

@@ -20,7 +20,7 @@ void normalize_row(const NormWeights& weights, const float* x, float* statistics
   const size_t width = weights.gain.size();
   const float* bias = weights.bias.data();
   Vec sum = splat(0);
-  if (bias) for_vectors(width, [&](auto v) HWY_ATTR { sum = hn::Add(sum, v.load(x)); });
+  if (weights.centres) for_vectors(width, [&](auto v) HWY_ATTR { sum = hn::Add(sum, v.load(x)); });
   const float mean = sum_of(sum) / static_cast<float>(width);
   Vec squares = splat(0);
   for_vectors(width, [&](auto v) HWY_ATTR {
@@ -59,7 +59,7 @@ void input_gradient_row(const NormWeights& weights, const float* x, const float*
     sum = hn::Add(sum, scaled);
     along = hn::MulAdd(scaled, normalized(v, x, mine), along);
   });
-  const Vec mean = splat(weights.bias.empty() ? 0 : sum_of(sum) / static_cast<float>(width));
+  const Vec mean = splat(weights.centres ? sum_of(sum) / static_cast<float>(width) : 0);
   const Vec mean_along = splat(sum_of(along) / static_cast<float>(width));
   for_vectors(width, [&](auto v) HWY_ATTR {
     const Vec across = hn::NegMulAdd(normalized(v, x, mine), mean_along, hn::MulSub(v.load(grad), gain(v), mean));

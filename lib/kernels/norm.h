@@ -7,13 +7,14 @@
 
 namespace stagecoach {
 
-/// LayerNorm has a bias and subtracts each row's mean. RMSNorm, with an empty bias, does not.
+/// LayerNorm subtracts each row's mean, and usually has a bias. RMSNorm does neither.
 struct NormWeights {
   std::span<const float> gain;
   std::span<const float> bias;
   float epsilon = 0;
   /// Added to each gain.
   float offset = 0;
+  bool centres = !bias.empty();
 };
 
 /// An element for each column of x, so groups add to their own. Both empty for a frozen norm.

@@ -34,7 +34,8 @@ struct SlowAttention {
     const Doubles mask = dropout.active() ? reveal_mask(shape.heads, sequences, dropout) : Doubles(0, 0);
     for (size_t row = 0; row < qkv.rows; ++row) {
       for (size_t head = 0; head < shape.heads; ++head) {
-        attend(row, head, row - sequences.place(row).position,
+        const Range own = sequences.rows(sequences.place(row).sequence - sequences.first);
+        attend(row, head, own.begin, shape.bidirectional ? own.end : row + 1,
                dropout.active() ? mask[row] + head * ones.size() : ones.data());
       }
     }
@@ -50,8 +51,8 @@ struct SlowAttention {
     for (size_t index = 0; index < shape.head_dim; ++index) to[index] += factor * from[index];
   }
 
-  /// One query of one head, forward and back. Its sequence starts at row `start`.
-  void attend(size_t row, size_t head, size_t start, const double* kept) {
+  /// One query of one head, forward and back. But for the window, it sees the rows [start, end).
+  void attend(size_t row, size_t head, size_t start, size_t end, const double* kept) {
     const size_t q = head * shape.head_dim;
     const size_t k = shape.query_width() + head / (shape.heads / shape.kv_heads) * shape.head_dim;
     const size_t v = k + shape.kv_width();
@@ -59,18 +60,19 @@ struct SlowAttention {
     std::vector<double> weights;
     std::vector<double> slopes;
     double sum = 0;
-    for (size_t key = start; key <= row; ++key) {
+    for (size_t key = start; key < end; ++key) {
       const double score = shape.scale * dot(qkv[row] + q, qkv[key] + k);
-      sum +=
-          weights.emplace_back(row - key < shape.window ? std::exp(cap > 0 ? cap * std::tanh(score / cap) : score) : 0);
+      sum += weights.emplace_back(std::max(row, key) - std::min(row, key) < shape.window
+                                      ? std::exp(cap > 0 ? cap * std::tanh(score / cap) : score)
+                                      : 0);
       slopes.push_back(cap > 0 ? 1 - std::pow(std::tanh(score / cap), 2) : 1);
     }
     log_sums[head][row] = std::log(sum);
-    for (size_t key = start; key <= row; ++key) {
+    for (size_t key = start; key < end; ++key) {
       add(weights[key - start] / sum * kept[key - start], qkv[key] + v, attended[row] + q);
     }
     const double mean = dot(grad_out[row] + q, attended[row] + q);
-    for (size_t key = start; key <= row; ++key) {
+    for (size_t key = start; key < end; ++key) {
       const double weight = weights[key - start] / sum;
       const double grad_score =
           slopes[key - start] * weight * (kept[key - start] * dot(grad_out[row] + q, qkv[key] + v) - mean);
@@ -130,6 +132,13 @@ TEST_CASE("attention keeps to its window, and caps its scores") {
   check_attention({2, 1, 6, 0.4F, Engine::kFloats, 50, 1.5F}, {0, 113}, 0.2F);
 }
 
+TEST_CASE("bidirectional attention sees both ways, across chunks and within its window") {
+  for (const size_t window : {size_t{1}, size_t{33}, size_t{400}, SIZE_MAX}) {
+    CAPTURE(window);
+    check_attention({1, 1, 3, 0.5F, Engine::kFloats, window, 0, true}, {0, 1, 1, 70, 860}, 0);
+  }
+}
+
 TEST_CASE("attention in bfloat16 is within that type's rounding") {
   // A score's factors, a weight and a value are each rounded by up to 2^-9.
   constexpr double kTolerance = 0x1p-6;
@@ -143,7 +152,7 @@ TEST_CASE("attention in bfloat16 is within that type's rounding") {
 TEST_CASE("attention has the same bits whether threads take whole heads or pairs of chunks") {
   const std::vector<size_t> offsets{0, 1160, 1163, 1600};
   for (const Precision precision : {Precision::kF32, Precision::kBf16}) {
-    const AttentionShape shape{2, 1, 8, 0.3F, engine_for(precision)};
+    AttentionShape shape{2, 1, 8, 0.3F, engine_for(precision)};
     const auto gradient = [&](size_t threads) {
       Tensor qkv = random_tensor(offsets.back(), shape.qkv_width(), 1, 2);
       Tensor attended = unwritten(qkv.rows(), shape.query_width());
@@ -154,6 +163,8 @@ TEST_CASE("attention has the same bits whether threads take whole heads or pairs
                          log_sums.matrix(), attended.matrix());
       return qkv;
     };
+    CHECK(same_bits(gradient(7), gradient(1)));
+    shape.bidirectional = true;
     CHECK(same_bits(gradient(7), gradient(1)));
   }
 }
