@@ -14,6 +14,9 @@ namespace stagecoach {
 inline constexpr std::string_view kGpt2Pattern =
     R"('s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+)";
 
+/// BERT's words: each punctuation mark, and each run of anything else but white space.
+inline constexpr std::string_view kBertPattern = R"([^\s!-/:-@\x5b-`{-~\p{P}]+|[!-/:-@\x5b-`{-~\p{P}])";
+
 /// One pre-tokenizer: cuts a piece of text into a pattern's matches and the gaps between them.
 struct SplitRule {
   std::string pattern;  ///< empty: no cuts
@@ -23,7 +26,7 @@ struct SplitRule {
   bool add_prefix_space = false;
 };
 
-/// Cuts text into the words that BPE merges within. Each rule cuts the pieces of the one before.
+/// Cuts text into the words that no token reaches across. Each rule cuts the pieces of the one before.
 class Splitter {
  public:
   /// A pattern that does not compile is an `InputError` that starts with `where`.
