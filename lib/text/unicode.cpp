@@ -42,6 +42,16 @@ void require_short_runs_of_marks(std::string_view text) {
   }
 }
 
+std::string in_form(std::string_view text, utf8proc_option_t form) {
+  require_short_runs_of_marks(text);
+  utf8proc_uint8_t* result = nullptr;
+  const utf8proc_ssize_t bytes = utf8proc_map(utf8_of(text), static_cast<utf8proc_ssize_t>(text.size()), &result,
+                                              static_cast<utf8proc_option_t>(UTF8PROC_STABLE | form));
+  const std::unique_ptr<void, void (*)(void*)> owner(result, std::free);
+  if (bytes < 0) throw Error("cannot normalize text: {}", utf8proc_errmsg(bytes));
+  return {reinterpret_cast<const char*>(result), static_cast<size_t>(bytes)};
+}
+
 }  // namespace
 
 Character first_character(std::string_view text) {
@@ -91,6 +101,25 @@ bool is_word(Character character) {
 
 bool is_invisible(Character character) { return in_categories(character, UTF8PROC_CATEGORY_ZL, UTF8PROC_CATEGORY_CF); }
 
+bool is_control(Character character) { return in_categories(character, UTF8PROC_CATEGORY_CC, UTF8PROC_CATEGORY_CO); }
+
+bool is_accent(Character character) { return utf8proc_category(character.code) == UTF8PROC_CATEGORY_MN; }
+
+void for_each_grapheme(std::string_view text, FunctionRef<void(std::string_view)> visit) {
+  utf8proc_int32_t state = 0;
+  size_t start = 0;
+  Character last = first_character(text);
+  for (size_t at = last.bytes; at < text.size(); at += last.bytes) {
+    const Character next = first_character(text.substr(at));
+    if (utf8proc_grapheme_break_stateful(last.code, next.code, &state)) {
+      visit(text.substr(start, at - start));
+      start = at;
+    }
+    last = next;
+  }
+  if (!text.empty()) visit(text.substr(start));
+}
+
 std::string to_utf8(std::int32_t code) {
   if (!utf8proc_codepoint_valid(code)) throw InputError("U+{:04X} is not a character.", code);
   std::array<utf8proc_uint8_t, 4> bytes{};
@@ -113,13 +142,9 @@ std::string_view strip_end(std::string_view text, bool (*strips)(Character)) {
 std::string to_nfc(std::string_view text) {
   // Nothing below U+0300, whose first byte is 0xCC, ever changes.
   if (std::ranges::all_of(text, [](unsigned char byte) { return byte < 0xcc; })) return std::string(text);
-  require_short_runs_of_marks(text);
-  utf8proc_uint8_t* result = nullptr;
-  const utf8proc_ssize_t bytes = utf8proc_map(utf8_of(text), static_cast<utf8proc_ssize_t>(text.size()), &result,
-                                              static_cast<utf8proc_option_t>(UTF8PROC_STABLE | UTF8PROC_COMPOSE));
-  const std::unique_ptr<void, void (*)(void*)> owner(result, std::free);
-  if (bytes < 0) throw Error("cannot normalize text: {}", utf8proc_errmsg(bytes));
-  return {reinterpret_cast<const char*>(result), static_cast<size_t>(bytes)};
+  return in_form(text, UTF8PROC_COMPOSE);
 }
+
+std::string to_nfd(std::string_view text) { return in_form(text, UTF8PROC_DECOMPOSE); }
 
 }  // namespace stagecoach

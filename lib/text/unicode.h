@@ -4,6 +4,7 @@
 #include <string>
 #include <string_view>
 
+#include "base/function_ref.h"
 #include "base/numbers.h"
 
 namespace stagecoach {
@@ -33,6 +34,13 @@ bool is_space(Character character);
 bool is_word(Character character);
 /// Control and format characters, and line and paragraph separators.
 bool is_invisible(Character character);
+/// Control, format and private-use characters.
+bool is_control(Character character);
+/// A combining mark that takes no space.
+bool is_accent(Character character);
+
+/// Visits each extended grapheme cluster of valid UTF-8.
+void for_each_grapheme(std::string_view text, FunctionRef<void(std::string_view)> visit);
 
 /// White space to Python, which counts the four ASCII separators too.
 inline bool is_python_space(Character character) {
@@ -54,7 +62,8 @@ inline std::string_view strip_spaces(std::string_view text) {
 /// Putting a run of combining marks in order takes quadratic time.
 inline constexpr size_t kMostMarksInARow = 1024;
 
-/// Normalization form C of valid UTF-8. More than `kMostMarksInARow` is an `InputError`.
+/// Normalization forms C and D of valid UTF-8. More than `kMostMarksInARow` is an `InputError`.
 std::string to_nfc(std::string_view text);
+std::string to_nfd(std::string_view text);
 
 }  // namespace stagecoach

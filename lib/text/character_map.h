@@ -1,0 +1,32 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace stagecoach {
+
+/// SentencePiece's precompiled normalizer: a double-array trie from short runs of text to what replaces them.
+class CharacterMap {
+ public:
+  /// From tokenizer.json's Base64. A damaged map is an `InputError`.
+  explicit CharacterMap(std::string_view base64);
+
+  /// As `tokenizers` applies it: to each short grapheme cluster as a whole, or else to each of its characters.
+  std::string apply(std::string_view text) const;
+  /// As SentencePiece stores it.
+  const std::string& bytes() const { return bytes_; }
+
+ private:
+  /// Of the shortest key that `text` starts with.
+  std::optional<std::string_view> replacement(std::string_view text) const;
+
+  std::string bytes_;
+  std::vector<std::uint32_t> trie_;
+  /// Where in `bytes_` the replacements start. Each ends with a zero byte.
+  size_t replacements_ = 0;
+};
+
+}  // namespace stagecoach
