@@ -7,6 +7,8 @@ namespace stagecoach {
 
 using std::size_t;
 using Token = std::int32_t;
+/// Set in the ids of a pair's second text, for a model that has token types.
+inline constexpr Token kSecondType = 1 << 30;
 
 inline constexpr size_t kKiB = 1024;
 inline constexpr size_t kMiB = kKiB * kKiB;

@@ -46,6 +46,7 @@ Framing Framing::read(const fs::path& folder) {
   take("system", [&](const Value& value) { framing.system = value.string(); });
   take("chat_template_kwargs", [&](const Value& value) { framing.template_arguments = value.dict(); });
   take("labels", [&](const Value& value) { framing.labels = texts_in(value); });
+  take("problem_type", [&](const Value& value) { framing.label_kind = kind_of_problem(value.string()); });
   take("answer_tokens", [&](const Value& value) { framing.answer_tokens = texts_in(value); });
   return framing;
 }
@@ -62,6 +63,7 @@ void Framing::write(const fs::path& folder) const {
                  {"answer_tokens", list_of(answer_tokens)}};
   Value record = read_record(folder);
   for (const auto& [key, value] : own) record = record.with(key.string(), value);
+  record = record.with("problem_type", label_kind ? Value(problem_type(*label_kind)) : Value());
   publish_file(folder / kFramingFile, to_json(record, {.indent = "  ", .comma = ","}) + "\n");
 }
 

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/file.h"
+#include "text/model_use.h"
 #include "text/value.h"
 
 namespace stagecoach {
@@ -24,11 +25,16 @@ struct Framing {
   Dict template_arguments{};
   /// The answers, in order, if they were a closed set.
   std::vector<std::string> labels{};
+  /// Of a classifier.
+  std::optional<LabelKind> label_kind{};
   /// The added tokens that were learnt inside answers.
   std::vector<std::string> answer_tokens{};
 
   /// Whether it was trained on prompts and their answers, and not on plain text.
-  bool answers_prompts() const { return !task.empty() && task != "text"; }
+  bool answers_prompts() const { return !task.empty() && task != "text" && !reads_whole_texts(); }
+  bool reads_whole_texts() const {
+    return task == to_string(ModelUse::kClassify) || task == to_string(ModelUse::kEmbed);
+  }
 
   /// An empty one if the folder records none. A damaged record is an `InputError`.
   static Framing read(const fs::path& folder);

@@ -1,28 +1,18 @@
 #include "text/tokenizer.h"
 
 #include <algorithm>
-#include <charconv>
 
 #include "base/error.h"
 #include "base/strings.h"
 #include "text/tokenizer_files.h"
 #include "text/unicode.h"
+#include "text/word_cutter.h"
 
 namespace stagecoach {
 namespace {
 
 constexpr size_t kByteTokens = 256;
 constexpr std::string_view kWayRound = "tokenize the text with another tool and give the ids as a token file (.bin)";
-
-std::string normalized(std::string_view raw, const std::vector<Normalization>& steps, bool continues) {
-  std::string text(raw);
-  for (const auto& [kind, from, to] : steps) {
-    if (kind == Normalization::Kind::kNfc) text = to_nfc(text);
-    if (kind == Normalization::Kind::kReplace) text = replace_all(text, from, to);
-    if (kind == Normalization::Kind::kPrepend && !continues && !text.empty()) text.insert(0, to);
-  }
-  return text;
-}
 
 std::vector<AddedToken> tokens_found(const TokenizerSpec& spec, bool after_normalization) {
   std::vector<AddedToken> tokens;
@@ -44,7 +34,7 @@ bool ends_run(std::string_view text, size_t offset) {
 
 void require_byte_model(const fs::path& model_folder, size_t vocab_size) {
   const std::string model = model_folder.empty() ? "the model" : model_folder.string();
-  for (const char* name : {"tokenizer.model", "spiece.model", "vocab.json", "vocab.txt"}) {
+  for (const char* name : {"tokenizer.model", "spiece.model", "vocab.json"}) {
     if (!file_in(model_folder, name)) continue;
     throw MissingFile(model_folder / "tokenizer.json",
                       fmt::format("{} has {}{} but no tokenizer.json. Add that file, or {}.", model, name,
@@ -67,10 +57,11 @@ struct Tokenizer::Stages {
         metaspace(spec.metaspace),
         normalized_finder(tokens_found(spec, true)),
         splitter(spec.split_rules, where),
-        bpe(spec.bpe, where),
-        plain(spec.bpe.spelling == Spelling::kPlain),
-        byte_fallback(spec.bpe.byte_fallback),
-        before_prompt(spec.before_prompt) {
+        cutter(spec, where),
+        plain(spec.model.spelling == Spelling::kPlain),
+        splits_first(!spec.split_rules.empty()),
+        text_template(spec.text_template),
+        before_prompt(spec.text_template.tokens_before()) {
     for (const AddedToken& token : added) cut_context = std::max(cut_context, 2 * token.text.size());
   }
 
@@ -96,7 +87,7 @@ struct Tokenizer::Stages {
 
   void encode_run(std::string_view raw, Place place, std::vector<Token>& ids) const {
     std::vector<Bpe::Symbol> scratch;
-    const auto encode_word = [&](std::string_view word) { bpe.encode(word, ids, scratch); };
+    const auto encode_word = [&](std::string_view word) { cutter.encode(word, ids, scratch); };
     const auto add = [&](Token id, size_t /*end*/) {
       ids.push_back(id);
       place = Place::kAfterToken;
@@ -104,7 +95,10 @@ struct Tokenizer::Stages {
     const std::string changed =
         normalizations.empty() ? "" : normalized(raw, normalizations, place == Place::kContinuing);
     normalized_finder.split(normalizations.empty() ? raw : changed, add, [&](std::string_view words) {
-      metaspace ? encode_with_metaspace(words, *metaspace, place, encode_word) : splitter.split(words, encode_word);
+      if (!metaspace) return splitter.split(words, encode_word);
+      if (!splits_first) return encode_with_metaspace(words, *metaspace, place, encode_word);
+      splitter.split(
+          words, [&](std::string_view word) { encode_with_metaspace(word, *metaspace, Place::kFirst, encode_word); });
     });
   }
 
@@ -134,9 +128,11 @@ struct Tokenizer::Stages {
   std::optional<Metaspace> metaspace;
   AddedTokenFinder normalized_finder;
   Splitter splitter;
-  Bpe bpe;
+  WordCutter cutter;
   bool plain;
-  bool byte_fallback;
+  /// Each word then gets its own metaspace.
+  bool splits_first;
+  TextTemplate text_template;
   std::vector<Token> before_prompt;
   size_t cut_context = 256;
 };
@@ -152,13 +148,13 @@ Tokenizer Tokenizer::load(const fs::path& model_folder, size_t vocab_size) {
 }
 
 Tokenizer Tokenizer::load(const fs::path& model_folder, size_t vocab_size, FunctionRef<void(TokenizerSpec&)> complete) {
-  const std::optional<fs::path> path = file_in(model_folder, "tokenizer.json");
-  if (!path) require_byte_model(model_folder, vocab_size);
+  std::optional<TokenizerSpec> spec = find_tokenizer_spec(model_folder);
+  if (!spec) require_byte_model(model_folder, vocab_size);
   Tokenizer tokenizer(nullptr, vocab_size);
-  if (path) {
-    TokenizerSpec spec = read_tokenizer_spec(*path);
-    complete(spec);
-    tokenizer.stages_ = std::make_unique<Stages>(spec, path->string());
+  if (spec) {
+    complete(*spec);
+    tokenizer.stages_ = std::make_unique<Stages>(
+        *spec, file_in(model_folder, "tokenizer.json").value_or(model_folder / "vocab.txt").string());
   }
 
   const std::optional<std::string> eos_text = read_eos_token(model_folder);
@@ -186,7 +182,7 @@ std::vector<Token> Tokenizer::encode_part(std::string_view text, bool continues)
   return ids;
 }
 
-void Tokenizer::require_in_vocabulary(const std::vector<Token>& ids) const {
+void Tokenizer::require_in_vocabulary(std::span<const Token> ids) const {
   for (const Token id : ids) {
     if (static_cast<size_t>(id) < vocab_size_) continue;
     throw InputError(
@@ -203,6 +199,15 @@ std::vector<Token> Tokenizer::encode_prompt(std::string_view text) const {
   require_in_vocabulary(start);
   if (std::ranges::mismatch(start, ids).in1 != start.end()) ids.insert(ids.begin(), start.begin(), start.end());
   return ids;
+}
+
+const TextTemplate& Tokenizer::text_template() const {
+  static const TextTemplate kBare;
+  if (!stages_) return kBare;
+  for (const auto* parts : {&stages_->text_template.single, &stages_->text_template.pair}) {
+    for (const TextTemplate::Part& part : *parts) require_in_vocabulary({&part.id, 1});
+  }
+  return stages_->text_template;
 }
 
 std::vector<Token> Tokenizer::encode_spans(std::string_view text, std::vector<Range>& spans) const {
@@ -247,12 +252,7 @@ std::string Tokenizer::decode(Token token) const {
   for (const AddedToken& added : stages_->added) {
     if (added.id == token) return stages_->plain ? replace_all(added.text, kMetaspace, " ") : added.text;
   }
-  const std::string_view bytes = stages_->bpe.vocabulary().bytes(token);
-  if (!stages_->plain) return std::string(bytes);
-  unsigned char byte = 0;
-  const bool is_byte = stages_->byte_fallback && bytes.size() == 6 && bytes.starts_with("<0x") && bytes[5] == '>' &&
-                       std::from_chars(&bytes[3], &bytes[5], byte, 16).ptr == &bytes[5];
-  return is_byte ? std::string(1, static_cast<char>(byte)) : replace_all(bytes, kMetaspace, " ");
+  return stages_->cutter.decode(token);
 }
 
 std::optional<Token> Tokenizer::find(std::string_view token_text) const {
@@ -260,7 +260,7 @@ std::optional<Token> Tokenizer::find(std::string_view token_text) const {
   for (const AddedToken& added : stages_->added) {
     if (added.text == token_text) return added.id;
   }
-  return stages_->bpe.vocabulary().find(token_text);
+  return stages_->cutter.vocabulary().find(token_text);
 }
 
 bool Tokenizer::is_added(Token token) const {

@@ -7,12 +7,13 @@
 #include <vector>
 
 #include "base/file.h"
+#include "text/text_template.h"
 
 namespace stagecoach {
 
 struct TokenizerSpec;
 
-/// Text to ids and back: byte-level or SentencePiece-style BPE from a `tokenizer.json`, or a token for each byte.
+/// Text to ids and back: BPE, WordPiece or Unigram from a model's files, or a token for each byte.
 /// Any number of threads may use one at once.
 class Tokenizer {
  public:
@@ -35,6 +36,9 @@ class Tokenizer {
   std::vector<Token> encode_prompt(std::string_view text) const;
   /// `encode`. Each of `spans`, which are in order, is turned from bytes into the tokens that hold any of those.
   std::vector<Token> encode_spans(std::string_view text, std::vector<Range>& spans) const;
+
+  /// The special tokens around a whole text, or a pair.
+  const TextTemplate& text_template() const;
 
   /// Whether `encode` puts a space before a text, which is then not part of an answer.
   bool adds_first_space() const;
@@ -60,7 +64,7 @@ class Tokenizer {
   Tokenizer(std::unique_ptr<const Stages> stages, size_t vocab_size);
 
   std::vector<Token> encode_part(std::string_view text, bool continues) const;
-  void require_in_vocabulary(const std::vector<Token>& ids) const;
+  void require_in_vocabulary(std::span<const Token> ids) const;
 
   std::unique_ptr<const Stages> stages_;  ///< null for the byte tokenizer
   size_t vocab_size_;

@@ -58,7 +58,7 @@ std::optional<std::string> stored_chat_template(const fs::path& model_folder, co
 
 void add_listed_tokens(const fs::path& model_folder, TokenizerSpec& spec) {
   std::set<std::string> known;
-  auto next_id = static_cast<Token>(spec.bpe.ids.size());
+  auto next_id = static_cast<Token>(spec.model.ids.size());
   for (const AddedToken& token : spec.added_tokens) {
     known.insert(token.text);
     next_id = std::max(next_id, token.id + 1);
@@ -70,14 +70,20 @@ void add_listed_tokens(const fs::path& model_folder, TokenizerSpec& spec) {
     ids[token.text];
     fresh.push_back(std::move(token));
   }
-  for (size_t index = 0; index < spec.bpe.ids.size() && !fresh.empty(); ++index) {
-    if (const auto entry = ids.find(spec.bpe.texts[index]); entry != ids.end()) entry->second = spec.bpe.ids[index];
+  for (size_t index = 0; index < spec.model.ids.size() && !fresh.empty(); ++index) {
+    if (const auto entry = ids.find(spec.model.texts[index]); entry != ids.end()) entry->second = spec.model.ids[index];
   }
   for (AddedToken& token : fresh) {
     const std::optional<Token> in_vocabulary = ids[token.text];
     token.id = in_vocabulary ? *in_vocabulary : next_id++;
     spec.added_tokens.push_back(std::move(token));
   }
+}
+
+TextRules read_cutting(const fs::path& model_folder) {
+  const Json longest = read_setting(model_folder, "tokenizer_config.json", "model_max_length");
+  return {.longest = longest.is_number_unsigned() && longest > 0 ? longest.get<size_t>() : SIZE_MAX,
+          .cuts_start = read_setting(model_folder, "tokenizer_config.json", "truncation_side") == "left"};
 }
 
 std::optional<std::string> read_eos_token(const fs::path& model_folder) {

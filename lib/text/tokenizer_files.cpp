@@ -11,6 +11,8 @@ namespace {
 
 using namespace tokenizer_json;
 
+constexpr std::string_view kWordsPattern = R"(\S+)";
+
 /// Fills a `TokenizerSpec` from one file.
 class SpecReader {
  public:
@@ -25,10 +27,11 @@ class SpecReader {
       read_model(root.at("model"));
       read_normalizer(member(root, "normalizer"));
       read_pre_tokenizer(member(root, "pre_tokenizer"));
-      if (byte_level_ && (spec_.bpe.byte_fallback || spec_.bpe.fuse_unknown)) {
+      if (byte_level_ && (spec_.model.byte_fallback || spec_.model.fuse_unknown)) {
         refuse("ByteLevel with byte_fallback or fuse_unk");
       }
-      if (!byte_level_) spec_.bpe.spelling = Spelling::kPlain;
+      if (byte_level_ && !spec_.is_bpe()) refuse("ByteLevel without BPE");
+      if (!byte_level_) spec_.model.spelling = Spelling::kPlain;
       read_post_processor(member(root, "post_processor"));
       for (const Json& token : member(root, "added_tokens")) {
         spec_.added_tokens.push_back(added_token(token, id_of(token.at("id"))));
@@ -44,9 +47,8 @@ class SpecReader {
  private:
   [[noreturn]] void refuse(std::string_view kind) const {
     throw InputError(
-        "{} uses {}, which Stagecoach does not implement: it reads byte-level and SentencePiece-style BPE. Tokenize "
-        "the text with another "
-        "tool, and give the ids as a token file (.bin).",
+        "{} uses {}, which Stagecoach does not implement. Tokenize the text with another tool, and give the ids as a "
+        "token file (.bin).",
         path_.string(), kind);
   }
 
@@ -65,10 +67,12 @@ class SpecReader {
     if (depth > kMostJsonDepth) damaged(fmt::format("its JSON is nested deeper than the limit of {}", kMostJsonDepth));
     if (event == Event::key && depth < keys_.size()) keys_[depth] = value.get_ref<const std::string&>();
     if (depth < 3 || keys_[1] != "model") return false;
-    if (keys_[2] == "vocab" && depth == 3) {
-      if (event == Event::value) {
-        spec_.bpe.texts.push_back(keys_[3]);
-        spec_.bpe.ids.push_back(id_of(value));
+    if (keys_[2] == "vocab" && depth == 4 && event == Event::value) take_scored_piece(value);
+    if (keys_[2] == "vocab" && depth == 3 && event == Event::array_start) return false;
+    if (keys_[2] == "vocab") {
+      if (event == Event::value && depth == 3) {
+        spec_.model.texts.push_back(keys_[3]);
+        spec_.model.ids.push_back(id_of(value));
       }
       return true;
     }
@@ -77,29 +81,74 @@ class SpecReader {
     return event != Event::array_start;
   }
 
+  /// Unigram's vocabulary is a list of [piece, score], in the order of the ids.
+  void take_scored_piece(const Json& value) {
+    if (!value.is_string()) return spec_.scores.push_back(value.get<double>());
+    spec_.model.ids.push_back(id_of(spec_.model.texts.size()));
+    spec_.model.texts.push_back(value.get_ref<const std::string&>());
+  }
+
   /// A merge is spelled "left right" or ["left", "right"].
   void take_merge(std::string_view text, bool one_side) {
-    if (one_side) return spec_.bpe.merges.push_back(text);
+    if (one_side) return spec_.model.merges.push_back(text);
     const size_t space = text.find(' ');
     if (space == std::string_view::npos) damaged(fmt::format("the merge \"{:.40}\" is not a pair", text));
-    spec_.bpe.merges.push_back(text.substr(0, space));
-    spec_.bpe.merges.push_back(text.substr(space + 1));
+    spec_.model.merges.push_back(text.substr(0, space));
+    spec_.model.merges.push_back(text.substr(space + 1));
+  }
+
+  void read_word_piece(const Json& model) {
+    // Cutting a word takes time cubic in its length.
+    constexpr size_t kMostCharacters = 1000;
+    const WordPieceSpec usual;
+    spec_.word_piece = {model.value("continuing_subword_prefix", usual.prefix),
+                        model.value("max_input_chars_per_word", usual.most_characters)};
+    if (spec_.word_piece->most_characters > kMostCharacters) {
+      refuse(fmt::format("a max_input_chars_per_word above {}", kMostCharacters));
+    }
+    spec_.model.unknown = text_of(model, "unk_token");
+  }
+
+  void read_unigram(const Json& model) {
+    if (flag_of(model, "byte_fallback")) refuse("Unigram with byte_fallback");
+    if (member(model, "unk_id").is_null()) refuse("Unigram without an unk_id");
+    const auto unknown = static_cast<size_t>(id_of(model["unk_id"]));
+    if (unknown >= spec_.scores.size()) damaged("its unk_id is outside its vocabulary");
+    spec_.model.unknown = spec_.model.texts[unknown];
   }
 
   void read_model(const Json& model) {
     std::string type = text_of(model, "type");
     if (type.empty()) type = model.contains("merges") ? "BPE" : model.contains("unk_id") ? "Unigram" : "WordPiece";
+    if (spec_.model.ids.empty()) damaged("its vocabulary is empty");
+    if (spec_.scores.size() != (type == "Unigram" ? spec_.model.ids.size() : 0)) {
+      damaged(fmt::format("its vocabulary is not in the form of {:.40}", type));
+    }
+    if (type == "WordPiece") return read_word_piece(model);
+    if (type == "Unigram") return read_unigram(model);
     if (type != "BPE") refuse(fmt::format("the {} model", type));
-    spec_.bpe.byte_fallback = flag_of(model, "byte_fallback");
+    spec_.model.byte_fallback = flag_of(model, "byte_fallback");
     for (const char* key : {"continuing_subword_prefix", "end_of_word_suffix"}) {
       if (!text_of(model, key).empty()) refuse(fmt::format("BPE with {}", key));
     }
     if (const Json& dropout = member(model, "dropout"); !dropout.is_null() && dropout != 0) refuse("BPE dropout");
-    spec_.bpe.ignore_merges = flag_of(model, "ignore_merges");
-    spec_.bpe.unknown = text_of(model, "unk_token");
-    spec_.bpe.fuse_unknown = !spec_.bpe.unknown.empty() && flag_of(model, "fuse_unk");
-    if (spec_.bpe.ids.empty()) damaged("its vocabulary is empty");
-    if (spec_.bpe.merges.size() % 2 != 0) damaged("one of its merges is not a pair");
+    spec_.model.ignore_merges = flag_of(model, "ignore_merges");
+    spec_.model.unknown = text_of(model, "unk_token");
+    spec_.model.fuse_unknown = !spec_.model.unknown.empty() && flag_of(model, "fuse_unk");
+    if (spec_.model.merges.size() % 2 != 0) damaged("one of its merges is not a pair");
+  }
+
+  void read_character_map(std::string_view base64) {
+    if (base64.empty()) return;
+    if (std::ranges::count(spec_.normalizations, Normalization::Kind::kCharacterMap, &Normalization::kind) > 0) {
+      refuse("more than one Precompiled normalizer");
+    }
+    try {
+      spec_.normalizations.push_back(
+          {.kind = Normalization::Kind::kCharacterMap, .map = std::make_shared<CharacterMap>(base64)});
+    } catch (const InputError& error) {
+      damaged(error.what());
+    }
   }
 
   void read_normalizer(const Json& normalizer) {
@@ -113,8 +162,20 @@ class SpecReader {
       spec_.normalizations.push_back({Normalization::Kind::kPrepend, "", text_of(normalizer, "prepend")});
     } else if (type == "Replace") {
       const std::string from = text_of(normalizer.at("pattern"), "String");
-      if (from.empty()) refuse("a Replace normalizer of anything but a string");
-      spec_.normalizations.push_back({Normalization::Kind::kReplace, from, text_of(normalizer, "content")});
+      const bool of_spaces = text_of(normalizer.at("pattern"), "Regex") == " {2,}";
+      if (from.empty() && !of_spaces) refuse("a Replace normalizer of anything but a string");
+      spec_.normalizations.push_back({of_spaces ? Normalization::Kind::kReplaceSpaces : Normalization::Kind::kReplace,
+                                      from, text_of(normalizer, "content")});
+    } else if (type == "Strip") {
+      if (flag_of(normalizer, "strip_left")) spec_.normalizations.push_back({Normalization::Kind::kStripStart});
+      if (flag_of(normalizer, "strip_right")) spec_.normalizations.push_back({Normalization::Kind::kStripEnd});
+    } else if (type == "Precompiled") {
+      read_character_map(text_of(normalizer, "precompiled_charsmap"));
+    } else if (type == "BertNormalizer") {
+      std::ranges::move(bert_normalizations(
+                            flag_of(normalizer, "clean_text", true), flag_of(normalizer, "handle_chinese_chars", true),
+                            flag_if_any(normalizer, "strip_accents"), flag_of(normalizer, "lowercase", true)),
+                        std::back_inserter(spec_.normalizations));
     } else {
       refuse(fmt::format("the {} normalizer", type));
     }
@@ -139,6 +200,9 @@ class SpecReader {
       byte_level_ = true;
       spec_.split_rules.push_back({.pattern = flag_of(step, "use_regex", true) ? std::string(kGpt2Pattern) : "",
                                    .add_prefix_space = flag_of(step, "add_prefix_space")});
+    } else if (type == "BertPreTokenizer" || type == "WhitespaceSplit") {
+      spec_.split_rules.push_back(
+          {.pattern = std::string(type == "WhitespaceSplit" ? kWordsPattern : kBertPattern), .keep_gaps = false});
     } else if (type == "Digits") {
       spec_.split_rules.push_back({.pattern = flag_of(step, "individual_digits") ? R"(\p{N})" : R"(\p{N}+)"});
     } else if (type == "Split") {
@@ -150,8 +214,12 @@ class SpecReader {
 
   void read_metaspace(const Json& step) {
     if (text_of(step, "replacement") != kMetaspace) refuse("Metaspace with another replacement than U+2581");
-    if (!spec_.split_rules.empty()) refuse("Metaspace after another pre-tokenizer");
+
     const std::string scheme = flag_of(step, "add_prefix_space", true) ? text_of(step, "prepend_scheme") : "never";
+    const bool after_words = spec_.split_rules.size() == 1 && spec_.split_rules[0].pattern == kWordsPattern;
+    if (!spec_.split_rules.empty() && (!after_words || scheme == "first")) {
+      refuse("Metaspace after another pre-tokenizer");
+    }
     using Prepend = Metaspace::Prepend;
     spec_.metaspace = {scheme == "first"   ? Prepend::kFirst
                        : scheme == "never" ? Prepend::kNever
@@ -175,19 +243,36 @@ class SpecReader {
                                  .keep_gaps = behavior == "Isolated" || !invert});
   }
 
+  std::vector<TextTemplate::Part> read_template(const Json& step, const char* key) const {
+    using Kind = TextTemplate::Part::Kind;
+    std::vector<TextTemplate::Part> parts;
+    for (const Json& item : step.at(key)) {
+      const bool is_text = item.contains("Sequence");
+      const Json& piece = item.at(is_text ? "Sequence" : "SpecialToken");
+      const auto type = piece.value("type_id", size_t{0});
+      if (type > 1) refuse("more than two token types");
+      if (is_text) {
+        parts.push_back({text_of(piece, "id") == "B" ? Kind::kSecondText : Kind::kFirstText, type});
+        continue;
+      }
+      for (const Json& id : step.at("special_tokens").at(text_of(piece, "id")).at("ids")) {
+        parts.push_back({Kind::kToken, type, id_of(id)});
+      }
+    }
+    return parts;
+  }
+
   void read_post_processor(const Json& step) {
     if (step.is_null()) return;
     const std::string type = step.at("type").get<std::string>();
     if (type == "Sequence") {
       for (const Json& inner : step.at("processors")) read_post_processor(inner);
     } else if (type == "TemplateProcessing") {
-      for (const Json& item : step.at("single")) {
-        if (item.contains("Sequence")) break;
-        const Json& special = step.at("special_tokens").at(text_of(item.at("SpecialToken"), "id"));
-        for (const Json& id : special.at("ids")) spec_.before_prompt.push_back(id_of(id));
-      }
-    } else if (type == "RobertaProcessing") {
-      spec_.before_prompt.push_back(id_of(step.at("cls").at(1)));
+      spec_.text_template.single = read_template(step, "single");
+      if (step.contains("pair")) spec_.text_template.pair = read_template(step, "pair");
+    } else if (type == "RobertaProcessing" || type == "BertProcessing") {
+      spec_.text_template =
+          TextTemplate::of_bert(id_of(step.at("cls").at(1)), id_of(step.at("sep").at(1)), type == "RobertaProcessing");
     } else if (type != "ByteLevel") {
       refuse(fmt::format("the {} post-processor", type));
     }
@@ -202,5 +287,11 @@ class SpecReader {
 }  // namespace
 
 TokenizerSpec read_tokenizer_spec(const fs::path& path) { return SpecReader(path).read(); }
+
+std::optional<TokenizerSpec> find_tokenizer_spec(const fs::path& model_folder) {
+  if (const auto path = file_in(model_folder, "tokenizer.json")) return read_tokenizer_spec(*path);
+  if (const auto path = file_in(model_folder, "vocab.txt")) return read_word_list(*path);
+  return std::nullopt;
+}
 
 }  // namespace stagecoach

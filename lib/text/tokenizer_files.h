@@ -8,18 +8,15 @@
 #include "base/file.h"
 #include "text/added_tokens.h"
 #include "text/bpe.h"
+#include "text/model_use.h"
+#include "text/normalization.h"
 #include "text/splitter.h"
+#include "text/text_template.h"
+#include "text/word_piece.h"
 
 // What a Hugging Face folder says about its tokenizer.
 
 namespace stagecoach {
-
-struct Normalization {
-  enum class Kind { kNfc, kPrepend, kReplace };
-  Kind kind;
-  std::string from{};
-  std::string to{};
-};
 
 /// The pre-tokenizer that writes each space as `kMetaspace`.
 struct Metaspace {
@@ -35,16 +32,32 @@ struct TokenizerSpec {
   std::vector<Normalization> normalizations;
   std::optional<Metaspace> metaspace;
   std::vector<SplitRule> split_rules;
-  BpeSpec bpe;
-  std::vector<Token> before_prompt;
+  /// WordPiece and Unigram use only its tokens, and have one of the next two besides.
+  BpeSpec model;
+  std::optional<WordPieceSpec> word_piece;
+  std::vector<double> scores;
+  TextTemplate text_template;
+
+  bool is_bpe() const { return !word_piece && scores.empty(); }
 };
 
-/// Any kind but byte-level and SentencePiece-style BPE is an `InputError` that names it.
+/// A part that is not implemented is an `InputError` that names it.
 TokenizerSpec read_tokenizer_spec(const fs::path& path);
+/// From BERT's vocab.txt, and the settings beside it.
+TokenizerSpec read_word_list(const fs::path& path);
+/// From whichever of the two the folder has.
+std::optional<TokenizerSpec> find_tokenizer_spec(const fs::path& model_folder);
+
+/// Accents are stripped if text is lowercased, unless `strips_accents` says otherwise.
+std::vector<Normalization> bert_normalizations(bool cleans, bool spaces_ideographs, std::optional<bool> strips_accents,
+                                               bool lowercases);
 
 /// Adds the tokens that only tokenizer_config.json or added_tokens.json lists. As in `transformers`, one that the
 /// vocabulary lacks takes the next free id.
 void add_listed_tokens(const fs::path& model_folder, TokenizerSpec& spec);
+
+/// The length at which the tokenizer cuts a whole text, and at which end.
+TextRules read_cutting(const fs::path& model_folder);
 
 /// Such as "eos_token", with their text.
 std::map<std::string, std::string> read_special_tokens(const fs::path& model_folder);

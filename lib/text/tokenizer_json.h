@@ -26,6 +26,10 @@ inline bool flag_of(const Json& object, const char* key, bool absent = false) {
   return value.is_null() ? absent : value.get<bool>();
 }
 
+inline std::optional<bool> flag_if_any(const Json& object, const char* key) {
+  return member(object, key).is_null() ? std::nullopt : std::optional(flag_of(object, key));
+}
+
 inline bool is_id(const Json& value) { return value.is_number_unsigned() && value.get<size_t>() < kMostTokenizerIds; }
 
 inline AddedToken added_token(const Json& token, Token id) {

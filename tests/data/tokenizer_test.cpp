@@ -181,9 +181,12 @@ TEST_CASE("other kinds of tokenizer, and damaged ones, are refused by name") {
   const Scratch scratch;
   const std::vector<std::pair<std::string, std::string>> cases{
       {R"({"model": {"type": "Unigram", "vocab": [["a", -1.5]]}})", "Unigram"},
-      {R"({"model": {"vocab": {"a": 0}, "unk_token": "a"}})", "WordPiece"},
-      {edited_spec(R"("type": "BPE")", R"("byte_fallback": true)"), "SentencePiece"},
-      {edited_spec("ByteLevel", "Metaspace"), "SentencePiece"},
+      {R"({"model": {"type": "WordLevel", "vocab": {"a": 0}}})", "WordLevel"},
+      {R"({"model": {"vocab": {"a": 0}, "unk_token": "b"}})", "unknown text"},
+      {R"({"model": {"unk_id": 0, "vocab": [["a"]]}})", "form of Unigram"},
+      {edited_spec("null", R"({"type": "Precompiled", "precompiled_charsmap": "/////w=="})"), "precompiled_charsmap"},
+      {edited_spec(R"("type": "BPE")", R"("byte_fallback": true)"), "byte_fallback"},
+      {edited_spec("ByteLevel", "Metaspace"), "Metaspace"},
       {edited_spec(R"({"type": "ByteLevel"})", "null"), "token file"},
       {edited_spec(R"("type": "BPE")", R"("dropout": 0.1)"), "dropout"},
       {edited_spec("null", R"({"type": "Lowercase"})"), "Lowercase"},
