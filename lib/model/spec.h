@@ -12,6 +12,7 @@
 #include "kernels/attention.h"
 #include "kernels/delta_rule.h"
 #include "kernels/routing.h"
+#include "model/sequence_head_spec.h"
 
 namespace stagecoach {
 
@@ -41,6 +42,8 @@ struct BranchSpec {
   float scale = 1;
   /// Without it, a block's first branch is attention, and its second an MLP.
   SublayerMaker sublayer{};
+  /// A post-norm block's, on the sum of x and the branch.
+  std::string norm_of_sum{};
 };
 
 /// What RoPE's frequencies were made from, for a format that stores this and not them.
@@ -101,12 +104,14 @@ struct BlockSpec {
   RopeOrigin rope_origin;
 };
 
-/// A decoder-only transformer, and the names that `transformers` gives its tensors. An architecture is a function
+/// A transformer decoder or encoder, and the names that `transformers` gives its tensors. An architecture is a function
 /// from a config to this.
 struct ModelSpec {
   std::string architecture;
-  /// The class that `transformers` loads it as.
+  /// The class that `transformers` loads it as, with the head that predicts tokens. An encoder has only the stem.
   std::string class_name;
+  /// Its attention is bidirectional, and it always has a `sequence_head`.
+  bool encoder = false;
   size_t vocab_size = 0;
   size_t width = 0;
   size_t blocks = 0;
@@ -127,6 +132,13 @@ struct ModelSpec {
   std::string token_table;
   /// Empty for a model with RoPE.
   std::string position_table;
+  /// RoBERTa's positions start after the row of its padding token.
+  size_t first_position = 0;
+  /// Empty for a model without token types.
+  std::string type_table;
+  size_t token_types = 0;
+  /// Of the embedding's sum. Empty for none, as is `final_norm`.
+  std::string embedding_norm;
   /// Followed by the block's index.
   std::string block_prefix;
   std::string final_norm;
@@ -137,12 +149,21 @@ struct ModelSpec {
   /// It is the text part of a larger model, whose other tensors an export passes on.
   bool wrapped = false;
 
+  /// In place of the head that predicts tokens. `set_head` sets it.
+  std::optional<SequenceHeadSpec> sequence_head;
+  /// The head of the family's class for sequence classification, whose last layer has no outputs yet.
+  SequenceHeadSpec classifier{{Pooling::kLast}, {{.name = "score", .bias = false}}, true};
+  /// What `body_prefix` and `tied` were before there was a `sequence_head`. Under an embedding's, names have no prefix.
+  std::string family_prefix;
+  bool ties_token_head = false;
+
   bool tied = false;
   /// Looking this token up gives its row no gradient.
   std::optional<Token> padding_token;
 
   /// LayerNorm, or else RMSNorm.
   bool layer_norm = false;
+  bool norm_bias = true;
   float norm_epsilon = 0;
   /// Added to each stored gain of a norm.
   float norm_offset = 0;
@@ -162,6 +183,31 @@ struct ModelSpec {
   Dtype stored_dtype = Dtype::kF32;
   /// What the embedding and the head are frozen as, where that is narrower than the blocks' weights.
   std::optional<Dtype> table_dtype;
+
+  /// Nothing for the head that predicts tokens.
+  void set_head(std::optional<SequenceHeadSpec> head) {
+    if (!sequence_head) {
+      family_prefix = body_prefix;
+      ties_token_head = tied;
+    }
+    sequence_head = std::move(head);
+    tied = ties_token_head && !sequence_head;
+    body_prefix = embeds() ? "" : family_prefix;
+  }
+  bool classifies() const { return sequence_head && sequence_head->classifies; }
+  bool embeds() const { return sequence_head && !sequence_head->classifies; }
+  /// The class that `transformers` loads it as, with the head that it has.
+  std::string class_with_head() const {
+    if (!sequence_head) return class_name;
+    const std::string stem =
+        class_name.substr(0, std::min(class_name.find("ForCausalLM"), class_name.find("LMHeadModel")));
+    return stem + (classifies() ? "ForSequenceClassification" : "Model");
+  }
+  /// A name in the body, as the family's class without a head spells it.
+  std::string bare_name(const std::string& name) const {
+    const std::string& prefix = sequence_head ? family_prefix : body_prefix;
+    return name.substr(name.starts_with(prefix) ? prefix.size() : 0);
+  }
 
   std::string stored_name(const std::string& name) const {
     for (const auto& [prefix, stored] : stored_prefixes) {

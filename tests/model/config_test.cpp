@@ -26,7 +26,9 @@ TEST_CASE("absent keys take the defaults of transformers, which are published mo
 
 TEST_CASE("a setting that is wrong or not implemented is refused by name") {
   const std::vector<std::array<const char*, 3>> cases{
-      {"bert", "", "model_type"},
+      {"t5", "", "model_type"},
+      {"bert", R"("position_embedding_type": "relative_key")", "position_embedding_type"},
+      {"roberta", R"("is_decoder": true)", "is_decoder"},
       {"gpt2", R"("n_head": 7)", "n_head"},
       {"gpt2", R"("n_layer": 0)", "n_layer"},
       {"gpt2", R"("n_embd": -768)", "n_embd"},

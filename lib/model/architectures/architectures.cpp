@@ -13,7 +13,9 @@ struct Architecture {
   ModelSpec (*describe)(const Config&);
 };
 
-constexpr std::array kArchitectures{Architecture{"gemma2", gemma2},
+constexpr std::array kArchitectures{Architecture{"bert", bert},
+                                    Architecture{"distilbert", distilbert},
+                                    Architecture{"gemma2", gemma2},
                                     Architecture{"gemma3", gemma3},
                                     Architecture{"gemma3_text", gemma3_text},
                                     Architecture{"gpt2", gpt2},
@@ -24,6 +26,7 @@ constexpr std::array kArchitectures{Architecture{"gemma2", gemma2},
                                     Architecture{"mistral", mistral},
                                     Architecture{"mistral3", mistral3},
                                     Architecture{"mixtral", mixtral},
+                                    Architecture{"modernbert", modernbert},
                                     Architecture{"olmo2", olmo2},
                                     Architecture{"olmo3", olmo3},
                                     Architecture{"olmoe", olmoe},
@@ -33,7 +36,9 @@ constexpr std::array kArchitectures{Architecture{"gemma2", gemma2},
                                     Architecture{"qwen3_5", qwen3_5},
                                     Architecture{"qwen3_5_text", qwen3_5_text},
                                     Architecture{"qwen3_moe", qwen3_moe},
-                                    Architecture{"smollm3", smollm3}};
+                                    Architecture{"roberta", roberta},
+                                    Architecture{"smollm3", smollm3},
+                                    Architecture{"xlm-roberta", xlm_roberta}};
 
 }  // namespace
 
@@ -56,8 +61,16 @@ ModelSpec describe(const Config& config, const std::string& type, ModelSpec (*ar
   for (const char* key : {"add_cross_attention", "pruned_heads", "use_bidirectional_attention"}) {
     if (config.has(key)) config.refuse(key, "that is not implemented");
   }
-  if (!config.flag("is_causal", true)) config.refuse("is_causal", "only causal attention is implemented");
   ModelSpec spec = architecture(config);
+  if (config.flag("is_causal", !spec.encoder) == spec.encoder) {
+    config.refuse("is_causal",
+                  spec.encoder ? "it is implemented only as an encoder" : "only causal attention is implemented");
+  }
+
+  if (spec.encoder) {
+    config.pass_over("tie_word_embeddings");
+    spec.set_head(SequenceHeadSpec{{Pooling::kMean}});
+  }
   if (!spec.wrapped) spec.architecture = type;
   const std::string dtype = config.text("dtype", config.text("torch_dtype", ""));
   if (!dtype.empty()) {

@@ -9,7 +9,8 @@ namespace stagecoach {
 inline constexpr size_t kMostBlocks = 4096;
 
 /// The model that a config describes, by its "model_type". A setting that changes the mathematics
-/// and is not implemented is an `InputError`.
+/// and is not implemented is an `InputError`. A decoder gets the head that predicts tokens, and an encoder one that
+/// takes the mean of its tokens' vectors.
 ModelSpec model_spec(const Config& config);
 
 /// The same, once the architecture is known.
@@ -31,6 +32,12 @@ ModelSpec qwen3(const Config& config);
 ModelSpec qwen3_5_text(const Config& config);
 ModelSpec smollm3(const Config& config);
 
+// Encoders.
+ModelSpec bert(const Config& config);
+ModelSpec distilbert(const Config& config);
+ModelSpec modernbert(const Config& config);
+ModelSpec roberta(const Config& config);
+ModelSpec xlm_roberta(const Config& config);
 // Mixtures of experts.
 ModelSpec mixtral(const Config& config);
 ModelSpec olmoe(const Config& config);

@@ -15,9 +15,10 @@ namespace stagecoach {
 namespace {
 
 constexpr std::string_view kDropoutKeys =
-    "attention_dropout attn_pdrop embd_pdrop resid_pdrop hidden_dropout lora_dropout";
+    "attention_dropout attn_pdrop embd_pdrop resid_pdrop hidden_dropout lora_dropout attention_probs_dropout_prob "
+    "hidden_dropout_prob dropout embedding_dropout mlp_dropout";
 
-/// Keys that change no logit and no gradient of a causal language model in `transformers`.
+/// Keys that change no logit and no gradient of a model in `transformers`.
 constexpr std::string_view kHarmlessKeys =
     // Where it came from.
     "_name_or_path _commit_hash _attn_implementation _attn_implementation_autoset attn_implementation architectures "
@@ -31,13 +32,17 @@ constexpr std::string_view kHarmlessKeys =
     // Only other programs read these.
     "language_model_only mtp_num_hidden_layers dual_chunk_attention_config max_sequence_length model_max_length "
     "seq_length "
-    "attention_probs_dropout_prob hidden_dropout_prob rope_scaling.attn_factor rope_parameters.attn_factor "
+    "sbert_ce_default_activation_function sentence_transformers directionality pooler_fc_size "
+    "pooler_num_attention_heads pooler_num_fc_layers pooler_size_per_head pooler_type rope_scaling.attn_factor "
+    "rope_parameters.attn_factor "
     "rope_scaling.finetuned rope_parameters.finetuned "
     // Heads for other tasks. Their tensors are named if they are there.
     "id2label label2id num_labels _num_labels problem_type finetuning_task task_specific_params summary_activation "
-    "summary_first_dropout summary_proj_to_labels summary_type summary_use_proj classifier_dropout "
+    "summary_first_dropout summary_proj_to_labels summary_type summary_use_proj classifier_dropout seq_classif_dropout "
+    "qa_dropout "
     // Special tokens, and the defaults of generation.
-    "bos_token_id eos_token_id pad_token_id unk_token_id sep_token_id max_length min_length do_sample early_stopping "
+    "cls_token_id eos_token_ids bos_token_id eos_token_id pad_token_id unk_token_id sep_token_id max_length min_length "
+    "do_sample early_stopping "
     "num_beams num_beam_groups diversity_penalty temperature top_k top_p typical_p repetition_penalty length_penalty "
     "no_repeat_ngram_size encoder_no_repeat_ngram_size num_return_sequences output_scores return_dict_in_generate "
     "remove_invalid_values suppress_tokens begin_suppress_tokens bad_words_ids forced_bos_token_id forced_eos_token_id "
