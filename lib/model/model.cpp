@@ -33,7 +33,11 @@ Model::Model(ModelSpec spec, ModelOptions options)
   while (is_in_block(layers_.size(), spec_.layers())) {
     layers_.push_back(std::make_unique<HalfBlock>(spec_, options_, layers_.size(), rope_));
   }
-  layers_.push_back(options_.head(spec_, options_));
+  if (spec_.sequence_head) {
+    layers_.push_back(std::make_unique<SequenceHead>(spec_, options_, *spec_.sequence_head));
+  } else {
+    layers_.push_back(std::make_unique<Head>(spec_, options_));
+  }
 }
 
 size_t Model::count_parameters(Role role) const {
@@ -63,7 +67,7 @@ std::string layer_name(const ModelSpec& spec, size_t index) {
 std::uint64_t hash_weights(const Layer& layer, bool adapters) {
   Hasher hasher;
   for (const Parameter& parameter : layer.parameters()) {
-    if ((parameter.role == Role::kAdapter) != adapters) continue;
+    if (layer.is_in_adapter(parameter) != adapters) continue;
     if (parameter.use.bits > 0) {
       hasher.add(std::as_bytes(std::span(&parameter.original_hash, 1)));
       continue;

@@ -4,6 +4,7 @@
 #include <span>
 
 #include "model/layers/head.h"
+#include "model/layers/sequence_head.h"
 #include "model/rope_tables.h"
 
 namespace stagecoach {
@@ -22,7 +23,9 @@ class Model {
   const ModelOptions& options() const { return options_; }
   Layers layers() const { return layers_; }
   Layers layers(Range range) const { return layers().subspan(range.begin, range.size()); }
-  Head& head() const { return static_cast<Head&>(*layers_.back()); }
+  // The last layer, which is one of the two.
+  Head& head() const { return dynamic_cast<Head&>(*layers_.back()); }
+  SequenceHead& sequence_head() const { return dynamic_cast<SequenceHead&>(*layers_.back()); }
 
   size_t sum_over_parameters(FunctionRef<size_t(const Parameter&)> measure) const;
   size_t count_parameters(Role role) const;

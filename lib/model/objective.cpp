@@ -1,13 +1,12 @@
-#include <numeric>
-
 #include <algorithm>
+#include <numeric>
 
 #include "kernels/loss.h"
 #include "model/objective.h"
 
 namespace stagecoach {
 
-void Objective::score(const Threads& threads, const LogitTile& tile) const {
+void TokenObjective::score(const Threads& threads, const LogitTile& tile) const {
   cross_entropy(threads, tile.logits, tile.labels, tile.weights, tile.log_probs, tile.soft_cap);
 }
 
@@ -20,7 +19,7 @@ void NextTokenObjective::weigh(const Targets& /*targets*/, std::span<const float
   std::ranges::fill(weights, static_cast<float>(scale));
 }
 
-const Objective& next_token_objective() {
+const TokenObjective& next_token_objective() {
   static const NextTokenObjective kObjective;
   return kObjective;
 }

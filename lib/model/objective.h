@@ -3,7 +3,7 @@
 #include <span>
 
 #include "base/threads.h"
-#include "tensor/matrix.h"
+#include "tensor/workspace.h"
 
 namespace stagecoach {
 
@@ -13,7 +13,7 @@ struct Targets {
   Range sequences;
   /// Each target's sequence in the batch.
   std::span<const Token> owners;
-  /// Each target's place among the rows of logits that `Objective::score` is given, over all its tiles. Targets of
+  /// Each target's place among the rows of logits that `TokenObjective::score` is given, over all its tiles. Targets of
   /// several sequences share a place if they have the same tokens before them and the same label.
   std::span<const Token> predictions;
 };
@@ -23,22 +23,27 @@ struct LogitTile {
   /// [targets, vocabulary]
   Matrix logits;
   std::span<const Token> labels;
-  /// As `Objective::weigh` set them, or 0 when no gradient is wanted.
+  /// As `TokenObjective::weigh` set them, or 0 when no gradient is wanted.
   std::span<const float> weights;
   std::span<float> log_probs;
   /// As `cap_softly` takes it. It has not been applied, and is 0 for most models.
   float soft_cap = 0;
 };
 
-/// What training minimizes: a mean of terms, each made from the log-probabilities of some targets' labels.
-/// A term's targets lie in one microbatch: a tree keeps them so for a sample of several sequences.
-/// Every span has an element for each target.
+/// What training minimizes: a mean of terms. It is of the kind that the model's head takes.
 class Objective {
  public:
   virtual ~Objective() = default;
 
   /// How many terms a batch has.
   virtual size_t terms(size_t sequences, size_t targets) const = 0;
+};
+
+/// Each term is made from the log-probabilities of some targets' labels.
+/// A term's targets lie in one microbatch: a tree keeps them so for a sample of several sequences.
+/// Every span has an element for each target.
+class TokenObjective : public Objective {
+ public:
   /// The sum of one microbatch's terms.
   virtual double loss(const Targets& targets, std::span<const float> log_probs) const = 0;
   /// Sets each target's weight in the gradient: `scale` times the derivative of `loss` by its negative log-probability.
@@ -52,7 +57,7 @@ class Objective {
 };
 
 /// Cross-entropy, with a term for each target.
-class NextTokenObjective : public Objective {
+class NextTokenObjective : public TokenObjective {
  public:
   size_t terms(size_t /*sequences*/, size_t targets) const override { return targets; }
   double loss(const Targets& targets, std::span<const float> log_probs) const override;
@@ -61,6 +66,23 @@ class NextTokenObjective : public Objective {
   bool weighs_by_log_probs() const override { return false; }
 };
 
-const Objective& next_token_objective();
+const TokenObjective& next_token_objective();
+
+/// Each term is made from the rows that a `SequenceHead` gives. Every rank has the same one.
+class SequenceObjective : public Objective {
+ public:
+  /// The floats for each sequence that it may take beyond two copies of the rows.
+  static constexpr size_t kMostScratchCols = 256;
+
+  /// Is shown the rows of the whole batch, on every rank, and returns the sum of the terms. Evaluation calls nothing
+  /// else.
+  virtual double survey(const Workspace& workspace, ConstMatrix rows) const = 0;
+  /// Whether a term depends on other samples. Training then calls `survey` first, with the rows of an extra forward
+  /// pass, unless the batch is one microbatch.
+  virtual bool spans_batch() const { return false; }
+  /// Replaces the rows of one microbatch's `sequences` by `scale` times the loss's gradient, and returns the sum of
+  /// their terms.
+  virtual double differentiate(const Workspace& workspace, Range sequences, Matrix rows, double scale) const = 0;
+};
 
 }  // namespace stagecoach

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -28,14 +27,6 @@ struct LoraSettings {
   }
 };
 
-class Head;
-struct ModelOptions;
-struct ModelSpec;
-
-using HeadMaker = std::unique_ptr<Head> (*)(const ModelSpec& spec, const ModelOptions& options);
-/// The head of a language model, which scores every token of the vocabulary.
-std::unique_ptr<Head> make_token_head(const ModelSpec& spec, const ModelOptions& options);
-
 /// How a model will be used.
 struct ModelOptions {
   /// The longest sequence.
@@ -50,7 +41,6 @@ struct ModelOptions {
 
   /// The weight of a mixture's load-balancing loss.
   double router_loss = 0;
-  HeadMaker head = make_token_head;
 };
 
 }  // namespace stagecoach

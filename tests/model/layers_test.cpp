@@ -49,8 +49,9 @@ void check_stated_bytes(Layer& layer, const Workload& workload, float dropout) {
 }
 
 TEST_CASE("a layer takes from the pool what it states") {
-  for (const std::string_view name : {"gpt2-tied", "llama", "qwen3", "llama-bf16", "gemma2", "phi3", "granite", "olmo2",
-                                      "gpt-neox", "qwen3.5", "olmoe"}) {
+  for (const std::string_view name :
+       {"gpt2-tied", "llama", "qwen3", "llama-bf16", "gemma2", "phi3", "granite", "olmo2", "gpt-neox", "qwen3.5",
+        "olmoe", "../encoders/bert-classify", "../encoders/modernbert-classify"}) {
     const ModelSource source = oracle_source(name);
     for (const size_t variant : {0U, 1U, 2U, 3U}) {
       const bool lora = variant % 2 == 1;
@@ -60,9 +61,10 @@ TEST_CASE("a layer takes from the pool what it states") {
       if (lora) options.lora = {3, 6, {}};
       const LoadedModel model(source, options);
       // Multiples of 16 tokens leave no padding between the pool's buffers.
-      for (const Workload workload : {Workload{32, 32, 1}, Workload{512, 32, 2}}) {
+      for (const Workload& workload : {Workload{32, 32, 1}, Workload{512, 32, 2}}) {
         INFO(name, " in ", to_string(options.precision), ", LoRA: ", lora, ", tokens: ", workload.tokens);
         for (const size_t index : {size_t{0}, size_t{1}, size_t{2}, size_t{3}, source.spec.layers() - 1}) {
+          if (index > 3 && source.spec.sequence_head) continue;
           check_stated_bytes(*model.layers()[index], workload, workload.threads == 1 ? 0 : 0.1F);
         }
       }

@@ -87,7 +87,7 @@ TEST_CASE("the executor accounts for what is in flight, kept and recomputed") {
 }
 
 /// Next-token prediction with each term doubled, which the head is not told.
-struct Doubled final : Objective {
+struct Doubled final : TokenObjective {
   size_t terms(size_t /*sequences*/, size_t targets) const override { return targets; }
   double loss(const Targets& targets, std::span<const float> log_probs) const override {
     return 2 * next_token_objective().loss(targets, log_probs);

@@ -15,6 +15,7 @@ Branch::Branch(const SublayerPlace& place, const SublayerMaker& usual)
       before_(norm_named(place, place.branch.norm)),
       sublayer_((place.branch.sublayer ? place.branch.sublayer : usual)(place)),
       after_(norm_named(place, place.branch.norm_after)),
+      of_sum_(norm_named(place, place.branch.norm_of_sum)),
       scale_(place.branch.scale) {}
 
 Dropout Branch::dropout(const LayerContext& context) const {
@@ -30,6 +31,16 @@ Tensor Branch::normed(ConstMatrix x, Saved& own, const Workspace& workspace) con
 }
 
 Tensor Branch::forward(ConstMatrix x, ConstMatrix residual, LayerState& saved, const LayerContext& context) {
+  Tensor y = added(x, residual, saved, context);
+  if (!of_sum_) return y;
+  auto& own = saved.get<Saved>(this);
+  own.sum = std::exchange(y, context.workspace().floats(x.rows, x.cols));
+  own.sum_statistics = context.workspace().floats(x.rows, kNormStatistics);
+  of_sum_->forward(context.threads(), own.sum.matrix(), own.sum_statistics.matrix(), y.matrix());
+  return y;
+}
+
+Tensor Branch::added(ConstMatrix x, ConstMatrix residual, LayerState& saved, const LayerContext& context) {
   const Workspace& workspace = context.workspace();
   auto& own = saved.get<Saved>(this);
   const bool direct = adds_directly(context);
@@ -51,7 +62,7 @@ Tensor Branch::forward(ConstMatrix x, ConstMatrix residual, LayerState& saved, c
 }
 
 void Branch::record(ConstMatrix x, LayerState& saved, const LayerContext& context) {
-  if (after_) {
+  if (after_ || of_sum_) {
     forward(x, x, saved, context);
   } else {
     sublayer_->record(normed(x, saved.get<Saved>(this), context.workspace()), saved, context);
@@ -62,6 +73,14 @@ Tensor Branch::backward_input(ConstMatrix x, ConstMatrix grad_y, ConstMatrix res
                               const LayerContext& context) {
   const Threads& threads = context.threads();
   auto& own = saved.get<Saved>(this);
+  if (of_sum_) {
+    Tensor grad = context.workspace().floats(x.rows, x.cols);
+    copy_to(threads, grad_y, grad.matrix());
+    of_sum_->backward(threads, own.sum.matrix(), own.sum_statistics.matrix(), {}, grad.matrix());
+    own.sum = std::move(grad);
+    own.sum_statistics = {};
+    grad_y = residual = own.sum.matrix();
+  }
   if (!adds_directly(context)) {
     Tensor grad = context.workspace().floats(x.rows, x.cols);
     scale_to(threads, grad_y, scale_, grad.matrix());
@@ -76,12 +95,14 @@ Tensor Branch::backward_input(ConstMatrix x, ConstMatrix grad_y, ConstMatrix res
   Tensor grad_x = sublayer_->backward_input(grad_y, saved, context);
   before_ ? before_->backward(threads, x, own.statistics.matrix(), residual, grad_x.matrix())
           : add_to(threads, residual, grad_x.matrix());
+  if (!adds_directly(context)) own.sum = {};
   return grad_x;
 }
 
 void Branch::backward_weight(Matrix x, ConstMatrix grad_y, LayerState& saved, const LayerContext& context) {
   auto& own = saved.get<Saved>(this);
   if (before_) before_->forward(context.threads(), x, own.statistics.matrix(), x);
+  if (of_sum_) grad_y = own.sum.matrix();
   sublayer_->backward_weight(x, adds_directly(context) ? grad_y : own.result.matrix(), saved, context);
 }
 
@@ -90,18 +111,18 @@ LayerCost Branch::cost(const Workload& workload) const {
   const double pass = kPassOperations * static_cast<double>(workload.tokens * width);
   const size_t stream = float_bytes(workload.tokens, width);
   const size_t statistics = before_ ? float_bytes(workload.tokens, kNormStatistics) : 0;
-  const size_t result = after_ ? stream + float_bytes(workload.tokens, kNormStatistics) : 0;
-  const size_t own_gradient = plain() ? 0 : stream;
+  const size_t result = after_ || of_sum_ ? stream + float_bytes(workload.tokens, kNormStatistics) : 0;
+  const size_t own_gradient = reads_grad_y() ? 0 : stream;
 
   LayerCost cost = sublayer_->cost(workload);
-  cost.forward += (plain() ? 2 : 4) * pass;
-  cost.recompute = after_ ? cost.forward : cost.recompute + pass;
-  cost.input += (plain() ? 3 : 6) * pass;
+  cost.forward += (reads_grad_y() ? 2 : 4) * pass;
+  cost.recompute = after_ || of_sum_ ? cost.forward : cost.recompute + pass;
+  cost.input += (reads_grad_y() ? 3 : 6) * pass;
   cost.weight += pass;
   cost.kept_bytes += statistics + result;
   cost.deferred_bytes += statistics + own_gradient;
   cost.forward_bytes += statistics + result;
-  cost.backward_bytes += statistics + (owner_.spec().residual_dropout ? stream : own_gradient);
+  cost.backward_bytes += statistics + (owner_.spec().residual_dropout ? stream : own_gradient) + (of_sum_ ? stream : 0);
   return cost;
 }
 

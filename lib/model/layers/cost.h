@@ -23,6 +23,8 @@ struct Workload {
     size_t targets = 0;
   };
   Tree tree{};
+  /// Of a microbatch without a tree.
+  size_t sequences = 1;
 };
 
 /// What a layer needs for one microbatch. Time is in operations: one is what a large float32 product

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "model/layers/norm.h"
 #include "model/layers/trained_tokens.h"
 
 namespace stagecoach {
@@ -18,8 +19,14 @@ class Embedding final : public Layer {
   /// Where each token's vector is in the table or the step's rows.
   Tensor rows_of(const Tensor& tokens, const LayerContext& context) const;
 
+  /// The vectors before any norm. They are cheap enough to make again for its backward.
+  Tensor sum_for(const Tensor& input, const LayerContext& context) const;
+  void norm_backward(const Tensor& input, Matrix grad, const LayerContext& context);
+
   Parameter* tokens_ = nullptr;
   Parameter* positions_ = nullptr;
+  Parameter* types_ = nullptr;
+  std::optional<Norm> norm_;
   TrainedTokens trained_tokens_;
 };
 

@@ -20,6 +20,27 @@ Tensor with_rows(Tensor all, std::span<const Token> rows, const Tensor& some) {
   return all;
 }
 
+std::vector<Token> rows_of_targets(const LayerContext& context) {
+  std::vector<Token> rows;
+  for (const SpanTree::Target& target : context.tree()->targets_in(context.sequences.microbatch)) {
+    if (rows.empty() || rows.back() != target.row) rows.push_back(target.row);
+  }
+  return rows;
+}
+
+/// Those of a classifier that reads one token of each sequence. Dropout's mask needs every row in its place.
+std::optional<std::vector<Token>> classified_rows(const ModelSpec& spec, const LayerContext& context) {
+  if (!spec.sequence_head || !spec.classifies() || context.step->dropout.active()) return std::nullopt;
+  const Pooling pooling = spec.sequence_head->pooling.front();
+  if (pooling != Pooling::kFirst && pooling != Pooling::kLast) return std::nullopt;
+  std::vector<Token> rows;
+  for (size_t index = 0; index < context.sequences.count(); ++index) {
+    const Range own = context.sequences.rows(index);
+    rows.push_back(static_cast<Token>(pooling == Pooling::kFirst ? own.begin : own.end - 1));
+  }
+  return rows;
+}
+
 }  // namespace
 
 HalfBlock::HalfBlock(const ModelSpec& spec, const ModelOptions& options, size_t index, RopeTables& rope)
@@ -32,13 +53,11 @@ HalfBlock::HalfBlock(const ModelSpec& spec, const ModelOptions& options, size_t 
 }
 
 std::optional<std::vector<Token>> HalfBlock::needed_rows(const LayerContext& context) const {
-  if (!context.tree() || !computes_only_targets() || is_attention(index(), spec().layers())) return std::nullopt;
-  std::vector<Token> rows;
-  for (const SpanTree::Target& target : context.tree()->targets_in(context.sequences.microbatch)) {
-    if (rows.empty() || rows.back() != target.row) rows.push_back(target.row);
-  }
+  if (!computes_only_targets() || is_attention(index(), spec().layers())) return std::nullopt;
+  std::optional<std::vector<Token>> rows = context.tree() ? rows_of_targets(context) : classified_rows(spec(), context);
   // With more, the copies would take more memory than they save.
-  return 2 * rows.size() <= context.sequences.tokens() ? std::optional(std::move(rows)) : std::nullopt;
+  if (rows && 2 * rows->size() > context.sequences.tokens()) rows.reset();
+  return rows;
 }
 
 Tensor HalfBlock::add_branches(const Tensor& x, Tape& tape, const LayerContext& context) {
@@ -87,7 +106,7 @@ Tensor HalfBlock::differentiate(Tensor grad_output, Tape& tape, const LayerConte
     sum = branch.backward_input(tape.input.matrix(), grad_output.matrix(), (sum.empty() ? grad_output : sum).matrix(),
                                 tape.saved, context);
   }
-  const bool needed = std::ranges::any_of(branches_, [&](const Branch& one) { return one.adds_directly(context); });
+  const bool needed = std::ranges::any_of(branches_, [&](const Branch& one) { return one.reads_grad_y(context); });
   tape.saved.get<Deferred>(this) = {true, needed ? std::move(grad_output) : Tensor()};
   // Adapters' gradients are too little work to hold the tape for.
   if (frozen()) backward_weight(tape, context);
@@ -126,7 +145,9 @@ LayerCost HalfBlock::cost(const Workload& workload) const {
     sum.deferred_bytes += own.deferred_bytes;
     sum.shared_bytes += own.shared_bytes;
   }
-  if (std::ranges::any_of(branches_, &Branch::plain)) sum.deferred_bytes += stream;
+  if (std::ranges::any_of(branches_, [](const Branch& one) { return one.reads_grad_y(); })) {
+    sum.deferred_bytes += stream;
+  }
   if (frozen()) {
     sum.input += std::exchange(sum.weight, 0);
     sum.deferred_bytes = 0;

@@ -25,7 +25,7 @@ class HalfBlock final : public Layer {
     size_t memory_bytes() const { return grad_output.memory_bytes(); }
   };
 
-  /// The rows of a tree's targets, if its work on the others is of no use and worth leaving out.
+  /// The rows that the head reads, if its work on the others is of no use and worth leaving out.
   std::optional<std::vector<Token>> needed_rows(const LayerContext& context) const;
   Tensor add_branches(const Tensor& x, Tape& tape, const LayerContext& context);
   Tensor differentiate(Tensor grad_output, Tape& tape, const LayerContext& context);

@@ -18,10 +18,6 @@ std::string table_name(const ModelSpec& spec) {
 
 }  // namespace
 
-std::unique_ptr<Head> make_token_head(const ModelSpec& spec, const ModelOptions& options) {
-  return std::make_unique<Head>(spec, options);
-}
-
 Head::Head(const ModelSpec& spec, const ModelOptions& options)
     : Layer(spec, options, spec.layers() - 1),
       norm_(*this, spec.body_prefix + spec.final_norm, spec.width),
@@ -57,7 +53,7 @@ Tensor Head::backward_input(Tensor /*grad_output*/, Tape& tape, const LayerConte
 
 double Head::loss(ConstMatrix input, const LayerContext& context, Matrix grad_input) {
   const TargetList list(context);
-  const Objective& objective = *context.step->objective;
+  const auto& objective = dynamic_cast<const TokenObjective&>(*context.step->objective);
   const Targets targets = list.targets();
   const size_t count = list.rows().size();
   // The predictions' numbers, and the same for the targets.
@@ -107,8 +103,8 @@ void Head::score(ConstMatrix input, const Tile& tile, const LayerContext& contex
   multiply(workspace, engine(), as_is(normed.matrix()), table_.factor(), scores.matrix());
   trained_tokens_.score(workspace, normed.matrix(), scores.matrix());
 
-  context.step->objective->score(workspace.threads,
-                                 {scores.matrix(), tile.labels, tile.weights, tile.log_probs, spec().logit_cap});
+  dynamic_cast<const TokenObjective&>(*context.step->objective)
+      .score(workspace.threads, {scores.matrix(), tile.labels, tile.weights, tile.log_probs, spec().logit_cap});
 
   if (!grad_input.empty()) {
     if (table_.trainable()) {

@@ -5,9 +5,10 @@
 
 namespace stagecoach {
 
-/// The final norm and the logits, whose log-probabilities go to the step's `Objective`. In training F only keeps its
-/// input; I computes the logits and both gradients for a tile of targets at a time, so the whole logits never exist.
-class Head : public Layer {
+/// The final norm and the logits, whose log-probabilities go to the step's `TokenObjective`. In training F only keeps
+/// its input; I computes the logits and both gradients for a tile of targets at a time, so the whole logits never
+/// exist.
+class Head final : public Layer {
  public:
   Head(const ModelSpec& spec, const ModelOptions& options);
 

@@ -16,6 +16,14 @@
 
 namespace stagecoach {
 
+/// Where a `SequenceHead` leaves its results in a pass without a backward.
+struct Readout {
+  /// One for each sequence of the batch.
+  Matrix rows{};
+  /// They are the pooled vectors, before the head's own layers.
+  bool pooled = false;
+};
+
 /// What all the microbatches of a step share.
 struct StepContext {
   Workspace workspace;
@@ -35,6 +43,7 @@ struct StepContext {
   /// For each prefix microbatch of a tree: what this rank's layers keep for the spans that continue it, from its
   /// forward to its backward. A checkpoint does not clear that.
   std::span<LayerState> prefixes{};
+  Readout readout{};
 };
 
 /// What a mixture of experts has counted in its backwards.
@@ -48,7 +57,7 @@ struct ExpertLoad {
 struct LayerContext {
   const StepContext* step = nullptr;
   Sequences sequences;
-  /// For the head, unless a tree has the targets. A negative label is not a target.
+  /// For the head, unless a tree has the targets. A negative label is not a target, and is not pooled.
   std::span<const Token> labels{};
   /// Only while generating: what the layers remember of each sequence's earlier tokens.
   std::span<LayerState* const> caches{};
@@ -93,6 +102,9 @@ class Layer {
   Engine engine() const { return engine_; }
   /// Whether the model's own weights are.
   bool frozen() const { return !options_.training || options_.lora; }
+
+  /// Whether a parameter is saved with the LoRA adapter, as a classifier's head is too.
+  bool is_in_adapter(const Parameter& parameter) const { return options_.lora && parameter.trainable(); }
 
   std::deque<Parameter>& parameters() { return parameters_; }
   const std::deque<Parameter>& parameters() const { return parameters_; }

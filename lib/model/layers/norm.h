@@ -13,8 +13,9 @@ class Norm {
   Norm(Layer& owner, const std::string& name, size_t width, float offset)
       : gain_(&owner.add_parameter({{name + ".weight", {width}}}, {Initializer::Kind::kConstant, 1 - offset})),
         epsilon_(owner.spec().norm_epsilon),
-        offset_(offset) {
-    if (owner.spec().layer_norm) bias_ = &owner.add_parameter({{name + ".bias", {width}}}, {});
+        offset_(offset),
+        centres_(owner.spec().layer_norm) {
+    if (centres_ && owner.spec().norm_bias) bias_ = &owner.add_parameter({{name + ".bias", {width}}}, {});
   }
 
   void forward(const Threads& threads, ConstMatrix x, Matrix statistics, Matrix y) const {
@@ -44,13 +45,14 @@ class Norm {
 
  private:
   NormWeights weights() const {
-    return {gain_->value.floats(), bias_ ? bias_->value.floats() : std::span<float>(), epsilon_, offset_};
+    return {gain_->value.floats(), bias_ ? bias_->value.floats() : std::span<float>(), epsilon_, offset_, centres_};
   }
 
   Parameter* gain_;
   Parameter* bias_ = nullptr;
   float epsilon_;
   float offset_;
+  bool centres_;
 };
 
 }  // namespace stagecoach

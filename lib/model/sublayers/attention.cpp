@@ -88,6 +88,7 @@ Attention::Attention(const SublayerPlace& place)
       rope_{place.rope.table_for(block_.rope_frequencies, block_.rope_scale), shape_.head_dim,
             place.rope.table_for(block_.long_rope_frequencies, block_.rope_scale), block_.long_rope_after} {
   shape_.engine = owner_.engine();
+  shape_.bidirectional = owner_.spec().encoder;
   shape_.window = block_.sliding_window.value_or(SIZE_MAX);
   if (block_.scale_by_depth) shape_.scale /= static_cast<float>(block_of(owner_.index()) + 1);
   std::vector<size_t> places = places_of(shape_, block_.qkv_order);
@@ -251,7 +252,8 @@ LayerCost Attention::inner_cost(const Workload& workload) const {
   };
   const auto past = static_cast<double>(workload.tree.past);
   // What a query sees, on average.
-  const double keys = (seen_before(length) - seen_before(past)) / (length - past);
+  const double before = (seen_before(length) - seen_before(past)) / (length - past);
+  const double keys = shape_.bidirectional ? 2 * before - 1 : before;
   const double scores = queries * (keys - 0.5 + (window < length ? 1.5 : 0.5) * kDiagonalKeys);
   const size_t gates = gated() ? float_bytes(workload.tokens, shape_.query_width()) : 0;
   const double passes =
