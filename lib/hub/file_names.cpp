@@ -9,6 +9,7 @@
 #include "base/error.h"
 #include "base/json.h"
 #include "base/strings.h"
+#include "base/text_reader.h"
 
 namespace stagecoach {
 
@@ -18,9 +19,18 @@ bool is_plain_file_name(std::string_view name) {
 }
 
 std::span<const std::string_view> companion_files() {
-  static constexpr std::string_view kNames[] = {
-      "tokenizer.json", "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json",      "vocab.json",
-      "merges.txt",     "tokenizer.model",       "chat_template.jinja",     "generation_config.json", kRecordFile};
+  static constexpr std::string_view kNames[] = {"tokenizer.json",
+                                                "tokenizer_config.json",
+                                                "special_tokens_map.json",
+                                                "added_tokens.json",
+                                                "vocab.json",
+                                                "merges.txt",
+                                                "tokenizer.model",
+                                                "chat_template.jinja",
+                                                "generation_config.json",
+                                                "vocab.txt",
+                                                kModulesFile,
+                                                kRecordFile};
   return kNames;
 }
 
@@ -28,6 +38,38 @@ std::span<const std::string_view> processor_files() {
   static constexpr std::string_view kNames[] = {"preprocessor_config.json", "processor_config.json",
                                                 "video_preprocessor_config.json"};
   return kNames;
+}
+
+std::vector<SentenceModule> sentence_modules_in(const fs::path& folder) {
+  const std::optional<fs::path> path = file_in(folder, kModulesFile);
+  if (!path) return {};
+  const Json list = parse_json(read_text(*path, kMiB), path->string());
+  std::vector<SentenceModule> modules;
+  for (const Json& entry : list) {
+    const auto text = [&](const char* key) {
+      if (entry.contains(key) && entry[key].is_string()) return entry[key].get<std::string>();
+      throw InputError("{} must list modules that each have a \"type\" and a \"path\".", path->string());
+    };
+    SentenceModule& module = modules.emplace_back(SentenceModule{text("type"), text("path")});
+    if (module.type.starts_with("sentence_transformers.")) module.type.erase(0, module.type.rfind('.') + 1);
+    if (!module.folder.empty() &&
+        (!is_plain_file_name(module.folder) || module.folder.find(' ') != std::string::npos)) {
+      throw InputError("{} puts a module in {:.100}, which is not a subfolder's name without spaces.", path->string(),
+                       dump_json(module.folder));
+    }
+  }
+  return modules;
+}
+
+std::vector<std::string> module_files_in(const fs::path& folder, bool with_weights) {
+  if (!file_in(folder, kModulesFile)) return {};
+  std::vector<std::string> names{std::string(kTransformerSettingsFile), std::string(kSentenceSettingsFile)};
+  for (const auto& [type, place] : sentence_modules_in(folder)) {
+    if (place.empty() || (type != "Pooling" && type != "Dense")) continue;
+    names.push_back(fmt::format("{}/{}", place, kConfigFile));
+    if (type == "Dense" && with_weights) names.push_back(fmt::format("{}/{}", place, kWeightsFile));
+  }
+  return names;
 }
 
 std::vector<fs::path> further_templates_in(const fs::path& folder) {
@@ -46,6 +88,7 @@ bool is_model_file(const fs::path& folder, const fs::path& path) {
   names.insert(names.end(), {kConfigFile, kWeightsFile, kIndexFile, kAdapterConfigFile, kAdapterWeightsFile});
   names.insert(names.end(), companion_files().begin(), companion_files().end());
   names.insert(names.end(), processor_files().begin(), processor_files().end());
+  std::ranges::copy(module_files_in(folder, true), std::back_inserter(names));
   std::error_code missing;
   for (const fs::path& entry : fs::directory_iterator(folder, missing)) {
     if (extension_of(entry) == ".safetensors") names.push_back(entry.filename());

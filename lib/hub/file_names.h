@@ -22,6 +22,10 @@ inline constexpr std::string_view kChatTemplateFile = "chat_template.jinja";
 inline constexpr std::string_view kProcessorTemplateFile = "chat_template.json";
 /// Holds NAME.jinja for each template but the default.
 inline constexpr std::string_view kNamedTemplatesFolder = "additional_chat_templates";
+/// sentence-transformers' list of a model's modules, and its settings for the transformer and for the whole model.
+inline constexpr std::string_view kModulesFile = "modules.json";
+inline constexpr std::string_view kTransformerSettingsFile = "sentence_bert_config.json";
+inline constexpr std::string_view kSentenceSettingsFile = "config_sentence_transformers.json";
 /// What Stagecoach records beside the weights that it writes.
 inline constexpr std::string_view kRecordFile = "stagecoach.json";
 
@@ -32,6 +36,18 @@ bool is_plain_file_name(std::string_view name);
 std::span<const std::string_view> companion_files();
 /// The same for how a vision-language model reads images.
 std::span<const std::string_view> processor_files();
+
+/// One entry of a modules.json.
+struct SentenceModule {
+  /// The class, such as "Pooling". It is whole unless it is one of sentence-transformers' own.
+  std::string type;
+  /// Empty for the model's own.
+  std::string folder;
+};
+/// Empty if the folder lists none. A module that lies anywhere but in a subfolder is an `InputError`.
+std::vector<SentenceModule> sentence_modules_in(const fs::path& folder);
+/// The further files that its modules may have, relative to it.
+std::vector<std::string> module_files_in(const fs::path& folder, bool with_weights);
 
 /// The chat templates that `folder` has beside its default one, relative to it.
 std::vector<fs::path> further_templates_in(const fs::path& folder);

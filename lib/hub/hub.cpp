@@ -60,6 +60,12 @@ class Fetch {
     return files_ == HubFiles::kConfig ? std::span<const std::string_view>() : companion_files();
   }
 
+  /// Those that the cached modules.json calls for.
+  std::vector<std::string> module_files(const std::string& commit) const {
+    if (files_ == HubFiles::kConfig) return {};
+    return module_files_in(cache_.snapshot(commit), files_ == HubFiles::kAll);
+  }
+
   /// A model trains on token files without a tokenizer, so `kAll` does not insist on one.
   bool has_essentials(const std::string& commit) const {
     const auto has = [&](std::string_view name) { return cache_.has(commit, name); };
@@ -71,10 +77,10 @@ class Fetch {
 
   /// Those that are neither cached nor known to be absent.
   std::vector<std::string> unsettled_companions(const std::string& commit) const {
-    std::vector<std::string> names;
-    for (const std::string_view name : companions()) {
-      if (!cache_.has(commit, name) && !cache_.known_absent(commit, name)) names.emplace_back(name);
-    }
+    std::vector<std::string> names(companions().begin(), companions().end());
+    std::ranges::move(module_files(commit), std::back_inserter(names));
+    std::erase_if(
+        names, [&](const std::string& name) { return cache_.has(commit, name) || cache_.known_absent(commit, name); });
     return names;
   }
 
@@ -90,6 +96,7 @@ class Fetch {
     require(remote, commit, kConfigFile);
     for (const std::string_view name : companions()) obtain(remote, commit, name);
     if (files_ == HubFiles::kConfig) return;
+    for (const std::string& name : module_files(commit)) obtain(remote, commit, name);
     // The only named template that is ever chosen.
     if (cache_.has(commit, kChatTemplateFile)) {
       obtain(remote, commit, fmt::format("{}/tool_use.jinja", kNamedTemplatesFolder));
