@@ -18,7 +18,7 @@ const std::string kHardText = kPlainText + " cafe\u0301s naïveÉtude Приве
 
 /// Byte-level BPE that merges every pair of neighbours in the text, so that a cut in another place changes the ids.
 Json dense_tokenizer(const Json& pre_tokenizer, bool ignore_merges) {
-  const StringList spellings = byte_tokenizer_spec().bpe.texts;
+  const StringList spellings = byte_tokenizer_spec().model.texts;
   const auto spelling = [&](char byte) { return std::string(spellings[static_cast<unsigned char>(byte)]); };
   Json vocabulary;
   Json merges;

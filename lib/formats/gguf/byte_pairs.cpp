@@ -60,12 +60,12 @@ std::vector<std::string> split_patterns(const TokenizerSpec& spec) {
 
 /// A token that is a word by itself, but which the merges do not make. Only for those does "ignore_merges" matter.
 std::optional<std::string> word_beyond_merges(const TokenizerSpec& spec) {
-  BpeSpec merging = spec.bpe;
+  BpeSpec merging = spec.model;
   merging.ignore_merges = false;
   const Bpe bpe(merging, "tokenizer.json");
   const Splitter splitter(spec.split_rules, "tokenizer.json");
   std::vector<Bpe::Symbol> scratch;
-  for (const Token id : spec.bpe.ids) {
+  for (const Token id : spec.model.ids) {
     const std::string_view text = bpe.vocabulary().bytes(id);
     std::vector<Token> ids;
     bpe.encode(text, ids, scratch);
@@ -85,7 +85,7 @@ NamedSplit name_split(const TokenizerSpec& spec) {
     refuse_split(patterns.empty() ? "llama.cpp has none that leaves a text whole"
                                   : "none of llama.cpp's is known to split by " + join(patterns, " and then by "));
   }
-  const auto same = std::ranges::find(fitting, spec.bpe.ignore_merges, &NamedSplit::ignores_merges);
+  const auto same = std::ranges::find(fitting, spec.model.ignore_merges, &NamedSplit::ignores_merges);
   if (same != fitting.end()) return *same;
   if (const auto word = word_beyond_merges(spec)) {
     refuse_gguf("\"ignore_merges\"",
@@ -112,7 +112,7 @@ void describe_byte_pairs(const TokenizerSpec& spec, GgufDraft& draft) {
                           [](const auto& step) { return step.kind != Normalization::Kind::kNfc; })) {
     refuse_gguf("normalizer", "llama.cpp has neither Prepend nor Replace for byte-level BPE");
   }
-  require_no_unknown(spec.bpe);
+  require_no_unknown(spec.model);
   const NamedSplit split = name_split(spec);
   if (split.approximate) {
     draft.warnings.push_back(
@@ -121,8 +121,8 @@ void describe_byte_pairs(const TokenizerSpec& spec, GgufDraft& draft) {
                     split.name));
   }
   std::vector<std::string> merges;
-  for (size_t index = 0; index < spec.bpe.merges.size(); index += 2) {
-    merges.push_back(fmt::format("{} {}", spec.bpe.merges[index], spec.bpe.merges[index + 1]));
+  for (size_t index = 0; index < spec.model.merges.size(); index += 2) {
+    merges.push_back(fmt::format("{} {}", spec.model.merges[index], spec.model.merges[index + 1]));
   }
   draft.keys.add_text("tokenizer.ggml.model", "gpt2");
   draft.keys.add_text("tokenizer.ggml.pre", split.name);
@@ -139,8 +139,8 @@ TokenizerSpec byte_tokenizer_spec() {
   TokenizerSpec spec;
   spec.split_rules.push_back({std::string(kGpt2Pattern)});
   for (const std::string& spelling : spellings) {
-    spec.bpe.ids.push_back(static_cast<Token>(spec.bpe.texts.size()));
-    spec.bpe.texts.push_back(spelling);
+    spec.model.ids.push_back(static_cast<Token>(spec.model.texts.size()));
+    spec.model.texts.push_back(spelling);
   }
   return spec;
 }

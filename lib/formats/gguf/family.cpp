@@ -11,7 +11,10 @@ GgufFamily family_named(const std::string& model_type) {
   };
   constexpr Activation kGelu = Activation::kGeluTanh;
   constexpr GgufFamily kOlmo{.name = "olmo2", .windows = true, .needs_head = true, .heads_fill_width = true};
+  constexpr GgufFamily kBert{.name = "bert", .biases = true, .activation = kGelu};
   const std::map<std::string, GgufFamily> families{
+      {"bert", kBert},
+      {"distilbert", kBert},
       {"gemma2", {.name = "gemma2", .windows = true, .activation = kGelu}},
       {"gemma3_text", {.name = "gemma3", .windows = true, .activation = kGelu}},
       {"gpt2", {.name = "gpt2", .biases = true, .activation = kGelu}},
@@ -21,6 +24,7 @@ GgufFamily family_named(const std::string& model_type) {
       {"ministral3", like_llama("mistral3")},
       {"mistral", like_llama("llama")},
       {"mixtral", like_llama("llama")},
+      {"modernbert", {.name = "modern-bert", .activation = kGelu}},
       {"olmo2", kOlmo},
       {"olmo3", kOlmo},
       {"olmoe", {.name = "olmoe", .needs_head = true, .heads_fill_width = true}},
@@ -29,7 +33,9 @@ GgufFamily family_named(const std::string& model_type) {
       {"qwen3", {.name = "qwen3"}},
       {"qwen3_5_text", {.name = "qwen35"}},
       {"qwen3_moe", {.name = "qwen3moe"}},
-      {"smollm3", {.name = "smollm3", .rotates_neighbours = true}}};
+      {"roberta", kBert},
+      {"smollm3", {.name = "smollm3", .rotates_neighbours = true}},
+      {"xlm-roberta", kBert}};
   const auto found = families.find(model_type);
   if (found == families.end()) refuse_gguf("\"model_type\"", "llama.cpp has no " + model_type);
   return found->second;
@@ -49,13 +55,15 @@ void require_in_graph(const ModelSpec& spec, const GgufFamily& family) {
   const Activation nearest =
       spec.default_block.activation == Activation::kGeluErf ? Activation::kGeluTanh : spec.default_block.activation;
   require(nearest == family.activation,
-          family.name == "gpt2"              ? "activation_function"
-          : family.name.starts_with("gemma") ? "hidden_activation"
-                                             : "hidden_act",
+          family.name == "gpt2"                                              ? "activation_function"
+          : family.name.starts_with("gemma") || family.name == "modern-bert" ? "hidden_activation"
+                                                                             : "hidden_act",
           family.activation == Activation::kSilu ? "always uses SiLU" : "always uses GELU");
 
-  if (family.name == "gemma2") {
-    require(spec.tied, "tie_word_embeddings", "has no head of its own");
+  if (family.name == "modern-bert") {
+    require(!spec.norm_bias, "norm_bias", "has no biases in its norms");
+  } else if (family.name == "gemma2") {
+    require(spec.ties_token_head || spec.tied, "tie_word_embeddings", "has no head of its own");
     require(shape.soft_cap > 0, "attn_logit_softcapping", "always caps the scores");
     require(spec.logit_cap > 0, "final_logit_softcapping", "always caps the logits");
   } else if (family.name == "granite") {
@@ -93,6 +101,7 @@ size_t block_period(const ModelSpec& spec, bool (*differs)(const BlockSpec&)) {
 }
 
 GgufFamily gguf_family(const ModelSpec& spec) {
+  if (spec.classifies()) refuse_gguf("head", "only models that write text or give embeddings are exported");
   const GgufFamily family = family_named(spec.architecture);
   require_in_graph(spec, family);
   return family;

@@ -6,6 +6,7 @@
 #include "base/strings.h"
 #include "base/units.h"
 #include "formats/gguf/chat.h"
+#include "formats/gguf/embedding.h"
 #include "formats/gguf/metadata.h"
 #include "formats/gguf/modelfile.h"
 #include "formats/model_description.h"
@@ -55,6 +56,14 @@ GgufExport::GgufExport(const Model& model, TextSource text, GgufType type, fs::p
                                           plural(static_cast<size_t>(wider), "tensor")));
   }
 
+  if (spec.sequence_head) {
+    describe_gguf_embedding(spec, family_, text.rules, draft_);
+    describe_gguf_whole_texts(text, draft_);
+    keys.add_text("general.name", served_name(path_.stem().string(), {}));
+    modelfile_ = fmt::format("FROM \"./{}\"\n", path_.filename().string());
+    place_modelfile();
+    return;
+  }
   text.chat = served_template(text);
   const ServedVocabulary vocabulary = describe_gguf_vocabulary(text, draft_);
   describe_gguf_chat(text, vocabulary, keys);

@@ -16,7 +16,7 @@ std::optional<size_t> window_in_use(const ModelSpec& spec) {
 
 /// The longest sequence for which llama.cpp computes what the model does.
 size_t faithful_context(const ModelSpec& spec, const GgufFamily& family, GgufDraft& draft) {
-  const size_t window = family.windows ? SIZE_MAX : window_in_use(spec).value_or(SIZE_MAX);
+  const size_t window = family.windows || spec.encoder ? SIZE_MAX : window_in_use(spec).value_or(SIZE_MAX);
   const size_t context = std::min({spec.positions, window, spec.default_block.long_rope_after});
   if (context == spec.positions) return context;
   const std::string reason =
@@ -97,7 +97,7 @@ void describe_gguf_model(const ModelSpec& spec, const GgufFamily& family, GgufTe
   if (family.name == "qwen35") describe_recurrence(spec, family, tensors, keys);
   if (family.windows) describe_windows(spec, family, keys);
   if (mixture) describe_mixture(spec, family, tensors, keys);
-  if (spec.position_table.empty()) describe_gguf_rope(spec, family, tensors, keys);
+  if (spec.position_table.empty() && !spec.encoder) describe_gguf_rope(spec, family, tensors, keys);
   if (spec.default_block.activation == Activation::kGeluErf) {
     draft.warnings.emplace_back(
         "the model has the exact GELU, and llama.cpp its tanh approximation, which differs by up to 0.0005.");

@@ -43,9 +43,9 @@ Merged merge_alone(std::string_view text, const MergeRanks& ranks) {
 /// into. So the rank of that one merge serves as its score.
 std::vector<float> scores_of(const TokenizerSpec& spec, std::span<const std::string> tokens) {
   MergeRanks ranks;
-  for (size_t side = 0; side < spec.bpe.merges.size(); side += 2) {
-    const std::string_view right = spec.bpe.merges[side + 1];
-    ranks[fmt::format("{} {}", spec.bpe.merges[side], right)] = side / 2;
+  for (size_t side = 0; side < spec.model.merges.size(); side += 2) {
+    const std::string_view right = spec.model.merges[side + 1];
+    ranks[fmt::format("{} {}", spec.model.merges[side], right)] = side / 2;
     if (spec.metaspace && spec.metaspace->splits && right.starts_with(kMetaspace)) {
       refuse_gguf("Metaspace with \"split\"", "llama.cpp would merge across the starts of words");
     }
@@ -57,7 +57,7 @@ std::vector<float> scores_of(const TokenizerSpec& spec, std::span<const std::str
   std::vector<float> scores;
   for (const std::string& token : tokens) {
     const Merged merged = found_whole.contains(token) ? Merged{} : merge_alone(token, ranks);
-    if (merged.symbols == 2 || (merged.symbols > 2 && spec.bpe.ignore_merges && !token.starts_with("<0x"))) {
+    if (merged.symbols == 2 || (merged.symbols > 2 && spec.model.ignore_merges && !token.starts_with("<0x"))) {
       refuse_gguf(fmt::format("token \"{}\"", token),
                   "no merge makes it, so llama.cpp would not use it as the model does");
     }
@@ -70,7 +70,7 @@ void require_every_byte(const TokenizerSpec& spec, std::span<const std::string> 
   const std::set<std::string_view> known(tokens.begin(), tokens.end());
   for (int byte = 0; byte < 256; ++byte) {
     const bool has_token = known.contains(byte_piece(byte)) || known.contains(std::string(1, static_cast<char>(byte)));
-    if (spec.bpe.byte_fallback && has_token) continue;
+    if (spec.model.byte_fallback && has_token) continue;
     refuse_gguf("tokenizer", "llama.cpp needs \"byte_fallback\", with a token for each byte");
   }
 }
@@ -79,11 +79,12 @@ void require_every_byte(const TokenizerSpec& spec, std::span<const std::string> 
 bool prepends_in_normalizer(const TokenizerSpec& spec) {
   size_t prepends = 0;
   bool replaces = spec.metaspace.has_value();
-  for (const auto& [kind, from, to] : spec.normalizations) {
+  for (const auto& [kind, from, to, map] : spec.normalizations) {
     if (kind == Normalization::Kind::kNfc) continue;
     prepends += kind == Normalization::Kind::kPrepend ? 1 : 0;
     replaces = replaces || from == " ";
-    if (to != kMetaspace || prepends > 1 || (kind == Normalization::Kind::kReplace && from != " ")) {
+    if (to != kMetaspace || kind == Normalization::Kind::kReplaceSpaces || prepends > 1 ||
+        (kind == Normalization::Kind::kReplace && from != " ")) {
       refuse_gguf("normalizer", "llama.cpp can only write spaces as U+2581, and put one before a text");
     }
   }

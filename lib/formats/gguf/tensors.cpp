@@ -42,6 +42,8 @@ std::string module_in_gguf(const std::string& module, const BlockSpec& block, co
       {block.attention.norm_after, "post_attention_norm"},
       {block.mlp.norm, family.name == "qwen35" ? "post_attention_norm" : "ffn_norm"},
       {block.mlp.norm_after, "post_ffw_norm"},
+      {block.attention.norm_of_sum, "attn_output_norm"},
+      {block.mlp.norm_of_sum, "layer_output_norm"},
       {block.query_norm, "attn_q_norm"},
       {block.key_norm, "attn_k_norm"},
       {"self_attn.q_proj", "attn_q"},
@@ -63,6 +65,22 @@ std::string module_in_gguf(const std::string& module, const BlockSpec& block, co
       {"attention.dense", "attn_output"},
       {"mlp.dense_h_to_4h", "ffn_up"},
       {"mlp.dense_4h_to_h", "ffn_down"},
+      {"attention.self.query", "attn_q"},
+      {"attention.self.key", "attn_k"},
+      {"attention.self.value", "attn_v"},
+      {"attention.output.dense", "attn_output"},
+      {"intermediate.dense", "ffn_up"},
+      {"output.dense", "ffn_down"},
+      {"attention.q_lin", "attn_q"},
+      {"attention.k_lin", "attn_k"},
+      {"attention.v_lin", "attn_v"},
+      {"attention.out_lin", "attn_output"},
+      {"ffn.lin1", "ffn_up"},
+      {"ffn.lin2", "ffn_down"},
+      {"attn.Wqkv", "attn_qkv"},
+      {"attn.Wo", "attn_output"},
+      {"mlp.Wi", "ffn_up"},
+      {"mlp.Wo", "ffn_down"},
       {"linear_attn.in_proj_qkv", "attn_qkv"},
       {"linear_attn.in_proj_z", "attn_gate"},
       {"linear_attn.in_proj_b", "ssm_beta"},
@@ -177,10 +195,18 @@ void GgufTensors::plan_outer(const NamedTensor& tensor, Conversion& conversion) 
   const std::map<std::string, std::string> names{{spec.body_prefix + spec.token_table, "token_embd"},
                                                  {spec.body_prefix + spec.position_table, "position_embd"},
                                                  {spec.body_prefix + spec.final_norm, "output_norm"},
+                                                 {spec.body_prefix + spec.type_table, "token_types"},
+                                                 {spec.body_prefix + spec.embedding_norm, "token_embd_norm"},
                                                  {spec.head, "output"}};
   const std::string& name = names.at(module);
-  conversion.targets.push_back(add(name + ending, tensor.shape));
-  if (name == "token_embd" && spec.tied && family_.needs_head) {
+  std::vector<size_t> shape = tensor.shape;
+  if (name == "position_embd" && spec.first_position > 0) {
+    shape[0] = spec.positions;
+    conversion.steps.emplace_back([skipped = static_cast<std::ptrdiff_t>(spec.first_position * spec.width)](
+                                      Floats& values) { values.erase(values.begin(), values.begin() + skipped); });
+  }
+  conversion.targets.push_back(add(name + ending, shape));
+  if (name == "token_embd" && (spec.tied || spec.sequence_head) && family_.needs_head) {
     conversion.targets.push_back(add("output.weight", tensor.shape));
   }
   if (name == "output_norm") conversion.steps = changes_for(spec, 0, family_, name, tensor.shape);
@@ -215,7 +241,8 @@ void GgufTensors::plan_in_block(const NamedTensor& tensor, size_t block, std::st
 
 size_t GgufTensors::add(std::string name, std::vector<size_t> shape) {
   const bool in_full = shape.size() == 1 || name.ends_with("ffn_gate_inp.weight") ||
-                       name.ends_with("ssm_conv1d.weight") || name == "position_embd.weight";
+                       name.ends_with("ssm_conv1d.weight") || name == "position_embd.weight" ||
+                       name == "token_types.weight";
   const bool fits = type_ != GgufType::kQ8 || shape.back() % kGgufBlock == 0;
   indices_[name] = tensors_.size();
   tensors_.push_back({std::move(name), std::move(shape), in_full ? GgufType::kF32 : fits ? type_ : GgufType::kF16});
@@ -236,9 +263,10 @@ void GgufTensors::write(GgufWriter& writer, LayerWriter write_layer) const {
     held.resize(before + piece.size() / sizeof(float));
     std::memcpy(&held[before], piece.data(), piece.size());
     if (!conversion->steps.empty() && held.size() < conversion->elements) return;
+    const size_t taken = held.size();
     for (const Step& step : conversion->steps) step(held);
     for (const size_t target : conversion->targets) writer.write(target, conversion->first + written, held);
-    written += held.size();
+    written += taken;
     held.clear();
     if (written < conversion->elements) return;
     written = 0;

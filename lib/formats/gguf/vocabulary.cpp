@@ -8,7 +8,8 @@
 #include "formats/gguf/byte_pairs.h"
 #include "formats/gguf/chat.h"
 #include "formats/gguf/pieces.h"
-#include "hub/file_names.h"
+
+#include "formats/gguf/word_pieces.h"
 #include "model/architectures/unused_keys.h"
 #include "text/tokenizer.h"
 
@@ -39,18 +40,18 @@ TokenTable token_table(const TokenizerSpec& spec, size_t size) {
     table.texts[static_cast<size_t>(id)] = text;
     table.kinds[static_cast<size_t>(id)] = kind;
   };
-  const bool pieces = spec.bpe.spelling == Spelling::kPlain;
-  for (size_t index = 0; index < spec.bpe.ids.size(); ++index) {
-    const Token id = spec.bpe.ids[index];
+  const bool pieces = spec.model.spelling == Spelling::kPlain;
+  for (size_t index = 0; index < spec.model.ids.size(); ++index) {
+    const Token id = spec.model.ids[index];
     if (static_cast<size_t>(id) >= size) {
       refuse_gguf("tokenizer", fmt::format("it has the id {}, and the model a vocabulary of {}", id, size),
                   "Use the tokenizer.json that belongs to the model.");
     }
-    set(id, spec.bpe.texts[index], kOrdinary);
+    set(id, spec.model.texts[index], kOrdinary);
   }
   for (const AddedToken& token : spec.added_tokens) {
     if (token.special) {
-      set(token.id, token.text, pieces && token.text == spec.bpe.unknown ? kUnknown : kControl);
+      set(token.id, token.text, pieces && token.text == spec.model.unknown ? kUnknown : kControl);
     } else if (pieces && token.normalized) {
       set(token.id, replace_all(token.text, kMetaspace, " "), kWhole);
     } else {
@@ -70,11 +71,10 @@ TokenTable token_table(const TokenizerSpec& spec, size_t size) {
 }
 
 TokenizerSpec tokenizer_spec_in(const fs::path& folder) {
-  const std::optional<fs::path> path = file_in(folder, kTokenizerFile);
-  if (!path) return byte_tokenizer_spec();
-  TokenizerSpec spec = read_tokenizer_spec(*path);
-  add_listed_tokens(folder, spec);
-  return spec;
+  std::optional<TokenizerSpec> spec = find_tokenizer_spec(folder);
+  if (!spec) return byte_tokenizer_spec();
+  add_listed_tokens(folder, *spec);
+  return std::move(*spec);
 }
 
 /// The tokenizer's own first, since a chat template knows that one as `eos_token`.
@@ -124,7 +124,7 @@ void describe_endings(const TextSource& source, const Tokenizer& tokenizer, cons
 /// llama.cpp adds its BOS to chats too, where only the template should decide.
 void describe_start(const TextSource& source, const TokenizerSpec& spec, const TokenTable& table, std::string_view chat,
                     ServedVocabulary& served, GgufDraft& draft) {
-  const std::vector<Token>& start = spec.before_prompt;
+  const std::vector<Token> start = spec.text_template.tokens_before();
   if (start.size() > 1 || (!start.empty() && static_cast<size_t>(start[0]) >= source.vocab_size)) {
     refuse_gguf("post-processor", "llama.cpp can put only one of the model's tokens before a prompt");
   }
@@ -143,7 +143,56 @@ void describe_start(const TextSource& source, const TokenizerSpec& spec, const T
   draft.keys.add_flag("tokenizer.ggml.add_eos_token", false);
 }
 
+void describe_tokens(const TokenizerSpec& spec, TokenTable table, std::string_view chat, GgufDraft& draft) {
+  if (spec.word_piece) {
+    describe_word_pieces(spec, table.texts, draft);
+  } else if (!spec.is_bpe()) {
+    describe_unigram(spec, table.texts.size(), draft);
+  } else if (spec.model.spelling == Spelling::kPlain) {
+    describe_pieces(spec, table.texts, chat, draft);
+  } else {
+    describe_byte_pairs(spec, draft);
+  }
+  if (std::ranges::count(spec.normalizations, Normalization::Kind::kNfc, &Normalization::kind) > 0) {
+    draft.warnings.emplace_back(
+        "the tokenizer puts text in Unicode's form NFC, and llama.cpp does not. Most text has that form; give it no "
+        "other.");
+  }
+  draft.keys.add_texts("tokenizer.ggml.tokens", table.texts);
+  draft.keys.add_integers("tokenizer.ggml.token_type", table.kinds);
+  if (const auto unknown = table.find(spec.model.unknown)) {
+    draft.keys.add_count("tokenizer.ggml.unknown_token_id", static_cast<size_t>(*unknown));
+  }
+}
+
 }  // namespace
+
+void describe_gguf_whole_texts(const TextSource& source, GgufDraft& draft) {
+  // It refuses a template whose tokens the model lacks.
+  const std::vector<TextTemplate::Part> parts =
+      Tokenizer::load(source.folder, source.vocab_size).text_template().single;
+  const TokenizerSpec spec = tokenizer_spec_in(source.folder);
+  const auto lowercases =
+      std::ranges::count(spec.normalizations, Normalization::Kind::kLowercase, &Normalization::kind);
+  if (source.rules.lowercases && lowercases == 0) {
+    refuse_gguf("\"do_lower_case\"", "llama.cpp would not lowercase the text");
+  }
+  describe_tokens(spec, token_table(spec, source.vocab_size), "", draft);
+  check_added_tokens(spec, "", draft);
+
+  const auto is_token = [](const TextTemplate::Part& part) { return part.kind == TextTemplate::Part::Kind::kToken; };
+  const bool starts = !parts.empty() && is_token(parts.front());
+  const bool ends = !parts.empty() && is_token(parts.back());
+  if (parts.size() != 1U + (starts ? 1 : 0) + (ends ? 1 : 0) || (spec.word_piece && parts.size() != 3)) {
+    refuse_gguf("post-processor", "llama.cpp puts one token before a text, and one after");
+  }
+  draft.keys.add_flag("tokenizer.ggml.add_bos_token", starts);
+  draft.keys.add_flag("tokenizer.ggml.add_eos_token", ends);
+  draft.keys.add_count("tokenizer.ggml.bos_token_id", static_cast<size_t>(parts.front().id));
+  for (const char* key : {"tokenizer.ggml.eos_token_id", "tokenizer.ggml.seperator_token_id"}) {
+    draft.keys.add_count(key, static_cast<size_t>(parts.back().id));
+  }
+}
 
 ServedVocabulary describe_gguf_vocabulary(const TextSource& source, GgufDraft& draft) {
   const Tokenizer tokenizer = Tokenizer::load(source.folder, source.vocab_size);
@@ -158,21 +207,7 @@ ServedVocabulary describe_gguf_vocabulary(const TextSource& source, GgufDraft& d
     if (kind == kControl) kind = kWhole;
   }
   const std::string chat = source.chat ? sample_chat(*source.chat) : "";
-  if (spec.bpe.spelling == Spelling::kPlain) {
-    describe_pieces(spec, table.texts, chat, draft);
-  } else {
-    describe_byte_pairs(spec, draft);
-  }
-  if (std::ranges::count(spec.normalizations, Normalization::Kind::kNfc, &Normalization::kind) > 0) {
-    draft.warnings.emplace_back(
-        "the tokenizer puts text in Unicode's form NFC, and llama.cpp does not. Most text has that form; give it no "
-        "other.");
-  }
-  draft.keys.add_texts("tokenizer.ggml.tokens", table.texts);
-  draft.keys.add_integers("tokenizer.ggml.token_type", table.kinds);
-  if (const auto unknown = table.find(spec.bpe.unknown)) {
-    draft.keys.add_count("tokenizer.ggml.unknown_token_id", static_cast<size_t>(*unknown));
-  }
+  describe_tokens(spec, table, chat, draft);
   ServedVocabulary served;
   served.named_phi3 = check_added_tokens(spec, chat, draft);
   describe_endings(source, tokenizer, table, served, draft);

@@ -15,6 +15,8 @@ struct TextSource {
   Framing framing{};
   /// With the framing built in.
   std::optional<ChatTemplate> chat{};
+  /// An embedding model's.
+  TextRules rules{};
 };
 
 /// What a server will make of the vocabulary.
@@ -31,5 +33,7 @@ struct ServedVocabulary {
 
 /// Adds the tokenizer's keys. Throws an `InputError` for one with which llama.cpp would give other ids.
 ServedVocabulary describe_gguf_vocabulary(const TextSource& source, GgufDraft& draft);
+/// The same for an embedding model, which has its special tokens around each text.
+void describe_gguf_whole_texts(const TextSource& source, GgufDraft& draft);
 
 }  // namespace stagecoach

@@ -129,6 +129,11 @@ void GgufKeys::add_integers(std::string_view key, std::span<const std::int32_t> 
   for (const std::int32_t integer : integers) put_number(bytes_, integer);
 }
 
+void GgufKeys::add_bytes(std::string_view key, std::string_view bytes) {
+  start_list(key, Kind::kByte, bytes.size());
+  bytes_ += bytes;
+}
+
 GgufWriter::GgufWriter(File& file, const GgufKeys& keys, std::span<const GgufTensor> tensors)
     : file_(file), tensors_(tensors) {
   constexpr std::uint32_t kVersion = 3;

@@ -28,11 +28,13 @@ class GgufKeys {
   void add_numbers(std::string_view key, std::span<const float> numbers);
   void add_integers(std::string_view key, std::span<const std::int32_t> integers);
 
+  void add_bytes(std::string_view key, std::string_view bytes);
+
   size_t size() const { return size_; }
   const std::string& bytes() const { return bytes_; }
 
  private:
-  enum class Kind : std::uint32_t { kCount = 4, kInteger = 5, kNumber = 6, kFlag = 7, kText = 8, kList = 9 };
+  enum class Kind : std::uint32_t { kByte = 0, kCount = 4, kInteger = 5, kNumber = 6, kFlag = 7, kText = 8, kList = 9 };
 
   void start(std::string_view key, Kind kind);
   void start_list(std::string_view key, Kind kind, size_t length);
