@@ -96,7 +96,7 @@ AdapterBase AdapterBase::of(const ModelSource& source) {
     base.name = resolved(source.name);
   }
   if (source.weights) {
-    base.weights = "xxh3:" + to_hex(source.weights->hash_of(source.spec));
+    base.weights = "xxh3:" + to_hex(source.weights->hash_of(source.stored_spec.value_or(source.spec)));
     for (const MergedAdapter& update : source.merged) base.weights += "+" + to_hex(update.fingerprint());
   }
   return base;

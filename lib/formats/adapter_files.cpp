@@ -19,7 +19,7 @@
 namespace stagecoach {
 namespace {
 
-constexpr std::string_view kPeftPrefix = "base_model.model.";
+constexpr std::array kHeadModules{"classifier", "pre_classifier", "pooler", "head", "score"};
 
 constexpr std::string_view kOtherMathematics =
     "use_dora rank_pattern alpha_pattern modules_to_save lora_bias alora_invocation_tokens layer_replication "
@@ -99,6 +99,12 @@ std::vector<Token> AdapterConfig::tokens_of(std::string_view tensor) const {
   return tokens;
 }
 
+bool AdapterConfig::is_of_head(std::string_view tensor) const {
+  const std::vector<std::string_view> parts = split(tensor, '.');
+  return classifies() && tensor.find(".lora_") == std::string_view::npos &&
+         std::ranges::find_first_of(parts, kHeadModules) != parts.end();
+}
+
 fs::path AdapterConfig::weights_path() const {
   if (!is_there(folder_ / kAdapterWeightsFile) && is_there(folder_ / "adapter_model.bin")) {
     throw InputError("{} holds adapter_model.bin, but no {}. Load the adapter in `peft`, and call `save_pretrained`.",
@@ -113,6 +119,10 @@ void AdapterConfig::require_plain() const {
   if (config_.text("peft_type", "LORA") != "LORA") config_.refuse("peft_type", kOnlyPlain);
   if (config_.text("bias", "none") != "none") config_.refuse("bias", kOnlyPlain);
   for (const std::string_view key : split(kOtherMathematics, ' ')) {
+    const auto is_head = [](const std::string& module) { return std::ranges::count(kHeadModules, module) > 0; };
+    if (key == "modules_to_save" && classifies() && std::ranges::all_of(config_.items(std::string(key)), is_head)) {
+      continue;
+    }
     if (config_.has(std::string(key))) config_.refuse(std::string(key), kOnlyPlain);
   }
   constexpr std::array kLeaveBaseAlone{"true", "false", "gaussian", "eva", "orthogonal"};
@@ -148,7 +158,9 @@ void AdapterConfig::require_known_keys(const std::vector<std::string>& ignored) 
 }
 
 MergedAdapter::MergedAdapter(const AdapterConfig& config, const Model& model)
-    : file_((config.require_plain(), config.weights_path())), transposed_(model.spec().transposed_weights) {
+    : file_((config.require_plain(), config.weights_path())),
+      transposed_(model.spec().transposed_weights),
+      prefix_(model.spec().sequence_head ? model.spec().family_prefix : model.spec().body_prefix) {
   const size_t rank = config.rank();
   const auto divisor = static_cast<double>(rank);
   scale_ = static_cast<float>(config.alpha() / (config.config().has("use_rslora") ? std::sqrt(divisor) : divisor));
@@ -156,7 +168,7 @@ MergedAdapter::MergedAdapter(const AdapterConfig& config, const Model& model)
   std::map<std::string, std::vector<size_t>> weights;
   for (const auto& layer : model.layers({1, model.layers().size() - 1})) {
     for (const Parameter& parameter : layer->parameters()) {
-      for (const NamedTensor& tensor : parameter.tensors) weights[tensor.name] = tensor.shape;
+      for (const NamedTensor& tensor : parameter.tensors) weights[key_of(tensor.name)] = tensor.shape;
     }
   }
   for (const auto& [stored_name, stored] : file_.tensors()) {
@@ -165,8 +177,9 @@ MergedAdapter::MergedAdapter(const AdapterConfig& config, const Model& model)
       take_rows(config, model.spec(), stored_name);
       continue;
     }
+    if (config.is_of_head(name)) continue;
     const bool is_a = name.ends_with(".lora_A.weight");
-    const auto weight = weights.find(module_of(name) + ".weight");
+    const auto weight = weights.find(key_of(module_of(name)) + ".weight");
     if ((!is_a && !name.ends_with(".lora_B.weight")) || weight == weights.end() || weight->second.size() != 2) {
       throw InputError(
           "{} holds {}, which belongs to no linear layer of the model's blocks. Merge the adapter with `peft`.",
@@ -206,7 +219,7 @@ void MergedAdapter::take_rows(const AdapterConfig& config, const ModelSpec& spec
     config.config().refuse(AdapterConfig::kTokensKey,
                            fmt::format("{} does not fit that and the model", quote_some({stored_name})));
   }
-  rows_[module + ".weight"] = {stored_name, tokens};
+  rows_[key_of(module) + ".weight"] = {stored_name, tokens};
 }
 
 void MergedAdapter::add_to(Parameter& parameter, const Threads& threads) const {
@@ -220,10 +233,10 @@ void MergedAdapter::add_to(Parameter& parameter, const Threads& threads) const {
     return flipped;
   };
   for (const NamedTensor& tensor : parameter.tensors) {
-    if (const auto rows = rows_.find(tensor.name); rows != rows_.end()) {
+    if (const auto rows = rows_.find(key_of(tensor.name)); rows != rows_.end()) {
       replace_rows(rows->second.tokens, read(rows->second.stored_name, false).matrix(), 0, parameter.value.matrix());
     }
-    const auto pair = pairs_.find(tensor.name);
+    const auto pair = pairs_.find(key_of(tensor.name));
     if (pair == pairs_.end()) continue;
     const Tensor a = read(pair->second.a, transposed_);
     const Tensor b = read(pair->second.b, transposed_);

@@ -8,6 +8,9 @@
 
 namespace stagecoach {
 
+/// What the names of its tensors start with.
+inline constexpr std::string_view kPeftPrefix = "base_model.model.";
+
 /// A folder's adapter_config.json.
 class AdapterConfig {
  public:
@@ -20,6 +23,10 @@ class AdapterConfig {
   double alpha() const { return config_.number("lora_alpha", 8); }
   /// As `--lora-targets` would name them.
   std::vector<std::string> targets() const;
+  /// Whether it also holds a classifier's head, in full.
+  bool classifies() const { return config_.text("task_type", "") == "SEQ_CLS"; }
+  /// Whether a tensor of it belongs to that head.
+  bool is_of_head(std::string_view tensor) const;
   bool trains_tokens() const { return config_.has(kTokensKey); }
   /// Those whose rows the tensor of that name holds, in order. Without a name, those of the first table that has any.
   std::vector<Token> tokens_of(std::string_view tensor = {}) const;
@@ -67,12 +74,17 @@ class MergedAdapter {
     std::vector<Token> tokens;
   };
 
+  std::string key_of(const std::string& name) const {
+    return name.substr(name.starts_with(prefix_) ? prefix_.size() : 0);
+  }
   void take_rows(const AdapterConfig& config, const ModelSpec& spec, const std::string& stored_name);
 
   SafetensorsFile file_;
   float scale_;
   bool transposed_;
-  /// By the name of the weight.
+  /// What the names of the body's tensors may start with, which depends on the head.
+  std::string prefix_;
+  /// By the name of the weight, without that.
   std::map<std::string, Pair> pairs_;
   std::map<std::string, Rows> rows_;
 };

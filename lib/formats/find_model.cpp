@@ -79,7 +79,7 @@ void find_folders(ModelSource& source, HubFiles files, const HubProgress& progre
       folder = fetch_model(pinned, files, HubSettings::from_environment(), progress);
       source.commit = folder->filename();
     }
-    if (!source.framing.chat) source.framing = framing_in(*folder);
+    if (!source.framing.chat && source.framing.task.empty()) source.framing = framing_in(*folder);
     const bool adapted = file_in(*folder, kAdapterConfigFile).has_value();
     if (adapted) source.adapter_folders.insert(source.adapter_folders.begin(), *folder);
     const bool own_model =
@@ -110,6 +110,7 @@ ModelSource ModelSource::locate(const std::string& name, HubFiles files, const H
   find_folders(source, files, progress, rules);
   const Config config(source.config_text, source.config_origin);
   source.spec = model_spec(config);
+  source.find_own_head(config);
   source.ignored_keys = unknown_keys(config);
   require_ignored(source.ignored_keys, source.ignored_in_base(rules), config.origin() + " sets",
                   "which Stagecoach does not know, and which may change the results");
@@ -138,6 +139,7 @@ ModelSource open_model(const ModelSettings& settings, const HubProgress& progres
     source.adapter = WeightFiles::of_adapter(settings.lora_init, *lora, settings.rules);
     if (settings.rules.checks_bases) require_base_of(settings.lora_init, source);
     adopt_framing(settings.lora_init, source);
+    source.adopt_head(settings.lora_init);
   }
   return source;
 }

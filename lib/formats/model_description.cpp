@@ -5,6 +5,7 @@
 #include "base/json.h"
 #include "base/publish.h"
 #include "base/text_reader.h"
+#include "formats/sentence_modules.h"
 #include "hub/file_names.h"
 #include "text/framed_template.h"
 #include "text/tokenizer_files.h"
@@ -67,10 +68,14 @@ void copy_synced(const fs::path& from, const fs::path& to) {
 ModelDescription::ModelDescription(const ModelSource& source)
     : folder_(source.folder),
       config_text_(source.config_text),
-      class_name_(source.spec.class_name),
+      class_name_(source.spec.class_with_head()),
       untied_(source.untied),
       ignored_keys_(source.ignored_keys),
-      framing_(source.framing) {
+      framing_(source.framing),
+      head_(source.spec.sequence_head),
+      width_(source.spec.width),
+      labels_(source.labels),
+      text_rules_(source.text_rules) {
   // A broken file is better found before training than after.
   generation_config(folder_);
   pass_on(source);
@@ -101,7 +106,8 @@ void ModelDescription::write_templates(const fs::path& folder, Json& tokenizer) 
 
 void ModelDescription::write_companions(const fs::path& folder) const {
   for (const std::string_view name : companion_files()) {
-    if (const auto path = file_in(folder_, name); path && name != kRecordFile) copy_synced(*path, folder / name);
+    const bool rewritten = name == kRecordFile || name == kModulesFile || (head_ && name == kGenerationConfig);
+    if (const auto path = file_in(folder_, name); path && !rewritten) copy_synced(*path, folder / name);
   }
   for (const std::string_view name : processor_files()) {
     if (const auto path = file_in(folder_, name)) copy_synced(*path, folder / name);
@@ -112,7 +118,11 @@ void ModelDescription::write_companions(const fs::path& folder) const {
   const Json copied = path ? read_json_object(*path) : Json::object();
   Json tokenizer = without_paths(copied);
   write_templates(folder, tokenizer);
-  if (path && tokenizer != copied) publish_file(*path, dump_json(tokenizer, 2) + "\n");
+  if (head_) tokenizer["model_max_length"] = text_rules_.longest;
+  if ((path || head_) && tokenizer != copied) {
+    publish_file(folder / "tokenizer_config.json", dump_json(tokenizer, 2) + "\n");
+  }
+  if (head_) return;
 
   Json generation = generation_config(folder_);
   if (!generation.contains("eos_token_id")) {
@@ -132,11 +142,22 @@ void ModelDescription::write_companions(const fs::path& folder) const {
   }
 }
 
+void ModelDescription::describe_labels(Json& config) const {
+  for (const char* key : {"id2label", "label2id", "num_labels", "_num_labels", "problem_type"}) config.erase(key);
+  for (size_t index = 0; index < labels_.names.size(); ++index) {
+    config["id2label"][std::to_string(index)] = labels_.names[index];
+    config["label2id"][labels_.names[index]] = index;
+  }
+  if (labels_.kind) config["problem_type"] = problem_type(*labels_.kind);
+}
+
 void ModelDescription::write(const fs::path& folder, Dtype dtype) const {
   write_companions(folder);
   Json config = without_paths(parse_json(config_text_, "config.json"));
   for (const std::string& key : ignored_keys_) erase_key(config, key);
   config["architectures"] = {class_name_};
+  if (head_) describe_labels(config);
+  if (head_ && !head_->classifies) write_sentence_modules(folder, *head_, width_, text_rules_);
   if (untied_) config["tie_word_embeddings"] = false;
   config["dtype"] = config["torch_dtype"] = dtype == Dtype::kBf16  ? "bfloat16"
                                             : dtype == Dtype::kF16 ? "float16"

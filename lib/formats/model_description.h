@@ -34,6 +34,9 @@ class ModelDescription {
   /// Copies the templates, or writes them with the framing built in, also into the tokenizer's config.
   void write_templates(const fs::path& folder, Json& tokenizer) const;
 
+  /// Says which labels a classifier has, and that any other model has none.
+  void describe_labels(Json& config) const;
+
   fs::path folder_;
   std::string config_text_;
   std::string class_name_;
@@ -43,6 +46,10 @@ class ModelDescription {
   std::string chat_template_;
   Framing framing_;
   std::vector<PassedTensor> passed_;
+  std::optional<SequenceHeadSpec> head_;
+  size_t width_;
+  LabelScheme labels_;
+  TextRules text_rules_;
 };
 
 /// The tokens at which the model's configs say that generation ends.

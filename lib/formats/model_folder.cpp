@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <set>
 
 #include "base/error.h"
 #include "base/json.h"
@@ -42,7 +43,9 @@ std::string adapter_config(const Model& model, const AdapterBase& base) {
                            : Json(model.adapted_modules());
   Json config = {
       {"peft_type", "LORA"},
-      {"task_type", "CAUSAL_LM"},
+      {"task_type", spec.classifies() ? "SEQ_CLS"
+                    : spec.embeds()   ? "FEATURE_EXTRACTION"
+                                      : "CAUSAL_LM"},
       {"base_model_name_or_path", base.name},
       {"revision", base.commit.empty() ? Json() : Json(base.commit)},
       {"r", lora.rank},
@@ -52,6 +55,13 @@ std::string adapter_config(const Model& model, const AdapterBase& base) {
       {"fan_in_fan_out", spec.transposed_weights},
       {"target_modules", targets},
       {"inference_mode", true}};
+  if (spec.classifies()) {
+    std::set<std::string> modules;
+    for (const DenseSpec& dense : spec.classifier.dense) {
+      modules.emplace(split(spec.bare_name(dense.name), '.').front());
+    }
+    config["modules_to_save"] = modules;
+  }
   if (!lora.tokens.empty()) {
     config[AdapterConfig::kTokensKey][spec.body_prefix + spec.token_table] = lora.tokens;
     if (!spec.tied) config[AdapterConfig::kTokensKey][spec.head] = lora.tokens;
@@ -74,8 +84,16 @@ std::string overflow_message(const ModelSpec& spec, size_t layer) {
 
 void write_model(const fs::path& folder, const Model& model, const ModelDescription& description, Dtype dtype,
                  LayerWriter write_layer) {
+  write_dense_modules(folder, model, dtype, write_layer);
   write_weights(folder / kWeightsFile, model, {.dtype = dtype}, write_layer, description.passed());
   description.write(folder, dtype);
+}
+
+void write_dense_modules(const fs::path& folder, const Model& model, Dtype dtype, LayerWriter write_layer) {
+  for (const WeightStream& stream : WeightStream::of_modules(model.spec(), dtype)) {
+    make_folder(folder / stream.module);
+    write_weights(folder / stream.module / kWeightsFile, model, stream, write_layer);
+  }
 }
 
 void write_adapter(const fs::path& folder, const fs::path& destination, const Model& model, const AdapterBase& base,

@@ -19,6 +19,9 @@ std::string overflow_message(const ModelSpec& spec, size_t layer);
 void write_model(const fs::path& folder, const Model& model, const ModelDescription& description, Dtype dtype,
                  LayerWriter write_layer);
 
+/// The first part of that: the weights of an embedding model's dense modules.
+void write_dense_modules(const fs::path& folder, const Model& model, Dtype dtype, LayerWriter write_layer);
+
 /// As `peft` loads it, in the draft `folder` of `destination`.
 void write_adapter(const fs::path& folder, const fs::path& destination, const Model& model, const AdapterBase& base,
                    LayerWriter write_layer);

@@ -13,6 +13,12 @@ namespace {
 
 /// Null if its first values are in no file.
 const WeightFiles* files_for(const ModelSource& source, const Parameter& parameter) {
+  if (const auto& head = source.spec.sequence_head; head && head->owns(parameter.tensors.front().name)) {
+    if (source.fresh_head) return nullptr;
+    if (source.head_weights && (!head->classifies || source.head_weights->holds(source.spec, parameter))) {
+      return &*source.head_weights;
+    }
+  }
   const std::optional<WeightFiles>& files = parameter.role == Role::kAdapter ? source.adapter : source.weights;
   return files && (!parameter.rows_of_table || files->holds(source.spec, parameter)) ? &*files : nullptr;
 }

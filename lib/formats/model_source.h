@@ -40,6 +40,21 @@ struct ModelSource {
   /// The chat template of `adapter`, if that is not the model's own.
   fs::path adapter_template;
 
+  /// What the files' own head is for, and its labels. An encoder without one embeds.
+  ModelUse own_use = ModelUse::kGenerate;
+  LabelScheme own_labels;
+  /// The adapter that holds that head, if one does.
+  fs::path adapter_of_head;
+  // `use_for` sets these.
+  /// What `spec` was before, which describes the files.
+  std::optional<ModelSpec> stored_spec;
+  LabelScheme labels;
+  TextRules text_rules;
+  /// No file holds the head that `spec` has.
+  bool fresh_head = false;
+  /// Where some of it is, if not among the `weights`.
+  std::optional<WeightFiles> head_weights;
+
   /// Downloads what `files` asks for if `name` is on the hub. Weights are opened only for `HubFiles::kAll`.
   static ModelSource find(const std::string& name, HubFiles files, const HubProgress& progress,
                           const FolderRules& rules = {});
@@ -54,6 +69,14 @@ struct ModelSource {
   /// What the base may hold and not use: what the rules ignore, and what its adapter's run did.
   std::vector<std::string> ignored_in_base(const FolderRules& rules) const;
 
+  /// Gives `spec` the head for this use. A classifier keeps its own unless `wanted` names other labels.
+  void use_for(ModelUse use, const LabelScheme& wanted = {});
+  /// That of `generate`, which asks a classifier for its labels.
+  ModelUse answering_use() const { return own_use == ModelUse::kClassify ? own_use : ModelUse::kGenerate; }
+  void find_own_head(const Config& config);
+  /// Takes the head of the adapter in `place` as the model's own, if it has one.
+  void adopt_head(const fs::path& place);
+
   /// Whether `name` itself is on the hub, and not only an adapter's base.
   bool is_on_hub() const { return !commit.empty() && !is_there(name); }
 
@@ -62,6 +85,10 @@ struct ModelSource {
 
   /// The longest sequence that the model can take.
   size_t most_positions() const { return spec.positions; }
+  /// The same, unless the tokenizer or sentence-transformers cuts whole texts shorter.
+  size_t usual_positions() const {
+    return spec.sequence_head ? std::min(text_rules.longest, spec.positions) : spec.positions;
+  }
   /// Throws an `InputError` that starts with `what` if a sequence of `length` is too long.
   void require_positions(size_t length, std::string_view what) const;
   /// Merged weights need all of float32's bits.

@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "base/hash.h"
+#include "base/strings.h"
 #include "formats/adapter_files.h"
 #include "hub/file_names.h"
 #include "model/architectures/unused_keys.h"
@@ -23,14 +24,39 @@ bool is_harmless_tensor(const ModelSpec& spec, std::string_view name) {
   if (spec.architecture == "qwen3_5_text" && (name.starts_with("mtp.") || name.starts_with("model.visual."))) {
     return true;
   }
-  constexpr std::array kEndings{".attn.bias",          ".attn.masked_bias", ".attention.bias", ".attention.masked_bias",
-                                "rotary_emb.inv_freq", "position_ids"};
+  // The heads that an encoder was pretrained with.
+  constexpr std::array kPretraining{"cls.",     "lm_head.", "vocab_transform.", "vocab_layer_norm.", "vocab_projector.",
+                                    "decoder.", "head.",    "pooler."};
+  const std::string bare = spec.bare_name(std::string(name));
+  if (spec.encoder && std::ranges::any_of(kPretraining, [&](const char* start) { return bare.starts_with(start); })) {
+    return true;
+  }
+  constexpr std::array kEndings{
+      ".attn.bias",          ".attn.masked_bias", ".attention.bias",          ".attention.masked_bias",
+      "rotary_emb.inv_freq", "position_ids",      "embeddings.token_type_ids"};
   return std::ranges::any_of(kEndings, [&](const char* ending) { return name.ends_with(ending); });
 }
 
 bool is_passed_on(const ModelSpec& spec, const std::string& name) {
+  // `transformers` warns of a BERT without its pooler.
+  if (spec.encoder) return spec.embeds() && spec.bare_name(unwrapped_name(name)).starts_with("pooler.");
   return spec.wrapped && name.find("language_model.") == std::string::npos &&
          !unwrapped_name(name).starts_with(spec.head + ".");
+}
+
+/// The names under which a file may hold a tensor, the likeliest first.
+std::vector<std::string> spellings_of(const ModelSpec& spec, const std::string& name) {
+  const std::string wrapper(name.starts_with(kPeftPrefix) ? kPeftPrefix : "");
+  const std::string bare = spec.bare_name(name.substr(wrapper.size()));
+  std::vector<std::string> names{spec.stored_name(name), name};
+  if (wrapper.empty() || spec.sequence_head) names.push_back(wrapper + bare);
+  if (!spec.sequence_head) return names;
+  names.insert(names.end(), {wrapper + spec.family_prefix + bare, std::string(kPeftPrefix) + name});
+  for (const std::string& usual : std::vector(names)) {
+    names.push_back(
+        replace_all(replace_all(usual, "LayerNorm.weight", "LayerNorm.gamma"), "LayerNorm.bias", "LayerNorm.beta"));
+  }
+  return names;
 }
 
 /// Whether a run would load an adapter's tensor. Only the modules of blocks have a number in their names.
@@ -43,13 +69,33 @@ bool is_adapted(std::string_view tensor, const LoraSettings& lora) {
 
 WeightFiles::WeightFiles(fs::path origin, const std::vector<fs::path>& paths, std::string absence_hint)
     : origin_(std::move(origin)), absence_hint_(std::move(absence_hint)) {
-  for (const fs::path& path : paths) {
-    for (const auto& [name, tensor] : files_.emplace_back(path).tensors()) {
-      const std::string plain = unwrapped_name(name);
-      const auto [entry, added] = index_.try_emplace(plain, files_.size() - 1, name);
-      if (!added && name == plain && entry->second.second != plain) entry->second = {files_.size() - 1, name};
-    }
+  for (const fs::path& path : paths) add_file(path, "");
+}
+
+void WeightFiles::add_file(const fs::path& path, const std::string& prefix) {
+  for (const auto& [name, tensor] : files_.emplace_back(path).tensors()) {
+    const std::string plain = prefix + unwrapped_name(name);
+    const auto [entry, added] = index_.try_emplace(plain, files_.size() - 1, name);
+    if (!added && name == plain && entry->second.second != plain) entry->second = {files_.size() - 1, name};
   }
+}
+
+WeightFiles WeightFiles::of_adapted_head(const fs::path& folder) {
+  return {folder / kAdapterWeightsFile, {folder / kAdapterWeightsFile}, "Save the adapter again."};
+}
+
+WeightFiles WeightFiles::of_modules(const fs::path& folder, const std::vector<DenseSpec>& modules) {
+  WeightFiles weights(folder / kModulesFile, {}, "Do the weights belong to this module?");
+  for (const DenseSpec& module : modules) {
+    const fs::path path = folder / module.folder() / kWeightsFile;
+    if (!is_there(path)) {
+      throw InputError(
+          "{} is missing. Load the model in sentence-transformers and call `save`, which writes safetensors.",
+          path.string());
+    }
+    weights.add_file(path, module.folder());
+  }
+  return weights;
 }
 
 bool WeightFiles::are_in(const fs::path& folder) {
@@ -101,6 +147,7 @@ WeightFiles WeightFiles::of_adapter(const fs::path& folder, const LoraSettings& 
       ++tables;
       continue;
     }
+    if (adapter.is_of_head(name)) continue;
     if (is_adapted(name, lora)) {
       adapter.require_targeted(name);
       continue;
@@ -184,14 +231,12 @@ std::vector<std::byte> WeightFiles::Found::floats_from(size_t first) const {
 }
 
 std::optional<WeightFiles::Found> WeightFiles::look_up(const ModelSpec& spec, const std::string& name) const {
-  auto entry = index_.find(spec.stored_name(name));
-  if (entry == index_.end()) entry = index_.find(name);
-  if (entry == index_.end() && name.starts_with(spec.body_prefix)) {
-    entry = index_.find(name.substr(spec.body_prefix.size()));
+  for (const std::string& spelling : spellings_of(spec, name)) {
+    if (!index_.contains(spelling)) continue;
+    const auto& [file, stored_name] = index_.at(spelling);
+    return Found{&files_[file], &stored_name, &files_[file].tensors().at(stored_name)};
   }
-  if (entry == index_.end()) return std::nullopt;
-  const auto& [file, stored_name] = entry->second;
-  return Found{&files_[file], &stored_name, &files_[file].tensors().at(stored_name)};
+  return std::nullopt;
 }
 
 std::optional<WeightFiles::Found> WeightFiles::look_for(const ModelSpec& spec, const NamedTensor& tensor) const {
@@ -268,7 +313,9 @@ std::vector<PassedTensor> WeightFiles::passed_on(const ModelSpec& spec) const {
   std::vector<PassedTensor> tensors;
   for (const SafetensorsFile& file : files_) {
     for (const auto& [name, tensor] : file.tensors()) {
-      if (is_passed_on(spec, name)) tensors.push_back({unwrapped_name(name), &file, &tensor});
+      if (is_passed_on(spec, name)) {
+        tensors.push_back({spec.encoder ? spec.bare_name(unwrapped_name(name)) : unwrapped_name(name), &file, &tensor});
+      }
     }
   }
   return tensors;

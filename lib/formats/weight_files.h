@@ -6,7 +6,8 @@
 
 namespace stagecoach {
 
-/// A tensor of a wrapped model's other parts. It is valid as long as its `WeightFiles`.
+/// A tensor of a wrapped model's other parts, or of a pooler that an embedding model has no use for. It is valid as
+/// long as its `WeightFiles`.
 struct PassedTensor {
   std::string name;
   const SafetensorsFile* file;
@@ -25,6 +26,10 @@ class WeightFiles {
   /// An adapter to train further. Throws an `InputError` unless it is plain LoRA with `lora`'s rank, alpha and targets.
   /// `lora` must train any tokens that it has.
   static WeightFiles of_adapter(const fs::path& folder, const LoraSettings& lora, const FolderRules& rules = {});
+
+  /// The files that hold a classifier's head in an adapter's folder, or an embedding model's dense modules.
+  static WeightFiles of_adapted_head(const fs::path& folder);
+  static WeightFiles of_modules(const fs::path& folder, const std::vector<DenseSpec>& modules);
 
   fs::path folder() const { return folder_of(origin_); }
 
@@ -70,7 +75,9 @@ class WeightFiles {
     std::vector<std::byte> floats_from(size_t first) const;
   };
 
-  /// By its name in the model, with or without the body's prefix.
+  /// `prefix` goes before the names of its tensors.
+  void add_file(const fs::path& path, const std::string& prefix);
+  /// By its name in the model, under any of the spellings that files have.
   std::optional<Found> look_up(const ModelSpec& spec, const std::string& name) const;
   /// The same, but a tied table may go by the head's name.
   std::optional<Found> look_for(const ModelSpec& spec, const NamedTensor& tensor) const;

@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "base/hash.h"
+#include "formats/adapter_files.h"
 #include "kernels/convert.h"
 #include "kernels/matmul.h"
 #include "model/layers/trained_tokens.h"
@@ -9,15 +10,17 @@
 namespace stagecoach {
 namespace {
 
-bool includes(const WeightStream& stream, const Parameter& parameter) {
-  return (parameter.role == Role::kAdapter) == stream.adapter;
+bool includes(const WeightStream& stream, const Layer& layer, const Parameter& parameter) {
+  if (stream.adapter) return layer.is_in_adapter(parameter);
+  const std::string& name = parameter.tensors.front().name;
+  return parameter.role != Role::kAdapter && name.substr(0, name.find('/') + 1) == stream.module;
 }
 
 /// Calls `visit` with runs of whole rows of each tensor. A vector is one row.
 void for_each_piece(const WeightStream& stream, const Layer& layer,
                     FunctionRef<void(const Parameter&, const NamedTensor&, Range rows)> visit) {
   for (const Parameter& parameter : layer.parameters()) {
-    if (!includes(stream, parameter)) continue;
+    if (!includes(stream, layer, parameter)) continue;
     for (const NamedTensor& tensor : parameter.tensors) {
       const size_t rows = tensor.elements.size() / tensor.shape.back();
       const size_t step = std::max<size_t>(1, WeightStream::kPieceBytes / float_bytes(1, tensor.shape.back()));
@@ -50,13 +53,22 @@ void merge(const Workspace& workspace, const LowRankUpdate& update, Range rows, 
 
 }  // namespace
 
+std::vector<WeightStream> WeightStream::of_modules(const ModelSpec& spec, Dtype dtype) {
+  std::vector<WeightStream> streams;
+  if (!spec.sequence_head || !spec.embeds()) return streams;
+  for (const DenseSpec& dense : spec.sequence_head->dense) streams.push_back({false, dtype, dense.folder()});
+  return streams;
+}
+
 std::string WeightStream::header(const Model& model, std::span<const PassedTensor> passed) const {
   std::vector<TensorHeading> headings;
   for (const auto& layer : model.layers()) {
     for (const Parameter& parameter : layer->parameters()) {
-      if (!includes(*this, parameter)) continue;
+      if (!includes(*this, *layer, parameter)) continue;
       for (const NamedTensor& tensor : parameter.tensors) {
-        headings.push_back({model.spec().stored_name(tensor.name), tensor.shape, dtype});
+        const std::string wrapper(adapter && parameter.role != Role::kAdapter ? kPeftPrefix : "");
+        headings.push_back(
+            {wrapper + model.spec().stored_name(tensor.name).substr(module.size()), tensor.shape, dtype});
       }
     }
   }

@@ -14,6 +14,11 @@ struct WeightStream {
   /// The LoRA adapter, or else the model with any adapter merged into it.
   bool adapter = false;
   Dtype dtype = Dtype::kF32;
+  /// The folder of one of an embedding model's dense modules, with its slash, for that module's file.
+  std::string module{};
+
+  /// One for each such module of `spec`.
+  static std::vector<WeightStream> of_modules(const ModelSpec& spec, Dtype dtype);
 
   /// What comes before the first layer's bytes. The `passed` tensors are to follow the last's.
   std::string header(const Model& model, std::span<const PassedTensor> passed = {}) const;

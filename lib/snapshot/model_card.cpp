@@ -4,6 +4,7 @@
 
 #include "base/strings.h"
 #include "base/version.h"
+#include "text/model_use.h"
 
 namespace stagecoach {
 namespace {
@@ -20,8 +21,15 @@ std::string card_row(std::string_view name, std::string_view value) {
 }
 
 std::string front_matter(const RunState& state, bool adapter) {
-  std::string yaml =
-      fmt::format("---\nlibrary_name: {}\npipeline_tag: text-generation\n", adapter ? "peft" : "transformers");
+  const std::string& use = state.options.at("task").front();
+  const bool embeds = use == to_string(ModelUse::kEmbed);
+  std::string yaml = fmt::format("---\nlibrary_name: {}\npipeline_tag: {}\n",
+                                 adapter  ? "peft"
+                                 : embeds ? "sentence-transformers"
+                                          : "transformers",
+                                 embeds                                  ? "sentence-similarity"
+                                 : use == to_string(ModelUse::kClassify) ? "text-classification"
+                                                                         : "text-generation");
   if (state.facts.contains("base") && !state.from_scratch) {
     yaml += fmt::format("base_model: \"{}\"\n", split(state.facts.at("base"), '@').front());
   }

@@ -63,6 +63,9 @@ std::string RunModel::return_to(size_t step, Worker& worker, const RunState& sta
   if (step == last) return "";
   if (step == 0) {
     console_.warn("no validation was better than the one before training, so --keep-best saves the starting weights.");
+  }
+  // A new head has its first weights from the data, so only the snapshot has those.
+  if (step == 0 && !source_.fresh_head) {
     worker.reload(source_, state.seed);
     return "";
   }
@@ -107,6 +110,9 @@ void RunModel::write(const Worker& worker, FunctionRef<std::string(bool adapter)
       }
     };
     if (worker.replica() == 0 && lora_) send({.adapter = true});
+    for (const WeightStream& module : WeightStream::of_modules(model.spec(), weights.dtype)) {
+      if (worker.replica() == 0) send(module);
+    }
     if (worker.replica() == 0 && !shared) send(weights);
     if (shared) write_weights_together(world_, worker, weights, "", {});
     return;
@@ -137,6 +143,7 @@ void RunModel::write(const Worker& worker, FunctionRef<std::string(bool adapter)
   }
   publish_one(false, [&](const fs::path& folder) {
     if (!shared) return write_model(folder, model, description_, weights.dtype, write_layer);
+    write_dense_modules(folder, model, weights.dtype, write_layer);
     write_weights_together(world_, worker, weights, folder / kWeightsFile, description_.passed());
     description_.write(folder, weights.dtype);
   });

@@ -19,7 +19,7 @@ namespace stagecoach {
 namespace {
 
 TextSource served_text(const ModelSource& source) {
-  return {source.folder, source.spec.vocab_size, stop_tokens(source), source.framing};
+  return {source.folder, source.spec.vocab_size, stop_tokens(source), source.framing, {}, source.text_rules};
 }
 
 GgufExport plan_gguf(const Console& console, const ExportRequest& request, const Model& model, TextSource text) {
@@ -62,9 +62,11 @@ ModelSource folder_source(const Console& console, const ExportRequest& request) 
   source.open_weights(base_rules, console.notes());
   if (rebased) {
     source.merge_adapter(request.from, rules);
+    source.adopt_head(request.from);
     if (file_in(request.from, kTokenizerFile)) source.folder = request.from;
     if (Framing own = Framing::read(request.from); !own.task.empty()) source.framing = std::move(own);
   }
+  source.use_for(source.own_use);
   console.warn_of(source.warnings);
   return source;
 }
@@ -113,6 +115,9 @@ void export_one(const Console& console, const ExportRequest& request, const fs::
       .ignored = {kIgnoreAll},
       .checks_bases = false};
   ModelSource source = ModelSource::find((snapshot / "model").string(), HubFiles::kTokenizer, console.notes(), rules);
+  source.use_for(source.own_use);
+  const ModelUse use = source.own_use;
+  const LabelScheme labels = source.labels;
   ModelDescription description(source);
   const TextSource text = served_text(source);
   const std::string& base = request.base_model.empty() ? state.base_model : request.base_model;
@@ -127,6 +132,7 @@ void export_one(const Console& console, const ExportRequest& request, const fs::
                                 : settings.find(console.notes());
     console.warn_of(source.warnings);
     require_base(kConfigKey, source.config_fingerprint());
+    source.use_for(use, labels);
     description.pass_on(source);
   }
   const Model model(source.spec, {.lora = state.lora,

@@ -49,7 +49,7 @@ std::vector<float> all_weights(const LoadedModel& model) {
   return weights;
 }
 
-std::string exported(const Model& model, WeightStream stream) {
+std::string exported(const Model& model, const WeightStream& stream) {
   std::string file = stream.header(model);
   for (const auto& layer : model.layers()) {
     std::vector<size_t> sizes;

@@ -70,6 +70,7 @@ void migrate_state(Json& state, int format) {
   if (format < 3) migrate_from_format_2(state);
   state.emplace("options", older_defaults(state));
   state.at("options").emplace("share-prefixes", Json::array({"off"}));
+  state.at("options").emplace("task", Json::array({"generate"}));
   Json& recipe = state.at("recipe");
   recipe.emplace(kMethodKey, recipe.contains("--dpo-beta") ? "on preferences, by DPO" : "to predict tokens");
 }
