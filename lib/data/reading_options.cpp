@@ -12,13 +12,14 @@ void take_columns(Arg argument, std::map<std::string, std::string>& columns) {
   for (Arg item : argument.items()) {
     const size_t equals = item.word().find('=');
     const std::string role = lower_case(trim(item.word().substr(0, equals)));
-    const bool known =
-        std::ranges::count(std::array{"text", "prompt", "completion", "system", "messages", "chosen", "rejected"},
-                           role) > 0;
+    const bool known = std::ranges::count(std::array{"text", "prompt", "completion", "system", "messages", "chosen",
+                                                     "rejected", "label", "text_pair", "query", "positive", "negative"},
+                                          role) > 0;
     if (!known || equals == std::string::npos || trim(item.word().substr(equals + 1)).empty() ||
         !columns.emplace(role, item.word().substr(equals + 1)).second) {
       argument.refuse(
-          "ROLE=NAME for some of the roles text, prompt, completion, system, messages, chosen and rejected, each once");
+          "ROLE=NAME for some of the roles text, prompt, completion, system, messages, chosen, rejected, label, "
+          "text_pair, query, positive and negative, each once");
     }
   }
   const size_t preferences = columns.contains("chosen") || columns.contains("rejected") ? 1 : 0;

@@ -19,15 +19,17 @@ std::vector<std::string_view> Columns::known_keys() {
       ' ');
 }
 
-Columns::Columns(const Reading& reading) : reading_(&reading), prompt_format_(reading.prompt_format) {
+Columns::Columns(const Reading& reading, const std::vector<std::string>& more_keys)
+    : reading_(&reading), prompt_format_(reading.prompt_format) {
   for (const auto& [role, name] : reading.columns) named_.insert(fold(name));
   for (const std::string& name : prompt_format_.columns()) named_.insert(fold(name));
-  const bool has_prompt = is_mapped("prompt") || is_mapped("text") || is_mapped("messages");
+  const bool has_prompt = is_mapped("prompt") || is_mapped("text") || is_mapped("messages") || is_mapped("query");
   if (has_prompt && !reading.prompt_format.empty()) {
     throw InputError("--prompt-format makes the prompt, so --columns may name only the completion and the system.");
   }
   wanted_ = named_;
   for (const std::string_view key : known_keys()) wanted_.emplace(key);
+  for (const std::string& key : more_keys) wanted_.insert(fold(key));
   for (const std::string& key : reading.ignored_keys) {
     if (!named_.contains(fold(key))) wanted_.erase(fold(key));
   }

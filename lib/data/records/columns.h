@@ -19,8 +19,8 @@ class Columns final : public FieldFilter {
   /// The form in which names are compared.
   static std::string fold(std::string_view name);
 
-  /// `reading` must outlive it.
-  explicit Columns(const Reading& reading);
+  /// `reading` must outlive it. It wants `more_keys` as well as the known ones.
+  explicit Columns(const Reading& reading, const std::vector<std::string>& more_keys = {});
 
   bool wants(std::string_view name) const override { return wanted_.contains(fold(name)); }
 
