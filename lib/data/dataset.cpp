@@ -26,8 +26,11 @@ DataProfile DataProfile::of(const DataSummary& summary, size_t seq_len) {
           ceil_div(summary.tokens, summary.samples),
           ratio(summary.targets, summary.tokens),
           summary.answers,
-          summary.preferences ? 2U : 1U,
-          summary.common_tokens};
+          summary.sequences_per_sample,
+          summary.common_tokens,
+          summary.use != ModelUse::kGenerate,
+          summary.framing.label_kind.value_or(LabelKind::kOne),
+          summary.framing.labels.size()};
 }
 
 }  // namespace stagecoach

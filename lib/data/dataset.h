@@ -11,6 +11,7 @@
 #include "base/threads.h"
 #include "data/answer_kind.h"
 #include "data/reading.h"
+#include "data/whole/labels.h"
 
 namespace stagecoach {
 
@@ -27,24 +28,50 @@ struct DataOptions {
   Reading reading{};
   /// The most that `seq_len` could be.
   size_t most_positions = SIZE_MAX;
+
+  /// As `--task` gives it.
+  std::optional<ModelUse> use{};
+  /// What the model's own head is for, and whether it could have one that writes text.
+  ModelUse model_use = ModelUse::kGenerate;
+  bool encoder = false;
+  // For whole texts.
+  TextRules text_rules{};
+  LabelRules labels{};
 };
 
 inline constexpr Token kNoTarget = -1;
 
-/// One sequence. Position i reads `tokens[i]` and predicts `labels[i]`, unless that is `kNoTarget`.
+/// One sequence, or a few end to end. Position i reads `tokens[i]` and predicts `labels[i]`, unless that is
+/// `kNoTarget`.
 struct Sample {
   std::vector<Token> tokens;
   std::vector<Token> labels;
-  /// Unless this is 0, it is a preference: the chosen sequence, and from here on the rejected one.
-  size_t rejected_from = 0;
+  /// Where each further sequence starts, such as a preference's rejected one.
+  std::vector<size_t> cuts{};
+  /// Only of whole texts: a hash of each sequence's text, and what `LabelCoder` makes of a classifier's label.
+  std::vector<std::uint64_t> keys{};
+  std::vector<double> answer{};
+
+  Range sequence(size_t index) const {
+    return {index == 0 ? 0 : cuts[index - 1], index < cuts.size() ? cuts[index] : tokens.size()};
+  }
+  /// Keeps the vectors' memory.
+  void clear() {
+    tokens.clear();
+    labels.clear();
+    cuts.clear();
+    keys.clear();
+    answer.clear();
+  }
 };
 
-/// What the samples are: windows of plain text, prompts with completions or chats, or pairs of a chosen and a rejected
-/// answer.
-enum class DataKind : std::uint8_t { kText, kExamples, kPreferences };
+/// What the samples are: windows of plain text, prompts with completions or chats, pairs of a chosen and a rejected
+/// answer, texts with labels, or queries with the texts that answer them.
+enum class DataKind : std::uint8_t { kText, kExamples, kPreferences, kLabelled, kMatched };
 
 constexpr std::string_view to_string(DataKind kind) {
-  return kind == DataKind::kText ? "text" : kind == DataKind::kExamples ? "examples" : "preferences";
+  return std::array{"text", "examples", "preferences", "labelled texts",
+                    "queries with answers"}[static_cast<size_t>(kind)];
 }
 
 struct DataSummary {
@@ -53,7 +80,7 @@ struct DataSummary {
   size_t targets = 0;
   size_t longest_sample = 0;
   bool examples = false;               ///< prompts with completions, or chats; otherwise windows of plain text
-  size_t cut_examples = 0;             ///< chats over `seq_len`, which lost their last answers
+  size_t cut_examples = 0;             ///< chats or whole texts over `seq_len`, which lost their ends
   size_t long_examples = 0;            ///< over `seq_len`, and so not samples
   size_t examples_without_target = 0;  ///< these are not samples
   std::optional<Token> stop_token;     ///< what examples or chats are trained to end with, if that is one token
@@ -66,11 +93,16 @@ struct DataSummary {
   Framing framing{};
   /// How many positions all the examples start with, before any of their targets.
   size_t common_tokens = 0;
+  size_t sequences_per_sample = 1;
+  /// For any other than generating, the samples are whole texts, and count as `examples`.
+  ModelUse use = ModelUse::kGenerate;
+  /// As `LabelCoder::unseen`.
+  std::vector<std::pair<std::string, size_t>> unseen_labels{};
 };
 
 /// What one of its samples is called.
 inline std::string_view sample_kind(const DataSummary& summary) {
-  return summary.preferences ? "pair" : summary.examples ? "example" : "sequence";
+  return summary.sequences_per_sample > 1 ? "pair" : summary.examples ? "example" : "sequence";
 }
 
 /// What a step's sizes need to know of the data.
@@ -83,6 +115,11 @@ struct DataProfile {
   /// The examples in each sample, which is 0 for plain text, and how many tokens all of them start with.
   size_t examples = 0;
   size_t common_tokens = 0;
+
+  bool whole_texts = false;
+  /// A classifier's.
+  LabelKind label_kind = LabelKind::kOne;
+  size_t labels = 0;
 
   static DataProfile of_text(size_t seq_len) { return {seq_len, seq_len}; }
   static DataProfile of(const DataSummary& summary, size_t seq_len);
@@ -104,6 +141,8 @@ class Dataset {
   virtual void read(size_t index, Sample& sample) const = 0;
   /// Samples that share it must not be on both sides of a split. Only examples have one.
   virtual PromptKey prompt_key(size_t /*index*/) const { return {}; }
+  /// A split takes the same share of each.
+  virtual size_t stratum(size_t /*index*/) const { return 0; }
   /// A hash of all the tokens and targets, whatever files and formats they came from.
   virtual std::uint64_t fingerprint() const = 0;
   /// The same, but for plain text only of the chosen ids.
@@ -115,5 +154,7 @@ std::unique_ptr<Dataset> open_dataset(const DataOptions& options, const Threads&
 
 /// That of the first file's first record, which is all that it reads. Text if there is no file.
 DataKind kind_of(const std::vector<fs::path>& files, const Reading& reading = {});
+/// The same, but whole texts if the options, the model or the columns call for those.
+DataKind kind_of(const DataOptions& options);
 
 }  // namespace stagecoach

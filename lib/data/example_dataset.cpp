@@ -135,6 +135,7 @@ ExampleDataset::ExampleDataset(Corpus& corpus) : dialect_(corpus.options().readi
   flush();
 
   summary_.preferences = corpus.holds_preferences();
+  summary_.sequences_per_sample = summary_.preferences ? 2 : 1;
   require_enough_examples(options, summary_, longest);
   summary_.examples = true;
   summary_.common_tokens = common ? common->size() : 0;
@@ -156,12 +157,10 @@ ExampleDataset::ExampleDataset(Corpus& corpus) : dialect_(corpus.options().readi
 
 void ExampleDataset::read(size_t index, Sample& sample) const {
   if (index >= summary_.samples) throw Error("there is no example {} among {}.", index, summary_.samples);
-  sample.tokens.clear();
-  sample.labels.clear();
-  sample.rejected_from = 0;
+  sample.clear();
   read_sequence(summary_.preferences ? 2 * index : index, sample);
   if (!summary_.preferences) return;
-  sample.rejected_from = sample.tokens.size();
+  sample.cuts = {sample.tokens.size()};
   read_sequence(2 * index + 1, sample);
 }
 

@@ -242,8 +242,9 @@ bool grow_tree(const Batch& batch, Range microbatches, const Sharing& sharing, s
   };
   // This comes first, so that the limits which a survey sets cannot change its outcome.
   if (sharing.keeps_states && write() > Sharing::kMostStates) limit_to(certain);
-  if (prefix_rows(members) > sharing.most_prefix_tokens)
+  if (prefix_rows(members) > sharing.most_prefix_tokens) {
     limit_to(deepest_within(members, certain, sharing.most_prefix_tokens));
+  }
   if (write() > sharing.most_prefix_spans) {
     limit_to(certain);
     write();

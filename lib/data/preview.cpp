@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "base/strings.h"
 #include "base/units.h"
 #include "text/unicode.h"
 
@@ -56,6 +57,50 @@ std::string marked_text(const Sample& sample, const Tokenizer& tokenizer) {
   return shown;
 }
 
+std::string label_of(const Framing& model, const Sample& sample) {
+  if (model.label_kind == LabelKind::kNumber) return fmt::format("{:g}", sample.answer.front());
+  if (model.labels.size() == 1) return sample.answer.empty() ? "0" : "1";
+  std::vector<std::string> names;
+  for (const double answer : sample.answer) {
+    const auto index = static_cast<size_t>(answer);
+    names.push_back(index < model.labels.size() ? visible(model.labels[index]) : "?");
+  }
+  return join(names, ", ");
+}
+
+std::string whole_texts(const DataSummary& summary, const Sample& sample, size_t index, const Tokenizer& tokenizer) {
+  std::string shown;
+  for (size_t sequence = 0; sequence <= sample.cuts.size(); ++sequence) {
+    const Range ids = sample.sequence(sequence);
+    if (ids.size() == 0) continue;
+    std::string text;
+    for (size_t at = ids.begin; at < ids.end; ++at) text += tokenizer.decode(sample.tokens[at] & ~kSecondType);
+    const bool labelled = summary.use == ModelUse::kClassify;
+    shown +=
+        fmt::format("{} {}: {}{}\n{}{}\n",
+                    labelled        ? "Example"
+                    : sequence == 0 ? "Query"
+                    : sequence == 1 ? "Positive"
+                                    : "Negative",
+                    index + 1, plural(ids.size(), "token"),
+                    labelled ? ", labelled [[" + label_of(summary.framing, sample) + "]]" : "", kIndent, visible(text));
+  }
+  return shown;
+}
+
+std::string describe_answers(const DataSummary& summary) {
+  const Framing& model = summary.framing;
+  if (summary.use == ModelUse::kEmbed) {
+    return summary.sequences_per_sample > 2
+               ? "; each has up to " + plural(summary.sequences_per_sample - 2, "hard negative")
+               : "";
+  }
+  if (model.label_kind == LabelKind::kNumber) return "; each has a number";
+  if (model.labels.size() == 1) return "; each is a yes or a no";
+  return fmt::format("; each has {} of {}", model.label_kind == LabelKind::kOne ? "one" : "any",
+                     plural(model.labels.size(), "label"));
+}
+
 }  // namespace
 
 std::string preview(const Dataset& dataset, const Tokenizer& tokenizer, size_t count) {
@@ -64,6 +109,10 @@ std::string preview(const Dataset& dataset, const Tokenizer& tokenizer, size_t c
   Sample sample;
   for (size_t index = 0; index < std::min(count, summary.samples); ++index) {
     dataset.read(index, sample);
+    if (summary.use != ModelUse::kGenerate) {
+      text += whole_texts(summary, sample, index, tokenizer);
+      continue;
+    }
     const auto show = [&](std::string_view title, size_t from, size_t to) {
       const auto part = [&](const std::vector<Token>& ids) {
         return std::vector(ids.begin() + static_cast<std::ptrdiff_t>(from),
@@ -74,11 +123,11 @@ std::string preview(const Dataset& dataset, const Tokenizer& tokenizer, size_t c
       text += fmt::format("{} {}: {}, {} in [[ ]]\n{}\n", title, index + 1, plural(one.tokens.size(), "token"),
                           plural(targets, "target"), marked_text(one, tokenizer));
     };
-    if (summary.preferences) show("Chosen", 0, sample.rejected_from);
+    if (summary.preferences) show("Chosen", 0, sample.cuts.front());
     show(summary.preferences ? "Rejected"
          : summary.examples  ? "Example"
                              : "Sample",
-         sample.rejected_from, sample.tokens.size());
+         summary.preferences ? sample.cuts.front() : 0, sample.tokens.size());
   }
   return text;
 }
@@ -86,6 +135,13 @@ std::string preview(const Dataset& dataset, const Tokenizer& tokenizer, size_t c
 std::string describe_data(const DataSummary& summary, size_t seq_len) {
   if (!summary.examples) {
     return fmt::format("{} tokens in {}", format_count(summary.tokens), plural(summary.samples, "sequence"));
+  }
+  if (summary.use != ModelUse::kGenerate) {
+    return fmt::format("{}, {} tokens{}{}", plural(summary.samples, sample_kind(summary)), format_count(summary.tokens),
+                       describe_answers(summary),
+                       summary.cut_examples > 0
+                           ? fmt::format("; {} cut to {} tokens", plural(summary.cut_examples, "text"), seq_len)
+                           : "");
   }
   std::string text =
       fmt::format("{}{}, {} tokens, {} targets", plural(summary.samples, sample_kind(summary)),

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "data/example_encoder.h"
+#include "data/whole/whole_dataset.h"
 
 namespace stagecoach {
 
@@ -19,6 +20,9 @@ struct Question {
   /// Its completion, or its last turn if that is the assistant's, without any reasoning.
   std::optional<std::string> expected{};
 
+  /// A classifier's text was longer than it reads.
+  bool cut = false;
+
   size_t memory_bytes() const {
     return fields.bytes() + prompt.size() * sizeof(Token) + (expected ? expected->size() : 0);
   }
@@ -32,18 +36,23 @@ class QuestionReader {
   /// Nothing after the last. Any fault is an `InputError` that names its place.
   std::optional<Question> read();
 
-  const ExampleEncoder& encoder() const { return encoder_; }
+  /// Not for a classifier.
+  const ExampleEncoder& encoder() const { return *encoder_; }
   /// Of what has been read.
   const std::vector<std::string>& warnings() const { return warnings_.lines(); }
 
  private:
   Question pose(ParsedRecord record) const;
+  std::optional<Question> read_for_classifier();
 
   DataOptions options_;
-  ExampleEncoder encoder_;
+  // One of the two, with its reader.
+  std::unique_ptr<ExampleEncoder> encoder_;
+  std::unique_ptr<WholeTextEncoder> whole_encoder_;
   DataWarnings warnings_;
   size_t files_opened_ = 0;
   std::unique_ptr<RecordParser> reader_;
+  std::unique_ptr<TextRecordReader> whole_reader_;
 };
 
 }  // namespace stagecoach

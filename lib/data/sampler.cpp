@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 #include <span>
+#include <utility>
 
 #include "base/error.h"
 #include "data/prefix_tree.h"
@@ -65,8 +66,8 @@ void Sampler::fill(size_t position, size_t batch_size, size_t microbatch_size, c
     const size_t length = common_length(tokens_of(sorted[place - 1]), tokens_of(sorted[place]));
     for (const size_t s : {sorted[place - 1], sorted[place]}) shared[s] = std::max(shared[s], length);
   }
-  for (size_t s = 0; s < rejected_from_.size() && !sharing.keeps_microbatches; ++s) {
-    shared[s] += common_length(tokens_of(s).first(rejected_from_[s]), tokens_of(s).subspan(rejected_from_[s]));
+  for (size_t s = 0; s < cuts_.size() && !sharing.keeps_microbatches; ++s) {
+    shared[s] += common_length(tokens_of(s).first(cuts_[s]), tokens_of(s).subspan(cuts_[s]));
   }
   balance(microbatch_size, [&](size_t s) { return tokens_of(s).size() - std::min(shared[s], tokens_of(s).size()); });
   deal(batch);
@@ -88,13 +89,13 @@ size_t Sampler::read_in_order(size_t position, size_t batch_size, size_t microba
   const RandomKey epoch_key = key_.with(position / summary.samples);
   const size_t first = position % summary.samples;
   reset(batch, count, summary.longest_sample);
-  rejected_from_.clear();
+  cuts_.clear();
   for (size_t index = first; index < first + count; ++index) {
     const size_t taken = shuffle_ ? epoch_key.permute(index, summary.samples) : index;
     dataset_->read(taken, sample_);
     add_sequence(batch, sample_.tokens, sample_.labels);
     batch.sample_indices.push_back(taken);
-    if (summary.preferences) rejected_from_.push_back(sample_.rejected_from);
+    cuts_.insert(cuts_.end(), sample_.cuts.begin(), sample_.cuts.end());
   }
   return count;
 }
@@ -133,17 +134,19 @@ void Sampler::keep_neighbours(std::span<const size_t> sorted, size_t microbatch_
 void Sampler::deal(Batch& batch) {
   std::ranges::sort(order_, {}, [&](size_t s) { return std::pair(microbatch_of_[s], s); });
   reset(batch, order_.size(), dataset_->summary().longest_sample);
+  const size_t cuts = cuts_.size() / order_.size();
   for (const size_t s : order_) {
     const auto add = [&](size_t from, size_t to) {
       add_sequence(batch, std::span(unbalanced_.tokens).subspan(unbalanced_.offsets[s] + from, to - from),
                    std::span(unbalanced_.labels).subspan(unbalanced_.offsets[s] + from, to - from));
     };
-    const size_t cut = rejected_from_.empty() ? 0 : rejected_from_[s];
+
     batch.sample_indices.push_back(unbalanced_.sample_indices[s]);
-    if (cut > 0) add(0, cut);
-    add(cut, tokens_of(s).size());
+    size_t start = 0;
+    for (const size_t cut : std::span(cuts_).subspan(s * cuts, cuts)) add(std::exchange(start, cut), cut);
+    add(start, tokens_of(s).size());
   }
-  batch.sequences_per_sample = rejected_from_.empty() ? 1 : 2;
+  batch.sequences_per_sample = cuts + 1;
   for (const Load& load : loads_) {
     batch.microbatch_starts.push_back(batch.microbatch_starts.back() + batch.sequences_per_sample * load.sequences);
   }

@@ -45,8 +45,8 @@ class Sampler {
 
   Sample sample_;
   Batch unbalanced_;
-  /// For preferences, where a pair is one sequence until it is dealt: where each one's second half starts.
-  std::vector<size_t> rejected_from_;
+  /// A sample is one sequence until it is dealt. These are the `Sample::cuts` of all, end to end.
+  std::vector<size_t> cuts_;
   std::vector<size_t> order_;
   std::vector<size_t> microbatch_of_;
   std::vector<Load> loads_;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
+#include <set>
 
 #include "base/error.h"
 #include "base/hash.h"
@@ -37,6 +38,7 @@ class Subset final : public Dataset {
   const DataSummary& summary() const override { return summary_; }
   void read(size_t index, Sample& sample) const override { whole_->read(index_in_whole(index), sample); }
   PromptKey prompt_key(size_t index) const override { return whole_->prompt_key(index_in_whole(index)); }
+  size_t stratum(size_t index) const override { return whole_->stratum(index_in_whole(index)); }
   std::uint64_t fingerprint() const override { return with_choice(whole_->fingerprint()); }
   std::uint64_t partial_fingerprint(IdChoice choice) const override {
     return with_choice(whole_->partial_fingerprint(choice));
@@ -84,6 +86,22 @@ std::vector<std::uint64_t> draw_lots(const Dataset& data, std::uint64_t seed) {
   return lots;
 }
 
+/// The lots of `count` samples: the least of each stratum, which gives its share of them, but never its last sample.
+std::set<std::uint64_t> choose_lots(const Dataset& data, const std::vector<std::uint64_t>& lots, size_t count) {
+  std::map<size_t, std::vector<std::uint64_t>> strata;
+  for (size_t index = 0; index < lots.size(); ++index) strata[data.stratum(index)].push_back(lots[index]);
+  std::vector<std::pair<double, std::uint64_t>> turns;
+  for (auto& [stratum, own] : strata) {
+    std::ranges::sort(own);
+    const size_t most = std::min(count, own.size() - (strata.size() > 1 ? 1 : 0));
+    for (size_t place = 0; place < most; ++place) turns.emplace_back(ratio(2 * place + 1, own.size()), own[place]);
+  }
+  std::ranges::sort(turns);
+  std::set<std::uint64_t> chosen;
+  for (size_t turn = 0; turn < std::min(count, turns.size()); ++turn) chosen.insert(turns[turn].second);
+  return chosen;
+}
+
 }  // namespace
 
 DataSplit split_dataset(std::unique_ptr<Dataset> whole, double size, std::uint64_t seed) {
@@ -91,11 +109,11 @@ DataSplit split_dataset(std::unique_ptr<Dataset> whole, double size, std::uint64
   const auto all = static_cast<double>(samples);
   const auto count = static_cast<size_t>(std::clamp(std::round(size < 1 ? size * all : size), 1.0, all));
   const std::vector<std::uint64_t> lots = draw_lots(*whole, seed);
-  std::vector<std::uint64_t> least(count);
-  std::ranges::partial_sort_copy(lots, least);
+  const std::set<std::uint64_t> chosen = choose_lots(*whole, lots, count);
+  if (chosen.empty()) throw InputError("--val-split finds no label with an example to spare. Give --val-data.");
   std::vector<size_t> held;
   for (size_t index = 0; index < samples; ++index) {
-    if (lots[index] <= least.back()) held.push_back(index);
+    if (chosen.contains(lots[index])) held.push_back(index);
   }
   if (held.size() == samples) {
     throw InputError("--val-split {} leaves none of the {} to train on{}. Hold out fewer, or give --val-data.", size,
@@ -118,7 +136,8 @@ size_t count_shared_prompts(const Dataset& held_out, const Dataset& training) {
 }
 
 bool is_enough_to_choose_by(const DataSummary& held_out) {
-  return held_out.samples >= kLeastSamplesToChooseBy || held_out.targets >= kLeastTargetsToChooseBy;
+  return held_out.samples >= kLeastSamplesToChooseBy ||
+         (held_out.use == ModelUse::kGenerate && held_out.targets >= kLeastTargetsToChooseBy);
 }
 
 }  // namespace stagecoach

@@ -10,7 +10,8 @@ struct DataSplit {
 };
 
 /// Holds out `size` samples, or below 1 that share of them. The seed and an example's prompt choose it, so the others
-/// with that prompt go with it, and may add to the count. Throws an `InputError` if none would be left to train on.
+/// with that prompt go with it, and may add to the count. Each of a classifier's labels gives its share. Throws an
+/// `InputError` if none would be left to train on.
 DataSplit split_dataset(std::unique_ptr<Dataset> whole, double size, std::uint64_t seed);
 
 /// How many of the held-out examples have a prompt that is also trained on.

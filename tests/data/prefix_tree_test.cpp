@@ -22,7 +22,7 @@ class Prompted final : public Dataset {
       for (size_t more = random() % 6; more > 0; --more) prompt.push_back(static_cast<Token>(random() % 2));
       Sample& sample = samples_.emplace_back();
       for (size_t side = 0; side < (pairs ? 2 : 1); ++side) {
-        sample.rejected_from = sample.tokens.size();
+        if (side > 0) sample.cuts = {sample.tokens.size()};
         const auto answer = static_cast<Token>(random() % 2);
         sample.tokens.insert(sample.tokens.end(), prompt.begin(), prompt.end());
         sample.tokens.push_back(answer);

@@ -48,7 +48,7 @@ std::vector<std::pair<Ids, std::string>> learnt_answers(const DataOptions& optio
     const Sample sample = sample_at(*dataset, index);
     Ids before;
     for (size_t at = 0; at < sample.labels.size(); ++at) {
-      if (at == sample.rejected_from) before.clear();
+      if (at == sample.sequence(0).end) before.clear();
       before.push_back(sample.tokens[at]);
       if (sample.labels[at] == kNoTarget) continue;
       if (at == 0 || sample.labels[at - 1] == kNoTarget) answers.emplace_back(before, "");
