@@ -109,6 +109,7 @@ void Executor::prepare(const Schedule& schedule, const Pass& pass) {
   step_.training = pass.training;
   step_.dropout = pass.dropout;
   step_.objective = pass.objective;
+  step_.readout = pass.readout;
   step_.tokens = pass.batch.offsets.back();
   step_.targets = pass.objective->terms(pass.batch.sequences(), pass.batch.targets());
   for (LocalStage& local : stages_) local.manager.grow(count + prefixes);

@@ -28,6 +28,7 @@ struct Pass {
   /// If given, it has the same microbatches as a tree, which is run in their place. The executor puts the tree's prefix
   /// microbatches around the schedule, as `with_prefixes` does.
   const SpanTree* tree = nullptr;
+  Readout readout{};
 };
 
 /// Walks this rank's list of actions. What arrives joins a stage's queues, and each action takes its microbatch from

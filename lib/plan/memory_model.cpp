@@ -39,8 +39,25 @@ size_t tree_bytes(const StepSizes& sizes, const PassNeeds& needs) {
   return sizes.replicas * needs.tokens * sizeof(Token) + sizes.most().batch_targets * sizeof(SpanTree::Target);
 }
 
+/// What every rank holds of a sequence head's rows: as made, as exchanged, and an objective's copy, gradient and
+/// scores.
+size_t readout_bytes(const Model& model, const StepSizes& sizes) {
+  constexpr size_t kCopies = 5;
+  if (!model.spec().sequence_head) return 0;
+  const SequenceHead& head = model.sequence_head();
+  return float_bytes(sizes.batch_size * sizes.sequences_per_sample,
+                     kCopies * std::max(head.outputs(), head.pooled_width()) + SequenceObjective::kMostScratchCols);
+}
+
 Workload workload_of(const StepSizes& sizes, size_t threads) {
-  if (!sizes.sharing) return {sizes.microbatch_tokens(), sizes.seq_len, threads, sizes.target_share};
+  if (!sizes.sharing) {
+    return {sizes.microbatch_tokens(),
+            sizes.seq_len,
+            threads,
+            sizes.target_share,
+            {},
+            sizes.microbatch_size * sizes.sequences_per_sample};
+  }
   const TreeSurvey most = sizes.most();
   // Sharing leaves the targets, and takes the other tokens.
   const double target_share = std::min(1.0, sizes.target_share * sizes.sharing->survey.tokens_per_own_token);
@@ -187,7 +204,7 @@ size_t MemoryModel::base_bytes(size_t rank) const {
   const size_t segments =
       (request_.round_microbatches() + needs_.prefixes) * ceil_div(spec.layers(), request_.ranks.size());
   return std::max(process, limits.least_base_bytes) + peers + blas + batches + token_rows_index +
-         segments * kSegmentRecordBytes + model_.shared_bytes();
+         segments * kSegmentRecordBytes + model_.shared_bytes() + readout_bytes(model_, sizes);
 }
 
 size_t MemoryModel::transfer_bytes(const PassNeeds& needs, const Layout& layout, size_t rank) const {

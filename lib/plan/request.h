@@ -49,6 +49,7 @@ struct StepSizes {
   std::optional<SharedSizes> sharing{};
   /// Only with `sharing`. Without it, `seq_len` covers the validation set too.
   std::optional<HeldOutSizes> held_out{};
+  size_t sequences_per_sample = 1;
 
   /// Those of a pass over the validation set.
   StepSizes validation() const;

@@ -13,6 +13,9 @@ DataOptions with_model(DataOptions options, const ModelSource& source, const Fra
   options.model_folder = source.folder;
   options.vocab_size = source.spec.vocab_size;
   options.most_positions = source.most_positions();
+  options.model_use = source.own_use;
+  options.encoder = source.spec.encoder;
+  options.text_rules = source.text_rules;
   Framing& remembered = options.reading.remembered = framing;
   const bool template_given = !options.chat_template.empty();
   if (!template_given && options.reading.makes_chats()) options.chat_template = source.adapter_template;
@@ -36,6 +39,22 @@ void note_framing(const Console& console, const DataOptions& options) {
   if (!given.as_chat) parts.emplace_back(given.makes_chats() ? "prompts as chats" : "prompts as plain text");
   if (!given.system && given.remembered.system) parts.emplace_back("its system turn");
   if (!parts.empty()) console.note("As the model was trained: " + join(parts, ", "));
+}
+
+LabelScheme labels_of(const Dataset& data) {
+  return {data.summary().framing.label_kind, data.summary().framing.labels};
+}
+
+LabelScheme share_labels(World& world, const SharedData& data) {
+  constexpr Purpose kPurpose{"the labels"};
+  LabelScheme labels = data.dataset ? labels_of(*data.dataset) : LabelScheme();
+  std::string names = to_json(Value(List(labels.names.begin(), labels.names.end())));
+  broadcast(world, labels.kind, kPurpose);
+  broadcast_list(world, names, kPurpose);
+  labels.names.clear();
+  const Value list = parse_value(names, "the labels");
+  for (const Value& name : list.list()) labels.names.push_back(name.string());
+  return labels;
 }
 
 SharedData share_dataset(World& world, std::unique_ptr<Dataset> dataset, size_t seq_len) {

@@ -31,6 +31,10 @@ void note_framing(const Console& console, const DataOptions& options);
 /// Every rank calls it, and rank 0 passes the dataset.
 SharedData share_dataset(World& world, std::unique_ptr<Dataset> dataset, size_t seq_len);
 
+/// Those of a classifier's data, and the same on every rank.
+LabelScheme labels_of(const Dataset& data);
+LabelScheme share_labels(World& world, const SharedData& data);
+
 /// Takes what `split_dataset` holds out of `data`, and returns it.
 SharedData hold_out(World& world, SharedData& data, double size, const DataOptions& options, std::uint64_t seed);
 

@@ -1,5 +1,7 @@
 #include "runtime/shared_model.h"
 
+#include <numeric>
+
 #include "base/error.h"
 #include "cluster/agreement.h"
 #include "comm/collectives.h"
@@ -17,6 +19,13 @@ ModelSource find_model(World& world, const Console& console, ModelSettings setti
   console.warn_of(source.warnings);
   require_same(world, "the model " + settings.name, std::to_string(source.fingerprint()));
   return source;
+}
+
+void require_same_model(World& world, const ModelSource& source) {
+  const Model outline(source.spec, {});
+  std::vector<size_t> layers(outline.layers().size());
+  std::iota(layers.begin(), layers.end(), 0);
+  require_same_weights(world, source, outline, layers);
 }
 
 void require_same_weights(World& world, const ModelSource& source, const Model& model, std::span<const size_t> layers) {

@@ -41,7 +41,9 @@ StepRecord from_json_line(std::string_view line) {
 std::string Metric::label() const { return replace_all(name, "_", " "); }
 
 std::string Metric::shown() const {
-  return name.ends_with("accuracy") ? fmt::format("{:.1f}%", 100 * value) : fmt::format("{:.3f}", value);
+  return name.ends_with("accuracy") || name.ends_with("_f1") || name.starts_with("recall")
+             ? fmt::format("{:.1f}%", 100 * value)
+             : fmt::format("{:.3f}", value);
 }
 
 std::string describe_metrics(const Metrics& metrics) {

@@ -11,7 +11,7 @@ namespace stagecoach {
 
 /// A figure that a task measures at each step, beside the loss.
 struct Metric {
-  /// Its key in metrics.jsonl, in snake_case. One that ends in "accuracy" is a share, and is shown as a percentage.
+  /// Its key in metrics.jsonl, in snake_case. An accuracy, an F1 or a recall is a share, and is shown as a percentage.
   std::string name;
   double value = 0;
 

@@ -97,6 +97,10 @@ std::vector<Token> choose_trained_tokens(const Console& console, const ModelSett
   const std::vector<std::string>& words = settings.train_tokens;
   const auto is = [&](const char* word) { return words == std::vector<std::string>{word}; };
   const bool automatic = words.empty() || is("auto");
+  if (source.spec.sequence_head) {
+    if (settings.token_ids.empty() && (automatic || is("none"))) return {};
+    throw InputError("--train-tokens is only for a model that writes text.");
+  }
   if (words.empty() && data.summary().chat_template.empty()) return settings.token_ids;
   const Tokenizer tokenizer = options.reading.dialect->load_tokenizer(options);
   std::set<Token> untrained = untrained_tokens(source, tokenizer, data);

@@ -14,22 +14,33 @@ struct ModelHosting {
   size_t budget_bytes = 0;
 };
 
-/// All of a model's layers in this process, and what writing text needs beside them.
-struct WholeModel {
+/// All of a model's layers in this process.
+struct HostedModel {
   /// `source` must outlive it. Throws an `InputError` if the weights do not fit the budget.
   /// `seed` fixes random weights.
-  WholeModel(const ModelSource& source, const ModelHosting& hosting, std::uint64_t seed);
+  HostedModel(const ModelSource& source, const ModelHosting& hosting, std::uint64_t seed);
 
   Workspace workspace() { return {threads, &activations}; }
 
   const ModelSource& source;
   Threads threads;
   size_t budget_bytes;
-  Tokenizer tokenizer;
   BufferPool weights;
   BufferPool activations;
   Model model;
+};
+
+/// The same, with what writing text needs beside them.
+struct WholeModel : HostedModel {
+  /// Reading the tokenizer takes much memory for a moment, so that comes before the weights.
+  WholeModel(const ModelSource& source, const ModelHosting& hosting, std::uint64_t seed)
+      : WholeModel(Tokenizer::load(source.folder, source.spec.vocab_size), source, hosting, seed) {}
+
+  Tokenizer tokenizer;
   std::vector<Token> stop_tokens;
+
+ private:
+  WholeModel(Tokenizer loaded, const ModelSource& source, const ModelHosting& hosting, std::uint64_t seed);
 };
 
 /// The longest text, with its prompt, that it can write.

@@ -69,13 +69,19 @@ void Worker::run(const Schedule& schedule, Pass pass) {
 
 Worker::StepResult Worker::train(const Batch& batch, const Objective& objective, size_t step, double learning_rate,
                                  const std::function<void()>& before_update, std::function<bool(double)> proceed) {
+  StepResult result;
+  // GradCache (arXiv 2101.06983): the loss's gradient by each row is found first, from a pass with the same masks.
+  if (const auto* of_rows = dynamic_cast<const SequenceObjective*>(&objective);
+      of_rows && of_rows->spans_batch() && batch.microbatches() > 1) {
+    of_rows->survey(workspace_, read_out(batch, false, dropout_.with(step)).matrix());
+    result.compute_seconds = executor_.busy_seconds();
+  }
   Pass pass{batch, my_microbatches(batch), true, dropout_.with(step), true, &objective};
   if (replica_sum_) pass.layer_done = [sum = &*replica_sum_](size_t layer) { sum->layer_done(layer); };
   pass.proceed = std::move(proceed);
   run(schedule_, std::move(pass));
 
-  StepResult result;
-  result.compute_seconds = executor_.busy_seconds();
+  result.compute_seconds += executor_.busy_seconds();
   const Stopwatch watch;
   const double waited = world_.waited_seconds();
   const size_t count = model_.layers().size();
@@ -110,12 +116,39 @@ Worker::StepResult Worker::train(const Batch& batch, const Objective& objective,
   return result;
 }
 
+void Worker::run_forwards(Pass pass) {
+  const Schedule forwards =
+      forward_only(layout_.placement, std::min(pass.microbatches.size(), schedule_.microbatches()));
+  run(forwards, std::move(pass));
+}
+
 double Worker::evaluate(const Batch& batch, const Objective& objective) {
-  const Range mine = my_microbatches(batch);
-  const Schedule forwards = forward_only(layout_.placement, std::min(mine.size(), schedule_.microbatches()));
-  run(forwards, {batch, mine, false, {}, true, &objective});
+  if (const auto* of_rows = dynamic_cast<const SequenceObjective*>(&objective)) {
+    return of_rows->survey(workspace_, read_out(batch).matrix());
+  }
+  run_forwards({batch, my_microbatches(batch), false, {}, true, &objective});
   combine_sums();
   return sums_.back();
+}
+
+Tensor Worker::read_out(const Batch& batch, bool pooled, Dropout dropout) {
+  constexpr Purpose kPurpose{"the batch's outputs"};
+  const SequenceHead& head = model_.sequence_head();
+  Tensor rows({batch.sequences(), pooled ? head.pooled_width() : head.outputs()});
+  Pass pass{batch, my_microbatches(batch), false, dropout, true};
+  pass.readout = {rows.matrix(), pooled};
+  run_forwards(std::move(pass));
+  for (size_t one = 0; one < mesh_.replicas(); ++one) {
+    const Range microbatches = share(batch.microbatches(), mesh_.replicas(), one);
+    const size_t first = float_bytes(batch.microbatch_starts[microbatches.begin], rows.cols());
+    const size_t end = float_bytes(batch.microbatch_starts[microbatches.end], rows.cols());
+    const size_t owner = mesh_.rank_at(one, layout_.placement.back());
+    if (owner != 0 && (world_.is_root() || world_.rank() == owner)) {
+      pass_bytes(world_, owner, 0, rows.bytes().first(end).subspan(first), kPurpose);
+    }
+  }
+  broadcast_bytes(world_, rows.bytes(), kPurpose);
+  return rows;
 }
 
 void Worker::reschedule(Schedule schedule) {

@@ -46,6 +46,9 @@ class Worker {
   /// The sum of the loss's terms.
   double evaluate(const Batch& batch, const Objective& objective);
 
+  /// What the `SequenceHead` gives for every sequence of the batch, or its `pooled` vectors, on every rank.
+  Tensor read_out(const Batch& batch, bool pooled = false, Dropout dropout = {});
+
   /// Goes back to the weights that the run began with. It cannot train after that.
   void reload(const ModelSource& source, std::uint64_t seed);
 
@@ -69,6 +72,7 @@ class Worker {
  private:
   Range my_microbatches(const Batch& batch) const { return share(batch.microbatches(), mesh_.replicas(), replica()); }
   void combine_sums();
+  void run_forwards(Pass pass);
   /// Leaves this rank's loss in `sums_`.
   void run(const Schedule& schedule, Pass pass);
 
