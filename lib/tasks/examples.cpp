@@ -56,6 +56,12 @@ class ExampleTask final : public Task {
   std::string_view name() const override { return "examples"; }
   bool accepts(DataKind kind, const GivenOptions& /*given*/) const override { return kind == DataKind::kExamples; }
 
+  std::string advice(const DataSummary& data) const override {
+    if (data.answers != AnswerKind::kLabels) return "";
+    return "a classifier learns labels many times faster: try --model sentence-transformers/all-MiniLM-L6-v2 --columns "
+           "text=NAME,label=NAME";
+  }
+
   void prepare(const Preparation& run) override {
     has_right_answers_ = run.training.profile.answers != AnswerKind::kFreeText;
   }

@@ -8,7 +8,7 @@ namespace stagecoach {
 
 namespace {
 
-/// The sweep's models are up to so wide. Wider ones want smaller steps.
+/// The sweep's models are up to so wide.
 constexpr size_t kSweptWidth = 768;
 
 TaskRecipe from_random_weights(const RecipeInputs& inputs) {
@@ -16,9 +16,11 @@ TaskRecipe from_random_weights(const RecipeInputs& inputs) {
   return {inputs.width <= 512 ? 1e-3 : inputs.width <= 1024 ? 6e-4 : 3e-4};
 }
 
-double with_two_digits(double rate) { return std::stod(fmt::format("{:.1e}", rate)); }
-
 }  // namespace
+
+double rate_for_width(double rate, size_t usual_width, const RecipeInputs& inputs) {
+  return std::stod(fmt::format("{:.1e}", rate * std::min(1.0, ratio(usual_width, inputs.width))));
+}
 
 TaskRecipe next_token_recipe(const RecipeInputs& inputs) {
   if (!inputs.pretrained) return from_random_weights(inputs);
@@ -28,7 +30,7 @@ TaskRecipe next_token_recipe(const RecipeInputs& inputs) {
   const double full_rate = inputs.answers == AnswerKind::kJson ? 2e-4 : 1e-4;
   const double rate = inputs.lora ? lora_rate : full_rate;
   const bool small = inputs.samples < 2000;
-  TaskRecipe recipe{with_two_digits(rate * std::min(1.0, ratio(kSweptWidth, inputs.width))), small ? 8U : 16U};
+  TaskRecipe recipe{rate_for_width(rate, kSweptWidth, inputs), small ? 8U : 16U};
   if (exact) recipe.epochs = small ? 4 : inputs.answers == AnswerKind::kLabels && inputs.samples < 20'000 ? 2 : 1;
   recipe.least_steps = exact ? 150 : 75;
   recipe.most_epochs = exact ? 20 : 3;

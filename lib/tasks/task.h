@@ -5,6 +5,7 @@
 #include "base/option.h"
 #include "runtime/batch_loader.h"
 #include "runtime/step_record.h"
+#include "tasks/answer_scores.h"
 #include "tasks/recipe.h"
 
 namespace stagecoach {
@@ -35,6 +36,14 @@ struct Preparation {
   FunctionRef<std::string()> cache_key;
   /// Whether the launch is to end, in which case the preparation may be left unfinished. Every rank must call it.
   FunctionRef<bool()> stops;
+  /// The model's head is new, its other weights are trained ones, and no snapshot is about to replace them.
+  bool needs_head = false;
+};
+
+/// What a task measures over a whole dataset.
+struct PassScores {
+  Metrics metrics{};
+  std::optional<AnswerScores> answers{};
 };
 
 /// What a run learns. Each rank has one, and calls the methods that take a `World` in the same order. The defaults are
@@ -47,6 +56,8 @@ class Task {
   virtual std::string_view name() const = 0;
   /// Whether it is the task for such data and options. The first in the table that says so runs.
   virtual bool accepts(DataKind kind, const GivenOptions& given) const = 0;
+  /// Which head the model gets.
+  virtual ModelUse use() const { return ModelUse::kGenerate; }
   /// Unless the model has fewer positions.
   virtual size_t default_seq_len() const { return SIZE_MAX; }
   virtual TaskRecipe recipe(const RecipeInputs& inputs) const { return next_token_recipe(inputs); }
@@ -58,11 +69,13 @@ class Task {
   /// The "Objective" line at the start of a run, if it needs one.
   virtual std::string describe_objective() const { return ""; }
 
+  /// A line for the start of a run, if the user could do better with this data.
+  virtual std::string advice(const DataSummary& /*data*/) const { return ""; }
+
   /// On rank 0: the samples that batches are made of.
   virtual std::unique_ptr<Dataset> open(const DataOptions& options, const Threads& threads) const {
     return open_dataset(options, threads);
   }
-  virtual HeadMaker head() const { return make_token_head; }
 
   /// What it and its metrics will take on rank 0, for so many samples of both sets and so many steps.
   virtual size_t held_bytes(size_t /*samples*/, size_t /*steps*/) const { return 0; }
@@ -74,6 +87,10 @@ class Task {
   }
   /// Of the batch that has just used `objective`, each as a mean over its samples. Only rank 0's result counts.
   virtual Metrics metrics(World& /*world*/) { return {}; }
+  /// Around a pass over all of `data` without training, for figures that are no mean over batches. Only rank 0's result
+  /// counts.
+  virtual void begin_pass(const SharedData& /*data*/) {}
+  virtual PassScores end_pass(const Workspace& /*workspace*/) { return {}; }
 };
 
 }  // namespace stagecoach

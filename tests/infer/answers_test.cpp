@@ -3,9 +3,10 @@
 #include <cmath>
 
 #include "base/error.h"
-#include "infer/answer_scores.h"
+#include "base/random.h"
 #include "infer/label_set.h"
 #include "support/scratch.h"
+#include "tasks/answer_scores.h"
 
 namespace stagecoach::test {
 namespace {

@@ -9,7 +9,7 @@ namespace stagecoach {
 /// rejected. A pair's log-ratio is the log-probability of the chosen answer less that of the rejected, and its term is
 ///
 ///   -log sigmoid(beta * (log-ratio - the reference's log-ratio))
-class PreferenceObjective : public Objective {
+class PreferenceObjective : public TokenObjective {
  public:
   /// `reference` has the reference's log-ratio for each pair of the batch.
   PreferenceObjective(double beta, std::vector<double> reference)

@@ -7,9 +7,7 @@
 #include <unordered_set>
 #include <vector>
 
-#include "comm/world.h"
 #include "data/answer_survey.h"
-#include "infer/inference_settings.h"
 
 namespace stagecoach {
 
@@ -48,6 +46,9 @@ struct AnswerScores {
   /// answered.
   std::map<std::string, Label> labels;
 
+  /// Expected labels that a classifier never learnt, each with how many records have it.
+  std::vector<std::pair<std::string, size_t>> unseen;
+
   /// Of the records that expect JSON: all, those whose answer parses, and those where it has the same value.
   size_t json_records = 0;
   size_t parsed = 0;
@@ -65,11 +66,15 @@ class AnswerScorer {
   explicit AnswerScorer(const std::vector<std::string>& labels);
 
   void add(std::string_view expected, std::string_view output);
+  /// For a classifier, whose answer is some labels in their order.
+  void add_sets(const std::vector<std::string>& expected, const std::vector<std::string>& output);
   AnswerScores scores() const;
 
  private:
   /// `output` is undefined where the answer has no such field.
   void add_fields(const std::string& path, const Value& expected, const Value& output);
+
+  void add_confusion(std::string_view expected, std::string_view output);
 
   AnswerScores sums_;
   std::unordered_set<std::string> allowed_;
@@ -78,9 +83,5 @@ class AnswerScorer {
   std::unordered_set<std::uint64_t> expected_hashes_;
   std::unordered_map<std::uint64_t, size_t> wrong_by_hash_;
 };
-
-/// Of greedy answers, and whole only on rank 0. Without `max_tokens`, an answer may be a little longer than the longest
-/// expected one.
-AnswerScores score_answers(World& world, const InferenceSettings& settings, std::optional<size_t> max_tokens);
 
 }  // namespace stagecoach

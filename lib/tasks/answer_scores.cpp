@@ -1,10 +1,9 @@
-#include "infer/answer_scores.h"
+#include "tasks/answer_scores.h"
 
 #include <algorithm>
 
 #include "base/hash.h"
-#include "base/units.h"
-#include "infer/bulk_job.h"
+#include "base/strings.h"
 #include "text/unicode.h"
 
 namespace stagecoach {
@@ -58,6 +57,24 @@ void AnswerScorer::add(std::string_view expected, std::string_view output) {
 
   if (right) return;
   ++wrong_by_hash_[hash_text(output)];
+  add_confusion(expected, output);
+}
+
+void AnswerScorer::add_sets(const std::vector<std::string>& expected, const std::vector<std::string>& output) {
+  ++sums_.records;
+  for (const std::string& label : expected) {
+    ++sums_.labels[label].expected;
+    sums_.labels[label].right += std::ranges::count(output, label) > 0 ? 1 : 0;
+  }
+  for (const std::string& label : output) ++sums_.labels[label].answered;
+  if (expected == output) {
+    ++sums_.right;
+  } else {
+    add_confusion(join(expected, ", "), join(output, ", "));
+  }
+}
+
+void AnswerScorer::add_confusion(std::string_view expected, std::string_view output) {
   const std::pair key(abridged(expected), abridged(output));
   if (confusions_.size() < kMostCounted || confusions_.contains(key)) ++confusions_[key];
 }
@@ -88,30 +105,6 @@ AnswerScores AnswerScorer::scores() const {
   std::erase_if(scores.labels,
                 [&](const auto& label) { return label.second.expected == 0 && !allowed_.contains(label.first); });
   return scores;
-}
-
-AnswerScores score_answers(World& world, const InferenceSettings& settings, std::optional<size_t> max_tokens) {
-  constexpr size_t kReasoningTokens = 1024;
-  // The pass for the loss gives the warnings.
-  BulkJob job(world, Console(false), settings, true);
-  const BulkJob::Outline& outline = job.outline();
-  const size_t most = max_tokens.value_or(outline.longest_expected + outline.longest_expected / 4 + 4 +
-                                          (outline.may_reason ? kReasoningTokens : 0));
-
-  AnswerScorer scorer(job.labels());
-  size_t cut = 0;
-  const Console console(world.is_root());
-  job.run(console, {.max_tokens = most, .sampling = {}},
-          [&](BulkJob::Questions questions, std::span<const Answer> answers) {
-            for (size_t index = 0; index < answers.size(); ++index) {
-              scorer.add(questions[index].expected.value_or(""), answers[index].text);
-              cut += answers[index].finish != FinishReason::kStop && !answers[index].reasoning.empty() ? 1 : 0;
-            }
-          });
-  if (cut > 0) {
-    console.warn(fmt::format("{} used up --max-tokens {} after reasoning. Raise it.", plural(cut, "answer"), most));
-  }
-  return scorer.scores();
 }
 
 }  // namespace stagecoach
