@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
@@ -28,10 +29,15 @@ std::string_view finish_reason(const Answer& answer) {
   return answer.finish == FinishReason::kStop ? "stop" : "length";
 }
 
-std::string confidence_of(const Answer& answer) { return fmt::format("{:.6g}", static_cast<float>(answer.confidence)); }
+std::string confidence_of(const Answer& answer, const char* absent) {
+  return std::isnan(answer.confidence) ? absent : fmt::format("{:.6g}", static_cast<float>(answer.confidence));
+}
 
 class JsonLines final : public AnswerFormat {
  public:
+  /// A classifier's number or list of labels is JSON already.
+  explicit JsonLines(const LabelScheme& labels) : as_is_(labels.is_score() || labels.kind == LabelKind::kSeveral) {}
+
   std::string start(const Question& question) const override {
     const auto is_field = [&](const std::string& name) { return !question.fields[name].is_undefined(); };
     std::string text = "{";
@@ -42,10 +48,14 @@ class JsonLines final : public AnswerFormat {
   }
 
   std::string rest(const Answer& answer) const override {
-    return fmt::format("{}, \"confidence\": {}, \"finish_reason\": \"{}\"{}}}\n", dump_json(answer.text),
-                       confidence_of(answer), finish_reason(answer),
+    return fmt::format("{}, \"confidence\": {}, \"finish_reason\": \"{}\"{}}}\n",
+                       as_is_ ? answer.text : dump_json(answer.text), confidence_of(answer, "null"),
+                       finish_reason(answer),
                        answer.reasoning.empty() ? "" : ", \"reasoning\": " + dump_json(answer.reasoning));
   }
+
+ private:
+  bool as_is_;
 };
 
 /// A spreadsheet would run a cell that starts like a formula, so an apostrophe marks that as text.
@@ -92,7 +102,7 @@ class Csv final : public AnswerFormat {
   }
 
   std::string rest(const Answer& answer) const override {
-    return fmt::format("{},{},{}{}\n", csv_cell(as_valid_text(answer.text)), confidence_of(answer),
+    return fmt::format("{},{},{}{}\n", csv_cell(as_valid_text(answer.text)), confidence_of(answer, ""),
                        finish_reason(answer), reasons_ ? "," + csv_cell(as_valid_text(answer.reasoning)) : "");
   }
 
@@ -107,7 +117,7 @@ class Csv final : public AnswerFormat {
 
 std::unique_ptr<AnswerFormat> AnswerFormat::for_file(const fs::path& out, const BulkJob& job) {
   if (extension_of(out) == ".csv") return std::make_unique<Csv>(job);
-  return std::make_unique<JsonLines>();
+  return std::make_unique<JsonLines>(job.source().labels);
 }
 
 }  // namespace stagecoach

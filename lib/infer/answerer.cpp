@@ -8,6 +8,7 @@
 #include "base/terminal.h"
 #include "base/units.h"
 #include "infer/sampling.h"
+#include "kernels/log_sum.h"
 
 namespace stagecoach {
 namespace {

@@ -1,12 +1,12 @@
 #include "infer/bulk_job.h"
 
-#include <numeric>
 #include <set>
 
 #include "base/error.h"
 #include "base/machine.h"
 #include "base/progress_bar.h"
 #include "comm/collectives.h"
+#include "infer/classifier.h"
 #include "runtime/shared_data.h"
 #include "runtime/shared_model.h"
 #include "text/tokenizer_files.h"
@@ -15,6 +15,7 @@ namespace stagecoach {
 namespace {
 
 constexpr size_t kDefaultPromptsAtOnce = 64;
+constexpr size_t kDefaultTextsAtOnce = 1024;
 /// Short, so that the start that all prompts share is nearly all whole pieces.
 constexpr size_t kPromptPiece = 16;
 
@@ -52,10 +53,8 @@ BulkJob::BulkJob(World& world, const Console& console, const InferenceSettings& 
     : world_(world), settings_(settings) {
   survey_ = survey_hosts(world, settings.hosts);
   source_ = find_model(world, console, settings.model);
-  const Model outline(source_.spec, {});
-  std::vector<size_t> layers(outline.layers().size());
-  std::iota(layers.begin(), layers.end(), 0);
-  require_same_weights(world, source_, outline, layers);
+  source_.use_for(source_.answering_use());
+  require_same_model(world, source_);
   if (!source_.weights) console.warn(source_.name + " has no weights, so random ones write the text.");
   if (survey_.precision_warning) console.warn(*survey_.precision_warning);
   console.warn_of(survey_.warnings);
@@ -67,6 +66,7 @@ BulkJob::BulkJob(World& world, const Console& console, const InferenceSettings& 
     reader_ = std::make_unique<QuestionReader>(options);
     next_ = reader_->read();
   }
+  if (source_.spec.classifies()) labels_ = choose_labels(settings.labels, {});
   broadcast(world, outline_, kOutlinePurpose);
   broadcast_list(world, shared_start_, kOutlinePurpose);
   for (std::string* mark :
@@ -77,7 +77,8 @@ BulkJob::BulkJob(World& world, const Console& console, const InferenceSettings& 
 }
 
 void BulkJob::read_through(const Console& console, const DataOptions& options, bool compared) {
-  labels_ = choose_labels(settings_.labels, source_.framing);
+  if (!source_.spec.classifies()) labels_ = choose_labels(settings_.labels, source_.framing);
+  size_t cut = 0;
   QuestionReader reader(options);
   std::set<std::string> known_fields;
   const size_t positions = generation_positions(source_);
@@ -103,6 +104,7 @@ void BulkJob::read_through(const Console& console, const DataOptions& options, b
         std::mismatch(shared_start_.begin(), shared_start_.end(), prompt.begin(), prompt.end() - 1).first,
         shared_start_.end());
     plain = plain || !question->chat;
+    cut += question->cut ? 1 : 0;
     outline_.has_chats = outline_.has_chats || question->chat;
     outline_.may_reason = outline_.may_reason || question->may_reason;
     for (const auto& [name, value] : question->fields.dict()) {
@@ -112,6 +114,9 @@ void BulkJob::read_through(const Console& console, const DataOptions& options, b
     }
   }
   if (outline_.records == 0) throw InputError("--data {} has no records.", settings_.data.files.front().string());
+  if (cut > 0) console.warn(cut_warning(cut, source_.text_rules.longest));
+  console.warn_of(reader.warnings());
+  if (source_.spec.classifies()) return;
   if (const std::optional<ChatTemplate>& chats = reader.encoder().chat_template()) {
     form_ = {chats->end_of_turn(), chats->reasoning_marks(), {}, LabelSet::encode(labels_, reader.encoder(), true)};
   }
@@ -120,7 +125,6 @@ void BulkJob::read_through(const Console& console, const DataOptions& options, b
   if (!labels_.empty()) {
     console.note(fmt::format("Each answer is one of {}. --labels none lifts that.", plural(labels_.size(), "label")));
   }
-  console.warn_of(reader.warnings());
   if (plain && !options.reading.as_chat && !source_.framing.answers_prompts() && read_chat_template(source_.folder)) {
     console.note("The prompts are given as plain text. If the model was tuned on chats, add --as-chat.");
   }
@@ -136,24 +140,34 @@ void BulkJob::run(const Console& console, const GenerationSettings& generation,
   broadcast(world_, done_, {"the records that are done"});
   if (done_ == outline_.records) return;
   const RankResources& mine = survey_.ranks[world_.rank()];
-  const size_t round = settings_.batch_size.value_or(kDefaultPromptsAtOnce * world_.size());
+  const size_t round = settings_.batch_size.value_or(
+      (source_.spec.classifies() ? kDefaultTextsAtOnce : kDefaultPromptsAtOnce) * world_.size());
   const size_t least_budget = std::ranges::min(survey_.ranks, {}, &RankResources::budget_bytes).budget_bytes;
   const size_t round_bytes = std::min(round * outline_.largest_bytes, least_budget / 32);
   // Reading a record, and writing its line, each hold a few copies of it.
   const size_t record_bytes = 2 * round_bytes + (world_.is_root() ? 8 * outline_.largest_bytes : 0);
-  WholeModel whole(source_, {mine.threads, survey_.precision, settings_.model.base_bits, mine.budget_bytes},
-                   generation.seed);
+  const ModelHosting hosting{mine.threads, survey_.precision, settings_.model.base_bits, mine.budget_bytes};
+  const auto answer_all = [&](Answering answering) {
+    ProgressBar progress(console, "answers", done_, outline_.records);
+    while (done_ < outline_.records) {
+      const std::vector<Question> questions = world_.is_root()
+                                                  ? read_round(std::min(round, outline_.records - done_), round_bytes)
+                                                  : std::vector<Question>();
+      const std::vector<Answer> answers = answer_round(answering, generation.key(), questions);
+      if (world_.is_root()) finished(questions, answers);
+      progress.reach(done_);
+    }
+  };
+  if (source_.spec.classifies()) {
+    Classifier classifier(source_, hosting, labels_, outline_.longest_prompt,
+                          record_bytes + float_bytes(round, source_.labels.names.size()));
+    return answer_all([&](std::span<const Prompt> prompts) { return classifier.answer(prompts); });
+  }
+  WholeModel whole(source_, hosting, generation.seed);
   Answerer answerer(whole, generation, kPromptPiece, form_);
   answerer.expect({shared_start_, outline_.longest_prompt, record_bytes});
-
-  ProgressBar progress(console, "answers", done_, outline_.records);
-  while (done_ < outline_.records) {
-    const std::vector<Question> questions =
-        world_.is_root() ? read_round(std::min(round, outline_.records - done_), round_bytes) : std::vector<Question>();
-    const std::vector<Answer> answers = answer_round(answerer, generation.key(), questions);
-    if (world_.is_root()) finished(questions, answers);
-    progress.reach(done_);
-  }
+  answer_all(
+      [&](std::span<const Prompt> prompts) { return answerer.answer(prompts, [](size_t, std::string_view) {}); });
 }
 
 std::vector<Question> BulkJob::read_round(size_t most, size_t most_bytes) {
@@ -170,7 +184,7 @@ std::vector<Question> BulkJob::read_round(size_t most, size_t most_bytes) {
   return questions;
 }
 
-std::vector<Answer> BulkJob::answer_round(Answerer& answerer, RandomKey key, Questions questions) {
+std::vector<Answer> BulkJob::answer_round(Answering answering, RandomKey key, Questions questions) {
   std::vector<Heading> headings;
   std::vector<Token> tokens;
   for (const Question& question : questions) {
@@ -189,7 +203,7 @@ std::vector<Answer> BulkJob::answer_round(Answerer& answerer, RandomKey key, Que
   done_ += headings.size();
   headings.clear();
   std::string text;
-  for (const Answer& answer : answerer.answer(prompts, [](size_t, std::string_view) {})) {
+  for (const Answer& answer : answering(prompts)) {
     headings.push_back({.length = answer.text.size(),
                         .finish = answer.finish,
                         .reasoning_length = answer.reasoning.size(),

@@ -49,7 +49,8 @@ class BulkJob {
   void read_through(const Console& console, const DataOptions& options, bool compared);
   /// On rank 0: the next records, up to both limits, and at least one.
   std::vector<Question> read_round(size_t most, size_t most_bytes);
-  std::vector<Answer> answer_round(Answerer& answerer, RandomKey key, Questions questions);
+  using Answering = FunctionRef<std::vector<Answer>(std::span<const Prompt>)>;
+  std::vector<Answer> answer_round(Answering answering, RandomKey key, Questions questions);
 
   World& world_;
   InferenceSettings settings_;

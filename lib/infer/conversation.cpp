@@ -1,6 +1,8 @@
 #include "infer/conversation.h"
 #include "base/error.h"
+#include "data/whole/whole_dataset.h"
 #include "formats/model_description.h"
+#include "infer/classifier.h"
 #include "runtime/shared_data.h"
 
 #include <array>
@@ -12,14 +14,6 @@ namespace {
 
 /// With no other prompt to fill a product, long pieces are the faster.
 constexpr size_t kLonePromptPiece = 512;
-
-ModelSource find_to_converse(const Console& console, const InferenceSettings& settings) {
-  require_system_text(settings.data.reading);
-  ModelSource source = settings.model.find(console.notes());
-  console.warn_of(source.warnings);
-  if (!source.weights) console.warn(source.name + " has no weights, so random ones write the text.");
-  return source;
-}
 
 /// A model that only has a template continues a lone prompt as text.
 std::optional<ChatTemplate> template_to_converse(const ModelSource& source, const DataOptions& options) {
@@ -35,9 +29,31 @@ ModelHosting lone_hosting(const Console& console, const InferenceSettings& setti
 
 }  // namespace
 
-Conversation::Conversation(const Console& console, const InferenceSettings& settings,
+ModelSource find_to_converse(const Console& console, const InferenceSettings& settings) {
+  require_system_text(settings.data.reading);
+  ModelSource source = settings.model.find(console.notes());
+  source.use_for(source.answering_use());
+  console.warn_of(source.warnings);
+  if (!source.weights) console.warn(source.name + " has no weights, so random ones write the text.");
+  return source;
+}
+
+std::string classify_alone(const Console& console, const ModelSource& source, const InferenceSettings& settings,
+                           const std::string& text) {
+  if (source.framing.columns.contains("text_pair")) {
+    throw InputError("{} was trained on pairs of texts. Give it a file of them, with --data.", source.name);
+  }
+  const DataOptions options = with_model(settings.data, source);
+  const WholeText whole = whole_text_encoder(options).encode(options.reading.question_format().wrap(text));
+  if (whole.cut) console.warn(cut_warning(1, whole.ids.size()));
+  Classifier classifier(source, lone_hosting(console, settings), choose_labels(settings.labels, {}), whole.ids.size(),
+                        0);
+  return classifier.answer(std::array{Prompt{.tokens = whole.ids, .key = RandomKey()}}).front().text;
+}
+
+Conversation::Conversation(const Console& console, ModelSource source, const InferenceSettings& settings,
                            const GenerationSettings& generation)
-    : source_(find_to_converse(console, settings)),
+    : source_(std::move(source)),
       options_(with_model(settings.data, source_)),
       template_(template_to_converse(source_, options_)),
       whole_(source_, lone_hosting(console, settings), generation.seed),

@@ -7,14 +7,22 @@
 
 namespace stagecoach {
 
+/// The model for prompts in one process, with the head that answers.
+ModelSource find_to_converse(const Console& console, const InferenceSettings& settings);
+
+/// What a classifier says of one text.
+std::string classify_alone(const Console& console, const ModelSource& source, const InferenceSettings& settings,
+                           const std::string& text);
+
 /// Prompts that come one at a time, in one process, with each answer given out as it is written.
 class Conversation {
  public:
   using Sink = FunctionRef<void(std::string_view)>;
 
-  /// Finds and loads the model. The prompts are the user's turns of one chat if the settings say so, or if the model
+  /// Loads the model. The prompts are the user's turns of one chat if the settings say so, or if the model
   /// was trained on chats.
-  Conversation(const Console& console, const InferenceSettings& settings, const GenerationSettings& generation);
+  Conversation(const Console& console, ModelSource source, const InferenceSettings& settings,
+               const GenerationSettings& generation);
 
   /// Continues the text, or answers the turn.
   FinishReason answer(const std::string& prompt, Sink reasoning, Sink text);

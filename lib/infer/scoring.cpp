@@ -9,9 +9,13 @@ std::optional<Evaluation> evaluate(World& world, Worker& worker, Task& task, con
   constexpr double kQuietSeconds = 10;
   BatchLoader loader(world, data);
   ProgressBar progress(Console(world.is_root()), "samples scored", 0, data.samples, kQuietSeconds);
-  Evaluation sums;
+  Evaluation sums{.use = task.use()};
+  task.begin_pass(data);
   for (size_t position = 0; position < data.samples;) {
-    if (position > 0 && stops()) return std::nullopt;
+    if (position > 0 && stops()) {
+      task.end_pass(worker.workspace());
+      return std::nullopt;
+    }
     const Batch& batch = loader.batch_at(position, sizes, worker);
     if (position + batch.samples() < data.samples) loader.read_ahead(position + batch.samples(), sizes);
     const Objective& objective = task.objective(world, data, batch);
@@ -26,6 +30,9 @@ std::optional<Evaluation> evaluate(World& world, Worker& worker, Task& task, con
   }
   sums.loss = ratio(sums.loss, sums.terms);
   for (Metric& metric : sums.metrics) metric.value = ratio(metric.value, data.samples);
+  PassScores whole = task.end_pass(worker.workspace());
+  std::ranges::move(whole.metrics, std::back_inserter(sums.metrics));
+  sums.answers = std::move(whole.answers);
   return sums;
 }
 

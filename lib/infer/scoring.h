@@ -12,6 +12,9 @@ struct Evaluation {
   size_t terms = 0;
   /// The task's own figures, over all samples.
   Metrics metrics{};
+  /// A classifier's.
+  std::optional<AnswerScores> answers{};
+  ModelUse use = ModelUse::kGenerate;
 };
 
 /// Over every sample of `data`, on every rank, with its progress if it takes a while. Between batches every rank asks
