@@ -6,8 +6,8 @@
 #include "cli/command.h"
 #include "cli/job_options.h"
 #include "cli/output.h"
-#include "infer/answer_scores.h"
 #include "infer/bulk_job.h"
+#include "infer/exact_match.h"
 #include "report/table.h"
 #include "train/evaluation.h"
 
@@ -39,6 +39,7 @@ void add_scores(const AnswerScores& scores, OrderedJson& json) {
     json["labels"][name] = {
         {"precision", label.precision()}, {"recall", label.recall()}, {"f1", label.f1()}, {"support", label.expected}};
   }
+  for (const auto& [name, count] : scores.unseen) json["unseen_labels"][name] = count;
   if (scores.json_records == 0) return;
   json["json"] = {{"examples", scores.json_records},
                   {"parsed", ratio(scores.parsed, scores.json_records)},
@@ -73,17 +74,39 @@ std::string field_table(const AnswerScores& scores) {
                      percent(ratio(scores.same_json, scores.json_records)), scores.fields.empty() ? "" : table.text());
 }
 
-std::string scores_text(const AnswerScores& scores) {
-  std::string text =
-      fmt::format("exact match {}: {} of {}\n{}{}", percent(ratio(scores.right, scores.records)),
-                  format_count(scores.right), format_count(scores.records), label_table(scores), field_table(scores));
-  if (scores.confusions.empty()) return text;
+std::string confusion_table(const AnswerScores& scores) {
+  if (scores.confusions.empty()) return "";
   Table table({"times", "expected", "answered"});
   for (const auto& [expected, output, count] : scores.confusions) {
     table.add({format_count(count), quoted_text(expected), quoted_text(output)});
   }
-  return text + fmt::format("{} that no record expects\nThe commonest confusions\n{}",
-                            plural(scores.unexpected, "answer"), table.text());
+  return "The commonest confusions\n" + table.text();
+}
+
+std::string share_right(const AnswerScores& scores) {
+  return fmt::format("{}: {} of {}", percent(ratio(scores.right, scores.records)), format_count(scores.right),
+                     format_count(scores.records));
+}
+
+std::string scores_text(const AnswerScores& scores) {
+  return fmt::format("exact match {}\n{}{}{}{}", share_right(scores), label_table(scores), field_table(scores),
+                     scores.confusions.empty() ? "" : plural(scores.unexpected, "answer") + " that no record expects\n",
+                     confusion_table(scores));
+}
+
+/// Of a classifier or an embedding model.
+void print_whole_texts(const Evaluation& result, bool as_json) {
+  const std::optional<AnswerScores>& scores = result.answers;
+  if (!as_json) {
+    return print(fmt::format(
+        "loss {:.4f}, over {}\n{}", result.loss, plural(result.terms, "example"),
+        scores ? fmt::format("accuracy {}\n{}{}", share_right(*scores), label_table(*scores), confusion_table(*scores))
+               : describe_metrics(result.metrics) + "\n"));
+  }
+  OrderedJson json{{"loss", result.loss}, {"examples", result.terms}};
+  for (const Metric& metric : result.metrics) json[metric.name] = metric.value;
+  if (scores) add_scores(*scores, json);
+  print(json.dump(-1, ' ', false, OrderedJson::error_handler_t::replace) + "\n");
 }
 
 void run(EvalOptions& options, const Invocation& invocation) {
@@ -96,9 +119,15 @@ void run(EvalOptions& options, const Invocation& invocation) {
   if (const std::optional<size_t> budget = options.settings.hosts.memory_budget; budget && options.generate) {
     limit_records(options.settings.data.reading, *budget);
   }
-  const auto [loss, targets, metrics] = evaluate_model(invocation.world, options.settings);
+  const Evaluation result = evaluate_model(invocation.world, options.settings);
+  const auto& [loss, targets, metrics, answers, use] = result;
   if (!std::isfinite(loss) && invocation.world.is_root()) {
     throw Error("the loss of {} is NaN: its weights are damaged.", options.settings.model.name);
+  }
+  if (use != ModelUse::kGenerate) {
+    if (invocation.given.contains("labels")) throw InputError("eval takes --labels only for a model that writes text.");
+    if (invocation.world.is_root()) print_whole_texts(result, options.json);
+    return;
   }
   const auto scores =
       options.generate
@@ -137,7 +166,7 @@ Command eval_command() {
   group.options.push_back(labels_option(options->settings));
   group.options.push_back({"json", "",
                            "Print JSON: loss, perplexity and tokens; with --generate, exact_match too, and for labels "
-                           "accuracy and macro_f1.",
+                           "accuracy and macro_f1. An embedding model has recall_at_1, recall_at_10 and mrr.",
                            [options](Arg) { options->json = true; }});
   return {.name = "eval",
           .summary = "Measure a model's loss on some data, and how often it answers exactly right.",

@@ -29,7 +29,14 @@ void converse(const GenerateOptions& options) {
     throw InputError("generate needs --prompt TEXT, --chat, or --data FILE.");
   }
   const Console console(true);
-  Conversation conversation(console, options.settings.inference(), options.generation);
+  ModelSource source = find_to_converse(console, options.settings.inference());
+  if (source.spec.classifies()) {
+    if (!options.prompt) {
+      throw InputError("{} is a classifier, and holds no chats. Give --prompt or --data.", source.name);
+    }
+    return print(classify_alone(console, source, options.settings.inference(), *options.prompt) + "\n");
+  }
+  Conversation conversation(console, std::move(source), options.settings.inference(), options.generation);
   const auto answer = [&](const std::string& prompt) {
     bool reasons = false;
     const auto show_reasoning = [&](std::string_view text) {
@@ -85,7 +92,8 @@ OptionGroup file_options(GenerateOptions& options) {
                      options.output.path),
        {"resume", "", "Keep the lines that --out has, and go on after them.",
         [&](Arg) { options.output.resume = true; }},
-       {"batch-size", "N", "Records that are answered together, over all ranks. Default: 64 for each rank.",
+       {"batch-size", "N",
+        "Records that are answered together, over all ranks. Default: 64 for each rank, or 1024 for a classifier.",
         [&](Arg a) { settings.sizes.batch_size = a.count(1, 1 << 20); }}}};
   const OptionGroup shared = pick_options(
       "", settings,

@@ -70,9 +70,9 @@ void Invocation::join_ranks(const HostSettings& hosts) const {
 }
 
 std::vector<Command> all_commands() {
-  std::vector<Command> commands{train_command(),    eval_command(),  generate_command(), status_command(),
-                                tokenize_command(), plan_command(),  schedule_command(), export_command(),
-                                download_command(), manual_command()};
+  std::vector<Command> commands{train_command(),  eval_command(),     generate_command(), embed_command(),
+                                status_command(), tokenize_command(), plan_command(),     schedule_command(),
+                                export_command(), download_command(), manual_command()};
   for (Command& command : commands) {
     // The parser deals with these two itself.
     command.groups.push_back(

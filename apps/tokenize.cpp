@@ -39,15 +39,17 @@ void run(const TokenizeOptions& options) {
   const Console console(true);
   const Settings& settings = options.settings;
   if (!options.out.empty()) require_writable(options.out, "--out");
-  const ModelSource source =
+  ModelSource source =
       ModelSource::find(settings.model.name, HubFiles::kTokenizer, console.notes(), {.ignored = {kIgnoreAll}});
   source.require_not_among_files(options.out, "--out");
   const Threads threads(settings.hosts.threads.value_or(available_cores()));
   DataOptions data = training_data(settings.data, source);
-  const std::unique_ptr<Task> task = choose_task(kind_of(data.files, data.reading), {});
-  data.seq_len = resolve_seq_len(data, source, *task);
+
+  source.require_positions(data.seq_len, fmt::format("--seq-len {}", data.seq_len));
   DataWarnings warnings;
   if (options.preview > 0) {
+    const std::unique_ptr<Task> task = choose_task(kind_of(data), {});
+    fit_to_task(*task, source, data);
     data.keep_short_tail = true;
     const auto dataset = task->open(data, threads);
     for (const std::string& line : dataset->summary().warnings) warnings.add(line);

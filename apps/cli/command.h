@@ -40,6 +40,7 @@ struct Command {
 Command train_command();
 Command eval_command();
 Command generate_command();
+Command embed_command();
 Command tokenize_command();
 Command plan_command();
 Command schedule_command();

@@ -152,9 +152,14 @@ void Trainer::prepare_task() {
   const size_t samples = job_.data().samples;
   const std::optional<size_t> steps =
       settings.sizes.dynamic == DynamicBatching::kGlobal ? std::nullopt : settings.length.steps;
+  bool needs_head = job_.source().fresh_head && job_.source().weights;
+  if (needs_head && save_.resume) {
+    needs_head = world_.is_root() && list_snapshots(save_.out).empty();
+    broadcast(world_, needs_head, {"how the run began"});
+  }
   task_.prepare({world_, console_, *worker_, sizes_, job_.data(), job_.validation(), settings.order(),
                  steps ? std::min(samples, *steps * sizes_.batch_size) : samples,
-                 save_.snapshots() ? snapshots_of(save_.out) : fs::path(), cache_key, stops});
+                 save_.snapshots() ? snapshots_of(save_.out) : fs::path(), cache_key, stops, needs_head});
 }
 
 void Trainer::carry_on(size_t planned_steps) {

@@ -112,14 +112,15 @@ TEST_CASE("the recipe follows the model, the method and the data, and leaves alo
 }
 
 TEST_CASE("sizes that cannot work are refused by flag") {
-  const ModelSource published = oracle_source("llama");
+  ModelSource published = oracle_source("llama");
   const std::unique_ptr<Task> task = choose_task(DataKind::kText, {});
   Settings settings;
-  CHECK(resolve_seq_len(settings.data, published, *task) == published.spec.positions);
+  fit_to_task(*task, published, settings.data);
+  CHECK(settings.data.seq_len == published.spec.positions);
   settings.data.seq_len = published.spec.positions + 1;
   settings.sizes.batch_size = 2;
   settings.sizes.replicas = 3;
-  CHECK(contains(message_of<InputError>([&] { resolve_seq_len(settings.data, published, *task); }), "--seq-len"));
+  CHECK(contains(message_of<InputError>([&] { fit_to_task(*task, published, settings.data); }), "--seq-len"));
   CHECK(contains(message_of<InputError>([&] { step_sizes(settings.sizes, DataProfile::of_text(8)); }), "--replicas"));
   CHECK(contains(message_of<InputError>([] { read_schedule_file("2f2b"); }), "--schedule 2f2b"));
 }

@@ -80,6 +80,13 @@ RunOptionGroup data_group() {
 RunOptionGroup reading_group() {
   return {"Reading the data",
           {
+              {"task", "auto|generate|classify|embed",
+               "What the model is to do: write text, give labels, or give embeddings. Default: auto, by the model and "
+               "the columns.",
+               [](Arg a, Settings& s) {
+                 s.data.use = std::array<std::optional<ModelUse>, 4>{std::nullopt, ModelUse::kGenerate,
+                                                                     ModelUse::kClassify, ModelUse::kEmbed}[a.choice()];
+               }},
               {"data-format", "auto|text|jsonl|json|csv|parquet|tokens",
                "Default: auto, by the extension before any .gz or .zst. csv takes commas, semicolons or tabs.",
                [](Arg a, Settings& s) { s.data.reading.format = static_cast<DataFormat>(a.choice()); }},
@@ -92,7 +99,8 @@ RunOptionGroup reading_group() {
               {"line-ends", "keep|lf", "lf reads a file as if it were saved with plain newlines. Default: lf.",
                [](Arg a, Settings& s) { s.data.reading.plain_newlines = a.choice() == 1; }},
               {"columns", "ROLE=NAME,...",
-               "Which column or key is the text, prompt, completion, system, messages, chosen or rejected. Default: "
+               "Which column or key is the text, prompt, completion, system, messages, chosen or rejected; a "
+               "classifier's text, text_pair or label; or an embedding model's query, positive or negative. Default: "
                "those that the model was trained on, where a file has them.",
                [](Arg a, Settings& s) { take_columns(a, s.data.reading.columns); }},
               {"prompt-format", "TEXT", "Make the prompt of columns, as in 'Ticket: {subject}: {body}'.",

@@ -55,7 +55,7 @@ RunOptionGroup size_group() {
               {"seq-len",
                "N",
                "Tokens in a sequence; longer examples are left out. Default: 256 for text, and for examples what they "
-               "need, up to the model's positions.",
+               "need, up to the model's positions. A text to classify or embed is cut to it.",
                [](Arg a, Settings& s) { s.data.seq_len = a.count(); },
                {kFixed, [](JobOf j) { return spelt(j.settings().data.seq_len); }}},
           }};

@@ -41,6 +41,14 @@ std::string replaced_dropout(const Job& job) {
   return join(rates, ", ");
 }
 
+std::string describe_head(const ModelSource& source) {
+  const size_t outputs = source.spec.sequence_head.value_or(SequenceHeadSpec()).outputs(source.spec.width);
+  if (source.spec.embeds()) return fmt::format("embeddings of {} numbers", outputs);
+  if (!source.fresh_head) return fmt::format("the model's own, with {}", plural(outputs, "output"));
+  return fmt::format("a new one, with {}{}", plural(outputs, "output"),
+                     source.own_labels.names.empty() ? "" : ", since the model's own has other labels");
+}
+
 std::string describe_precision(const Job& job) {
   if (job.survey().precision == Precision::kBf16) {
     return fmt::format("bf16 products ({}), with float32 weights and sums",
@@ -97,14 +105,19 @@ void announce(const Console& console, const Job& job, const TrainingLength& leng
   if (const std::string rates = replaced_dropout(job); !rates.empty() && !settings.given.contains("dropout")) {
     console.say("Dropout      none, in place of the files' {}; --dropout sets a rate", rates);
   }
-  if (data.summary().examples && settings.sizes.share_prefixes && !settings.shares_prefixes()) {
+  if (data.summary().examples && job.task().use() == ModelUse::kGenerate && settings.sizes.share_prefixes &&
+      !settings.shares_prefixes()) {
     console.say("Prefixes     not shared, since --dropout gives each example a mask of its own");
   }
   if (job.source().spec.mixture_blocks > 0 && !settings.given.contains("router-loss")) {
     console.say("Router loss  none, whatever the config's router_aux_loss_coef; --router-loss sets its weight");
   }
+  if (job.source().spec.sequence_head) console.say("Head         {}", describe_head(job.source()));
   console.say("Precision    {}", describe_precision(job));
   console.say("Output       {}", describe_saving(settings, job.model()));
+  if (const std::string advice = job.task().advice(data.summary()); !advice.empty()) {
+    console.say("Advice       {}", advice);
+  }
   if (data.summary().examples && settings.preview > 0) {
     console.say("\n{}", preview(data, settings.data.reading.dialect->load_tokenizer(settings.data), settings.preview));
     trim_heap();

@@ -26,14 +26,27 @@ size_t batch_size_or(const SizeSettings& sizes, size_t usual) {
 }  // namespace
 
 DataOptions training_data(DataOptions data, const ModelSource& source) {
-  const bool of_text = !source.framing.task.empty() && !source.framing.answers_prompts();
+  data.labels.may_replace = true;
+  const bool of_text =
+      !source.framing.task.empty() && !source.framing.answers_prompts() && !source.framing.reads_whole_texts();
   return with_model(std::move(data), source, of_text ? Framing() : source.framing);
 }
 
-size_t resolve_seq_len(const DataOptions& data, const ModelSource& source, const Task& task) {
-  const size_t seq_len = data.seq_len > 0 ? data.seq_len : std::min(task.default_seq_len(), source.most_positions());
-  source.require_positions(seq_len, fmt::format("--seq-len {}", seq_len));
-  return seq_len;
+void fit_to_task(const Task& task, ModelSource& source, DataOptions& data) {
+  source.use_for(task.use());
+  if (data.seq_len == 0) data.seq_len = std::min(task.default_seq_len(), source.usual_positions());
+  source.require_positions(data.seq_len, fmt::format("--seq-len {}", data.seq_len));
+  source.text_rules.longest = data.seq_len;
+  data.text_rules = source.text_rules;
+  data.labels.known = source.labels;
+  if (task.use() != ModelUse::kClassify || data.labels.may_replace || !source.fresh_head) return;
+  throw InputError("{} is no classifier yet. Train it on labelled texts first.", source.name);
+}
+
+void fit_to_labels(const LabelScheme& labels, ModelSource& source, DataOptions& data) {
+  source.use_for(ModelUse::kClassify, labels);
+  source.text_rules = data.text_rules;
+  data.labels = {labels};
 }
 
 size_t needed_positions(const DataOptions& data, size_t longest) {
@@ -80,11 +93,20 @@ StepSizes step_sizes(const SizeSettings& sizes, DataProfile data, bool shares_pr
   const size_t share = ceil_div(batch, sizes.replicas);
   const size_t own = data.typical - (shares_prefixes ? data.examples * data.common_tokens : 0);
   size_t usual = std::max({size_t{1}, std::min(256 / own, share / 4), std::min(512 / own, share / 8)});
+  // Texts to classify or embed are short, and their models small, so full products count for more than a full pipeline.
+  constexpr size_t kWholeTextTokens = 1024;
+  if (data.whole_texts) usual = ceil_div(share, ceil_div(share * own, kWholeTextTokens));
   if (sizes.dynamic == DynamicBatching::kMicro) {
     usual = std::min(std::max(usual, sizes.least.value_or(1)), sizes.most.value_or(SIZE_MAX));
   }
-  return {batch, std::min(sizes.microbatch_size.value_or(usual), batch), data.longest, sizes.replicas,
-          data.target_share};
+  return {batch,
+          std::min(sizes.microbatch_size.value_or(usual), batch),
+          data.longest,
+          sizes.replicas,
+          data.target_share,
+          {},
+          {},
+          std::max<size_t>(data.examples, 1)};
 }
 
 LearningRate learning_rate(const RateSettings& rate) {

@@ -10,8 +10,11 @@ namespace stagecoach {
 
 /// `with_model`, for data to be learnt. What a model remembers of plain text says nothing about that.
 DataOptions training_data(DataOptions data, const ModelSource& source);
-/// `--seq-len`, or the task's default. Throws an `InputError` if the model cannot take that.
-size_t resolve_seq_len(const DataOptions& data, const ModelSource& source, const Task& task);
+/// Gives the model the task's head, and `data` its `--seq-len` or the task's default. Throws an `InputError` if the
+/// model cannot take either.
+void fit_to_task(const Task& task, ModelSource& source, DataOptions& data);
+/// After a classifier's data has been read: gives the model a head for its labels, and holds further data to those.
+void fit_to_labels(const LabelScheme& labels, ModelSource& source, DataOptions& data);
 /// The positions that the model needs for data whose longest sample has `longest`.
 size_t needed_positions(const DataOptions& data, size_t longest);
 

@@ -3,6 +3,7 @@
 #include "base/machine.h"
 #include "cluster/hosts.h"
 #include "cluster/topology.h"
+#include "runtime/shared_data.h"
 #include "tasks/table.h"
 #include "train/setup/defaults.h"
 #include "train/setup/sharing_choice.h"
@@ -14,7 +15,9 @@ Forecast::Forecast(const Console& console, Settings settings) : settings_(std::m
 
   const auto are_there = [](const std::vector<fs::path>& files) { return std::ranges::all_of(files, is_there); };
   const auto kind_if_there = [&](const std::vector<fs::path>& files) {
-    return are_there(files) ? kind_of(files, settings_.data.reading) : DataKind::kText;
+    DataOptions options = settings_.data;
+    options.files = are_there(files) ? files : std::vector<fs::path>();
+    return kind_of(options);
   };
   const bool records =
       are_there(settings_.data.files) && std::ranges::any_of(settings_.data.files, [&](const fs::path& path) {
@@ -23,9 +26,10 @@ Forecast::Forecast(const Console& console, Settings settings) : settings_(std::m
   source_ = ModelSource::find(settings_.model.name, records ? HubFiles::kTokenizer : HubFiles::kConfig, console.notes(),
                               settings_.model.rules);
   adopt_framing(settings_.model.lora_init, source_);
+  if (!settings_.model.lora_init.empty()) source_.adopt_head(settings_.model.lora_init);
   settings_.data = training_data(settings_.data, source_);
   const DataKind kind = kind_if_there(settings_.data.files);
-  const bool examples = kind != DataKind::kText;
+  const bool examples = kind != DataKind::kText && !settings_.data.files.empty() && are_there(settings_.data.files);
   const std::unique_ptr<Task> task = choose_task(kind, settings_.given);
   // The files decide the frozen weights' type, and whether the head is tied. The config may misstate both.
   if (!settings_.model.from_scratch && !source_.weights_folder.empty() && WeightFiles::are_in(source_.weights_folder)) {
@@ -34,19 +38,23 @@ Forecast::Forecast(const Console& console, Settings settings) : settings_(std::m
     source_.open_weights(rules);
   }
   console.warn_of(source_.warnings);
-  const size_t seq_len = settings_.data.seq_len = resolve_seq_len(settings_.data, source_, *task);
+  fit_to_task(*task, source_, settings_.data);
+  const size_t seq_len = settings_.data.seq_len;
   DataOptions options = settings_.data;
   data_ = DataProfile::of_text(seq_len);
   if (!settings_.validation.files.empty() && !examples) longest_held_out_ = seq_len;
   if (examples) {
     const Threads threads(available_cores());
     DataSplit parts{task->open(options, threads), nullptr};
+    if (source_.spec.classifies()) fit_to_labels(labels_of(*parts.training), source_, options);
     if (settings_.validation.split) {
       parts = split_dataset(std::move(parts.training), *settings_.validation.split, settings_.seed);
     }
     options.files = settings_.validation.files;
     options.flag = "--val-data";
-    if (kind_if_there(options.files) != DataKind::kText) parts.held_out = task->open(options, threads);
+    if (!options.files.empty() && are_there(options.files) && kind_if_there(options.files) != DataKind::kText) {
+      parts.held_out = task->open(options, threads);
+    }
     data_ = DataProfile::of(parts.training->summary(), seq_len);
     samples_ = parts.training->summary().samples;
     sample_kind_ = stagecoach::sample_kind(parts.training->summary());
@@ -57,9 +65,8 @@ Forecast::Forecast(const Console& console, Settings settings) : settings_(std::m
   const size_t positions = needed_positions(settings_.data, std::max(data_.longest, longest_held_out_));
   const Precision precision =
       share_hosts({RankEnvironment::here(settings_.hosts)}, settings_.hosts.precision).precision;
-  model_ = std::make_unique<Model>(
-      source_.spec,
-      settings_.model.options(source_, {.positions = positions, .precision = precision, .head = task->head()}));
+  model_ = std::make_unique<Model>(source_.spec,
+                                   settings_.model.options(source_, {.positions = positions, .precision = precision}));
 }
 
 std::optional<size_t> Forecast::steps() const {
@@ -90,7 +97,7 @@ StepSizes Forecast::sizes_for(const SizeSettings& wanted) const {
 PlanRequest Forecast::request_for(size_t ranks, const RankEnvironment& host) const {
   const HostSurvey survey = share_hosts(std::vector(ranks, host));
   std::vector<RankLimits> limits = pipeline_limits(survey.ranks, Mesh(ranks, settings_.sizes.replicas));
-  if (const size_t bytes = engine_bytes(model_->head().engine()); bytes > 0) {
+  if (const size_t bytes = engine_bytes(model_->layers().front()->engine()); bytes > 0) {
     for (RankLimits& rank : limits) rank.least_base_bytes = resident_bytes() + bytes;
   }
   return {sizes_for(settings_.sizes), limits, plan_choices(settings_.choices, settings_.optimizer)};

@@ -32,16 +32,16 @@ Job::Job(World& world, const Console& console, Settings given, Kind kind)
 
   settings_.data =
       kind == Kind::kTraining ? training_data(settings_.data, source_) : with_model(settings_.data, source_);
-  DataKind data_kind = world.is_root() ? kind_of(settings_.data.files, settings_.data.reading) : DataKind::kText;
+  DataKind data_kind = world.is_root() ? kind_of(settings_.data) : DataKind::kText;
   broadcast(world, data_kind, {"the kind of data"});
   task_ = choose_task(data_kind, settings_.given);
-  settings_.data.seq_len = resolve_seq_len(settings_.data, source_, *task_);
+  fit_to_task(*task_, source_, settings_.data);
   // A model that is at fault is found before the data is read.
   positions_ = std::min(settings_.data.seq_len, kKiB);
   describe_model(kind);
   open_data(world, kind);
   const size_t needed = needed_positions(settings_.data, std::max(data_.profile.longest, validation_.profile.longest));
-  if (std::exchange(positions_, needed) != needed) describe_model(kind);
+  if (std::exchange(positions_, needed) != needed || source_.spec.classifies()) describe_model(kind);
   if (kind == Kind::kTraining) apply_recipe(settings_, source_, *task_, data_.samples, data_.profile.answers);
   if (world.is_root()) require_comparable(data_kind);
   for (const Dataset* dataset : {data_.dataset.get(), validation_.dataset.get()}) {
@@ -77,8 +77,7 @@ Job::Job(World& world, const Console& console, Settings given, Kind kind)
 void Job::describe_model(Kind kind) {
   model_ = std::make_unique<Model>(source_.spec, settings_.model.options(source_, {.positions = seq_len(),
                                                                                    .training = kind == Kind::kTraining,
-                                                                                   .precision = survey_.precision,
-                                                                                   .head = task_->head()}));
+                                                                                   .precision = survey_.precision}));
   source_.check(*model_);
 }
 
@@ -93,6 +92,10 @@ void Job::open_data(World& world, Kind kind) {
   if (world.is_root()) options = options.reading.dialect->settle(options, threads);
   options.keep_short_tail = kind == Kind::kEvaluation;
   data_ = open(options);
+  if (source_.spec.classifies()) {
+    fit_to_labels(share_labels(world, data_), source_, settings_.data);
+    options.labels = settings_.data.labels;
+  }
 
   const ValidationSettings& validation = settings_.validation;
   options.files = validation.files;
@@ -104,7 +107,7 @@ void Job::open_data(World& world, Kind kind) {
 }
 
 void Job::require_comparable(DataKind training) const {
-  if (settings_.validation.files.empty()) return;
+  if (settings_.validation.files.empty() || task_->use() != ModelUse::kGenerate) return;
   const DataKind held_out = kind_of(settings_.validation.files, settings_.data.reading);
   if (choose_task(held_out, settings_.given)->method() == task_->method()) return;
   throw InputError("--data holds {} and --val-data holds {}, so their losses would not compare. Give both one kind.",

@@ -70,6 +70,7 @@ GivenOptions options_to_recall(const Job& job) {
   const LearningRate rate = job.rate();
   set("precision", to_string(job.survey().precision));
   set("line-ends", settings.data.reading.plain_newlines ? "lf" : "keep");
+  set("task", to_string(job.task().use()));
   set("seq-len", settings.data.seq_len);
   set("batch-size", job.request().sizes.batch_size);
   set("share-prefixes", settings.sizes.share_prefixes ? "on" : "off");

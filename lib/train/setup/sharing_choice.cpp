@@ -50,7 +50,7 @@ StepSizes choose_sharing(StepSizes sizes, const Settings& settings, const Model&
   // Where the sizes will change, the limits must still not depend on the run's length.
   constexpr size_t kDynamicSteps = 64;
   const DataSummary& summary = data.summary();
-  if (!settings.shares_prefixes() || !summary.examples) return sizes;
+  if (!settings.shares_prefixes() || !summary.examples || summary.use != ModelUse::kGenerate) return sizes;
 
   const bool dynamic = settings.sizes.dynamic != DynamicBatching::kOff;
   const SurveyedSteps trained{settings.shuffle, settings.seed, sizes.batch_size, sizes.microbatch_size,

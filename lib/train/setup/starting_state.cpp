@@ -45,7 +45,7 @@ RunState starting_state(const Job& job, std::uint64_t weights_hash) {
   state.hub_commit = source.commit;
   state.first_format = settings.save.first_format;
   state.template_clock = settings.data.reading.clock;
-  if (state.lora || (source.spec.wrapped && source.weights)) {
+  if (state.lora || (source.weights && (source.spec.wrapped || !source.weights->passed_on(source.spec).empty()))) {
     state.base_model = fs::is_directory(name) ? fs::absolute(name).string() : name;
   }
   if (!job.data().dataset || settings.save.out.empty()) return state;
