@@ -3,6 +3,7 @@
 
 #include "base/hash.h"
 #include "base/publish.h"
+#include "e2e/commands.h"
 #include "e2e/saved_run.h"
 
 namespace stagecoach::test {

@@ -1,0 +1,126 @@
+#include <doctest/doctest.h>
+
+#include <nlohmann/json.hpp>
+#include <numeric>
+
+#include "base/error.h"
+#include "base/json.h"
+#include "data/split.h"
+#include "data/whole/whole_dataset.h"
+#include "support/scratch.h"
+
+namespace stagecoach::test {
+namespace {
+
+constexpr size_t kAnyVocabulary = 1000;
+
+fs::path model_of(const std::string& family) { return fixture("encoders") / (family + "-classify") / "model"; }
+
+std::unique_ptr<Dataset> whole_texts(std::string_view name, std::string_view contents,
+                                     TextShape shape = TextShape::kLabelled,
+                                     LabelRules labels = {.may_replace = true}) {
+  const Scratch files;
+  return open_whole_texts({.files = {files.write(name, contents)},
+                           .model_folder = model_of("bert"),
+                           .vocab_size = kAnyVocabulary,
+                           .seq_len = 40,
+                           .labels = std::move(labels)},
+                          shape, Threads(2));
+}
+
+Sample sample_of(const Dataset& data, size_t index) {
+  Sample sample;
+  data.read(index, sample);
+  return sample;
+}
+
+TEST_CASE("WordPiece and Unigram give the ids of `tokenizers`, also from vocab.txt alone") {
+  const Json expected = read_json_object(fixture("encoders/ids.json"));
+  const Scratch listed;
+  const Json vocabulary = read_json_object(model_of("bert") / "tokenizer.json")["model"]["vocab"];
+  std::vector<std::string> lines(vocabulary.size());
+  for (const auto& entry : vocabulary.items()) lines[entry.value()] = entry.key() + "\r\n";
+  listed.write("vocab.txt", std::accumulate(lines.begin(), lines.end(), std::string()));
+
+  for (const auto& [name, folder] : {std::pair("word-piece", model_of("bert")),
+                                     {"word-piece", listed.path()},
+                                     {"byte-pairs", model_of("roberta")},
+                                     {"unigram", model_of("xlm-roberta")}}) {
+    const WholeTextEncoder encoder(folder, kAnyVocabulary, {}, SIZE_MAX);
+    for (size_t index = 0; index < expected["texts"].size(); ++index) {
+      const std::string text = expected["texts"][index];
+      INFO(text);
+      CHECK(Json(encoder.encode(text).ids) == expected[name][index]);
+    }
+  }
+}
+
+TEST_CASE("a pair is cut longest first, and its second text has the second type") {
+  const WholeTextEncoder encoder(model_of("bert"), kAnyVocabulary, {.has_token_types = true}, 10);
+  const auto kept = [&](const char* first, const char* second) {
+    const WholeText whole = encoder.encode_texts({first, second});
+    const auto later = std::ranges::count_if(whole.ids, [](Token id) { return (id & kSecondType) != 0; });
+    return std::pair(std::ssize(whole.ids) - later - 2, later - 1);
+  };
+  CHECK(kept("a a", "a a a") == std::pair(2L, 3L));
+  CHECK(kept("a a", "a a a a a a a a") == std::pair(2L, 5L));
+  CHECK(kept("a a a a a a", "a a a a a") == std::pair(4L, 3L));
+  CHECK(kept("a a a a a", "a a a a a") == std::pair(3L, 4L));
+}
+
+TEST_CASE("the kind of label follows the column, however a table saved it") {
+  const auto answers = [](std::string_view rows, LabelRules rules = {.may_replace = true}) {
+    const auto data = whole_texts("a.csv", fmt::format("Text,Label\n{}", rows), TextShape::kLabelled, std::move(rules));
+    const Framing& model = data->summary().framing;
+    return fmt::format("{} {} {}", problem_type(model.label_kind.value_or(LabelKind::kOne)).substr(0, 5),
+                       Json(model.labels).dump(), Json(sample_of(*data, 0).answer).dump());
+  };
+  CHECK(answers("a, y \nb,x\n") == R"(singl ["x","y"] [1.0])");
+  CHECK(answers("a,10.0\nb,9\nc,10\n") == R"(singl ["9","10"] [1.0])");
+  CHECK(answers("a,2\nb,0.5\n") == R"(regre ["score"] [2.0])");
+  CHECK(answers("a,\"['z', 'x']\"\nb,[]\nc,\"[\"\"y\"\"]\"\n") == R"(multi ["x","y","z"] [0.0,2.0])");
+  CHECK(answers("a,\"[0, 1, 1]\"\nb,\"[1, 0, 0]\"\n") == R"(multi ["0","1","2"] [1.0,2.0])");
+  CHECK(answers("a,z; x\nb,\nc,y|x\n", {{}, true, LabelKind::kSeveral}) == R"(multi ["x","y","z"] [0.0,2.0])");
+  CHECK(answers("a,caf\u00e9\nb,cafe\u0301\nc,b\n") == "singl [\"b\",\"caf\u00e9\"] [1.0]");
+  for (const char* slip : {"a,1.5\nb,n/a\nc,2\n", "a,1\nb,\"2,5\"\n"}) {
+    CHECK(contains(message_of<InputError>([&] { answers(slip); }), "line 3: the label is not a plain number"));
+  }
+  CHECK(contains(message_of<InputError>([&] { answers("a,Bills\nb,bills.\nc,other\n"); }), "seem to be one"));
+  // A reranker has one output, and learns a yes or a no through its sigmoid.
+  CHECK(answers("a,1\nb,0\n", {{{}, {"LABEL_0"}}, true}) == R"(multi ["LABEL_0"] [0.0])");
+  CHECK(contains(message_of<InputError>([&] { answers("a,1\nb,x\n", {{}, true, LabelKind::kNumber}); }), "line 3"));
+}
+
+TEST_CASE("a query's positives are a sample each, and missing negatives are empty") {
+  const auto data = whole_texts("a.jsonl",
+                                R"({"query": "a", "pos": ["to", "the"]})"
+                                "\n"
+                                R"({"query": "A", "pos": "of", "neg": ["to", "in"]})",
+                                TextShape::kMatched);
+  REQUIRE(data->summary().samples == 3);
+  CHECK(data->summary().sequences_per_sample == 4);
+  const Sample first = sample_of(*data, 0);
+  const Sample last = sample_of(*data, 2);
+  CHECK(first.sequence(2).size() == 0);
+  CHECK(first.keys[2] == 0);
+  CHECK(first.keys[0] == last.keys[0]);
+  CHECK(first.keys[1] == last.keys[2]);
+}
+
+TEST_CASE("a split takes each label's share, and leaves each label an example") {
+  std::string csv = "text,label\nalone,c\n";
+  for (size_t row = 0; row < 100; ++row) {
+    csv += fmt::format("{}a {},{}\n", std::string(row % 10, '.'), std::string(row / 10, '.'), row < 80 ? "a" : "b");
+  }
+  for (std::uint64_t seed = 0; seed < 5; ++seed) {
+    const DataSplit parts = split_dataset(whole_texts("a.csv", csv), 10, seed);
+    std::array<size_t, 3> counts{};
+    for (size_t index = 0; index < parts.held_out->summary().samples; ++index) {
+      ++counts.at(parts.held_out->stratum(index));
+    }
+    CHECK(counts == std::array<size_t, 3>{8, 2, 0});
+  }
+}
+
+}  // namespace
+}  // namespace stagecoach::test
