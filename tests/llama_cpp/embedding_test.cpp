@@ -16,7 +16,7 @@ TEST_CASE("llama.cpp gives the vectors of embed") {
     fs::copy(encoder_fixture(family) + "-embed/model", work / "model", fs::copy_options::recursive);
     const Words exporting = stagecoach_on(0) + Words{"export", work / "model", "--out", work / "model.gguf"};
     if (fs::exists(work / "model/2_Dense")) {
-      CHECK(contains(run(exporting).err, "cannot hold this model's pooling"));
+      CHECK(contains(run(exporting).err, "dense module"));
       fs::remove(work / "model/modules.json");
     }
     const Outcome exported = run(exporting);

@@ -40,7 +40,6 @@ void describe_local_attention(const ModelSpec& spec, const GgufFamily& family, G
 void describe_gguf_embedding(const ModelSpec& spec, const GgufFamily& family, const TextRules& rules,
                              GgufDraft& draft) {
   const SequenceHeadSpec head = spec.sequence_head.value_or(SequenceHeadSpec());
-  if (!head.dense.empty()) refuse_gguf("dense module", fmt::format("llama.cpp's {} has none", family.name));
   if (!rules.pools_prompt && !rules.prompts.empty()) refuse_gguf("\"include_prompt\"", "llama.cpp pools every token");
   draft.keys.add_count(family.key("pooling_type"), pooling_type(head));
   for (const auto& [name, prompt] : rules.prompts) {

@@ -103,6 +103,9 @@ size_t block_period(const ModelSpec& spec, bool (*differs)(const BlockSpec&)) {
 GgufFamily gguf_family(const ModelSpec& spec) {
   if (spec.classifies()) refuse_gguf("head", "only models that write text or give embeddings are exported");
   const GgufFamily family = family_named(spec.architecture);
+  if (spec.sequence_head && !spec.sequence_head->dense.empty()) {
+    refuse_gguf("dense module", fmt::format("llama.cpp's {} has none", family.name));
+  }
   require_in_graph(spec, family);
   return family;
 }
