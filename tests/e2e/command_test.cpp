@@ -50,6 +50,12 @@ TEST_CASE("--model and --data alone train, and the user sees each part of the ru
   }
 }
 
+TEST_CASE("no library is loaded from the working directory") {
+  const Scratch folder;
+  folder.write("libz.so.1", "This came with a dataset.");
+  CHECK(run(Words{"env", "--chdir", folder.path()} + stagecoach_on(0) + Words{"--version"}).status == 0);
+}
+
 TEST_CASE("validation gives eval's loss at the steps asked for, and changes nothing") {
   const Scratch out;
   const Words training = oracle_training("gpt2-tied") + flags("--steps 5 --dropout 0.1");
