@@ -83,8 +83,7 @@ template <typename Body>
 void specialize(Dtype dtype, Activation activation, const Body& body) {
   const auto with = [&]<Activation kActivation>() {
     if (activation != kActivation) return;
-    dtype == Dtype::kF32 ? body.template operator()<float, kActivation>()
-                         : body.template operator()<Bf16, kActivation>();
+    with_element(dtype, [&]<typename Element>() { body.template operator()<Element, kActivation>(); });
   };
   with.template operator()<Activation::kGeluTanh>();
   with.template operator()<Activation::kGeluErf>();

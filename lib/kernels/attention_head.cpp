@@ -39,32 +39,45 @@ HWY_INLINE void cap_scores(float cap, size_t count, float* scores) {
 /// `seen`, from the start of its first panel. The panels start at key `first`.
 Range from_panel(Range seen, size_t first) { return {seen.begin - (seen.begin - first) % kPanelCols, seen.end}; }
 
-/// Turns a query's scores for `keys`, which end with the last that it sees, into weights. Returns what those must be
-/// multiplied by to add up to 1.
-HWY_INLINE float soften(const HeadInputs& inputs, size_t query, Range keys, float* scores, float& log_sum) {
-  const size_t count = keys.size();
-  cap_scores(inputs.soft_cap, count, scores);
-  std::fill_n(scores, inputs.seen_by(query).begin - keys.begin, kLowest);
-  Vec most = splat(kLowest);
-  for_scores(count,
-             [&](auto v, auto visible) HWY_ATTR { most = hn::Max(most, visible(v.load(scores), splat(kLowest))); });
-  const float maximum = max_of(most);
-  Vec sum = splat(0);
-  for_scores(count, [&](auto v, auto visible) HWY_ATTR {
-    const Vec weight = visible(exponential(hn::Sub(v.load(scores), splat(maximum))), splat(0));
-    sum = hn::Add(sum, weight);
-    v.store(weight, scores);
-  });
-  if (inputs.dropout.active()) {
-    const std::uint64_t seed = inputs.dropout.key.bits(query);
-    for (WholeVector v{0}; v.at < count; v.at += kLanes) {
-      v.store(hn::Mul(v.load(scores), dropout_factors(seed, keys.begin + v.at, inputs.dropout.rate)), scores);
+/// One query's softmax over its scores for `keys`, which end with the last that it sees. Each step waits for the one
+/// before, so a strip takes each step for all its queries in turn.
+struct Softmax {
+  size_t query = 0;
+  Range keys;
+  float* scores = nullptr;
+  float maximum = 0;
+  float total = 0;
+
+  HWY_INLINE void find_maximum(const HeadInputs& inputs) {
+    cap_scores(inputs.soft_cap, keys.size(), scores);
+    std::fill_n(scores, inputs.seen_by(query).begin - keys.begin, kLowest);
+    Vec most = splat(kLowest);
+    for_scores(keys.size(),
+               [&](auto v, auto visible) HWY_ATTR { most = hn::Max(most, visible(v.load(scores), splat(kLowest))); });
+    maximum = max_of(most);
+  }
+
+  /// Leaves weights that add up to `total`, before any dropout.
+  HWY_INLINE void weigh(const Dropout& dropout) {
+    Vec sum = splat(0);
+    for_scores(keys.size(), [&](auto v, auto visible) HWY_ATTR {
+      const Vec weight = visible(exponential(hn::Sub(v.load(scores), splat(maximum))), splat(0));
+      sum = hn::Add(sum, weight);
+      v.store(weight, scores);
+    });
+    total = sum_of(sum);
+    if (!dropout.active()) return;
+    const std::uint64_t seed = dropout.key.bits(query);
+    for (WholeVector v{0}; v.at < keys.size(); v.at += kLanes) {
+      v.store(hn::Mul(v.load(scores), dropout_factors(seed, keys.begin + v.at, dropout.rate)), scores);
     }
   }
-  const float total = sum_of(sum);
-  log_sum = maximum + std::log(total);
-  return 1 / total;
-}
+
+  HWY_INLINE void finish(Matrix attended, float* log_sums) const {
+    scale_row(attended.row(query), attended.cols, 1 / total);
+    log_sums[query] = maximum + std::log(total);
+  }
+};
 
 void forward(const HeadInputs& inputs, Range queries, Matrix attended, float* log_sums, float* scratch) {
   const Range seen = inputs.seen_by(queries);
@@ -81,15 +94,17 @@ void forward(const HeadInputs& inputs, Range queries, Matrix attended, float* lo
     Strips strip = whole;
     const Matrix scores = strip.take(rows.size(), visible);
     strip.multiply(strip.left(inputs.queries.slice_rows(rows)), keys_t.from_col(skipped), scores, inputs.scale);
-    float reciprocals[kStrip];
+    Softmax all[kStrip];
+    size_t count = 0;
     for (size_t i = 0; i < rows.size(); ++i) {
       const Range own = inputs.seen_by(first + i);
       const Range keys{start, own.size() > 0 ? own.end : start};
-      reciprocals[i] = own.size() > 0 ? soften(inputs, first + i, keys, scores.row(i), log_sums[first + i]) : 0;
       clear_beyond(scores.row(i), keys.size(), visible);
+      if (own.size() > 0) (all[count++] = {first + i, keys, scores.row(i)}).find_maximum(inputs);
     }
+    for (Softmax& one : std::span(all, count)) one.weigh(inputs.dropout);
     strip.multiply(strip.left(scores), values.from_row(skipped, inputs.engine), attended.slice_rows(rows));
-    for (size_t i = 0; i < rows.size(); ++i) scale_row(attended.row(first + i), attended.cols, reciprocals[i]);
+    for (const Softmax& one : std::span(all, count)) one.finish(attended, log_sums);
   }
 }
 
@@ -100,13 +115,15 @@ void forward_in_place(const HeadInputs& inputs, Range queries, Matrix attended, 
     for (size_t key = keys.begin; key < keys.end; ++key) {
       scores[key - keys.begin] = inputs.scale * dot(inputs.queries.row(query), inputs.keys.row(key), dim);
     }
-    const float reciprocal = soften(inputs, query, keys, scores, log_sums[query]);
+    Softmax softmax{query, keys, scores};
+    softmax.find_maximum(inputs);
+    softmax.weigh(inputs.dropout);
     float* out = attended.row(query);
     std::fill_n(out, dim, 0.0F);
     for (size_t key = keys.begin; key < keys.end; ++key) {
       add_scaled(scores[key - keys.begin], inputs.values.row(key), dim, out);
     }
-    scale_row(out, dim, reciprocal);
+    softmax.finish(attended, log_sums);
   }
 }
 

@@ -1,6 +1,7 @@
 #include "kernels/norm.h"
 
 #include <cmath>
+#include <utility>
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/norm.cpp"
@@ -16,24 +17,49 @@ HWY_INLINE Vec normalized(Vector v, const float* x, const float* statistics) {
   return hn::Mul(hn::Sub(v.load(x, statistics[0]), splat(statistics[0])), splat(statistics[1]));
 }
 
-void normalize_row(const NormWeights& weights, const float* x, float* statistics, float* y) {
-  const size_t width = weights.gain.size();
+/// Each pass waits for its own chain of sums, so a few rows take it together.
+template <size_t kRows, typename Element>
+HWY_FLATTEN void normalize_some(const NormWeights& weights, ConstMatrix x, Matrix statistics, AnyOutput y) {
+  const auto each_row = [](const auto& body) HWY_ATTR {
+#pragma GCC unroll 4
+    for (size_t row = 0; row < kRows; ++row) body(row);
+  };
+  const auto width = static_cast<float>(x.cols);
   const float* bias = weights.bias.data();
-  Vec sum = splat(0);
-  if (weights.centres) for_vectors(width, [&](auto v) HWY_ATTR { sum = hn::Add(sum, v.load(x)); });
-  const float mean = sum_of(sum) / static_cast<float>(width);
-  Vec squares = splat(0);
-  for_vectors(width, [&](auto v) HWY_ATTR {
-    const Vec centred = hn::Sub(v.load(x, mean), splat(mean));
-    squares = hn::MulAdd(centred, centred, squares);
+  Vec sums[kRows];
+  float own[kRows][kNormStatistics];
+  each_row([&](size_t row) HWY_ATTR { sums[row] = splat(0); });
+  for_vectors(weights.centres ? x.cols : 0, [&](auto v) HWY_ATTR {
+    each_row([&](size_t row) HWY_ATTR { sums[row] = hn::Add(sums[row], v.load(x.row(row))); });
   });
-  const float mine[] = {mean, 1 / std::sqrt(sum_of(squares) / static_cast<float>(width) + weights.epsilon)};
-  for_vectors(width, [&](auto v) HWY_ATTR {
-    v.store(hn::MulAdd(normalized(v, x, mine), hn::Add(v.load(weights.gain.data()), splat(weights.offset)),
-                       bias ? v.load(bias) : splat(0)),
-            y);
+  each_row([&](size_t row) HWY_ATTR { own[row][0] = sum_of(std::exchange(sums[row], splat(0))) / width; });
+  for_vectors(x.cols, [&](auto v) HWY_ATTR {
+    each_row([&](size_t row) HWY_ATTR {
+      const Vec centred = hn::Sub(v.load(x.row(row), own[row][0]), splat(own[row][0]));
+      sums[row] = hn::MulAdd(centred, centred, sums[row]);
+    });
   });
-  std::ranges::copy(mine, statistics);
+  each_row([&](size_t row) HWY_ATTR { own[row][1] = 1 / std::sqrt(sum_of(sums[row]) / width + weights.epsilon); });
+  for_vectors(x.cols, [&](auto v) HWY_ATTR {
+    const Vec gain = hn::Add(v.load(weights.gain.data()), splat(weights.offset));
+    const Vec shift = bias ? v.load(bias) : splat(0);
+    each_row([&](size_t row) HWY_ATTR {
+      v.store(hn::MulAdd(normalized(v, x.row(row), own[row]), gain, shift), reinterpret_cast<Element*>(y.row(row)));
+    });
+  });
+  each_row([&](size_t row) HWY_ATTR { std::ranges::copy(own[row], statistics.row(row)); });
+}
+
+void normalize(const NormWeights& weights, ConstMatrix x, Matrix statistics, AnyOutput y) {
+  with_element(y.dtype, [&]<typename Element>() HWY_ATTR {
+    for (size_t row = 0; row < x.rows;) {
+      const Range rows{row, row + (row + 4 <= x.rows ? 4 : 1)};
+      (rows.size() == 4 ? normalize_some<4, Element> : normalize_some<1, Element>)(weights, x.slice_rows(rows),
+                                                                                   statistics.slice_rows(rows),
+                                                                                   y.slice_rows(rows));
+      row = rows.end;
+    }
+  });
 }
 
 void add_weight_gradients(ConstMatrix x, ConstMatrix statistics, ConstMatrix grad, float* gain, float* bias) {
@@ -73,17 +99,18 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace stagecoach {
 
-HWY_EXPORT(normalize_row);
+HWY_EXPORT(normalize);
 HWY_EXPORT(add_weight_gradients);
 HWY_EXPORT(input_gradient_row);
 
-void norm_forward(const Threads& threads, NormWeights weights, ConstMatrix x, Matrix statistics, Matrix y) {
-  const size_t width = weights.gain.size();
-  threads.for_ranges(x.rows, 4, [&](Range rows) {
-    for (size_t row = rows.begin; row < rows.end; ++row) {
-      for (size_t col = 0; col < x.cols; col += width) {
-        float* own = statistics.row(row) + col / width * kNormStatistics;
-        HWY_DYNAMIC_DISPATCH(normalize_row)(weights, x.row(row) + col, own, y.row(row) + col);
+void norm_forward(const Threads& threads, NormWeights weights, ConstMatrix x, Matrix statistics, AnyOutput y) {
+  const size_t groups = x.cols / weights.gain.size();
+  threads.for_ranges(x.rows, 4, [&](Range mine) {
+    for (size_t row = mine.begin; row < mine.end; row += 4) {
+      const Range rows = run_from(row, 4, mine.end);
+      for (size_t group = 0; group < groups; ++group) {
+        const auto part = [&](auto all) { return all.slice_rows(rows).slice_cols(share(all.cols, groups, group)); };
+        HWY_DYNAMIC_DISPATCH(normalize)(weights, part(x), part(statistics), part(y));
       }
     }
   });

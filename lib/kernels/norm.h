@@ -27,8 +27,8 @@ struct NormGradients {
 inline constexpr size_t kNormStatistics = 2;
 
 /// x, y: [tokens, groups * width], and may be the same. statistics: [tokens, groups * kNormStatistics]
-/// Each group, such as a head, is normed alone.
-void norm_forward(const Threads& threads, NormWeights weights, ConstMatrix x, Matrix statistics, Matrix y);
+/// Each group, such as a head, is normed alone. y is F32 or BF16.
+void norm_forward(const Threads& threads, NormWeights weights, ConstMatrix x, Matrix statistics, AnyOutput y);
 
 /// Adds to `gradients`, and turns `grad` from y's gradient into x's, plus `residual` unless that is empty.
 void norm_backward(const Threads& threads, NormWeights weights, ConstMatrix x, ConstMatrix statistics,

@@ -24,39 +24,48 @@ HWY_INLINE hn::Vec<Tag> load_quarters(Tag tag, const float* from, size_t stride)
   }
 }
 
-/// kLanes rows of four words become four rows of kLanes.
-HWY_INLINE void transpose_strip(const float* from, size_t from_stride, float* to, size_t to_stride) {
-  const Vec a = load_quarters(kFloats, from, from_stride);
-  const Vec b = load_quarters(kFloats, from + from_stride, from_stride);
-  const Vec c = load_quarters(kFloats, from + 2 * from_stride, from_stride);
-  const Vec d = load_quarters(kFloats, from + 3 * from_stride, from_stride);
-  const Vec low_ac = hn::InterleaveLower(kFloats, a, c);
-  const Vec low_bd = hn::InterleaveLower(kFloats, b, d);
-  const Vec high_ac = hn::InterleaveUpper(kFloats, a, c);
-  const Vec high_bd = hn::InterleaveUpper(kFloats, b, d);
-  hn::StoreU(hn::InterleaveLower(kFloats, low_ac, low_bd), kFloats, to);
-  hn::StoreU(hn::InterleaveUpper(kFloats, low_ac, low_bd), kFloats, to + to_stride);
-  hn::StoreU(hn::InterleaveLower(kFloats, high_ac, high_bd), kFloats, to + 2 * to_stride);
-  hn::StoreU(hn::InterleaveUpper(kFloats, high_ac, high_bd), kFloats, to + 3 * to_stride);
+/// A vector's count of rows of four words become four rows of a vector.
+template <typename Tag>
+HWY_INLINE void transpose_strip(Tag tag, const float* from, size_t from_stride, float* to, size_t to_stride) {
+  const auto a = load_quarters(tag, from, from_stride);
+  const auto b = load_quarters(tag, from + from_stride, from_stride);
+  const auto c = load_quarters(tag, from + 2 * from_stride, from_stride);
+  const auto d = load_quarters(tag, from + 3 * from_stride, from_stride);
+  const auto low_ac = hn::InterleaveLower(tag, a, c);
+  const auto low_bd = hn::InterleaveLower(tag, b, d);
+  const auto high_ac = hn::InterleaveUpper(tag, a, c);
+  const auto high_bd = hn::InterleaveUpper(tag, b, d);
+  hn::StoreU(hn::InterleaveLower(tag, low_ac, low_bd), tag, to);
+  hn::StoreU(hn::InterleaveUpper(tag, low_ac, low_bd), tag, to + to_stride);
+  hn::StoreU(hn::InterleaveLower(tag, high_ac, high_bd), tag, to + 2 * to_stride);
+  hn::StoreU(hn::InterleaveUpper(tag, high_ac, high_bd), tag, to + 3 * to_stride);
 }
+
+/// Transposes whole strips of four columns, in the widest vectors that the rows fill, and returns how many columns that
+/// did. The last rows overlap those before them.
+template <typename Tag>
+HWY_INLINE size_t transpose_strips(Tag tag, ConstMatrix from, Matrix to) {
+  constexpr size_t kCount = hn::MaxLanes(Tag());
+  if (from.rows < kCount) {
+    if constexpr (kCount > 4) return transpose_strips(hn::Half<Tag>(), from, to);
+    return 0;
+  }
+  const size_t cols = from.cols / 4 * 4;
+  for (size_t next = 0; next < from.rows; next += kCount) {
+    const size_t row = std::min(next, from.rows - kCount);
+    for (size_t col = 0; col < cols; col += 4) {
+      transpose_strip(tag, from.row(row) + col, from.stride, to.row(col) + row, to.stride);
+    }
+  }
+  return cols;
+}
+#else
+HWY_INLINE size_t transpose_strips(Floats /*tag*/, ConstMatrix /*from*/, Matrix /*to*/) { return 0; }
 #endif
 
 void transpose(ConstMatrix from, Matrix to) {
-  size_t rows = 0;
-  size_t cols = 0;
-#if HWY_TARGET != HWY_SCALAR
-  rows = from.rows / kLanes * kLanes;
-  cols = from.cols / 4 * 4;
-  for (size_t row = 0; row < rows; row += kLanes) {
-    for (size_t col = 0; col < cols; col += 4) {
-      transpose_strip(from.row(row) + col, from.stride, to.row(col) + row, to.stride);
-    }
-  }
-#endif
-  for (size_t row = 0; row < from.rows; ++row) {
-    for (size_t col = row < rows ? cols : 0; col < from.cols; ++col) {
-      std::memcpy(to.row(col) + row, from.row(row) + col, sizeof(float));
-    }
+  for (size_t col = transpose_strips(kFloats, from, to); col < from.cols; ++col) {
+    for (size_t row = 0; row < from.rows; ++row) std::memcpy(to.row(col) + row, from.row(row) + col, sizeof(float));
   }
 }
 

@@ -137,8 +137,9 @@ class Slab {
   }
 
   LeftWords left_words(Range rows, size_t block) const {
-    return LeftWords::rows_of(left_ ? ConstMatrix(packed_left(block).slice_rows(rows))
-                                    : a_.slice(rows, blocks_.elements(block)).stored.floats());
+    if (left_) return LeftWords::rows_of(packed_left(block).slice_rows(rows));
+    const AnyMatrix own = a_.slice(rows, blocks_.elements(block)).stored;
+    return {reinterpret_cast<const float*>(own.data), own.stride / blocks_.per_word};
   }
 
   bool reads_packed() const { return b_.packed && (!b_.backwards || b_.plain.stored.empty()); }
@@ -236,7 +237,13 @@ struct Multiplication : WholeProduct {
     }
   }
 
-  bool in_place() const { return engine == Engine::kFloats && !a.transposed && a.stored.dtype == Dtype::kF32; }
+  /// Whether the left factor's rows are whole words already.
+  bool in_place() const {
+    const AnyMatrix& left = a.stored;
+    return !a.transposed && left.dtype == dtype_of(precision_of(engine)) && engine != Engine::kOneDnn &&
+           left.cols % blocks.per_word == 0 && left.stride % blocks.per_word == 0 &&
+           reinterpret_cast<std::uintptr_t>(left.data) % sizeof(float) == 0;
+  }
   size_t left_size() const { return in_place() ? 0 : left_floats(blocks, c.rows); }
   size_t thread_size() const {
     return Scratch::floats(blocks, engine == Engine::kFloats && c.dtype == Dtype::kF32 ? 0 : c.rows);
@@ -244,7 +251,7 @@ struct Multiplication : WholeProduct {
 
   /// `scratch` has a row for each thread.
   void run(const Threads& threads, float* left, Matrix scratch) const {
-    const size_t slab_blocks = in_place() ? blocks.count : kSlabBlocks;
+    const size_t slab_blocks = engine == Engine::kFloats && in_place() ? blocks.count : kSlabBlocks;
     for (size_t row = 0; row < c.rows && c.cols > 0; row += kSlabRows) {
       const Range rows = run_from(row, kSlabRows, c.rows);
       const AnyOutput part = c.slice_rows(rows);

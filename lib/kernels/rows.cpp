@@ -16,20 +16,27 @@ void add_row(const float* a, const float* b, float* y, size_t count) {
   for_vectors(count, [&](auto v) HWY_ATTR { v.store(hn::Add(a ? v.load(a) : splat(0), b ? v.load(b) : splat(0)), y); });
 }
 
+void copy_rows(ConstMatrix x, AnyOutput y) {
+  with_element(y.dtype, [&]<typename Element>() HWY_ATTR {
+    for (size_t row = 0; row < y.rows; ++row) {
+      const float* in = x.row(row);
+      auto* out = reinterpret_cast<Element*>(y.row(row));
+      for_vectors(y.cols, [&](auto v) HWY_ATTR { v.store(v.load(in), out); });
+    }
+  });
+}
+
 void multiply_row(const float* x, float factor, float* y, size_t count) {
   for_vectors(count, [&](auto v) HWY_ATTR { v.store(hn::Mul(v.load(x), splat(factor)), y); });
 }
 
-template <typename Element>
-void add_rows_to_one(AnyMatrix x, float* sums) {
-  for (size_t row = 0; row < x.rows; ++row) {
-    const auto* in = reinterpret_cast<const Element*>(x.row(row));
-    for_vectors(x.cols, [&](auto v) HWY_ATTR { v.store(hn::Add(v.load(sums), v.load(in)), sums); });
-  }
-}
-
 void add_columns(AnyMatrix x, float* sums) {
-  (x.dtype == Dtype::kF32 ? add_rows_to_one<float> : add_rows_to_one<Bf16>)(x, sums);
+  with_element(x.dtype, [&]<typename Element>() HWY_ATTR {
+    for (size_t row = 0; row < x.rows; ++row) {
+      const auto* in = reinterpret_cast<const Element*>(x.row(row));
+      for_vectors(x.cols, [&](auto v) HWY_ATTR { v.store(hn::Add(v.load(sums), v.load(in)), sums); });
+    }
+  });
 }
 
 void add_combination(const float* factors, ConstMatrix b, float scale, float* y) {
@@ -61,6 +68,7 @@ const float* row_or_null(ConstMatrix x, size_t row) { return x.empty() ? nullptr
 }  // namespace
 
 HWY_EXPORT(add_row);
+HWY_EXPORT(copy_rows);
 HWY_EXPORT(multiply_row);
 HWY_EXPORT(add_columns);
 HWY_EXPORT(add_combination);
@@ -71,6 +79,12 @@ void add_bias(const Threads& threads, ConstMatrix x, std::span<const float> bias
     for (size_t row = rows.begin; row < rows.end; ++row) {
       HWY_DYNAMIC_DISPATCH(add_row)(row_or_null(x, row), bias.data(), y.row(row), y.cols);
     }
+  });
+}
+
+void copy_to(const Threads& threads, ConstMatrix x, AnyOutput y) {
+  threads.for_ranges(y.rows, kRowGrain, [&](Range rows) {
+    HWY_DYNAMIC_DISPATCH(copy_rows)(x.slice_rows(rows), y.slice_rows(rows));
   });
 }
 

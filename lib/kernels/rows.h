@@ -14,8 +14,8 @@ namespace stagecoach {
 /// y = x + bias on each row. Either may be empty, and counts as 0. y may be x.
 void add_bias(const Threads& threads, ConstMatrix x, std::span<const float> bias, Matrix y);
 
-/// y = x
-inline void copy_to(const Threads& threads, ConstMatrix x, Matrix y) { add_bias(threads, x, {}, y); }
+/// y = x, rounded to y's type: F32 or BF16.
+void copy_to(const Threads& threads, ConstMatrix x, AnyOutput y);
 
 /// y = factor * x. y may be x.
 void scale_to(const Threads& threads, ConstMatrix x, float factor, Matrix y);

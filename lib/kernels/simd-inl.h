@@ -13,6 +13,8 @@
 #include <cstdint>
 #include <cstring>
 
+#include "tensor/dtype.h"
+
 HWY_BEFORE_NAMESPACE();
 namespace stagecoach::HWY_NAMESPACE {
 
@@ -92,13 +94,24 @@ HWY_INLINE Vec pair_up(Vec earlier, Vec later) {
   return hn::Or(hn::BitCast(kFloats, hn::ShiftRight<16>(hn::BitCast(kWords, rounded(earlier)))), rounded(later));
 }
 
+inline constexpr hn::Rebind<Bf16, Floats> kHalves;
+
+HWY_INLINE auto narrowed(Vec lanes) {
+#if HWY_TARGET <= HWY_AVX3
+  if (__builtin_cpu_supports("avx512bf16")) {
+    hn::Vec<decltype(kHalves)> halves;
+    asm("vcvtneps2bf16 %1, %0" : "=v"(halves.raw) : "v"(lanes.raw));
+    return halves;
+  }
+#endif
+  return hn::DemoteTo(kHalves, rounded(lanes));
+}
+
 /// A whole vector at index `at` of any array.
 struct WholeVector {
   size_t at;
   HWY_INLINE Vec load(const float* array, float /*fill*/ = 0) const { return hn::LoadU(kFloats, array + at); }
-  HWY_INLINE Vec load(const Bf16* array) const {
-    return hn::PromoteTo(kFloats, hn::LoadU(hn::Rebind<Bf16, Floats>(), array + at));
-  }
+  HWY_INLINE Vec load(const Bf16* array) const { return hn::PromoteTo(kFloats, hn::LoadU(kHalves, array + at)); }
   HWY_INLINE Vec load(const F16* array) const {
     const Vec value = hn::PromoteTo(kFloats, hn::LoadU(hn::Rebind<F16, Floats>(), array + at));
     // Without F16C, Highway reads the exponent of infinities and NaNs as an ordinary one.
@@ -106,40 +119,41 @@ struct WholeVector {
   }
 
   HWY_INLINE void store(Vec lanes, float* array) const { hn::StoreU(lanes, kFloats, array + at); }
-  HWY_INLINE void store(Vec lanes, Bf16* array) const {
-#if HWY_TARGET <= HWY_AVX3
-    if (__builtin_cpu_supports("avx512bf16")) {
-      __m256i halves;
-      asm("vcvtneps2bf16 %1, %0" : "=v"(halves) : "v"(lanes.raw));
-      return _mm256_storeu_si256(reinterpret_cast<__m256i*>(array + at), halves);
-    }
-#endif
-    const hn::Rebind<Bf16, Floats> halves;
-    hn::StoreU(hn::DemoteTo(halves, rounded(lanes)), halves, array + at);
-  }
+  HWY_INLINE void store(Vec lanes, Bf16* array) const { hn::StoreU(narrowed(lanes), kHalves, array + at); }
 };
 
 /// The last `count` elements of any array. The other lanes read as `fill`.
 struct LastVector {
   size_t at;
   size_t count;
+#if HWY_TARGET <= HWY_AVX3
+  HWY_INLINE __mmask16 mask() const { return hn::FirstN(kFloats, count).raw; }
+  HWY_INLINE Vec load(const float* array, float fill = 0) const {
+    return Vec{_mm512_mask_loadu_ps(splat(fill).raw, mask(), array + at)};
+  }
+  HWY_INLINE void store(Vec values, float* array) const { _mm512_mask_storeu_ps(array + at, mask(), values.raw); }
+  HWY_INLINE void store(Vec values, Bf16* array) const {
+    _mm256_mask_storeu_epi16(array + at, mask(), narrowed(values).raw);
+  }
+#else
   HWY_INLINE Vec load(const float* array, float fill = 0) const {
     HWY_ALIGN float lanes[kLanes];
     hn::Store(splat(fill), kFloats, lanes);
     std::copy_n(array + at, count, lanes);
     return hn::Load(kFloats, lanes);
   }
-  template <typename Half>
-  HWY_INLINE Vec load(const Half* array) const {
-    Half lanes[kLanes] = {};
-    std::memcpy(lanes, array + at, count * sizeof(Half));
-    return WholeVector{0}.load(lanes);
-  }
   template <typename Element>
   HWY_INLINE void store(Vec values, Element* array) const {
     HWY_ALIGN Element lanes[kLanes];
     WholeVector{0}.store(values, lanes);
     std::memcpy(array + at, lanes, count * sizeof(Element));
+  }
+#endif
+  template <typename Half>
+  HWY_INLINE Vec load(const Half* array) const {
+    Half lanes[kLanes] = {};
+    std::memcpy(lanes, array + at, count * sizeof(Half));
+    return WholeVector{0}.load(lanes);
   }
 };
 
@@ -150,6 +164,12 @@ HWY_INLINE void for_vectors(size_t count, const Body& body) {
   size_t at = 0;
   for (; at + kLanes <= count; at += kLanes) body(WholeVector{at});
   if (at < count) body(LastVector{at, count - at});
+}
+
+/// Calls `body` with the type of an F32 or a BF16 element as its template argument.
+template <typename Body>
+HWY_INLINE void with_element(Dtype dtype, const Body& body) {
+  dtype == Dtype::kF32 ? body.template operator()<float>() : body.template operator()<Bf16>();
 }
 
 HWY_INLINE void scale_row(float* row, size_t count, float factor) {

@@ -106,6 +106,9 @@ void check_norm(bool centred, size_t width) {
     Tensor output = x;
     norm_forward(workspace.threads, weights, output.matrix(), statistics.matrix(), output.matrix());
     CHECK(error_of(output, y) < kRounding);
+    Tensor rounded = narrowed(x, Dtype::kBf16);
+    norm_forward(workspace.threads, weights, x.matrix(), statistics.matrix(), rounded.any_output());
+    CHECK(same_bits(rounded, narrowed(output, Dtype::kBf16)));
     Tensor grad = grad_y;
     Tensor gain_sums = gain;
     Tensor bias_sums = bias;

@@ -62,6 +62,14 @@ void check_product(const ProductCase& product, Engine engine) {
   CHECK(error_of(widened(first), expected) < (c_dtype == Dtype::kF32 ? kRounding : 0x1p-8));
   CHECK(same_bits(result(plain, 7), first));
 
+  if (precision == Precision::kBf16) {
+    // A left factor that is rounded already is read where it lies, if its rows are whole words.
+    const Tensor rounded = narrowed(a, Dtype::kBf16);
+    Tensor c = narrowed(unwritten(rows, cols), c_dtype);
+    multiply({Threads(2), nullptr}, engine, {rounded.any_matrix(), a_transposed}, plain, c.any_output(), epilogue);
+    CHECK(same_bits(c, first));
+  }
+
   // A weight that is held only as panels, for this product and for its transpose.
   const Factor absent{{nullptr, b_dtype, b.rows(), b.cols(), b.cols()}, b_transposed};
   const Precision holding = b_dtype == Dtype::kBf16 ? Precision::kBf16 : Precision::kF32;

@@ -35,6 +35,11 @@ TEST_CASE("sums of rows match the obvious loops") {
     CHECK(error_of(y, matrix_of(kRows, kCols, [&](size_t i, size_t j) { return a[i][j] + c[0][j]; })) < kRounding);
     add_bias(threads, x.matrix(), {}, y.matrix());
     CHECK(same_bits(y, x));
+    for (const Dtype dtype : {Dtype::kF32, Dtype::kBf16}) {
+      Tensor copy = narrowed(other, dtype);
+      copy_to(threads, x.matrix(), copy.any_output());
+      CHECK(same_bits(copy, narrowed(x, dtype)));
+    }
     add_to(threads, other.matrix(), y.matrix());
     CHECK(error_of(y, matrix_of(kRows, kCols, [&](size_t i, size_t j) { return a[i][j] + b[i][j]; })) < kRounding);
     Tensor sums = bias;

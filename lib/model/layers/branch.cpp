@@ -24,9 +24,9 @@ Dropout Branch::dropout(const LayerContext& context) const {
 
 Tensor Branch::normed(ConstMatrix x, Saved& own, const Workspace& workspace) const {
   if (before_) own.statistics = workspace.floats(x.rows, kNormStatistics);
-  Tensor y = workspace.floats(x.rows, x.cols);
-  before_ ? before_->forward(workspace.threads, x, own.statistics.matrix(), y.matrix())
-          : copy_to(workspace.threads, x, y.matrix());
+  Tensor y({x.rows, x.cols, sublayer_->input_dtype()}, workspace.pool);
+  before_ ? before_->forward(workspace.threads, x, own.statistics.matrix(), y.any_output())
+          : copy_to(workspace.threads, x, y.any_output());
   return y;
 }
 

@@ -18,7 +18,7 @@ class Norm {
     if (centres_ && owner.spec().norm_bias) bias_ = &owner.add_parameter({{name + ".bias", {width}}}, {});
   }
 
-  void forward(const Threads& threads, ConstMatrix x, Matrix statistics, Matrix y) const {
+  void forward(const Threads& threads, ConstMatrix x, Matrix statistics, AnyOutput y) const {
     norm_forward(threads, weights(), x, statistics, y);
   }
 

@@ -15,6 +15,10 @@ class Mlp final : public ProjectedSublayer {
 
  private:
   void inner_forward(Intermediates& inner, LayerState& /*saved*/, const LayerContext& context) override {
+    if (!context.step->training && inner.expanded.cols() == hidden_width()) {
+      inner.hidden = std::move(inner.expanded);
+      return activation_forward(context.threads(), activation_, inner.hidden.any_matrix(), inner.hidden.any_output());
+    }
     const Tensor& expanded = inner.expanded;
     inner.hidden = Tensor({expanded.rows(), hidden_width(), expanded.shape().dtype}, context.workspace().pool);
     activation_forward(context.threads(), activation_, expanded.any_matrix(), inner.hidden.any_output());

@@ -8,11 +8,12 @@ ProjectedSublayer::ProjectedSublayer(const SublayerPlace& place, size_t hidden_w
       project_(place.owner, place.prefix, place.branch.project, hidden_width,
                place.owner.spec().initial_project_deviation),
       keeps_hidden_(keeps_hidden),
+      input_dtype_(dtype_of(place.owner.options().precision)),
       dtype_(dtype) {}
 
 ProjectedSublayer::Saved& ProjectedSublayer::expand(Tensor x, LayerState& saved, const LayerContext& context) {
   auto& own = saved.get<Saved>(this);
-  own.expanded = expand_.forward(context.workspace(), x.matrix(), {}, own.expand, dtype_);
+  own.expanded = expand_.forward(context.workspace(), x.any_matrix(), {}, own.expand, dtype_);
   x = {};
   return own;
 }

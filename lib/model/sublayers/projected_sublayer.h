@@ -8,6 +8,7 @@ namespace stagecoach {
 /// A sublayer between two linear layers: project(inner_forward(expand(x))). Its kinds differ only in `inner_forward`.
 class ProjectedSublayer : public Sublayer {
  public:
+  Dtype input_dtype() const final { return input_dtype_; }
   Tensor forward(Tensor x, ConstMatrix residual, LayerState& saved, const LayerContext& context) final;
   void record(Tensor x, LayerState& saved, const LayerContext& context) final;
   Tensor backward_input(ConstMatrix grad_y, LayerState& saved, const LayerContext& context) final;
@@ -50,6 +51,7 @@ class ProjectedSublayer : public Sublayer {
   Linear expand_;
   Linear project_;
   bool keeps_hidden_;
+  Dtype input_dtype_;
   Dtype dtype_;
 };
 

@@ -24,6 +24,8 @@ class Sublayer {
  public:
   virtual ~Sublayer() = default;
 
+  /// The type of x in `forward` and `record`. One that only multiplies x has it rounded as it is made.
+  virtual Dtype input_dtype() const { return Dtype::kF32; }
   /// Returns residual + f(x). `residual` may be empty.
   virtual Tensor forward(Tensor x, ConstMatrix residual, LayerState& saved, const LayerContext& context) = 0;
   /// Fills `saved` as `forward` does, without making the result.
