@@ -1,6 +1,7 @@
 #include "text/unigram.h"
 
 #include <algorithm>
+#include <bit>
 
 #include "text/unicode.h"
 
@@ -9,6 +10,12 @@ namespace {
 
 /// How far SentencePiece puts an unknown character below the least likely piece.
 constexpr double kUnknownPenalty = 10;
+constexpr size_t kFilterBitsPerPiece = 32;
+
+/// The hash of a text, from that of the text without its last byte.
+constexpr std::uint64_t extended(std::uint64_t hash, char byte) {
+  return (hash + static_cast<unsigned char>(byte) + 1) * 0x9e3779b97f4a7c15;
+}
 
 }  // namespace
 
@@ -16,13 +23,26 @@ Unigram::Unigram(std::vector<double> scores, const Vocabulary& vocabulary, Token
     : scores_(std::move(scores)),
       vocabulary_(vocabulary),
       unknown_(unknown),
-      unknown_score_(std::ranges::min(scores_) - kUnknownPenalty) {
+      unknown_score_(std::ranges::min(scores_) - kUnknownPenalty),
+      starts_(std::bit_ceil(kFilterBitsPerPiece * vocabulary.size())),
+      stays_whole_(vocabulary.size()) {
   for (size_t id = 0; id < vocabulary.size(); ++id) {
-    longest_piece_ = std::max(longest_piece_, vocabulary.bytes(static_cast<Token>(id)).size());
+    const std::string_view piece = vocabulary.bytes(static_cast<Token>(id));
+    longest_piece_ = std::max(longest_piece_, piece.size());
+    for (std::uint64_t hash = 0; const char byte : piece) starts_[place_of(hash = extended(hash, byte))] = true;
   }
 }
 
 void Unigram::encode(std::string_view word, std::vector<Token>& ids) const {
+  const std::optional<Token> id = vocabulary_.find(word);
+  if (!id) return cut(word, ids);
+  std::atomic<bool>& whole = stays_whole_[static_cast<size_t>(*id)];
+  if (whole.load(std::memory_order_relaxed)) return ids.push_back(*id);
+  cut(word, ids);
+  if (ids.back() == *id && *id != unknown_) whole.store(true, std::memory_order_relaxed);
+}
+
+void Unigram::cut(std::string_view word, std::vector<Token>& ids) const {
   // For each offset, the best cut of the text before it: its score, and its last piece.
   struct Cut {
     double score = 0;
@@ -37,7 +57,10 @@ void Unigram::encode(std::string_view word, std::vector<Token>& ids) const {
     };
     const std::string_view rest = word.substr(start);
     const size_t first = first_character(rest).bytes;
-    for (size_t bytes = first; bytes <= std::min(rest.size(), std::max(first, longest_piece_)); ++bytes) {
+    std::uint64_t hash = 0;
+    for (size_t bytes = 1; bytes <= std::min(rest.size(), std::max(first, longest_piece_)); ++bytes) {
+      hash = extended(hash, rest[bytes - 1]);
+      if (bytes > first && !starts_[place_of(hash)]) break;
       if (bytes < rest.size() && (rest[bytes] & 0xc0) == 0x80) continue;
       if (const std::optional<Token> id = vocabulary_.find(rest.substr(0, bytes))) {
         offer(bytes, *id, scores_[static_cast<size_t>(*id)]);

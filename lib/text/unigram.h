@@ -1,5 +1,7 @@
 #pragma once
 
+#include <atomic>
+
 #include "text/vocabulary.h"
 
 namespace stagecoach {
@@ -14,11 +16,18 @@ class Unigram {
   void encode(std::string_view word, std::vector<Token>& ids) const;
 
  private:
+  void cut(std::string_view word, std::vector<Token>& ids) const;
+  size_t place_of(std::uint64_t hash) const { return (hash >> 32) & (starts_.size() - 1); }
+
   std::vector<double> scores_;
   const Vocabulary& vocabulary_;
   Token unknown_;
   double unknown_score_;
   size_t longest_piece_ = 0;
+  /// A Bloom filter of all that pieces start with, which ends most searches after a few bytes.
+  std::vector<bool> starts_;
+  /// For each id: whether a word that is this piece has been found to stay whole, as most words do.
+  mutable std::vector<std::atomic<bool>> stays_whole_;
 };
 
 }  // namespace stagecoach
