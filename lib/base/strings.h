@@ -14,6 +14,10 @@ std::string_view trim(std::string_view text);
 std::vector<std::string_view> split(std::string_view text, char separator);
 std::string join(const std::vector<std::string>& pieces, std::string_view separator);
 
+inline std::string without_prefix(const std::string& text, std::string_view prefix) {
+  return text.substr(text.starts_with(prefix) ? prefix.size() : 0);
+}
+
 /// As `text.find`, in linear time.
 size_t find_text(std::string_view text, std::string_view part, size_t from = 0);
 /// `from` must not be empty.

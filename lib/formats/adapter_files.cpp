@@ -160,7 +160,7 @@ void AdapterConfig::require_known_keys(const std::vector<std::string>& ignored) 
 MergedAdapter::MergedAdapter(const AdapterConfig& config, const Model& model)
     : file_((config.require_plain(), config.weights_path())),
       transposed_(model.spec().transposed_weights),
-      prefix_(model.spec().sequence_head ? model.spec().family_prefix : model.spec().body_prefix) {
+      prefix_(model.spec().optional_prefix()) {
   const size_t rank = config.rank();
   const auto divisor = static_cast<double>(rank);
   scale_ = static_cast<float>(config.alpha() / (config.config().has("use_rslora") ? std::sqrt(divisor) : divisor));

@@ -74,15 +74,13 @@ class MergedAdapter {
     std::vector<Token> tokens;
   };
 
-  std::string key_of(const std::string& name) const {
-    return name.substr(name.starts_with(prefix_) ? prefix_.size() : 0);
-  }
+  std::string key_of(const std::string& name) const { return without_prefix(name, prefix_); }
   void take_rows(const AdapterConfig& config, const ModelSpec& spec, const std::string& stored_name);
 
   SafetensorsFile file_;
   float scale_;
   bool transposed_;
-  /// What the names of the body's tensors may start with, which depends on the head.
+  /// The model's `optional_prefix`.
   std::string prefix_;
   /// By the name of the weight, without that.
   std::map<std::string, Pair> pairs_;

@@ -12,8 +12,7 @@ namespace {
 
 bool includes(const WeightStream& stream, const Layer& layer, const Parameter& parameter) {
   if (stream.adapter) return layer.is_in_adapter(parameter);
-  const std::string& name = parameter.tensors.front().name;
-  return parameter.role != Role::kAdapter && name.substr(0, name.find('/') + 1) == stream.module;
+  return parameter.role != Role::kAdapter && DenseSpec::folder_of(parameter.tensors.front().name) == stream.module;
 }
 
 /// Calls `visit` with runs of whole rows of each tensor. A vector is one row.

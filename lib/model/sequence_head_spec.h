@@ -24,7 +24,9 @@ struct DenseSpec {
   std::string norm{};
 
   /// Empty unless it has a file of its own.
-  std::string folder() const { return name.substr(0, name.find('/') + 1); }
+  std::string folder() const { return folder_of(name); }
+  /// The same, by the name of any tensor.
+  static std::string folder_of(const std::string& name) { return name.substr(0, name.find('/') + 1); }
 };
 
 /// A head that gives one row for each sequence: a classifier's logits, or an embedding.

@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "base/strings.h"
 #include "kernels/activation.h"
 #include "kernels/attention.h"
 #include "kernels/delta_rule.h"
@@ -203,11 +204,10 @@ struct ModelSpec {
         class_name.substr(0, std::min(class_name.find("ForCausalLM"), class_name.find("LMHeadModel")));
     return stem + (classifies() ? "ForSequenceClassification" : "Model");
   }
+  /// What the names of the body's tensors may start with, which depends on the head.
+  const std::string& optional_prefix() const { return sequence_head ? family_prefix : body_prefix; }
   /// A name in the body, as the family's class without a head spells it.
-  std::string bare_name(const std::string& name) const {
-    const std::string& prefix = sequence_head ? family_prefix : body_prefix;
-    return name.substr(name.starts_with(prefix) ? prefix.size() : 0);
-  }
+  std::string bare_name(const std::string& name) const { return without_prefix(name, optional_prefix()); }
 
   std::string stored_name(const std::string& name) const {
     for (const auto& [prefix, stored] : stored_prefixes) {

@@ -11,8 +11,7 @@ namespace {
 
 /// Without its blocks' modules and its classifier.
 ModelSpec post_norm_encoder(const Config& config, ModelSpec spec, const char* heads_key) {
-  const size_t heads = config.size(heads_key, 12);
-  if (spec.width % heads != 0) config.refuse(heads_key, fmt::format("it must divide the width, {}", spec.width));
+  const size_t heads = config.heads(heads_key, 12, spec.width);
   const size_t head_dim = spec.width / heads;
   spec.default_block.attention_shape = {heads, heads, head_dim, 1 / std::sqrt(static_cast<float>(head_dim))};
   spec.encoder = spec.layer_norm = spec.residual_dropout = true;

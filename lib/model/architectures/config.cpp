@@ -43,6 +43,12 @@ size_t Config::size(const std::string& key, size_t fallback, size_t most) const 
   return static_cast<size_t>(number);
 }
 
+size_t Config::heads(const std::string& key, size_t fallback, size_t width) const {
+  const size_t count = size(key, fallback);
+  if (width % count != 0) refuse(key, fmt::format("it must divide the width, {}", width));
+  return count;
+}
+
 std::optional<size_t> Config::index(const std::string& key, size_t count) const {
   const Json* value = find(key);
   if (!value) return std::nullopt;

@@ -28,6 +28,8 @@ class Config {
 
   /// A whole number from 1 to `most`.
   size_t size(const std::string& key, size_t fallback, size_t most = size_t{1} << 26) const;
+  /// A count of heads, which share `width` equally.
+  size_t heads(const std::string& key, size_t fallback, size_t width) const;
   std::optional<size_t> index(const std::string& key, size_t count) const;
   /// Not negative.
   double number(const std::string& key, double fallback) const;

@@ -21,8 +21,9 @@ ModelSpec gpt2(const Config& config) {
   spec.block_prefix = "h.";
   spec.final_norm = "ln_f";
 
-  const size_t heads = config.size("num_attention_heads", config.size("n_head", 12));
-  if (spec.width % heads != 0) config.refuse("n_head", fmt::format("it must divide the width, {}", spec.width));
+  config.pass_over("n_head");
+  const size_t heads =
+      config.heads(config.has("num_attention_heads") ? "num_attention_heads" : "n_head", 12, spec.width);
   const size_t head_dim = spec.width / heads;
   const float scale = config.flag("scale_attn_weights", true) ? 1 / std::sqrt(static_cast<float>(head_dim)) : 1;
   spec.default_block.attention_shape = {heads, heads, head_dim, scale};

@@ -20,10 +20,7 @@ ModelSpec gpt_neox(const Config& config) {
   spec.final_norm = "final_layer_norm";
   spec.stored_prefixes = {{"lm_head.", "embed_out."}};
 
-  const size_t heads = config.size("num_attention_heads", 64);
-  if (spec.width % heads != 0) {
-    config.refuse("num_attention_heads", fmt::format("it must divide the width, {}", spec.width));
-  }
+  const size_t heads = config.heads("num_attention_heads", 64, spec.width);
   const size_t head_dim = spec.width / heads;
   spec.default_block.attention_shape = {heads, heads, head_dim, 1 / std::sqrt(static_cast<float>(head_dim))};
   spec.default_block.qkv_order = BlockSpec::QkvOrder::kByHead;

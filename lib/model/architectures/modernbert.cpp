@@ -51,10 +51,7 @@ ModelSpec modernbert(const Config& config) {
   }
   if (config.has("rope_scaling")) config.refuse("rope_scaling", "give it as \"rope_parameters\"");
 
-  const size_t heads = config.size("num_attention_heads", 12);
-  if (spec.width % heads != 0) {
-    config.refuse("num_attention_heads", fmt::format("it must divide the width, {}", spec.width));
-  }
+  const size_t heads = config.heads("num_attention_heads", 12, spec.width);
   const size_t head_dim = spec.width / heads;
   const bool attention_bias = config.flag("attention_bias", false);
   const bool mlp_bias = config.flag("mlp_bias", false);
