@@ -41,4 +41,20 @@ TreeSurvey survey_trees(const Dataset& dataset, const Sharing& sharing, const Su
   return survey;
 }
 
+size_t fullest_microbatch(const Dataset& dataset, const SurveyedSteps& steps) {
+  constexpr size_t kMostSamples = kMiB;
+  if (steps.count > kMostSamples / steps.batch_size) return steps.microbatch_size * dataset.summary().longest_sample;
+  Sampler sampler(dataset, steps.shuffle, steps.seed);
+  Batch batch;
+  size_t most = 0;
+  for (size_t step = 0, position = 0; step < steps.count; ++step, position += batch.samples()) {
+    sampler.fill(position, steps.batch_size, steps.microbatch_size, batch);
+    for (size_t index = 0; index < batch.microbatches(); ++index) {
+      const std::vector<size_t>& starts = batch.microbatch_starts;
+      most = std::max(most, batch.offsets[starts[index + 1]] - batch.offsets[starts[index]]);
+    }
+  }
+  return most;
+}
+
 }  // namespace stagecoach

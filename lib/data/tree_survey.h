@@ -37,4 +37,8 @@ struct SurveyedSteps {
 /// trees is the same under any limits from the survey's sizes up to `sharing`'s.
 TreeSurvey survey_trees(const Dataset& dataset, const Sharing& sharing, const SurveyedSteps& steps);
 
+/// The most tokens in a microbatch of those steps, where nothing is shared. If they are too many to read in a few
+/// seconds, it is the most that one could have.
+size_t fullest_microbatch(const Dataset& dataset, const SurveyedSteps& steps);
+
 }  // namespace stagecoach

@@ -10,7 +10,8 @@ StepSizes StepSizes::validation() const {
 
 TreeSurvey StepSizes::most() const {
   const size_t samples = std::min(microbatch_size, batch_size);
-  if (!sharing) return {.tokens = samples * seq_len};
+  const bool surveyed = fullest.batch_size == batch_size && fullest.microbatch_size == microbatch_size;
+  if (!sharing) return {.tokens = std::min(samples * seq_len, surveyed ? fullest.tokens : SIZE_MAX)};
   const auto& [rules, sequences, survey, surveyed_batch_size, surveyed_microbatch_size] = *sharing;
   if (survey.complete && batch_size == surveyed_batch_size && microbatch_size == surveyed_microbatch_size) {
     return survey;

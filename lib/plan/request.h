@@ -38,6 +38,13 @@ struct HeldOutSizes {
   SharedSizes sharing;
 };
 
+/// The most tokens in any microbatch of a run that has these sizes.
+struct FullestMicrobatch {
+  size_t tokens = 0;
+  size_t batch_size = 0;
+  size_t microbatch_size = 0;
+};
+
 /// The sizes of one step, in sequences.
 struct StepSizes {
   size_t batch_size = 1;
@@ -50,6 +57,8 @@ struct StepSizes {
   /// Only with `sharing`. Without it, `seq_len` covers the validation set too.
   std::optional<HeldOutSizes> held_out{};
   size_t sequences_per_sample = 1;
+  /// Known only for whole texts.
+  FullestMicrobatch fullest{};
 
   /// Those of a pass over the validation set.
   StepSizes validation() const;

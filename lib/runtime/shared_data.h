@@ -17,6 +17,8 @@ struct SharedData {
   DataProfile profile;
   /// It is the validation set.
   bool held_out = false;
+
+  size_t sequences() const { return samples * std::max<size_t>(profile.examples, 1); }
 };
 
 /// `options`, for this model's tokenizer and vocabulary, and with what it remembers.

@@ -77,8 +77,8 @@ class Task {
     return open_dataset(options, threads);
   }
 
-  /// What it and its metrics will take on rank 0, for so many samples of both sets and so many steps.
-  virtual size_t held_bytes(size_t /*samples*/, size_t /*steps*/) const { return 0; }
+  /// What it and its metrics will take on rank 0, for so many sequences of both sets and so many steps.
+  virtual size_t held_bytes(size_t /*sequences*/, size_t /*steps*/) const { return 0; }
   virtual void prepare(const Preparation& /*preparation*/) {}
 
   /// For one batch of `data`. It lasts until the next call. `eval` calls it without `prepare`.

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "data/tree_survey.h"
 #include "helpers.h"
 
 namespace stagecoach::test {
@@ -78,6 +79,13 @@ TEST_CASE("microbatches of examples are balanced by tokens") {
   Sampler(dataset, false, 0).fill(0, 6, 2, batch);
   CHECK(samples_of(batch) == Ids{0, 5, 1, 4, 2, 3});
   CHECK(batch.offsets == std::vector<size_t>{0, 9, 10, 18, 20, 27, 30});
+}
+
+TEST_CASE("the fullest microbatch is that of the steps that are taken, or for very many the worst case") {
+  const Numbered dataset({2, 2, 2, 2, 9, 8, 7, 3}, true);
+  CHECK(fullest_microbatch(dataset, {false, 0, 4, 2, 1}) == 4);
+  CHECK(fullest_microbatch(dataset, {false, 0, 4, 2, 5}) == 15);
+  CHECK(fullest_microbatch(dataset, {false, 0, 4, 2, SIZE_MAX}) == 18);
 }
 
 TEST_CASE("balancing keeps every example whole, within the microbatch size, and in the same buffers") {

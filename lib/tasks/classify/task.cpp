@@ -41,7 +41,7 @@ class ClassifyTask final : public Task {
     return open_whole_texts(own, TextShape::kLabelled, threads);
   }
 
-  size_t held_bytes(size_t /*samples*/, size_t steps) const override { return steps * (2 * sizeof(Metric) + 16); }
+  size_t held_bytes(size_t /*sequences*/, size_t steps) const override { return steps * (2 * sizeof(Metric) + 16); }
 
   void prepare(const Preparation& run) override {
     if (run.needs_head) start_head(run, run.training.profile.label_kind);

@@ -27,8 +27,8 @@ class EmbedTask final : public Task {
     return open_whole_texts(options, TextShape::kMatched, threads);
   }
 
-  size_t held_bytes(size_t samples, size_t steps) const override {
-    return 2 * samples * Retrieval::kBytesPerText + steps * (3 * sizeof(Metric) + 16);
+  size_t held_bytes(size_t sequences, size_t steps) const override {
+    return sequences * Retrieval::kBytesPerText + steps * (3 * sizeof(Metric) + 16);
   }
 
   const Objective& objective(World& world, const SharedData& data, const Batch& batch) override {

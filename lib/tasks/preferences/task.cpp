@@ -42,9 +42,9 @@ class PreferenceTask final : public Task {
     return fmt::format("DPO with beta {:g}, against the starting model", beta_);
   }
 
-  size_t held_bytes(size_t samples, size_t steps) const override {
+  size_t held_bytes(size_t sequences, size_t steps) const override {
     // Two metrics of the step and two of its validation, each pair with the heap's own word.
-    return samples * sizeof(double) + steps * 2 * (2 * sizeof(Metric) + 16);
+    return sequences / 2 * sizeof(double) + steps * 2 * (2 * sizeof(Metric) + 16);
   }
 
   void prepare(const Preparation& run) override {

@@ -6,7 +6,7 @@
 #include "runtime/shared_data.h"
 #include "tasks/table.h"
 #include "train/setup/defaults.h"
-#include "train/setup/sharing_choice.h"
+#include "train/setup/step_survey.h"
 
 namespace stagecoach {
 
@@ -59,6 +59,7 @@ Forecast::Forecast(const Console& console, Settings settings) : settings_(std::m
     samples_ = parts.training->summary().samples;
     sample_kind_ = stagecoach::sample_kind(parts.training->summary());
     if (parts.held_out) longest_held_out_ = parts.held_out->summary().longest_sample;
+    if (parts.held_out) data_.examples = std::max(data_.examples, parts.held_out->summary().sequences_per_sample);
     examples_ = std::move(parts);
   }
   apply_recipe(settings_, source_, *task, samples_, data_.answers);
@@ -89,7 +90,7 @@ StepSizes Forecast::sizes_for(const SizeSettings& wanted) const {
   StepSizes sizes = step_sizes(wanted, data_, settings_.shares_prefixes());
   sizes.seq_len = std::max(sizes.seq_len, longest_held_out_);
   if (examples_.training) {
-    sizes = choose_sharing(sizes, settings_, *model_, *examples_.training, examples_.held_out.get());
+    sizes = survey_steps(sizes, settings_, *model_, *examples_.training, examples_.held_out.get());
   }
   return sizes;
 }

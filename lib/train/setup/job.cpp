@@ -17,7 +17,7 @@
 #include "schedules/csv.h"
 #include "tasks/table.h"
 #include "train/setup/defaults.h"
-#include "train/setup/sharing_choice.h"
+#include "train/setup/step_survey.h"
 
 namespace stagecoach {
 
@@ -59,8 +59,9 @@ Job::Job(World& world, const Console& console, Settings given, Kind kind)
   }
   request_.sizes = step_sizes(settings_.sizes, data_.profile, settings_.shares_prefixes());
   request_.sizes.seq_len = std::max(request_.sizes.seq_len, validation_.profile.longest);
+  request_.sizes.sequences_per_sample = std::max(request_.sizes.sequences_per_sample, validation_.profile.examples);
   if (data_.dataset) {
-    request_.sizes = choose_sharing(request_.sizes, settings_, *model_, *data_.dataset, validation_.dataset.get());
+    request_.sizes = survey_steps(request_.sizes, settings_, *model_, *data_.dataset, validation_.dataset.get());
   }
   broadcast(world, request_.sizes, {"the size of the data"});
   add_measured_base(world);
@@ -141,7 +142,7 @@ void Job::judge_validation(World& world, const Console& console) {
 void Job::add_measured_base(World& world) {
   constexpr size_t kGrowthBytes = 3 * kMiB;
   const size_t steps = planned_steps(settings_, data_.samples);
-  const size_t of_task = task_->held_bytes(data_.samples + validation_.samples, steps);
+  const size_t of_task = task_->held_bytes(data_.sequences() + validation_.sequences(), steps);
   const size_t records = (world.is_root() ? steps * sizeof(StepRecord) + of_task : 0) +
                          (settings_.reports.trace.empty() ? 0 : kMostTraceBytes);
   const std::vector<size_t> mine{resident_bytes() + kGrowthBytes + records +

@@ -1,4 +1,4 @@
-#include "train/setup/sharing_choice.h"
+#include "train/setup/step_survey.h"
 
 #include "base/machine.h"
 #include "train/setup/defaults.h"
@@ -30,7 +30,7 @@ SharedSizes surveyed(const Model& model, const Dataset& data, size_t replicas, c
   rules.most_prefix_tokens = survey.prefix_tokens;
   rules.most_prefix_spans = survey.prefix_spans;
   trim_heap();
-  return {rules, summary.preferences ? 2U : 1U, survey, steps.batch_size, steps.microbatch_size};
+  return {rules, summary.sequences_per_sample, survey, steps.batch_size, steps.microbatch_size};
 }
 
 SurveyedSteps one_pass(const Dataset& data, size_t batch_size, size_t microbatch_size) {
@@ -43,16 +43,37 @@ size_t own_tokens(const Dataset& data) {
   return profile.typical - profile.examples * profile.common_tokens;
 }
 
+StepSizes with_fullest(StepSizes sizes, const Settings& settings, bool training, const Dataset& data,
+                       const Dataset* validation) {
+  const auto pass = [&](const Dataset& some) { return one_pass(some, sizes.batch_size, sizes.microbatch_size); };
+  SurveyedSteps steps = pass(data);
+  size_t tokens = validation ? fullest_microbatch(*validation, pass(*validation)) : 0;
+  if (training) {
+    // A task may take a shuffled pass before the first step, as a new head does.
+    steps.shuffle = true;
+    steps.seed = settings.seed;
+    const size_t planned = planned_steps(settings, data.summary().samples);
+    if (!settings.shuffle || planned < steps.count) tokens = std::max(tokens, fullest_microbatch(data, steps));
+    steps.shuffle = settings.shuffle;
+    steps.count = planned;
+  }
+  sizes.fullest = {std::max(tokens, fullest_microbatch(data, steps)), sizes.batch_size, sizes.microbatch_size};
+  return sizes;
+}
+
 }  // namespace
 
-StepSizes choose_sharing(StepSizes sizes, const Settings& settings, const Model& model, const Dataset& data,
-                         const Dataset* validation) {
+StepSizes survey_steps(StepSizes sizes, const Settings& settings, const Model& model, const Dataset& data,
+                       const Dataset* validation) {
   // Where the sizes will change, the limits must still not depend on the run's length.
   constexpr size_t kDynamicSteps = 64;
   const DataSummary& summary = data.summary();
-  if (!settings.shares_prefixes() || !summary.examples || summary.use != ModelUse::kGenerate) return sizes;
-
   const bool dynamic = settings.sizes.dynamic != DynamicBatching::kOff;
+  if (summary.use != ModelUse::kGenerate) {
+    return dynamic ? sizes : with_fullest(sizes, settings, model.options().training, data, validation);
+  }
+  if (!settings.shares_prefixes() || !summary.examples) return sizes;
+
   const SurveyedSteps trained{settings.shuffle, settings.seed, sizes.batch_size, sizes.microbatch_size,
                               dynamic ? kDynamicSteps : planned_steps(settings, summary.samples)};
   SharedSizes shared =
