@@ -20,6 +20,17 @@ std::unique_ptr<Dataset> open_dataset(const DataOptions& options, const Threads&
   return dataset;
 }
 
+std::vector<std::string> label_names(const DataSummary& summary, const std::vector<size_t>& labels) {
+  const std::vector<std::string>& known = summary.framing.labels;
+  if (known.size() == 1) return {labels.empty() ? "0" : "1"};
+  std::vector<std::string> names;
+  names.reserve(labels.size());
+  for (const size_t label : labels) {
+    names.push_back(label < known.size() ? known[label] : summary.unseen_labels[label - known.size()].first);
+  }
+  return names;
+}
+
 DataProfile DataProfile::of(const DataSummary& summary, size_t seq_len) {
   if (!summary.examples) return of_text(seq_len);
   return {summary.longest_sample,

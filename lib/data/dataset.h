@@ -100,6 +100,9 @@ struct DataSummary {
   std::vector<std::pair<std::string, size_t>> unseen_labels{};
 };
 
+/// The names of a classifier's labels, by their indices in `LabelCoder`.
+std::vector<std::string> label_names(const DataSummary& summary, const std::vector<size_t>& labels);
+
 /// What one of its samples is called.
 inline std::string_view sample_kind(const DataSummary& summary) {
   return summary.sequences_per_sample > 1 ? "pair" : summary.examples ? "example" : "sequence";
@@ -141,8 +144,8 @@ class Dataset {
   virtual void read(size_t index, Sample& sample) const = 0;
   /// Samples that share it must not be on both sides of a split. Only examples have one.
   virtual PromptKey prompt_key(size_t /*index*/) const { return {}; }
-  /// A split takes the same share of each.
-  virtual size_t stratum(size_t /*index*/) const { return 0; }
+  /// A classifier's, unless it gives a number. A split takes the same share of each.
+  virtual std::vector<size_t> labels_at(size_t /*index*/) const { return {}; }
   /// A hash of all the tokens and targets, whatever files and formats they came from.
   virtual std::uint64_t fingerprint() const = 0;
   /// The same, but for plain text only of the chosen ids.

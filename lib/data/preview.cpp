@@ -57,15 +57,9 @@ std::string marked_text(const Sample& sample, const Tokenizer& tokenizer) {
   return shown;
 }
 
-std::string label_of(const Framing& model, const Sample& sample) {
-  if (model.label_kind == LabelKind::kNumber) return fmt::format("{:g}", sample.answer.front());
-  if (model.labels.size() == 1) return sample.answer.empty() ? "0" : "1";
-  std::vector<std::string> names;
-  for (const double answer : sample.answer) {
-    const auto index = static_cast<size_t>(answer);
-    names.push_back(index < model.labels.size() ? visible(model.labels[index]) : "?");
-  }
-  return join(names, ", ");
+std::string label_of(const DataSummary& summary, const Sample& sample) {
+  if (summary.framing.label_kind == LabelKind::kNumber) return fmt::format("{:g}", sample.answer.front());
+  return visible(join(label_names(summary, {sample.answer.begin(), sample.answer.end()}), ", "));
 }
 
 std::string whole_texts(const DataSummary& summary, const Sample& sample, size_t index, const Tokenizer& tokenizer) {
@@ -76,14 +70,13 @@ std::string whole_texts(const DataSummary& summary, const Sample& sample, size_t
     std::string text;
     for (size_t at = ids.begin; at < ids.end; ++at) text += tokenizer.decode(sample.tokens[at] & ~kSecondType);
     const bool labelled = summary.use == ModelUse::kClassify;
-    shown +=
-        fmt::format("{} {}: {}{}\n{}{}\n",
-                    labelled        ? "Example"
-                    : sequence == 0 ? "Query"
-                    : sequence == 1 ? "Positive"
-                                    : "Negative",
-                    index + 1, plural(ids.size(), "token"),
-                    labelled ? ", labelled [[" + label_of(summary.framing, sample) + "]]" : "", kIndent, visible(text));
+    shown += fmt::format("{} {}: {}{}\n{}{}\n",
+                         labelled        ? "Example"
+                         : sequence == 0 ? "Query"
+                         : sequence == 1 ? "Positive"
+                                         : "Negative",
+                         index + 1, plural(ids.size(), "token"),
+                         labelled ? ", labelled [[" + label_of(summary, sample) + "]]" : "", kIndent, visible(text));
   }
   return shown;
 }

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <map>
 #include <set>
+#include <span>
 
 #include "base/error.h"
 #include "base/hash.h"
@@ -38,7 +39,7 @@ class Subset final : public Dataset {
   const DataSummary& summary() const override { return summary_; }
   void read(size_t index, Sample& sample) const override { whole_->read(index_in_whole(index), sample); }
   PromptKey prompt_key(size_t index) const override { return whole_->prompt_key(index_in_whole(index)); }
-  size_t stratum(size_t index) const override { return whole_->stratum(index_in_whole(index)); }
+  std::vector<size_t> labels_at(size_t index) const override { return whole_->labels_at(index_in_whole(index)); }
   std::uint64_t fingerprint() const override { return with_choice(whole_->fingerprint()); }
   std::uint64_t partial_fingerprint(IdChoice choice) const override {
     return with_choice(whole_->partial_fingerprint(choice));
@@ -86,19 +87,64 @@ std::vector<std::uint64_t> draw_lots(const Dataset& data, std::uint64_t seed) {
   return lots;
 }
 
-/// The lots of `count` samples: the least of each stratum, which gives its share of them, but never its last sample.
+/// How many examples each label has left to train on.
+class LabelStock {
+ public:
+  LabelStock(const Dataset& data, const std::vector<std::uint64_t>& lots) {
+    for (size_t index = 0; index < lots.size(); ++index) {
+      for (const size_t label : data.labels_at(index)) {
+        by_lot_.emplace_back(lots[index], label);
+        ++counts_[label];
+      }
+    }
+    std::ranges::sort(by_lot_);
+  }
+
+  /// The rarest label of the samples with this lot, or SIZE_MAX if they have none.
+  size_t stratum(std::uint64_t lot) const {
+    const auto labels = labels_of(lot);
+    const auto rarest = std::ranges::min_element(labels, {}, [&](const Entry& one) { return counts_.at(one.second); });
+    return labels.empty() ? SIZE_MAX : rarest->second;
+  }
+
+  /// Takes the samples with this lot, unless they include a label's last example.
+  bool take(std::uint64_t lot) {
+    bool spare = true;
+    for (const Entry& one : labels_of(lot)) spare = --counts_[one.second] > 0 && spare;
+    for (const Entry& one : labels_of(lot)) counts_[one.second] += spare ? 0 : 1;
+    return spare;
+  }
+
+ private:
+  using Entry = std::pair<std::uint64_t, size_t>;
+
+  std::span<const Entry> labels_of(std::uint64_t lot) const {
+    return std::ranges::equal_range(by_lot_, lot, {}, &Entry::first);
+  }
+
+  std::vector<Entry> by_lot_;
+  std::map<size_t, size_t> counts_;
+};
+
+/// The lots of `count` samples: the least of each stratum, which gives its share of them.
 std::set<std::uint64_t> choose_lots(const Dataset& data, const std::vector<std::uint64_t>& lots, size_t count) {
+  LabelStock stock(data, lots);
   std::map<size_t, std::vector<std::uint64_t>> strata;
-  for (size_t index = 0; index < lots.size(); ++index) strata[data.stratum(index)].push_back(lots[index]);
+  for (const std::uint64_t lot : lots) strata[stock.stratum(lot)].push_back(lot);
   std::vector<std::pair<double, std::uint64_t>> turns;
   for (auto& [stratum, own] : strata) {
     std::ranges::sort(own);
-    const size_t most = std::min(count, own.size() - (strata.size() > 1 ? 1 : 0));
+    const size_t most = stratum == SIZE_MAX ? std::min(count, own.size()) : own.size();
     for (size_t place = 0; place < most; ++place) turns.emplace_back(ratio(2 * place + 1, own.size()), own[place]);
   }
   std::ranges::sort(turns);
   std::set<std::uint64_t> chosen;
-  for (size_t turn = 0; turn < std::min(count, turns.size()); ++turn) chosen.insert(turns[turn].second);
+  size_t taken = 0;
+  for (const auto& [turn, lot] : turns) {
+    if (taken == count || (!chosen.contains(lot) && !stock.take(lot))) continue;
+    chosen.insert(lot);
+    ++taken;
+  }
   return chosen;
 }
 

@@ -63,12 +63,7 @@ class TokenizedTexts {
     for (const fs::path& path : options.files) {
       TextRecordReader reader(path, options.reading, TextShape::kAlone, warnings);
       const std::string prompt = prompt_for(encoder.rules(), prompt_name, reader);
-      for (std::optional<TextRecord> next = reader.read(); next;) {
-        std::vector<TextRecord> records;
-        for (size_t bytes = 0; next && bytes < 256 * kKiB; next = reader.read()) {
-          bytes += next->fields.bytes() + sizeof(TextRecord);
-          records.push_back(std::move(*next));
-        }
+      for (std::vector<TextRecord> records; !(records = reader.read_some(256 * kKiB * threads.count())).empty();) {
         add(encoder, records, prompt, threads);
       }
     }

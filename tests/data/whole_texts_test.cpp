@@ -2,9 +2,11 @@
 
 #include <nlohmann/json.hpp>
 #include <numeric>
+#include <set>
 
 #include "base/error.h"
 #include "base/json.h"
+#include "base/random.h"
 #include "data/split.h"
 #include "data/whole/whole_dataset.h"
 #include "support/scratch.h"
@@ -116,9 +118,29 @@ TEST_CASE("a split takes each label's share, and leaves each label an example") 
     const DataSplit parts = split_dataset(whole_texts("a.csv", csv), 10, seed);
     std::array<size_t, 3> counts{};
     for (size_t index = 0; index < parts.held_out->summary().samples; ++index) {
-      ++counts.at(parts.held_out->stratum(index));
+      ++counts.at(parts.held_out->labels_at(index).at(0));
     }
     CHECK(counts == std::array<size_t, 3>{8, 2, 0});
+  }
+}
+
+TEST_CASE("a split leaves each label an example, though texts repeat or have several labels") {
+  for (std::uint64_t seed = 0; seed < 40; ++seed) {
+    const RandomKey key(seed);
+    const auto draw = [&](size_t row, const char* what, size_t count) { return key.with(what).bits(row) % count; };
+    std::string lines;
+    for (size_t row = 0; row < 24; ++row) {
+      const std::string first = fmt::format("\"k{}\"", draw(row, "first", 10));
+      lines += fmt::format("{{\"text\": \"a{}\", \"label\": {}}}\n", std::string(draw(row, "text", 20), '.'),
+                           seed % 2 == 0 ? first : fmt::format("[{}, \"m{}\"]", first, draw(row, "second", 10)));
+    }
+    const DataSplit parts = split_dataset(whole_texts("a.jsonl", lines), 0.5, seed);
+    std::set<size_t> trained;
+    for (size_t index = 0; index < parts.training->summary().samples; ++index) {
+      for (const size_t label : parts.training->labels_at(index)) trained.insert(label);
+    }
+    CAPTURE(seed);
+    CHECK(trained.size() == parts.training->summary().framing.labels.size());
   }
 }
 

@@ -63,6 +63,15 @@ bool Columns::are_renamed() const {
   });
 }
 
+std::string Columns::fill(const PromptFormat& format, const Record& record) {
+  return format.fill([&](const std::string& name) {
+    if (!was_seen(name)) throw InputError("--prompt-format names {{{}}}, but the file has {}.", name, all());
+    use(name);
+    const Value& value = find(record, name);
+    return value.is_absent() ? "" : value.is_string() ? value.string() : to_json(value);
+  });
+}
+
 bool Columns::may_hold_answers(const Record& record) const {
   constexpr std::array kBookkeeping{"text", "",          "unnamed: 0", "id",       "index", "url",     "source",
                                     "date", "timestamp", "meta",       "metadata", "added", "created", "version"};

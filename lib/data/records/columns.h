@@ -38,6 +38,9 @@ class Columns final : public FieldFilter {
   bool was_seen(std::string_view name) const { return seen_.contains(fold(name)); }
   void use(std::string_view name) { used_.insert(fold(name)); }
 
+  /// `format`, with the cells of the columns that it names, which then count as used.
+  std::string fill(const PromptFormat& format, const Record& record);
+
   /// Whether any but "text" is more than a number, a name or an origin of its row.
   bool may_hold_answers(const Record& record) const;
 

@@ -89,15 +89,6 @@ std::string RecordParser::take_text(const std::string& role) {
   throw InputError("\"{}\" must be a string, not {}.", name, value.type_name());
 }
 
-std::string RecordParser::take_cell(const std::string& column) {
-  columns_.use(column);
-  const Value& value = columns_.find(record_, column);
-  if (!columns_.was_seen(column)) {
-    throw InputError("--prompt-format names {{{}}}, but the file has {}.", column, columns_.all());
-  }
-  return value.is_absent() ? "" : value.is_string() ? value.string() : to_json(value);
-}
-
 /// A half of a pair is text, unless it is a list of turns, or a cell with one in it.
 std::optional<Value> RecordParser::take_turns(const std::string& role) {
   const Value& value = take(role);
@@ -220,7 +211,7 @@ Content RecordParser::pair(const std::string& answer) {
   const std::optional<Value> asked = formatted ? std::nullopt : take_turns("prompt");
   const bool answered = take_turns(answer).has_value();
   Completion texts;
-  if (formatted) texts.prompt = columns_.prompt_format().fill([&](const std::string& name) { return take_cell(name); });
+  if (formatted) texts.prompt = columns_.fill(columns_.prompt_format(), record_);
   if (!formatted && !asked) texts.prompt = take_text("prompt");
   if (!answered && !left_open(answer)) texts.completion = take_text(answer);
 

@@ -58,7 +58,6 @@ class RecordParser {
   bool has(const std::string& role) const;
   const Value& take(const std::string& role);
   std::string take_text(const std::string& role);
-  std::string take_cell(const std::string& column);
   std::optional<Value> take_turns(const std::string& role);
   [[noreturn]] void refuse_missing(const std::string& name) const;
   void refuse_unsupported_keys() const;

@@ -61,7 +61,7 @@ TextRecordReader::TextRecordReader(fs::path path, Reading reading, TextShape sha
       std::ranges::all_of(learnt.columns(), [&](const std::string& name) { return has_column(name); })) {
     format_text_ = reading_.remembered.prompt_format;
   }
-  format_ = PromptFormat(format_text_);
+  format_ = format_text_.empty() ? reading_.question_format() : PromptFormat(format_text_);
 
   if (shape == TextShape::kLabelled) assign_labelled();
   if (shape == TextShape::kAlone) assign_alone();
@@ -179,17 +179,11 @@ std::vector<std::string> TextRecordReader::texts_in(const std::string& name) {
 }
 
 std::string TextRecordReader::first_text() {
-  if (format_text_.empty()) {
-    const std::string& name = shape_ == TextShape::kAlone ? roles_.begin()->second
-                                                          : roles_.at(shape_ == TextShape::kMatched ? "query" : "text");
-    const std::string text = text_in(name, take(name));
-    return shape_ == TextShape::kAlone ? text : reading_.question_format().wrap(text);
-  }
-  return format_.fill([&](const std::string& name) {
-    if (!has_column(name)) throw InputError("--prompt-format names {{{}}}, but the file has {}.", name, columns_.all());
-    const Value& value = take(name);
-    return value.is_absent() ? "" : value.is_string() ? value.string() : to_json(value);
-  });
+  if (!format_text_.empty()) return columns_.fill(format_, record_);
+  const std::string& name = shape_ == TextShape::kAlone ? roles_.begin()->second
+                                                        : roles_.at(shape_ == TextShape::kMatched ? "query" : "text");
+  const std::string text = text_in(name, take(name));
+  return shape_ == TextShape::kAlone ? text : format_.wrap(text);
 }
 
 void TextRecordReader::parse() {
@@ -236,6 +230,18 @@ std::optional<TextRecord> TextRecordReader::read() {
   TextRecord record = std::move(parsed_.front());
   parsed_.pop_front();
   return record;
+}
+
+std::vector<TextRecord> TextRecordReader::read_some(size_t bytes) {
+  std::vector<TextRecord> records;
+  for (size_t taken = 0; taken < bytes;) {
+    std::optional<TextRecord> next = read();
+    if (!next) break;
+    taken += next->fields.bytes();
+    for (const std::string& text : next->texts) taken += text.size() + sizeof(TextRecord);
+    records.push_back(std::move(*next));
+  }
+  return records;
 }
 
 }  // namespace stagecoach

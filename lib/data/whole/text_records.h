@@ -40,6 +40,8 @@ class TextRecordReader {
   /// Nothing at the end of the file, where it warns of unused columns. Any fault is an `InputError` that names its
   /// place.
   std::optional<TextRecord> read();
+  /// The next ones, until they take about so many bytes.
+  std::vector<TextRecord> read_some(size_t bytes);
 
   /// By role: text, text_pair and label; or query, positive and negative. A lone text has the role text, query or
   /// positive.
@@ -77,6 +79,7 @@ class TextRecordReader {
   bool checked_ = false;
   std::map<std::string, std::string> roles_;
   std::string format_text_;
+  /// Without `format_text_`, it is what the model was trained to have around a lone text.
   PromptFormat format_{""};
   /// A record with several positives gives one for each.
   std::deque<TextRecord> parsed_;

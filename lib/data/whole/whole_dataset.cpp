@@ -67,8 +67,10 @@ class WholeTextDataset final : public Dataset {
   const DataSummary& summary() const override { return summary_; }
   void read(size_t index, Sample& sample) const override;
   PromptKey prompt_key(size_t index) const override { return {sample_at(index).keys.front(), 0}; }
-  size_t stratum(size_t index) const override {
-    return coder_.scheme().kind == LabelKind::kOne ? static_cast<size_t>(sample_at(index).answer.front()) : 0;
+  std::vector<size_t> labels_at(size_t index) const override {
+    if (summary_.use != ModelUse::kClassify || coder_.scheme().kind == LabelKind::kNumber) return {};
+    const std::vector<double> answer = sample_at(index).answer;
+    return {answer.begin(), answer.end()};
   }
   std::uint64_t fingerprint() const override { return hasher_.value(); }
 
@@ -97,12 +99,7 @@ WholeTextDataset::WholeTextDataset(const DataOptions& options, TextShape shape, 
   std::vector<size_t> starts{0};
   for (const fs::path& path : options.files) {
     TextRecordReader reader(path, options.reading, shape, warnings);
-    for (std::optional<TextRecord> next = reader.read(); next;) {
-      std::vector<TextRecord> records;
-      for (size_t bytes = 0; next && bytes < round_bytes; next = reader.read()) {
-        for (const std::string& text : next->texts) bytes += text.size() + sizeof(TextRecord);
-        records.push_back(std::move(*next));
-      }
+    for (std::vector<TextRecord> records; !(records = reader.read_some(round_bytes)).empty();) {
       std::vector<std::vector<EncodedText>> encoded(records.size());
       threads.for_each(records.size(), [&](size_t index, size_t) {
         at_place(records[index].place, [&] { encoded[index] = encode_texts(encoder, records[index].texts, shape); });

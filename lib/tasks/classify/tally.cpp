@@ -8,17 +8,6 @@ LabelTally::LabelTally(const DataSummary& data)
     : data_(data),
       scorer_(data.framing.labels.size() == 1 ? std::vector<std::string>{"0", "1"} : data.framing.labels) {}
 
-std::vector<std::string> LabelTally::names_of(const std::vector<size_t>& labels) const {
-  const std::vector<std::string>& known = data_.framing.labels;
-  if (known.size() == 1) return {labels.empty() ? "0" : "1"};
-  std::vector<std::string> names;
-  names.reserve(labels.size());
-  for (const size_t label : labels) {
-    names.push_back(label < known.size() ? known[label] : data_.unseen_labels[label - known.size()].first);
-  }
-  return names;
-}
-
 void LabelTally::add_number(double expected, double given) {
   ++count_;
   absolute_errors_ += std::abs(expected - given);
@@ -34,7 +23,8 @@ void LabelTally::add_number(double expected, double given) {
 void LabelTally::add(const std::vector<double>& answer, std::span<const float> row) {
   const LabelKind kind = data_.framing.label_kind.value_or(LabelKind::kNumber);
   if (kind == LabelKind::kNumber) return add_number(answer.front(), row.front());
-  scorer_.add_sets(names_of({answer.begin(), answer.end()}), names_of(Prediction::of(kind, row).labels));
+  scorer_.add_sets(label_names(data_, {answer.begin(), answer.end()}),
+                   label_names(data_, Prediction::of(kind, row).labels));
 }
 
 PassScores LabelTally::scores() const {

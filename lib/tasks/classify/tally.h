@@ -14,7 +14,6 @@ class LabelTally {
   PassScores scores() const;
 
  private:
-  std::vector<std::string> names_of(const std::vector<size_t>& labels) const;
   void add_number(double expected, double given);
 
   const DataSummary& data_;
