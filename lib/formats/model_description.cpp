@@ -8,6 +8,7 @@
 #include "formats/sentence_modules.h"
 #include "hub/file_names.h"
 #include "text/framed_template.h"
+#include "text/tokenizer.h"
 #include "text/tokenizer_files.h"
 
 namespace stagecoach {
@@ -74,6 +75,8 @@ ModelDescription::ModelDescription(const ModelSource& source)
       framing_(source.framing),
       head_(source.spec.sequence_head),
       width_(source.spec.width),
+      vocab_size_(source.spec.vocab_size),
+      encoder_(source.spec.encoder),
       labels_(source.labels),
       text_rules_(source.text_rules) {
   // A broken file is better found before training than after.
@@ -104,6 +107,23 @@ void ModelDescription::write_templates(const fs::path& folder, Json& tokenizer) 
   }
 }
 
+std::optional<std::pair<Token, std::string>> ModelDescription::padding() const {
+  if (!head_ || encoder_) return std::nullopt;
+  const Tokenizer tokenizer = Tokenizer::load(folder_, vocab_size_);
+  const std::map<std::string, std::string> named = read_special_tokens(folder_);
+  const Json given = parse_json(config_text_, "config.json").value("pad_token_id", Json());
+  const std::optional<Token> id = given.is_number_unsigned()    ? given.get<Token>()
+                                  : named.contains("pad_token") ? tokenizer.find(named.at("pad_token"))
+                                                                : tokenizer.end_of_text();
+  // A classifier reads the last token that is not padding, which would then be another.
+  const std::vector<TextTemplate::Part>& parts = tokenizer.text_template().single;
+  const bool ends_texts =
+      !parts.empty() && parts.back().kind == TextTemplate::Part::Kind::kToken && parts.back().id == id;
+  if (!id || !tokenizer.is_added(*id) || (head_->classifies && ends_texts && !given.is_number_unsigned()))
+    return std::nullopt;
+  return std::pair(*id, tokenizer.decode(*id));
+}
+
 void ModelDescription::write_companions(const fs::path& folder) const {
   for (const std::string_view name : companion_files()) {
     const bool rewritten = name == kRecordFile || name == kModulesFile || (head_ && name == kGenerationConfig);
@@ -119,6 +139,9 @@ void ModelDescription::write_companions(const fs::path& folder) const {
   Json tokenizer = without_paths(copied);
   write_templates(folder, tokenizer);
   if (head_) tokenizer["model_max_length"] = text_rules_.longest;
+  if (const auto pad = read_special_tokens(folder_).contains("pad_token") ? std::nullopt : padding()) {
+    tokenizer["pad_token"] = pad->second;
+  }
   if ((path || head_) && tokenizer != copied) {
     publish_file(folder / "tokenizer_config.json", dump_json(tokenizer, 2) + "\n");
   }
@@ -149,6 +172,11 @@ void ModelDescription::describe_labels(Json& config) const {
     config["label2id"][labels_.names[index]] = index;
   }
   if (labels_.kind) config["problem_type"] = problem_type(*labels_.kind);
+  // `CrossEncoder` would put a lone output through a sigmoid.
+  if (labels_.kind == LabelKind::kNumber) {
+    config["sentence_transformers"] = {{"activation_fn", "torch.nn.modules.linear.Identity"}};
+  }
+  if (const auto pad = labels_.names.empty() ? std::nullopt : padding()) config["pad_token_id"] = pad->first;
 }
 
 void ModelDescription::write(const fs::path& folder, Dtype dtype) const {

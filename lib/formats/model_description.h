@@ -37,6 +37,9 @@ class ModelDescription {
   /// Says which labels a classifier has, and that any other model has none.
   void describe_labels(Json& config) const;
 
+  /// The id and the text of the token that other programs are to pad a decoder's batches with, if it can have one.
+  std::optional<std::pair<Token, std::string>> padding() const;
+
   fs::path folder_;
   std::string config_text_;
   std::string class_name_;
@@ -48,6 +51,8 @@ class ModelDescription {
   std::vector<PassedTensor> passed_;
   std::optional<SequenceHeadSpec> head_;
   size_t width_;
+  size_t vocab_size_;
+  bool encoder_;
   LabelScheme labels_;
   TextRules text_rules_;
 };
