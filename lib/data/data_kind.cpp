@@ -53,11 +53,16 @@ DataKind kind_of(const DataOptions& options) {
   if (options.model_use != ModelUse::kGenerate) {
     DataWarnings said_later;
     const TextRecordReader as_labelled(path, reading, TextShape::kLabelled, said_later);
-    if (as_labelled.fits()) return DataKind::kLabelled;
-    if (TextRecordReader(path, reading, TextShape::kMatched, said_later).fits()) return DataKind::kMatched;
+    // A classifier loses its head only when the user asks for that.
+    const bool matches = options.model_use != ModelUse::kClassify &&
+                         TextRecordReader(path, reading, TextShape::kMatched, said_later).fits();
+    // A score beside a question and its answer may be what is to be learnt, or only the readers' votes.
+    if (as_labelled.fits() && !(matches && as_labelled.has_scores())) return DataKind::kLabelled;
+    if (matches && !as_labelled.fits()) return DataKind::kMatched;
     if (options.encoder || reading.remembered.reads_whole_texts()) {
       throw InputError(
-          "{} has {}. To train a classifier, name its columns as in --columns text=NAME,label=NAME. For an embedding "
+          "{} has {}. To train a classifier, name its columns as in --columns text=NAME,label=NAME, with "
+          "text_pair=NAME for pairs. For an embedding "
           "model, give --columns query=NAME,positive=NAME.",
           path.string(), as_labelled.all_columns());
     }

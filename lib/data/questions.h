@@ -22,6 +22,8 @@ struct Question {
 
   /// A classifier's text was longer than it reads.
   bool cut = false;
+  /// A classifier's record has no text, and so gets no label. Its prompt only holds its place.
+  bool blank = false;
 
   size_t memory_bytes() const {
     return fields.bytes() + prompt.size() * sizeof(Token) + (expected ? expected->size() : 0);

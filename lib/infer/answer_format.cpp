@@ -49,8 +49,10 @@ class JsonLines final : public AnswerFormat {
 
   std::string rest(const Answer& answer) const override {
     return fmt::format("{}, \"confidence\": {}, \"finish_reason\": \"{}\"{}}}\n",
-                       as_is_ ? answer.text : dump_json(answer.text), confidence_of(answer, "null"),
-                       finish_reason(answer),
+                       !as_is_               ? dump_json(answer.text)
+                       : answer.text.empty() ? "null"
+                                             : answer.text,
+                       confidence_of(answer, "null"), finish_reason(answer),
                        answer.reasoning.empty() ? "" : ", \"reasoning\": " + dump_json(answer.reasoning));
   }
 

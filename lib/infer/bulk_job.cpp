@@ -1,5 +1,6 @@
 #include "infer/bulk_job.h"
 
+#include <limits>
 #include <set>
 
 #include "base/error.h"
@@ -58,6 +59,10 @@ BulkJob::BulkJob(World& world, const Console& console, const InferenceSettings& 
   if (!source_.weights) console.warn(source_.name + " has no weights, so random ones write the text.");
   if (survey_.precision_warning) console.warn(*survey_.precision_warning);
   console.warn_of(survey_.warnings);
+  // A classifier's ranks each need its labels. Those of a decoder get their tokens from rank 0.
+  if (source_.spec.classifies() || world.is_root()) {
+    labels_ = choose_labels(settings.labels, source_.spec.classifies() ? Framing() : source_.framing);
+  }
   if (world.is_root()) {
     DataOptions options = with_model(settings.data, source_);
     limit_records(options.reading, survey_.ranks.front().budget_bytes);
@@ -66,7 +71,6 @@ BulkJob::BulkJob(World& world, const Console& console, const InferenceSettings& 
     reader_ = std::make_unique<QuestionReader>(options);
     next_ = reader_->read();
   }
-  if (source_.spec.classifies()) labels_ = choose_labels(settings.labels, {});
   broadcast(world, outline_, kOutlinePurpose);
   broadcast_list(world, shared_start_, kOutlinePurpose);
   for (std::string* mark :
@@ -77,7 +81,6 @@ BulkJob::BulkJob(World& world, const Console& console, const InferenceSettings& 
 }
 
 void BulkJob::read_through(const Console& console, const DataOptions& options, bool compared) {
-  if (!source_.spec.classifies()) labels_ = choose_labels(settings_.labels, source_.framing);
   size_t cut = 0;
   QuestionReader reader(options);
   std::set<std::string> known_fields;
@@ -220,6 +223,7 @@ std::vector<Answer> BulkJob::answer_round(Answering answering, RandomKey key, Qu
     answers.push_back({all_text[rank].substr(starts[rank], heading.length), heading.finish, 0,
                        all_text[rank].substr(starts[rank] + heading.length, heading.reasoning_length),
                        heading.confidence});
+    if (questions[index].blank) answers.back() = {.text = "", .confidence = std::numeric_limits<double>::quiet_NaN()};
     starts[rank] += heading.length + heading.reasoning_length;
   }
   return answers;

@@ -147,4 +147,8 @@ std::string to_nfc(std::string_view text) {
 
 std::string to_nfd(std::string_view text) { return in_form(text, UTF8PROC_DECOMPOSE); }
 
+std::string to_nfkc(std::string_view text) {
+  return in_form(text, static_cast<utf8proc_option_t>(UTF8PROC_COMPOSE | UTF8PROC_COMPAT));
+}
+
 }  // namespace stagecoach

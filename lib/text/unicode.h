@@ -65,5 +65,7 @@ inline constexpr size_t kMostMarksInARow = 1024;
 /// Normalization forms C and D of valid UTF-8. More than `kMostMarksInARow` is an `InputError`.
 std::string to_nfc(std::string_view text);
 std::string to_nfd(std::string_view text);
+/// Form KC, which also makes full-width letters plain.
+std::string to_nfkc(std::string_view text);
 
 }  // namespace stagecoach

@@ -52,6 +52,11 @@ TEST_CASE("the shortest commands train a classifier, score it and label a file")
             Words{"--out", files / "labelled.csv"});
   CHECK(contains(read_bytes(files / "labelled.csv", kKiB),
                  "id,text,output,confidence,finish_reason\n7,the road road to,road,"));
+  for (const char* family : {"bert", "llama"}) {
+    const Outcome gap = run(on("generate", files / family / "model", files.write("gap.csv", "id,text\n7,\n8,road\n")));
+    CHECK(gap.out.starts_with(R"({"id": "7", "text": "", "output": "", "confidence": null)"));
+    CHECK(contains(gap.err, "line 2 has no text"));
+  }
   CHECK(output_of(stagecoach_on(0) + Words{"generate", "--model", model, "--prompt", "a horses horses to"}) ==
         "horses\n");
 }
@@ -84,6 +89,33 @@ TEST_CASE("several labels and numbers are written as JSON, and scored") {
                               flags("--columns text=first,text_pair=second,label=number"));
   CHECK(std::pow(scores["mean_absolute_error"].get<double>(), 2) < scores["loss"].get<double>());
   CHECK(std::abs(scores["pearson"].get<double>()) < 1);
+}
+
+TEST_CASE("a saved decoder's head can be padded for, and a number gets no sigmoid elsewhere") {
+  const Scratch files;
+  fs::copy(fixture("tokenizers/chat"), files / "base");
+  files.write("base/tokenizer_config.json", "{}");
+  files.write("base/config.json", R"({"model_type": "llama", "vocab_size": 320, "hidden_size": 32, "eos_token_id": 0,
+                                      "intermediate_size": 64, "num_hidden_layers": 1, "num_attention_heads": 2})");
+  output_of(on("train", files / "base", files.write("a.csv", "text,label\na,0.5\nb,2\n")) +
+            Words{"--from-scratch", "--steps", "1", "--out", files / "run"});
+  const Json config = read_json_object(files / "run/model/config.json");
+  CHECK(config.at("pad_token_id") == 0);
+  CHECK(read_json_object(files / "run/model/tokenizer_config.json").at("pad_token") == "<|endoftext|>");
+  CHECK(config.at("sentence_transformers").at("activation_fn") == "torch.nn.modules.linear.Identity");
+}
+
+TEST_CASE("one long text adds only its own tokens to the plan") {
+  const Scratch files;
+  const auto activations = [&](size_t long_texts) {
+    std::string csv = tickets("text,label", 64);
+    for (size_t text = 0; text < long_texts; ++text) csv += replace_all(std::string(30, 'a'), "a", "a ") + ",road\n";
+    const Json plan = json_of(on("plan", encoder_fixture("bert-embed/model"), files.write("a.csv", csv)) +
+                              flags("--batch-size 32 --microbatch-size 32 --checkpoint-activations off"));
+    return plan["per_rank"][0]["activation_bytes"].get<double>();
+  };
+  const double none = activations(0);
+  CHECK(activations(1) - none < (activations(640) - none) / 8);
 }
 
 TEST_CASE("training on pairs raises their recall, which eval finds among all the documents") {
@@ -132,6 +164,8 @@ TEST_CASE("what a classifier or an embedding model cannot take is refused by nam
   check_failure(run(on("train", encoder, files.write("b.csv", "text,label\na,x\nb,\nc,y\n"))), 2,
                 {"b.csv, line 3", "label"});
   check_failure(run(on("train", encoder, files.write("c.csv", "text,label\na,x\nb,x\n"))), 2, {"two or more labels"});
+  check_failure(run(on("train", encoder, data) + flags("--columns query=question,positive=topic --batch-size 1")), 2,
+                {"no negative", "--batch-size"});
   check_failure(run(on("eval", encoder, data) + columns), 2, {"no classifier yet"});
   check_failure(run(on("generate", encoder, data)), 2, {"is an encoder", "stagecoach embed"});
   check_failure(run(on("embed", encoder, data) + Words{"--out", taken}), 2, {"exists"});

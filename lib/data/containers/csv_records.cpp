@@ -1,4 +1,5 @@
 #include <tuple>
+#include <utility>
 
 #include "base/error.h"
 #include "base/strings.h"
@@ -53,7 +54,7 @@ class CsvRecords final : public RecordReader {
 
   bool read(Record& record) override {
     CsvRow row;
-    while (rows_.read(row)) {
+    while (next_row(row)) {
       record.place = fmt::format("{}, line {}", source_.path.string(), row.line);
       if (row.cells == header_.cells && row.cells.size() > 1) {
         source_.warnings.add(fmt::format("{} repeats its header, and those rows are left out.", source_.path.string()));
@@ -95,8 +96,27 @@ class CsvRecords final : public RecordReader {
     bool wanted;
   };
 
+  bool next_row(CsvRow& row) {
+    if (!source_.reading.keeps_empty_rows) return rows_.read(row);
+    if (waiting_.cells.empty() && !rows_.read(waiting_)) return false;
+    if (waiting_.after_blank_line && header_.cells.size() == 1) {
+      source_.warnings.add(
+          fmt::format("{} has blank lines between its rows. They are skipped, so they get no place in the output.",
+                      source_.path.string()));
+    }
+    if (waiting_.empty_rows == 0) {
+      row = std::exchange(waiting_, {});
+    } else {
+      --waiting_.empty_rows;
+      row = {waiting_.first_empty_line++, {}};
+    }
+    return true;
+  }
+
   RecordSource source_;
   CsvRows rows_;
+  /// It comes after the empty rows before it.
+  CsvRow waiting_;
   CsvRow header_;
   std::vector<Column> kept_;
 };

@@ -54,8 +54,10 @@ void CsvRows::feed(std::string_view bytes) {
 
 bool CsvRows::read(CsvRow& row) {
   const auto is_blank = [](const std::string& cell) { return cell.find_first_not_of(" \t") == std::string::npos; };
+  row_ = {};
   while (!text_.ahead().empty()) {
-    row_ = {text_.line(), {}};
+    row_.line = text_.line();
+    row_.cells.clear();
     cells_ = 0;
     ended_ = false;
     std::string raw;
@@ -66,9 +68,14 @@ bool CsvRows::read(CsvRow& row) {
       feed(ahead.substr(0, count));
     }
     if (!ended_ && csv_fini(parser_.get(), take_cell, end_row, this) != 0) refuse("a cell's quote is never closed");
-    if (std::ranges::all_of(row_.cells, is_blank)) continue;
-    row = std::move(row_);
-    return true;
+    if (!std::ranges::all_of(row_.cells, is_blank)) {
+      row = std::move(row_);
+      return true;
+    }
+    const bool has_cells = cells_ > 1 || raw.find('"') != std::string::npos;
+    if (has_cells && row_.empty_rows++ == 0) row_.first_empty_line = row_.line;
+    // The LF of a CRLF comes as a row of its own, on the line that has ended.
+    row_.after_blank_line = row_.after_blank_line || (!has_cells && text_.line() > row_.line);
   }
   return false;
 }

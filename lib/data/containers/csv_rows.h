@@ -12,6 +12,11 @@ struct CsvRow {
   size_t line = 0;
   /// Without the empty ones at its end.
   std::vector<std::string> cells;
+  /// The rows that were skipped just before it: how many had only empty cells, the line of the first of those, and
+  /// whether any was a blank line.
+  size_t empty_rows = 0;
+  size_t first_empty_line = 0;
+  bool after_blank_line = false;
 };
 
 /// The rows of a CSV file that are not empty.

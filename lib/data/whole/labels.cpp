@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "base/strings.h"
 #include "base/units.h"
+#include "data/records/cell_list.h"
 #include "text/unicode.h"
 #include "text/value_json.h"
 
@@ -14,6 +15,8 @@ namespace stagecoach {
 namespace {
 
 constexpr size_t kLongestLabel = 1000;
+/// More whole numbers than this may be a quantity, and no classes.
+constexpr size_t kFewClasses = 20;
 
 std::optional<double> finite_number(std::string_view text) {
   const std::optional<double> number = parse_number(text);
@@ -32,17 +35,18 @@ std::string spelt_label(const Value& value) {
   return to_nfc(text);
 }
 
-/// A list in a cell, as JSON or Python writes it.
-std::optional<List> list_in_cell(std::string_view text) {
-  if (!text.starts_with('[') || !text.ends_with(']')) return std::nullopt;
-  for (const std::string& json : {std::string(text), replace_all(text, "'", "\"")}) {
-    try {
-      return parse_value(json, "the label").list();
-    } catch (const InputError&) {
-      // It may be a label in brackets.
-    }
-  }
-  return std::nullopt;
+std::vector<std::string> pieces_of(const std::string& label) {
+  const std::string text = replace_all(replace_all(label, ";", ","), "|", ",");
+  std::vector<std::string> pieces;
+  for (const std::string_view piece : split(text, ',')) pieces.emplace_back(strip_spaces(piece));
+  return pieces;
+}
+
+/// "2,5" as "2.5". Before three digits a comma may also divide thousands, and so stays.
+std::string with_decimal_point(const std::string& label) {
+  const std::string number = replace_all(label, ",", ".");
+  const bool thousands = label.rfind(',') + 4 == label.size() && !label.starts_with("0,") && !label.starts_with("-0,");
+  return !thousands && finite_number(number) ? number : label;
 }
 
 std::optional<bool> truth_of(const std::string& label) {
@@ -64,20 +68,23 @@ std::vector<double> LabelCoder::encode(const std::vector<std::string>& written) 
 }
 
 std::vector<std::string> LabelSurvey::items_of(const Value& label) {
-  std::optional<List> list = label.is_list()     ? std::optional(label.list())
-                             : label.is_string() ? list_in_cell(strip_spaces(label.string()))
-                                                 : std::nullopt;
-  const bool known_as_several = rules_.known.kind == LabelKind::kSeveral && !rules_.known.is_score();
-  if (!list && label.is_string() && (rules_.kind ? rules_.kind == LabelKind::kSeveral : known_as_several) &&
-      std::ranges::count(rules_.known.names, label.string()) == 0) {
-    const std::string text = replace_all(replace_all(label.string(), ";", ","), "|", ",");
-    const std::vector<std::string_view> pieces = split(text, ',');
-    list.emplace(pieces.begin(), pieces.end());
+  const LabelScheme& known = rules_.known;
+  // The model's own kind is only a hint, while the data may replace it.
+  const auto wants = [&](LabelKind kind) { return (rules_.kind ? rules_.kind : known.kind) == kind; };
+  std::optional<List> list = label.is_list() ? std::optional(label.list()) : std::nullopt;
+  if (label.is_string() && rules_.kind != LabelKind::kOne) {
+    list = list_in_cell(label.string());
+    if (!list && wants(LabelKind::kSeveral) && (rules_.kind || !known.is_score())) {
+      const std::vector<std::string> pieces = pieces_of(label.string());
+      list.emplace(pieces.begin(), pieces.end());
+    }
+    if (list && std::ranges::count(known.names, label.string()) > 0) list.reset();
   }
   has_lists_ = has_lists_ || list;
   std::vector<std::string> items;
   for (const Value& item : list.value_or(List{label})) {
-    if (std::string text = item.is_absent() ? "" : spelt_label(item); !text.empty()) items.push_back(std::move(text));
+    const std::string text = item.is_absent() ? "" : spelt_label(item);
+    if (!text.empty()) items.push_back(wants(LabelKind::kNumber) ? with_decimal_point(text) : text);
   }
   return items;
 }
@@ -92,7 +99,15 @@ std::vector<std::string> LabelSurvey::add(const Value& label, const std::string&
   common_length_ = records_++ == 0 || common_length_ == items.size() ? items.size() : 0;
   for (const std::string& item : items) {
     const std::optional<double> number = finite_number(item);
+    if (!number && word_place_.empty()) first_word_ = item;
     note(!number, word_place_);
+    if (number) {
+      constexpr size_t kLeastSummed = 3;
+      const bool is_total = records_ > kLeastSummed && *number > largest_ && std::abs(*number - sum_) < 1e-6 * sum_;
+      total_place_ = is_total ? place : "";
+      sum_ += *number;
+      largest_ = std::max(largest_, *number);
+    }
     has_fractions_ = has_fractions_ || (number && *number != std::floor(*number));
     if (counts_.size() <= kMostClassifierLabels || counts_.contains(item)) ++counts_[item];
   }
@@ -108,24 +123,40 @@ void LabelSurvey::refuse_spoilt_numbers(bool scattered) const {
   size_t numerals = 0;
   bool fractions = false;
   for (const auto& [label, count] : counts_) {
-    if (label.find_first_not_of("+-0123456789.,") != std::string::npos ||
+    if (label.find_first_not_of("+-0123456789.,% $\u20ac\u00a3") != std::string::npos ||
         label.find_first_of("0123456789") == std::string::npos) {
       continue;
     }
     ++numerals;
     fractions = fractions || label.find_first_of(".,") != std::string::npos;
   }
-  if (2 * numerals <= counts_.size() || (!fractions && !scattered)) return;
+  const bool units = numerals > kFewClasses && first_word_.find_first_of("%$\u20ac\u00a3") != std::string::npos;
+  if (2 * numerals <= counts_.size() || (!fractions && !scattered && !units)) return;
   throw InputError(
-      "{}: the label is not a plain number such as -1200.5, but the column seems to hold numbers. Correct it, or give "
-      "--label-kind one or several.",
-      word_place_);
+      "{}: the label {:.100} is not a plain number such as -1200.5, but the column seems to hold numbers. {}",
+      word_place_, to_json(first_word_),
+      with_decimal_point(first_word_) != first_word_
+          ? "Give --label-kind number if that is a decimal comma, or --label-kind several if it lists labels."
+          : "Correct it, or give --label-kind one.");
+}
+
+void LabelSurvey::refuse_joined_labels() const {
+  for (const auto& [label, count] : counts_) {
+    const std::vector<std::string> pieces = pieces_of(label);
+    const auto known = std::ranges::count_if(pieces, [&](const std::string& one) { return counts_.contains(one); });
+    // A comma is also usual within one label, as in "Yes, partly".
+    if (pieces.size() > 1 && known >= (label.find_first_of(";|") == std::string::npos ? std::ssize(pieces) : 1)) {
+      throw InputError("the label {:.100} seems to be several. Give --label-kind several, or one to keep it whole.",
+                       to_json(label));
+    }
+  }
 }
 
 void LabelSurvey::require_one_spelling() const {
   std::map<std::string, std::string> spellings;
   for (const auto& [label, count] : counts_) {
-    const auto [first, added] = spellings.emplace(to_lower(label.substr(0, label.find_last_not_of('.') + 1)), label);
+    const auto [first, added] =
+        spellings.emplace(to_lower(to_nfkc(label.substr(0, label.find_last_not_of('.') + 1))), label);
     if (added) continue;
     throw InputError(
         "the labels {:.100} and {:.100} seem to be one. Spell it one way, or give --label-kind to keep both.",
@@ -134,7 +165,6 @@ void LabelSurvey::require_one_spelling() const {
 }
 
 LabelKind LabelSurvey::kind_of_data() const {
-  constexpr size_t kFewLabels = 20;
   const LabelScheme& known = rules_.known;
   if (!rules_.may_replace && known.kind) return *known.kind;
   if (rules_.kind) return *rules_.kind;
@@ -146,7 +176,7 @@ LabelKind LabelSurvey::kind_of_data() const {
   if (!list_place_.empty() || (has_lists_ && (!empty_place_.empty() || known.kind == LabelKind::kSeveral))) {
     return LabelKind::kSeveral;
   }
-  const bool scattered = counts_.size() > kFewLabels && 2 * counts_.size() > records_;
+  const bool scattered = counts_.size() > kFewClasses && (2 * counts_.size() > records_ || scores_);
   if (!numbers) refuse_spoilt_numbers(scattered);
   return numbers && (has_fractions_ || scattered) ? LabelKind::kNumber : LabelKind::kOne;
 }
@@ -159,7 +189,12 @@ void LabelSurvey::require_kind(LabelKind kind) const {
     throw InputError("{}: the record has several labels, but the model is to give one.", list_place_);
   }
   if (kind == LabelKind::kNumber && !word_place_.empty()) {
-    throw InputError("{}: the label is not a number, but the model is to give one.", word_place_);
+    throw InputError("{}: the label {:.100} is not a plain number such as -1200.5, but the model is to give one.",
+                     word_place_, to_json(first_word_));
+  }
+  if (kind == LabelKind::kNumber && !total_place_.empty()) {
+    throw InputError("{}: the label is the sum of all before it. Remove that row if it is a total, or else move it up.",
+                     total_place_);
   }
   if (kind != LabelKind::kNumber && counts_.size() > kMostClassifierLabels) {
     throw InputError("the data has over {} different labels. Is that the right column?",
@@ -193,6 +228,7 @@ std::vector<std::string> LabelSurvey::new_names() const {
   if (word_place_.empty()) std::ranges::stable_sort(names, {}, finite_number);
   if (names.size() < 2) throw InputError("a classifier needs two or more labels, but the data has {}.", names.size());
   if (!rules_.kind) require_one_spelling();
+  if (!rules_.kind && !has_lists_) refuse_joined_labels();
   const auto lone = std::ranges::count_if(counts_, [](const auto& label) { return label.second == 1; });
   if (!rules_.kind && names.size() > kFewLabels && 2 * static_cast<size_t>(lone) > records_) {
     throw InputError(
@@ -201,6 +237,31 @@ std::vector<std::string> LabelSurvey::new_names() const {
         format_count(static_cast<size_t>(lone)), plural(records_, "record"));
   }
   return names;
+}
+
+std::optional<std::string> LabelSurvey::doubt_about(const LabelCoder& coder) const {
+  constexpr size_t kMostShown = 5;
+  const std::vector<std::string>& names = coder.scheme().names;
+  std::vector<std::string> taken;
+  for (const auto& [label, index] : coder.indices_) {
+    if (index >= names.size() || !parse_count(label) || names[index] == label || names[index] == "LABEL_" + label)
+      continue;
+    if (taken.size() < kMostShown) taken.push_back(fmt::format("{} is {:.60}", label, to_json(names[index])));
+  }
+  if (!taken.empty()) {
+    return fmt::format(
+        "the labels are taken as the numbers of the model's outputs: {}{}. If they mean something else, write them as "
+        "words.",
+        join(taken, ", "), coder.indices_.size() > taken.size() ? " and so on" : "");
+  }
+  if (coder.scheme().kind != LabelKind::kOne || !word_place_.empty() || rules_.kind || names == rules_.known.names ||
+      names.size() <= kFewClasses) {
+    return std::nullopt;
+  }
+  return fmt::format(
+      "the labels are {} different whole numbers, and each is taken as a class. If they are a quantity, give "
+      "--label-kind number.",
+      names.size());
 }
 
 LabelCoder LabelSurvey::settle() const {

@@ -49,6 +49,10 @@ class LabelSurvey {
   std::vector<std::string> add(const Value& label, const std::string& place);
   /// Labels that no classifier could learn, or that are not of the model's kind, are an `InputError`.
   LabelCoder settle() const;
+  /// A warning, if whole numbers may mean something else than `coder` makes of them.
+  std::optional<std::string> doubt_about(const LabelCoder& coder) const;
+  /// The column's name says that its numbers are a quantity.
+  void expect_scores() { scores_ = true; }
 
  private:
   std::vector<std::string> items_of(const Value& label);
@@ -56,6 +60,7 @@ class LabelSurvey {
   void require_kind(LabelKind kind) const;
   // These refuse a column whose slips would otherwise become labels of their own.
   void refuse_spoilt_numbers(bool scattered) const;
+  void refuse_joined_labels() const;
   void require_one_spelling() const;
 
   bool are_flags() const;
@@ -67,6 +72,7 @@ class LabelSurvey {
   size_t records_ = 0;
   /// Until it has more than `kMostClassifierLabels`.
   std::map<std::string, size_t> counts_;
+  bool scores_ = false;
   bool has_lists_ = false;
   bool has_fractions_ = false;
   /// That of every record, or else 0.
@@ -75,6 +81,11 @@ class LabelSurvey {
   std::string empty_place_;
   std::string list_place_;
   std::string word_place_;
+  std::string first_word_;
+  // Of the numbers so far, and the last record's place if it has their total, as a spreadsheet's last row may.
+  double sum_ = 0;
+  double largest_ = 0;
+  std::string total_place_;
 };
 
 }  // namespace stagecoach

@@ -4,24 +4,34 @@
 
 #include "base/error.h"
 #include "base/strings.h"
+#include "base/units.h"
+#include "data/records/cell_list.h"
 #include "text/unicode.h"
 
 namespace stagecoach {
 namespace {
 
 /// The names that published data gives the two texts of a pair.
-constexpr std::array kPairNames{
-    std::pair("text", "text_pair"), std::pair("sentence1", "sentence2"), std::pair("premise", "hypothesis"),
-    std::pair("text1", "text2"),    std::pair("question1", "question2"), std::pair("query", "text"),
-    std::pair("query", "passage"),  std::pair("query", "document"),      std::pair("question", "sentence")};
-
-std::string numbered_negative(size_t number) { return fmt::format("negative_{}", number); }
+constexpr std::array kPairNames{std::pair("text", "text_pair"),      std::pair("sentence1", "sentence2"),
+                                std::pair("premise", "hypothesis"),  std::pair("text1", "text2"),
+                                std::pair("question1", "question2"), std::pair("query", "text"),
+                                std::pair("question", "sentence")};
+/// Any two of these are a pair as well.
+constexpr std::initializer_list<const char*> kQueryNames{"query", "anchor", "question"};
+constexpr std::initializer_list<const char*> kPositiveNames{"positive", "pos", "answer", "passage", "document"};
+constexpr std::initializer_list<const char*> kNegativeNames{"negative", "negatives", "neg", "hard_negative",
+                                                            "hard_negatives"};
+/// Before a number.
+constexpr std::array kNegativeStems{"negative_", "negative"};
 
 std::vector<std::string> keys_to_read(const Reading& reading) {
-  std::vector<std::string> keys{"labels", "score",    "anchor",    "answer", "positive",
-                                "pos",    "negative", "negatives", "neg"};
+  std::vector<std::string> keys{"labels", "score"};
+  for (const auto& names : {kQueryNames, kPositiveNames, kNegativeNames})
+    keys.insert(keys.end(), names.begin(), names.end());
   for (const auto& [first, second] : kPairNames) keys.insert(keys.end(), {first, second});
-  for (size_t number = 1; number <= kMostNegatives + 1; ++number) keys.push_back(numbered_negative(number));
+  for (size_t number = 0; number <= kMostNegatives + 1; ++number) {
+    for (const char* stem : kNegativeStems) keys.push_back(stem + std::to_string(number));
+  }
   for (const auto& [role, name] : reading.remembered.columns) keys.push_back(name);
   std::ranges::copy(PromptFormat(reading.remembered.prompt_format).columns(), std::back_inserter(keys));
   return keys;
@@ -29,6 +39,8 @@ std::vector<std::string> keys_to_read(const Reading& reading) {
 
 /// What a model remembers of another task says nothing about these records.
 Reading with_own_memory(Reading reading, TextShape shape) {
+  // An embedding is known only by its place in the output.
+  reading.keeps_empty_rows = shape == TextShape::kAlone;
   const ModelUse use = shape == TextShape::kLabelled ? ModelUse::kClassify : ModelUse::kEmbed;
   if (reading.remembered.task != to_string(use)) reading.remembered = {};
   return reading;
@@ -44,6 +56,10 @@ std::unique_ptr<RecordReader> open_text_records(const RecordSource& source) {
 }
 
 }  // namespace
+
+bool TextRecord::is_blank() const {
+  return std::ranges::all_of(texts, [](const std::string& text) { return strip_spaces(text).empty(); });
+}
 
 TextRecordReader::TextRecordReader(fs::path path, Reading reading, TextShape shape, DataWarnings& warnings)
     : path_(std::move(path)),
@@ -66,9 +82,9 @@ TextRecordReader::TextRecordReader(fs::path path, Reading reading, TextShape sha
   if (shape == TextShape::kLabelled) assign_labelled();
   if (shape == TextShape::kAlone) assign_alone();
   if (shape != TextShape::kMatched) return;
-  if (format_text_.empty()) assign("query", {"query", "prompt"}, {"query", "anchor", "question"});
-  assign("positive", {"positive", "completion"}, {"positive", "pos", "answer", "passage", "document"});
-  assign("negative", {"negative"}, {"negative", "negatives", "neg"});
+  if (format_text_.empty()) assign("query", {"query", "prompt"}, kQueryNames);
+  assign("positive", {"positive", "completion"}, kPositiveNames);
+  assign("negative", {"negative"}, kNegativeNames);
 }
 
 void TextRecordReader::assign(const char* role, Names given, Names usual) {
@@ -98,6 +114,13 @@ void TextRecordReader::assign_labelled() {
     assign("text", {}, {first});
     assign("text_pair", {}, {second});
   }
+  const auto has_any = [&](Names names) {
+    return std::ranges::any_of(names, [&](const char* name) { return has_column(name); });
+  };
+  if (!roles_.contains("text") && has_any(kQueryNames) && has_any(kPositiveNames)) {
+    assign("text", {}, kQueryNames);
+    assign("text_pair", {}, kPositiveNames);
+  }
   assign("text", {}, {"text", "sentence", "prompt"});
 }
 
@@ -108,7 +131,7 @@ void TextRecordReader::assign_alone() {
   const auto open = [&] { return roles_.empty() && format_text_.empty(); };
   if (open()) assign("text", {}, {"text", "sentence", "prompt", "document", "passage"});
   if (!open()) return;
-  assign("query", {}, {"query", "anchor", "question"});
+  assign("query", {}, kQueryNames);
   assign("positive", {}, {"positive", "answer"});
 }
 
@@ -125,7 +148,7 @@ void TextRecordReader::refuse_columns() const {
                    shape_ == TextShape::kAlone     ? "--columns text=NAME, or query=NAME for queries"
                    : shape_ == TextShape::kMatched ? "--columns query=NAME,positive=NAME"
                    : reading_.asking               ? "--columns text=NAME"
-                                                   : "--columns text=NAME,label=NAME");
+                                                   : "--columns text=NAME,label=NAME, with text_pair=NAME for pairs");
 }
 
 void TextRecordReader::require_used_roles() const {
@@ -144,6 +167,9 @@ void TextRecordReader::require_used_roles() const {
   if (shape_ == TextShape::kLabelled && model.columns.contains("text_pair") && !roles_.contains("text_pair")) {
     throw InputError("the model was trained on pairs of texts, but {} has {}. Give --columns text=NAME,text_pair=NAME.",
                      path_.string(), columns_.all());
+  }
+  if (!model.task.empty() && !model.columns.contains("text_pair") && roles_.contains("text_pair")) {
+    warnings_.add(fmt::format("the model was trained on single texts, but {} has pairs.", path_.string()));
   }
   if (format_text_.empty() && shape_ != TextShape::kAlone && PromptFormat(model.prompt_format).columns().size() > 1) {
     warnings_.add(
@@ -169,8 +195,11 @@ std::string TextRecordReader::text_in(const std::string& name, const Value& valu
 
 std::vector<std::string> TextRecordReader::texts_in(const std::string& name) {
   const Value& value = take(name);
+  std::optional<List> list = value.is_list() ? std::optional(value.list()) : std::nullopt;
+  if (record_.cells && value.is_string()) list = list_in_cell(value.string());
+  if (list && record_.cells && !std::ranges::all_of(*list, &Value::is_string)) list.reset();
   std::vector<std::string> texts;
-  for (const Value& item : value.is_list() ? value.list() : List{value}) {
+  for (const Value& item : list.value_or(List{value})) {
     if (!item.is_absent() && !(item.is_string() && strip_spaces(item.string()).empty())) {
       texts.push_back(text_in(name, item));
     }
@@ -183,7 +212,37 @@ std::string TextRecordReader::first_text() {
   const std::string& name = shape_ == TextShape::kAlone ? roles_.begin()->second
                                                         : roles_.at(shape_ == TextShape::kMatched ? "query" : "text");
   const std::string text = text_in(name, take(name));
-  return shape_ == TextShape::kAlone ? text : format_.wrap(text);
+  return shape_ == TextShape::kAlone || strip_spaces(text).empty() ? text : format_.wrap(text);
+}
+
+std::vector<std::string> TextRecordReader::negatives() {
+  if (!roles_.contains("negative") && !record_.cells) assign("negative", {}, kNegativeNames);
+  std::vector<std::string> texts =
+      roles_.contains("negative") ? texts_in(roles_["negative"]) : std::vector<std::string>();
+  for (const char* stem : kNegativeStems) {
+    // The numbers may start at 0 or 1, or at 2 after a column without one.
+    for (size_t number = 0; !columns_.is_mapped("negative"); ++number) {
+      const std::string name = stem + std::to_string(number);
+      if (has_column(name)) {
+        std::ranges::move(texts_in(name), std::back_inserter(texts));
+      } else if (number >= 2) {
+        break;
+      }
+    }
+  }
+  if (texts.size() > kMostNegatives) throw InputError("it has over {} negatives. Keep the hardest.", kMostNegatives);
+  return texts;
+}
+
+void TextRecordReader::refuse_mismatch() const {
+  const auto is_label = [](const auto& column) { return Columns::fold(column.second) == "label"; };
+  const std::string label = lower_case(strip_spaces(to_text(columns_.find(record_, "label"))));
+  const double number = label == "false" ? 0 : parse_number(label).value_or(1);
+  if ((number != 0 && number != -1) || std::ranges::any_of(roles_, is_label)) return;
+  throw InputError(
+      "its \"label\" is {}, so \"{}\" may not answer its query. To learn the labels, give --columns "
+      "text=NAME,text_pair=NAME,label=label. To take every record as a match, add --ignore label.",
+      label, roles_.at("positive"));
 }
 
 void TextRecordReader::parse() {
@@ -192,24 +251,29 @@ void TextRecordReader::parse() {
   if (roles_.contains("label")) {
     record.label = take(roles_["label"]).is_undefined() ? Value(nullptr) : take(roles_["label"]);
   }
+  if (record.is_blank() && blanks_++ == 0) first_blank_ = record.place;
   if (shape_ != TextShape::kMatched) return parsed_.push_back(std::move(record));
 
-  if (!roles_.contains("negative") && !record_.cells) assign("negative", {}, {"negative", "negatives", "neg"});
-  std::vector<std::string> negatives =
-      roles_.contains("negative") ? texts_in(roles_["negative"]) : std::vector<std::string>();
-  for (size_t number = 1; !roles_.contains("negative") && has_column(numbered_negative(number)); ++number) {
-    std::ranges::move(texts_in(numbered_negative(number)), std::back_inserter(negatives));
-  }
-  if (negatives.size() > kMostNegatives) {
-    throw InputError("it has over {} negatives. Keep the hardest.", kMostNegatives);
-  }
+  refuse_mismatch();
+  const std::vector<std::string> others = negatives();
   const std::vector<std::string> positives = texts_in(roles_["positive"]);
   if (positives.empty()) text_in(roles_["positive"], {});
   for (const std::string& positive : positives) {
     std::vector<std::string>& texts = parsed_.emplace_back(record).texts;
     texts.push_back(positive);
-    texts.insert(texts.end(), negatives.begin(), negatives.end());
+    texts.insert(texts.end(), others.begin(), others.end());
   }
+}
+
+void TextRecordReader::warn_at_end() {
+  if (const std::string names = reading_.asking ? "" : columns_.unused(); !names.empty()) {
+    warnings_.add(
+        fmt::format("{}: not used: {}. --columns and --prompt-format choose what is.", path_.string(), names));
+  }
+  if (blanks_ == 0) return;
+  warnings_.add(fmt::format("{} has no text{}. Such a record keeps its place, with {}.", first_blank_,
+                            blanks_ > 1 ? fmt::format(", like {} after it", plural(blanks_ - 1, "other")) : "",
+                            shape_ == TextShape::kAlone ? "the vector of an empty text" : "an empty output"));
 }
 
 std::optional<TextRecord> TextRecordReader::read() {
@@ -221,10 +285,7 @@ std::optional<TextRecord> TextRecordReader::read() {
   if (parsed_.empty() && more_) {
     at_place(record_.place, [&] { parse(); });
     more_ = records_->read(record_);
-    if (const std::string names = more_ || reading_.asking ? "" : columns_.unused(); !names.empty()) {
-      warnings_.add(
-          fmt::format("{}: not used: {}. --columns and --prompt-format choose what is.", path_.string(), names));
-    }
+    if (!more_) warn_at_end();
   }
   if (parsed_.empty()) return std::nullopt;
   TextRecord record = std::move(parsed_.front());

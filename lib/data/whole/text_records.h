@@ -23,6 +23,9 @@ struct TextRecord {
   std::vector<std::string> texts;
   /// Undefined if the file has no such column.
   Value label{};
+
+  /// Only a record that is to be answered can be.
+  bool is_blank() const;
 };
 
 /// The records of one file in any container. A role's column is the one that the user names, or else the one that the
@@ -37,6 +40,8 @@ class TextRecordReader {
   /// Whether the file has the columns of its shape.
   bool fits() const;
   bool has_column(std::string_view name) const { return columns_.was_seen(name); }
+  /// Whether its labels come from a column named "score".
+  bool has_scores() const { return roles_.contains("label") && Columns::fold(roles_.at("label")) == "score"; }
   /// Nothing at the end of the file, where it warns of unused columns. Any fault is an `InputError` that names its
   /// place.
   std::optional<TextRecord> read();
@@ -65,7 +70,10 @@ class TextRecordReader {
   /// A column may hold a list of them.
   std::vector<std::string> texts_in(const std::string& name);
   std::string first_text();
+  std::vector<std::string> negatives();
+  void refuse_mismatch() const;
   void parse();
+  void warn_at_end();
 
   fs::path path_;
   Reading reading_;
@@ -83,6 +91,8 @@ class TextRecordReader {
   PromptFormat format_{""};
   /// A record with several positives gives one for each.
   std::deque<TextRecord> parsed_;
+  size_t blanks_ = 0;
+  std::string first_blank_;
 };
 
 inline constexpr size_t kMostNegatives = 31;

@@ -99,6 +99,7 @@ WholeTextDataset::WholeTextDataset(const DataOptions& options, TextShape shape, 
   std::vector<size_t> starts{0};
   for (const fs::path& path : options.files) {
     TextRecordReader reader(path, options.reading, shape, warnings);
+    if (reader.has_scores()) survey.expect_scores();
     for (std::vector<TextRecord> records; !(records = reader.read_some(round_bytes)).empty();) {
       std::vector<std::vector<EncodedText>> encoded(records.size());
       threads.for_each(records.size(), [&](size_t index, size_t) {
@@ -156,6 +157,7 @@ void WholeTextDataset::store(std::span<const EncodedText> texts, const std::vect
 void WholeTextDataset::settle_labels(const LabelSurvey& survey, const DataOptions& options, DataWarnings& warnings) {
   constexpr size_t kMostNamed = 10;
   coder_ = at_place(options.flag, [&] { return survey.settle(); });
+  if (const auto doubt = survey.doubt_about(coder_)) warnings.add(options.flag + ": " + *doubt);
   summary_.framing.labels = coder_.scheme().names;
   summary_.framing.label_kind = coder_.scheme().kind;
   summary_.unseen_labels = coder_.unseen();

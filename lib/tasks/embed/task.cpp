@@ -1,3 +1,4 @@
+#include "base/error.h"
 #include "comm/collectives.h"
 #include "data/whole/whole_dataset.h"
 #include "tasks/embed/retrieval.h"
@@ -29,6 +30,13 @@ class EmbedTask final : public Task {
 
   size_t held_bytes(size_t sequences, size_t steps) const override {
     return sequences * Retrieval::kBytesPerText + steps * (3 * sizeof(Metric) + 16);
+  }
+
+  void prepare(const Preparation& run) override {
+    if (std::min(run.sizes.batch_size, run.training.samples) * run.training.profile.examples > 2) return;
+    throw InputError(
+        "a batch of one pair has no negative to learn from. Give more pairs and a --batch-size of 2 or more, or a "
+        "column of negatives.");
   }
 
   const Objective& objective(World& world, const SharedData& data, const Batch& batch) override {
