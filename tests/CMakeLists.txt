@@ -19,6 +19,9 @@ add_library(odd_cluster MODULE support/preload/odd_cluster.cpp)
 add_dependencies(test_support odd_cluster)
 target_compile_definitions(test_support PUBLIC STAGECOACH_ODD_CLUSTER="$<TARGET_FILE:odd_cluster>")
 
+# It builds what the tests with the label "quick" need.
+add_custom_target(quick_tests)
+
 # One executable for each folder, named after the layer that it tests.
 foreach(layer schedules base tensor kernels data cluster model optim formats memory pipeline plan
         tasks snapshot infer report train)
@@ -26,6 +29,8 @@ foreach(layer schedules base tensor kernels data cluster model optim formats mem
   add_executable(${layer}_tests ${sources})
   target_link_libraries(${layer}_tests PRIVATE test_support stagecoach_${layer})
   add_test(NAME ${layer} COMMAND ${layer}_tests)
+  set_tests_properties(${layer} PROPERTIES LABELS quick)
+  add_dependencies(quick_tests ${layer}_tests)
 endforeach()
 
 # These load the oracle's models.

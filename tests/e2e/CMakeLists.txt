@@ -13,6 +13,9 @@ foreach(source ${sources})
   set_tests_properties(e2e_${name} PROPERTIES TIMEOUT 600)
 endforeach()
 
+set_tests_properties(e2e_classify e2e_command e2e_export e2e_oracle e2e_snapshot PROPERTIES LABELS quick)
+add_dependencies(quick_tests e2e_tests)
+
 # The tests on several hosts need user and network namespaces, which some machines forbid.
 set(skipped 77)
 target_compile_definitions(e2e_tests PRIVATE STAGECOACH_SKIPPED=${skipped})
