@@ -1,5 +1,8 @@
 #!/usr/bin/env python3
-"""Compares training a classifier and `embed` with PyTorch, on BANKING77 and two cores. docs/performance.md has the method."""
+"""Compares training a classifier and `embed` with PyTorch, and tokenizing with `tokenizers`, on BANKING77 and two cores.
+
+docs/performance.md has the method.
+"""
 import argparse
 import csv
 import json
@@ -9,10 +12,37 @@ import time
 from pathlib import Path
 
 from compare import Result, best_size, flags, output_of, peer, spread, table
+from huggingface_hub import hf_hub_download
 
 BATCH_SIZE = 32
 # Each model's timed steps of training, and the files that it embeds.
 MODELS = {"sentence-transformers/all-MiniLM-L6-v2": (40, "train.csv"), "google-bert/bert-base-uncased": (10, "test.csv")}
+TOKENIZERS = {"WordPiece": "google-bert/bert-base-uncased", "Unigram": "FacebookAI/xlm-roberta-base"}
+TOKENIZED_COPIES = 20
+
+
+def seconds_of(command: list[str]) -> float:
+    before = time.perf_counter()
+    output_of(command)
+    return time.perf_counter() - before
+
+
+def folder_of(model: str) -> Path:
+    """Where Stagecoach has downloaded it. Given the name, it would first wait for the hub's answer."""
+    return Path(hf_hub_download(model, "config.json", local_files_only=True)).parent
+
+
+def tokenizing(a: argparse.Namespace, model: str, scratch: Path) -> dict[str, str]:
+    header, _, rows = (a.banking77 / "train.csv").read_text().partition("\n")
+    data = scratch / "copies.csv"
+    data.write_text(header + "\n" + rows * TOKENIZED_COPIES)
+    command = [str(a.stagecoach), "tokenize", *flags(data=data, columns="text=text,label=category", preview=1)]
+    output_of([*command, *flags(model=model)])
+    ratios = []
+    for _ in range(a.rounds):
+        ours = 1 / seconds_of([*command, *flags(model=folder_of(model))])
+        ratios.append(ours / peer("tokenizers", "peer_tokenizer.py", [str(folder_of(model) / "tokenizer.json"), str(data)]).speed)
+    return {"speed over that of `tokenizers`": spread(ratios)}
 
 
 def compare(a: argparse.Namespace, model: str, scratch: Path) -> dict[str, str]:
@@ -29,9 +59,7 @@ def compare(a: argparse.Namespace, model: str, scratch: Path) -> dict[str, str]:
 
     def our_embedding() -> float:
         vectors.unlink(missing_ok=True)
-        before = time.perf_counter()
-        output_of([str(a.stagecoach), "embed", *common, *flags(data=texts, out=vectors)])
-        return count / (time.perf_counter() - before)
+        return count / seconds_of([str(a.stagecoach), "embed", *flags(model=folder_of(model), precision=a.precision, data=texts, out=vectors)])
 
     def their(data: Path, **settings: int) -> Result:
         return peer(f"PyTorch with {settings}", "peer_encoder.py", [model, str(data), *flags(precision=a.precision, **settings)])
@@ -60,7 +88,8 @@ def main() -> None:
         os.environ.pop(name, None)
     with tempfile.TemporaryDirectory() as scratch:
         columns = {model.split("/")[1]: compare(a, model, Path(scratch)) for model in MODELS}
-    print(f"Median (least-most) of {a.rounds} rounds.\n\n{table(a.precision, columns)}")
+        kinds = {kind: tokenizing(a, model, Path(scratch)) for kind, model in TOKENIZERS.items()}
+    print(f"Median (least-most) of {a.rounds} rounds.\n\n{table(a.precision, columns)}\n\n{table('tokenizer', kinds)}")
 
 
 if __name__ == "__main__":
