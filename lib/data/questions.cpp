@@ -27,8 +27,9 @@ std::optional<Question> QuestionReader::read_for_classifier() {
                                                          TextShape::kLabelled, warnings_);
     }
     if (const std::optional<TextRecord> record = whole_reader_->read()) {
-      if (record->is_blank())
+      if (record->is_blank()) {
         return Question{.place = record->place, .fields = record->fields, .prompt = {0}, .blank = true};
+      }
       WholeText whole = at_place(record->place, [&] { return whole_encoder_->encode_texts(record->texts); });
       return Question{
           .place = record->place, .fields = record->fields, .prompt = std::move(whole.ids), .cut = whole.cut};

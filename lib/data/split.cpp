@@ -119,7 +119,8 @@ class LabelStock {
   using Entry = std::pair<std::uint64_t, size_t>;
 
   std::span<const Entry> labels_of(std::uint64_t lot) const {
-    return std::ranges::equal_range(by_lot_, lot, {}, &Entry::first);
+    return {std::ranges::lower_bound(by_lot_, lot, {}, &Entry::first),
+            std::ranges::upper_bound(by_lot_, lot, {}, &Entry::first)};
   }
 
   std::vector<Entry> by_lot_;

@@ -119,8 +119,9 @@ std::optional<std::pair<Token, std::string>> ModelDescription::padding() const {
   const std::vector<TextTemplate::Part>& parts = tokenizer.text_template().single;
   const bool ends_texts =
       !parts.empty() && parts.back().kind == TextTemplate::Part::Kind::kToken && parts.back().id == id;
-  if (!id || !tokenizer.is_added(*id) || (head_->classifies && ends_texts && !given.is_number_unsigned()))
+  if (!id || !tokenizer.is_added(*id) || (head_->classifies && ends_texts && !given.is_number_unsigned())) {
     return std::nullopt;
+  }
   return std::pair(*id, tokenizer.decode(*id));
 }
 

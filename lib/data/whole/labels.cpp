@@ -244,8 +244,9 @@ std::optional<std::string> LabelSurvey::doubt_about(const LabelCoder& coder) con
   const std::vector<std::string>& names = coder.scheme().names;
   std::vector<std::string> taken;
   for (const auto& [label, index] : coder.indices_) {
-    if (index >= names.size() || !parse_count(label) || names[index] == label || names[index] == "LABEL_" + label)
+    if (index >= names.size() || !parse_count(label) || names[index] == label || names[index] == "LABEL_" + label) {
       continue;
+    }
     if (taken.size() < kMostShown) taken.push_back(fmt::format("{} is {:.60}", label, to_json(names[index])));
   }
   if (!taken.empty()) {

@@ -26,8 +26,9 @@ constexpr std::array kNegativeStems{"negative_", "negative"};
 
 std::vector<std::string> keys_to_read(const Reading& reading) {
   std::vector<std::string> keys{"labels", "score"};
-  for (const auto& names : {kQueryNames, kPositiveNames, kNegativeNames})
+  for (const auto& names : {kQueryNames, kPositiveNames, kNegativeNames}) {
     keys.insert(keys.end(), names.begin(), names.end());
+  }
   for (const auto& [first, second] : kPairNames) keys.insert(keys.end(), {first, second});
   for (size_t number = 0; number <= kMostNegatives + 1; ++number) {
     for (const char* stem : kNegativeStems) keys.push_back(stem + std::to_string(number));
