@@ -31,6 +31,10 @@ HWY_INLINE float max_of(Vec lanes) { return hn::GetLane(hn::MaxOfLanes(kFloats, 
 using Bf16 = hwy::bfloat16_t;
 using F16 = hwy::float16_t;
 inline constexpr hn::RebindToUnsigned<Floats> kWords;
+inline constexpr hn::RebindToSigned<Floats> kInts;
+using Ints = hn::Vec<decltype(kInts)>;
+
+HWY_INLINE Ints ints_of(std::uint32_t bits) { return hn::Set(kInts, static_cast<std::int32_t>(bits)); }
 
 /// e^x, but 0 for very negative x: products of such values would be denormal, which some CPUs are slow at.
 /// A NaN stays one, so that damaged weights do not hide behind a finite loss.
