@@ -1,19 +1,16 @@
 #include "kernels/panel_product.h"
 
+#include "kernels/band_product.h"
 #include "kernels/prefetcher.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/panel_product.cpp"
 #include <hwy/foreach_target.h>
 
-#include "kernels/simd-inl.h"
+#include "kernels/tile-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace stagecoach::HWY_NAMESPACE {
-
-/// A tile's sums fill three quarters of the registers.
-constexpr size_t kTileRows = 6;
-constexpr size_t kTileVectors = kLanes == 16 ? 4 : 2;
 
 /// What the words of the two factors hold.
 enum class Words { kFloats, kFloatsByPairs, kWidenedPairs, kDotPairs };
@@ -76,18 +73,6 @@ HWY_INLINE void add_word(const float* left, size_t row_step, const float* right,
     }
   }
 }
-
-template <size_t kRows, size_t kVectors, typename Visit>
-HWY_INLINE void for_tile(const Visit& visit) {
-#pragma GCC unroll 6
-  for (size_t i = 0; i < kRows; ++i) {
-#pragma GCC unroll 8
-    for (size_t j = 0; j < kVectors; ++j) visit(i, j);
-  }
-}
-
-// Attributes that keep a lambda over a tile's sums from putting them in memory.
-#define STAGECOACH_IN_REGISTERS HWY_ATTR __attribute__((always_inline))
 
 template <Words kWords, size_t kRows, size_t kVectors>
 HWY_NOINLINE void multiply_tile(const PanelProduct& product, size_t row, size_t col, Prefetcher::Runs runs) {
@@ -162,25 +147,9 @@ HWY_INLINE void multiply_rows(const PanelProduct& product, size_t row, Prefetche
 
 template <Words kWords>
 void multiply_words(const PanelProduct& product) {
-  const size_t rows = product.c.rows;
-  const AnyMatrix& residual = product.epilogue.residual;
-  Prefetcher prefetcher(product.upcoming, ceil_div(rows, kTileRows));
-  for (size_t row = 0; row < rows;) {
-    if (product.prefetch) {
-      const Range next = run_from(std::min(row + kTileRows, rows), kTileRows, rows);
-      prefetcher.next_turn();
-      prefetcher.add(product.c.slice_rows(next));
-      if (!residual.empty() && residual.data != product.c.data) prefetcher.add(residual.slice_rows(next));
-    }
-    // Eight rows are quicker as four and four than as six and two.
-    if (const size_t left = rows - row; left >= kTileRows && left != 8) {
-      multiply_rows<kWords, kTileRows>(product, row, prefetcher.runs()), row += kTileRows;
-    } else if (left >= 4) {
-      multiply_rows<kWords, 4>(product, row, prefetcher.runs()), row += 4;
-    } else {
-      multiply_rows<kWords, 1>(product, row, {}), row += 1;
-    }
-  }
+  for_tile_rows(product.c.rows, product.upcoming, product.prefetch ? product.c : AnyOutput(), product.epilogue.residual,
+                [&]<size_t kRows>(size_t row, Prefetcher::Runs runs)
+                    HWY_ATTR { multiply_rows<kWords, kRows>(product, row, runs); });
 }
 
 void multiply(const PanelProduct& product) {
@@ -236,7 +205,10 @@ void finish_panel(ConstMatrix sums, const Epilogue& epilogue, AnyOutput c) {
   HWY_DYNAMIC_DISPATCH(finish)(sums, epilogue, c);
 }
 
-double exercise_engine(Engine engine, size_t rounds) { return HWY_DYNAMIC_DISPATCH(exercise)(engine, rounds); }
+double exercise_engine(Engine engine, size_t rounds) {
+  return precision_of(engine) == Precision::kInt8 ? exercise_codes(engine, rounds)
+                                                  : HWY_DYNAMIC_DISPATCH(exercise)(engine, rounds);
+}
 
 }  // namespace stagecoach
 #endif

@@ -40,7 +40,7 @@ struct PanelProduct {
   Epilogue epilogue{};
   /// Under kFloats: the panel holds bfloat16 pairs, each of which meets two floats of `left`.
   bool paired_panel = false;
-  /// Whether c may lie outside the caches. If so, it and `upcoming` are fetched meanwhile.
+  /// Whether c may lie outside the caches. If so, it is fetched meanwhile, as `upcoming` always is.
   bool prefetch = false;
   AnyMatrix upcoming{};
 };
@@ -50,7 +50,7 @@ void multiply_panel(const PanelProduct& product);
 /// The epilogue alone. `sums` has kPanelCols columns.
 void finish_panel(ConstMatrix sums, const Epilogue& epilogue, AnyOutput c);
 
-/// Runs the engine's multiplications on registers alone, and returns their count of floating-point operations.
+/// Runs the engine's multiplications on registers alone, and returns their count of operations.
 double exercise_engine(Engine engine, size_t rounds);
 
 }  // namespace stagecoach
