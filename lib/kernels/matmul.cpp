@@ -69,7 +69,7 @@ void matmul(const Workspace& workspace, Product product, ConstMatrix a, AnyMatri
 
 size_t matmul_scratch_bytes(Dtype b, size_t threads) {
   constexpr size_t kAnySize = 1 << 20;
-  return b == Dtype::kF32 ? 0 : product_scratch_bytes(Precision::kBf16, kAnySize, kAnySize, threads);
+  return b == Dtype::kF32 ? 0 : product_scratch_bytes(Engine::kRounded, kAnySize, kAnySize, threads);
 }
 
 size_t blas_buffer_bytes(size_t rows) {

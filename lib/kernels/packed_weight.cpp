@@ -1,5 +1,6 @@
 #include "kernels/packed_weight.h"
 
+#include <algorithm>
 #include <array>
 #include <cstring>
 
@@ -96,6 +97,28 @@ void PackedWeight::pack_transpose(Precision precision, Range inputs, Range outpu
     return transpose_pairs(panel(outputs.begin, inputs), words);
   }
   pack_right(precision, unpack(inputs, outputs, scratch), words);
+}
+
+Factor PackedWeight::numbers(Range depth, Range cols, bool backwards, float* scratch) const {
+  const auto widen_panel_of = [&](size_t output, Range inputs, float* to) {
+    // The codes and the pairs are widened whole.
+    const Matrix floats{to, round_up(inputs.size(), kGroupInputs), kPanelCols};
+    if (quantized()) return widen_codes(codes(output, inputs), Precision::kF32, floats);
+    const ConstMatrix words = panel(output, inputs);
+    if (holding_ == Precision::kBf16) return widen_panel(words, floats);
+    std::copy_n(words.data, words.rows * kPanelCols, to);
+  };
+  if (!backwards) {
+    widen_panel_of(cols.begin, depth, scratch);
+    return as_is(ConstMatrix{scratch, depth.size(), cols.size(), kPanelCols});
+  }
+  const Matrix numbers{scratch + kPanelCols * kPanelCols, depth.size(), cols.size(), kPanelCols};
+  for (size_t at = 0; at < depth.size(); at += kPanelCols) {
+    const Range rows = run_from(at, kPanelCols, depth.size());
+    widen_panel_of(depth.begin + at, cols, scratch);
+    transpose_words({scratch, cols.size(), rows.size(), kPanelCols}, numbers.slice_rows(rows));
+  }
+  return as_is(numbers);
 }
 
 void PackedWeight::read(Range inputs, Range outputs, bool transposed, AnyOutput to) const {

@@ -35,6 +35,10 @@ class PackedWeight {
   /// As `pack_right`, for the transpose of up to kPanelCols inputs of one panel. `scratch` has kPanelCols^2 floats.
   void pack_transpose(Precision precision, Range inputs, Range outputs, float* scratch, Matrix words) const;
 
+  /// The numbers for a band of one panel of it, or of its transpose if `backwards`, as floats in `scratch`. That has
+  /// (kBandDepth + kPanelCols) * kPanelCols floats.
+  Factor numbers(Range depth, Range cols, bool backwards, float* scratch) const;
+
   /// Unless it is quantized: writes the weight's numbers for `inputs` and `outputs`, as they are held. `to` is
   /// [outputs, inputs] if `transposed`, and [inputs, outputs] if not.
   void read(Range inputs, Range outputs, bool transposed, AnyOutput to) const;

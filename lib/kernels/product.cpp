@@ -3,8 +3,10 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "kernels/int8_product.h"
 #include "kernels/matmul.h"
 #include "kernels/onednn.h"
+#include "kernels/panel_tasks.h"
 
 // A thread works on one panel's columns of some rows of c, a *block* of the summed dimension at a time. That block of
 // the panel stays in its cache while the rows pass by, and meanwhile the next one is fetched.
@@ -13,14 +15,7 @@ namespace stagecoach {
 namespace {
 
 constexpr size_t kMostBlockWords = 384;
-constexpr size_t kMostTaskRows = 512;
-/// A product is made in *slabs* of so many rows and blocks, which bounds the packed left factor.
-constexpr size_t kSlabRows = 2048;
 constexpr size_t kSlabBlocks = 8;
-/// Fewer multiplications than this are not worth waking a thread for.
-constexpr size_t kLeastThreadWork = 1 << 15;
-/// Up to here a product waits for memory, and widening a panel in registers costs nothing.
-constexpr size_t kFewRows = 12;
 
 /// With fewer for each thread, one large product would keep the others waiting.
 bool shares_by_product(size_t products, size_t threads) { return products >= 4 * threads; }
@@ -66,7 +61,7 @@ size_t left_floats(const Blocks& blocks, size_t rows) {
                   kSlabBlocks * kMostBlockWords);
 }
 
-/// Some rows and some blocks of a product, and the cut of those rows into tasks.
+/// Some rows and some blocks of a product.
 class Slab {
  public:
   Slab(Engine engine, const Blocks& blocks, Range some, Factor a, const RightFactor& b, AnyOutput c,
@@ -84,37 +79,13 @@ class Slab {
   void run(const Threads& threads, float* left, Matrix scratch) {
     left_ = left;
     if (left_) pack_rows(threads);
-    const size_t panels = ceil_div(c_.cols, kPanelCols);
-    const size_t work = std::max(c_.rows, kFewRows) * c_.cols * std::min(blocks_.depth, some_.size() * blocks_.words);
-    const size_t workers = std::clamp<size_t>(work / kLeastThreadWork, 1, threads.count());
-    const size_t task_rows = choose_task_rows(panels, workers);
-    const size_t tasks = ceil_div(c_.rows, task_rows) * panels;
-    const auto cols_of = [&](size_t task) { return run_from(task % panels * kPanelCols, kPanelCols, c_.cols); };
-    threads.for_each_nearby(tasks, workers, [&](size_t task, bool more, size_t thread) {
-      run_task(run_from(task / panels * task_rows, task_rows, c_.rows), cols_of(task),
-               more ? cols_of(task + 1) : Range{}, {blocks_, scratch.row(thread)});
-    });
+    for_panel_tasks(threads, c_.rows, c_.cols, std::min(blocks_.depth, some_.size() * blocks_.words),
+                    engine_ == Engine::kOneDnn ? kOneDnnRows : 2, [&](const PanelTask& task) {
+                      run_task(task.rows, task.cols, task.next_cols, {blocks_, scratch.row(task.thread)});
+                    });
   }
 
  private:
-  /// Tasks should share out evenly. Short ones read each panel more often. But the loops before and after split by
-  /// rows, so with tall ones the rows cross between the cores' caches twice.
-  size_t choose_task_rows(size_t panels, size_t workers) const {
-    constexpr size_t kPanelCostInRows = 12;
-    constexpr size_t kRowCostInPanels = 4;
-    const size_t grain = engine_ == Engine::kOneDnn ? kOneDnnRows : 2;
-    size_t best = 0;
-    size_t least = SIZE_MAX;
-    const size_t fewest = ceil_div(c_.rows, kMostTaskRows);
-    for (size_t cuts = fewest; cuts < fewest + workers; ++cuts) {
-      const size_t rows = round_up(ceil_div(c_.rows, cuts), grain);
-      const size_t time = ceil_div(ceil_div(c_.rows, rows) * panels, workers) * (rows + kPanelCostInRows) +
-                          (workers > 1 ? rows * kRowCostInPanels : 0);
-      if (time < least) least = time, best = rows;
-    }
-    return best;
-  }
-
   Matrix packed_left(size_t block) const {
     const size_t rows = round_up(c_.rows, kOneDnnRowGrain);
     return {left_ + (block - some_.begin) * rows * blocks_.words, rows, blocks_.padded_words(block)};
@@ -230,12 +201,7 @@ class Slab {
 /// A product, and the memory that it works in.
 struct Multiplication : WholeProduct {
   Multiplication(Engine engine, const WholeProduct& product)
-      : WholeProduct(product), engine(engine), blocks(precision_of(engine), a.cols()) {
-    if (a.rows() != c.rows || a.cols() != b.plain.rows() || b.plain.cols() != c.cols) {
-      throw Error("multiply: [{}, {}] and [{}, {}] do not make [{}, {}]", a.rows(), a.cols(), b.plain.rows(),
-                  b.plain.cols(), c.rows, c.cols);
-    }
-  }
+      : WholeProduct(product), engine(engine), blocks(precision_of(engine), a.cols()) {}
 
   /// Whether the left factor's rows are whole words already.
   bool in_place() const {
@@ -267,15 +233,34 @@ struct Multiplication : WholeProduct {
   Blocks blocks;
 };
 
+/// Calls `body` with the multiplication that `engine` makes of `product`.
+template <typename Body>
+void with_multiplication(Engine engine, const WholeProduct& product, const Body& body) {
+  const auto& [a, b, c, epilogue] = product;
+  if (a.rows() != c.rows || a.cols() != b.plain.rows() || b.plain.cols() != c.cols) {
+    throw Error("multiply: [{}, {}] and [{}, {}] do not make [{}, {}]", a.rows(), a.cols(), b.plain.rows(),
+                b.plain.cols(), c.rows, c.cols);
+  }
+  if (c.rows == 0 || c.cols == 0) return;
+  if (precision_of(engine) != Precision::kInt8) return body(Multiplication(engine, product));
+  a.cols() > 0 ? body(Int8Multiplication(engine, product)) : body(Multiplication(Engine::kFloats, product));
+}
+
+size_t left_bytes(Engine engine, size_t rows, size_t depth) {
+  const Precision precision = precision_of(engine);
+  return float_bytes(1, precision == Precision::kInt8 ? Int8Multiplication::left_size(engine, rows, depth)
+                                                      : left_floats(Blocks(precision, depth), rows));
+}
+
 }  // namespace
 
 void multiply(const Workspace& workspace, Engine engine, Factor a, const RightFactor& b, AnyOutput c,
               const Epilogue& epilogue) {
-  const Multiplication product(engine, {a, b, c, epilogue});
-  if (c.rows == 0 || c.cols == 0) return;
-  Tensor left = workspace.floats(1, product.left_size());
-  Tensor scratch = workspace.floats(workspace.threads.count(), product.thread_size());
-  product.run(workspace.threads, left.floats().data(), scratch.matrix());
+  with_multiplication(engine, {a, b, c, epilogue}, [&](const auto& product) {
+    Tensor left = workspace.floats(1, product.left_size());
+    Tensor scratch = workspace.floats(workspace.threads.count(), product.thread_size());
+    product.run(workspace.threads, left.floats().data(), scratch.matrix());
+  });
 }
 
 void multiply_each(const Workspace& workspace, Engine engine, std::span<const WholeProduct> products) {
@@ -286,41 +271,54 @@ void multiply_each(const Workspace& workspace, Engine engine, std::span<const Wh
   size_t left_size = 0;
   size_t thread_size = 0;
   for (const WholeProduct& one : products) {
-    const Multiplication product(engine, one);
-    left_size = std::max(left_size, product.left_size());
-    thread_size = std::max(thread_size, product.thread_size());
+    with_multiplication(engine, one, [&](const auto& product) {
+      left_size = std::max(left_size, product.left_size());
+      thread_size = std::max(thread_size, product.thread_size());
+    });
   }
   Tensor scratch = workspace.floats(workspace.threads.count(), left_size + thread_size);
   workspace.threads.for_each(products.size(), [&](size_t index, size_t thread) {
     float* own = scratch.matrix().row(thread);
-    Multiplication(engine, products[index]).run(Threads(), own, {own + left_size, 1, thread_size});
+    with_multiplication(engine, products[index], [&](const auto& product) {
+      product.run(Threads(), own, {own + left_size, 1, thread_size});
+    });
   });
 }
 
-size_t each_scratch_bytes(Precision precision, size_t products, size_t rows, size_t depth, size_t threads) {
+size_t each_scratch_bytes(Engine engine, size_t products, size_t rows, size_t depth, size_t threads) {
   const size_t lefts = shares_by_product(products, threads) ? threads : 1;
-  return product_scratch_bytes(precision, rows, depth, threads) +
-         float_bytes(lefts, left_floats(Blocks(precision, depth), rows));
+  return product_scratch_bytes(engine, rows, depth, threads) + lefts * left_bytes(engine, rows, depth);
 }
 
 void add_outer_products(const Workspace& workspace, Engine engine, AnyMatrix a, AnyMatrix b, Matrix gradient) {
   if (engine == Engine::kFloats) return matmul(workspace, Product::kAtB, a.floats(), b, gradient, {.accumulate = true});
-  multiply(workspace, engine, transposed(a), as_is(b), gradient, {.residual = gradient});
+  RightFactor right = as_is(b);
+  // The gradient's rows make many tasks, each of which would round all of b again.
+  BandedWeight bands;
+  if (precision_of(engine) == Precision::kInt8) {
+    bands = BandedWeight(b.rows, b.cols, workspace.pool);
+    bands.fill(workspace.threads, right.plain);
+    right.int8.bands = &bands;
+  }
+  multiply(workspace, engine, transposed(a), right, gradient, {.residual = gradient});
 }
 
-size_t product_scratch_bytes(Precision precision, size_t rows, size_t depth, size_t threads) {
+size_t product_scratch_bytes(Engine engine, size_t rows, size_t depth, size_t threads) {
+  const Precision precision = precision_of(engine);
+  if (precision == Precision::kInt8) {
+    return float_bytes(threads, Int8Multiplication::thread_size(rows)) + left_bytes(engine, rows, depth);
+  }
   // A shallower product may have fewer blocks, and so deeper ones.
   Blocks blocks(precision, depth);
   if (blocks.count > 1) blocks.words = kMostBlockWords;
   if (precision == Precision::kF32) return float_bytes(threads, Scratch::floats(blocks, 0));
-  return float_bytes(threads, Scratch::floats(blocks, rows)) +
-         float_bytes(1, left_floats(Blocks(precision, depth), rows));
+  return float_bytes(threads, Scratch::floats(blocks, rows)) + left_bytes(engine, rows, depth);
 }
 
-size_t linear_scratch_bytes(Precision precision, size_t tokens, size_t side, size_t gradient_rows, size_t threads) {
-  const bool own_gradient = precision == Precision::kBf16 && gradient_rows > 0;
-  return std::max(product_scratch_bytes(precision, tokens, side, threads),
-                  own_gradient ? product_scratch_bytes(precision, gradient_rows, tokens, threads) : 0);
+size_t outer_products_scratch_bytes(Engine engine, size_t tokens, size_t rows, size_t cols, size_t threads) {
+  if (engine == Engine::kFloats) return 0;
+  return product_scratch_bytes(engine, rows, tokens, threads) +
+         (precision_of(engine) == Precision::kInt8 ? BandedWeight::bytes_for(tokens, cols) : 0);
 }
 
 }  // namespace stagecoach

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "kernels/banded_weight.h"
 #include "kernels/packed_weight.h"
 #include "kernels/panel_product.h"
 
@@ -8,7 +9,7 @@
 
 namespace stagecoach {
 
-/// A right factor: plain numbers, a packed weight, or both, of which a product reads whichever suits it.
+/// A right factor: plain numbers and packed copies, of which a product reads whichever suits it.
 struct RightFactor {
   RightFactor(Factor plain) : plain(plain) {}
   RightFactor(Factor plain, const PackedWeight& packed) : plain(plain), packed(packed.empty() ? nullptr : &packed) {}
@@ -19,10 +20,19 @@ struct RightFactor {
   /// The factor is the transpose of `packed`.
   bool backwards = false;
 
+  /// What a product in 8 bits takes of it, if they are there. The bands must have been made with that balance.
+  struct Int8 {
+    const BandedWeight* bands = nullptr;
+    std::span<const float> balance{};
+  };
+  Int8 int8{};
+  Int8 flipped_int8{};
+
   RightFactor flipped() const {
     RightFactor other = *this;
     other.plain = plain.flipped();
     other.backwards = !backwards;
+    std::swap(other.int8, other.flipped_int8);
     return other;
   }
 };
@@ -42,16 +52,16 @@ struct WholeProduct {
 /// `multiply` for each, with the same bits. If they are many, each thread takes whole products.
 void multiply_each(const Workspace& workspace, Engine engine, std::span<const WholeProduct> products);
 /// The most that it takes from the pool, for left factors of up to [rows, depth].
-size_t each_scratch_bytes(Precision precision, size_t products, size_t rows, size_t depth, size_t threads);
+size_t each_scratch_bytes(Engine engine, size_t products, size_t rows, size_t depth, size_t threads);
 
 /// gradient += a^T b, where the rows of both are tokens.
 void add_outer_products(const Workspace& workspace, Engine engine, AnyMatrix a, AnyMatrix b, Matrix gradient);
 
 /// The most that `multiply` takes from the pool for a left factor of up to [rows, depth]. Under f32, that factor must
 /// not be transposed, and it and c must be F32.
-size_t product_scratch_bytes(Precision precision, size_t rows, size_t depth, size_t threads);
+size_t product_scratch_bytes(Engine engine, size_t rows, size_t depth, size_t threads);
 
-/// The same for all products of a weight whose longer side is `side`, and whose gradient has `gradient_rows`.
-size_t linear_scratch_bytes(Precision precision, size_t tokens, size_t side, size_t gradient_rows, size_t threads);
+/// The same for `add_outer_products`, with a gradient of up to [rows, cols].
+size_t outer_products_scratch_bytes(Engine engine, size_t tokens, size_t rows, size_t cols, size_t threads);
 
 }  // namespace stagecoach

@@ -53,7 +53,7 @@ void check_product(const ProductCase& product, Engine engine) {
     multiply({Threads(threads), &pool}, engine, {a.any_matrix(), product.a_transposed}, right, c.any_output(),
              epilogue);
     if (precision == Precision::kBf16 || (!product.a_transposed && product.c_dtype == Dtype::kF32)) {
-      CHECK(pool.peak_bytes_in_use() <= product_scratch_bytes(precision, product.rows, product.depth, threads));
+      CHECK(pool.peak_bytes_in_use() <= product_scratch_bytes(engine, product.rows, product.depth, threads));
     }
     return c;
   };
@@ -122,7 +122,7 @@ TEST_CASE("a product of no depth is its epilogue") {
 TEST_CASE("a weight's gradient has the same bits on more threads than OpenBLAS has buffers") {
   const Tensor a = random_tensor(9, 4700, 1);
   const Tensor b = random_tensor(9, 4000, 2);
-  for (const Precision precision : {Precision::kF32, Precision::kBf16}) {
+  for (const Precision precision : {Precision::kF32, Precision::kBf16, Precision::kInt8}) {
     const auto gradient = [&](size_t threads) {
       Tensor sums({a.cols(), b.cols()});
       std::memset(sums.bytes().data(), 0, sums.memory_bytes());

@@ -30,14 +30,16 @@ TEST_CASE("a quantized weight is near the original, and multiplies as its widene
         }
         // 15 even steps over [-1, 1] would miss by 0.038.
         CHECK(std::sqrt(ratio(squares, held.floats().size())) < (bits == 4 ? 0.05 : 0.003));
-        for_each_engine([&](Engine engine) {
+        const auto check_products = [&](Engine engine) {
           for (const size_t rows : {1U, 15U}) {
             const Tensor x = random_tensor(rows, inputs, 2);
             const Tensor grad = random_tensor(rows, weight.rows(), 3);
             CHECK(same_bits(product(engine, x, quantized), product(engine, x, transposed(held.matrix()))));
             CHECK(same_bits(product(engine, grad, quantized.flipped()), product(engine, grad, as_is(held.matrix()))));
           }
-        });
+        };
+        for_each_engine(check_products);
+        for_each_int8_engine(check_products);
       }
     }
   });

@@ -64,12 +64,14 @@ inline Doubles slow_product(const Doubles& a, bool a_transposed, const Doubles& 
   return c;
 }
 
-/// Those that this CPU, under its present instruction set, can run.
-inline void for_each_engine(FunctionRef<void(Engine)> body) {
-  for (const Engine engine : {Engine::kFloats, Engine::kRounded, Engine::kDotPairs, Engine::kOneDnn}) {
-    if (can_run(engine)) body(engine);
+/// Those that this CPU, under its present instruction set, can run: for floats, or else for 8 bits.
+inline void for_each_engine(FunctionRef<void(Engine)> body, bool int8 = false) {
+  for (const Engine engine : kEngines) {
+    if (can_run(engine) && (precision_of(engine) == Precision::kInt8) == int8) body(engine);
   }
 }
+
+inline void for_each_int8_engine(FunctionRef<void(Engine)> body) { for_each_engine(body, true); }
 
 /// Runs `body` under each instruction set with 1, 2 and 3 threads, on a pool that is full of NaNs.
 inline void for_each_workspace(FunctionRef<void(const Workspace&)> body) {
