@@ -130,6 +130,8 @@ void ModelSource::load(Layer& layer, const Workspace& workspace, std::uint64_t s
       parameter.randomize(space.threads, RandomKey(seed).with("weights"));
     }
   };
+  const bool lossy = std::ranges::any_of(layer.parameters(), &ProductUse::is_lossy, &Parameter::use);
+  Hasher hasher;
   for (Parameter& parameter : layer.parameters()) {
     if (const std::optional<LoraSettings>& lora = layer.options().lora;
         lora && parameter.rows_of_table && !files_for(*this, parameter)) {
@@ -137,8 +139,10 @@ void ModelSource::load(Layer& layer, const Workspace& workspace, std::uint64_t s
       parameter.rows_of_table->gather(workspace, lora->tokens, parameter.value.matrix());
       continue;
     }
-    if (parameter.use.bits == 0) {
+    if (!parameter.use.is_lossy()) {
       fill(parameter, workspace);
+      parameter.repack(workspace.threads);
+      if (lossy && !layer.is_in_adapter(parameter)) parameter.add_to_hash(hasher);
       continue;
     }
     parameter.original = [fill, &parameter](const Workspace& space) {
@@ -146,8 +150,9 @@ void ModelSource::load(Layer& layer, const Workspace& workspace, std::uint64_t s
       fill(plain, space);
       return std::move(plain.value);
     };
-    parameter.quantize(workspace);
+    parameter.keep_codes(workspace, hasher);
   }
+  if (lossy) layer.set_loaded_hash(hasher.value());
 }
 
 }  // namespace stagecoach

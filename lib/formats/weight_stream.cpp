@@ -28,7 +28,7 @@ void for_each_piece(const WeightStream& stream, const Layer& layer,
   }
 }
 
-/// A quantized weight is exported as its files have it.
+/// A weight that is held only as codes is exported as its files have it.
 Tensor read_again(const Parameter& parameter, const Workspace& workspace) {
   Tensor original = parameter.original(workspace);
   if (hash_bytes(original.bytes()) == parameter.original_hash) return original;
@@ -92,7 +92,7 @@ void WeightStream::write(const Layer& layer, const Workspace& workspace, ByteSin
     const size_t first = tensor.elements.begin / cols;
     if (first + rows.begin == 0) {
       original = {};
-      if (parameter.use.bits > 0) original = read_again(parameter, workspace);
+      if (parameter.use.is_lossy()) original = read_again(parameter, workspace);
     }
     Tensor floats = workspace.floats(rows.size(), cols);
     if (!original.empty()) {

@@ -65,19 +65,10 @@ std::string layer_name(const ModelSpec& spec, size_t index) {
 }
 
 std::uint64_t hash_weights(const Layer& layer, bool adapters) {
+  if (!adapters && layer.loaded_hash()) return *layer.loaded_hash();
   Hasher hasher;
   for (const Parameter& parameter : layer.parameters()) {
-    if (layer.is_in_adapter(parameter) != adapters) continue;
-    if (parameter.use.bits > 0) {
-      hasher.add(std::as_bytes(std::span(&parameter.original_hash, 1)));
-      continue;
-    }
-    constexpr size_t kRowsAtOnce = 4;
-    Tensor scratch;
-    for (size_t row = 0; row < parameter.shape.rows; row += kRowsAtOnce) {
-      const AnyMatrix rows = parameter.read_rows(run_from(row, kRowsAtOnce, parameter.shape.rows), scratch, nullptr);
-      hasher.add({rows.data, rows.row(rows.rows)});
-    }
+    if (layer.is_in_adapter(parameter) == adapters) parameter.add_to_hash(hasher);
   }
   return hasher.value();
 }

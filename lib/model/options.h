@@ -35,7 +35,7 @@ struct ModelOptions {
   bool training = true;
   std::optional<LoraSettings> lora{};
   Dtype frozen_dtype = Dtype::kF32;
-  Precision precision = Precision::kF32;
+  Engines engines{};
   /// 4 or 8 to quantize the blocks' frozen linear layers, or 0.
   size_t base_bits = 0;
 

@@ -5,7 +5,6 @@
 #include <numeric>
 
 #include "base/error.h"
-#include "base/hash.h"
 #include "kernels/convert.h"
 #include "kernels/rows.h"
 
@@ -40,12 +39,36 @@ Parameter::Parameter(std::vector<NamedTensor> named, Initializer initializer, Ro
                       : TensorShape{1, count, Dtype::kF32};
 }
 
+size_t Parameter::bands_bytes() const {
+  if (use.bits > 0) return 0;
+  const Factor plain = factor().plain;
+  return (use.int8_forward ? BandedWeight::bytes_for(plain.rows(), plain.cols()) : 0) +
+         (use.int8_backward ? BandedWeight::bytes_for(plain.cols(), plain.rows()) : 0);
+}
+
+void Parameter::allocate_bands(BufferPool* pool) {
+  const Factor plain = factor().plain;
+  if (use.int8_forward) forward_bands = BandedWeight(plain.rows(), plain.cols(), pool);
+  if (use.int8_backward) backward_bands = BandedWeight(plain.cols(), plain.rows(), pool);
+}
+
 size_t Parameter::held_bytes() const {
-  return use.bits > 0 ? PackedWeight::bytes_for(factor().plain.rows(), factor().plain.cols(), use.bits) : shape.bytes();
+  const Factor plain = factor().plain;
+  const size_t weights = use.banded_alone ? bands_bytes()
+                         : use.bits > 0   ? PackedWeight::bytes_for(plain.rows(), plain.cols(), use.bits)
+                                          : shape.bytes();
+  return weights + (use.int8_backward ? float_bytes(1, plain.cols()) : 0);
+}
+
+void Parameter::allocate_balance(BufferPool* pool) {
+  if (!use.int8_backward) return;
+  balance = Tensor({1, factor().plain.cols()}, pool);
+  std::ranges::fill(balance.floats(), 1.0F);
 }
 
 void Parameter::allocate(const Workspace& workspace) {
-  packed = {};
+  release();
+  allocate_balance(workspace.pool);
   for (Tensor* storage : {&value, &gradient}) {
     *storage = Tensor(shape, workspace.pool);
     fill_zero(workspace.threads, storage->bytes());
@@ -53,18 +76,35 @@ void Parameter::allocate(const Workspace& workspace) {
   }
 }
 
-void Parameter::quantize(const Workspace& workspace) {
+void Parameter::keep_codes(const Workspace& workspace, Hasher& hasher) {
   // The codes come first, so that the value leaves no gap in the pool.
-  packed = PackedWeight(factor().plain.rows(), factor().plain.cols(), use.bits, workspace.pool);
+  if (use.bits > 0) {
+    packed = PackedWeight(factor().plain.rows(), factor().plain.cols(), use.bits, workspace.pool);
+  } else {
+    allocate_bands(workspace.pool);
+  }
+  allocate_balance(workspace.pool);
   value = original(workspace);
   original_hash = hash_bytes(value.bytes());
-  packed.fill(workspace.threads, factor().plain);
+  add_to_hash(hasher);
+  repack(workspace.threads);
   value = {};
 }
 
+void Parameter::add_to_hash(Hasher& hasher) const {
+  if (use.bits > 0) return hasher.add(std::as_bytes(std::span(&original_hash, 1)));
+  constexpr size_t kRowsAtOnce = 4;
+  Tensor scratch;
+  for (size_t row = 0; row < shape.rows; row += kRowsAtOnce) {
+    const AnyMatrix rows = read_rows(run_from(row, kRowsAtOnce, shape.rows), scratch, nullptr);
+    hasher.add({rows.data, rows.row(rows.rows)});
+  }
+}
+
 void Parameter::release() {
-  value = gradient = Tensor();
+  value = gradient = balance = Tensor();
   packed = {};
+  forward_bands = backward_bands = {};
 }
 
 void Parameter::randomize(const Threads& threads, RandomKey key) {
@@ -84,11 +124,19 @@ void Parameter::randomize(const Threads& threads, RandomKey key) {
 }
 
 RightFactor Parameter::factor() const {
-  return {{{value.bytes().data(), shape.dtype, shape.rows, shape.cols, shape.cols}, !use.inputs_in_rows}, packed};
+  RightFactor right({{value.bytes().data(), shape.dtype, shape.rows, shape.cols, shape.cols}, !use.inputs_in_rows},
+                    packed);
+  if (!forward_bands.empty()) right.int8.bands = &forward_bands;
+  if (!backward_bands.empty()) right.flipped_int8.bands = &backward_bands;
+  right.flipped_int8.balance = balance.floats();
+  return right;
 }
 
 void Parameter::pack(const Workspace& scratch, BufferPool* pool) {
-  if (!use.packing || !packed.empty()) return;
+  if (value.empty() || !packed.empty()) return;
+  allocate_bands(pool);
+  repack(scratch.threads);
+  if (!use.packing) return;
   Factor plain = factor().plain;
   // The value moves aside, so that the packed copy takes its very place and leaves no gap in the pool.
   Tensor aside;
@@ -103,19 +151,29 @@ void Parameter::pack(const Workspace& scratch, BufferPool* pool) {
 }
 
 void Parameter::repack(const Threads& threads) {
-  if (!packed.empty() && !value.empty()) packed.fill(threads, factor().plain);
+  if (value.empty()) return;
+  const Factor plain = factor().plain;
+  if (!packed.empty()) packed.fill(threads, plain);
+  if (!forward_bands.empty()) forward_bands.fill(threads, plain);
+  if (balance.empty()) return;
+  threads.for_ranges(plain.cols(), kPanelCols, [&](Range outputs) {
+    find_balance(plain.slice({0, plain.rows()}, outputs).flipped(),
+                 balance.floats().subspan(outputs.begin, outputs.size()));
+  });
+  if (!backward_bands.empty()) backward_bands.fill(threads, plain.flipped(), balance.floats());
 }
 
 size_t Parameter::packed_bytes() const {
-  if (!use.packing) return 0;
+  const size_t bands = use.banded_alone ? 0 : bands_bytes();
+  if (!use.packing) return bands;
   const Factor plain = factor().plain;
   const size_t bytes = PackedWeight::bytes_for(plain.rows(), plain.cols(), *use.packing);
-  return bytes - std::min(bytes, packing_scratch_bytes());
+  return bands + bytes - std::min(bytes, packing_scratch_bytes());
 }
 
 AnyMatrix Parameter::read_rows(Range rows, Tensor& scratch, BufferPool* pool) const {
-  if (packed.empty() || !value.empty()) return value.any_matrix().slice_rows(rows);
-  if (packed.quantized() || dtype_of(packed.holding()) != shape.dtype) {
+  if (!value.empty() || (packed.empty() && !use.is_lossy())) return value.any_matrix().slice_rows(rows);
+  if (use.is_lossy() || dtype_of(packed.holding()) != shape.dtype) {
     throw Error("{} is held only as rounded for products", tensors.front().name);
   }
   scratch = {};

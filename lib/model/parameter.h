@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "base/hash.h"
 #include "base/random.h"
 #include "kernels/product.h"
 #include "tensor/workspace.h"
@@ -50,6 +51,15 @@ struct ProductUse {
   bool packed_alone = false;
   /// Unless 0, it is only ever held quantized to so many.
   size_t bits = 0;
+  /// Whether its forward product, and its input gradient, are in 8 bits. Unless it is quantized, each is then worth a
+  /// copy as bands.
+  bool int8_forward = false;
+  bool int8_backward = false;
+  /// Whether it is only ever held as those.
+  bool banded_alone = false;
+
+  /// Whether the numbers that it was loaded with are gone.
+  bool is_lossy() const { return bits > 0 || banded_alone; }
 };
 
 /// Named tensors stored one after another, so that one product serves them all.
@@ -70,7 +80,12 @@ struct Parameter {
 
   ProductUse use;
   PackedWeight packed;
-  /// If it is quantized: makes the value as it was, in the workspace's pool.
+  BandedWeight forward_bands;
+  BandedWeight backward_bands;
+  /// For an input gradient in 8 bits, as band.h describes it: a number for each output. Some models' queries and keys
+  /// differ so much in size that, without it, their gradient would be mostly noise.
+  Tensor balance;
+  /// If its use is lossy: makes the value as it was, in the workspace's pool.
   std::function<Tensor(const Workspace&)> original;
   std::uint64_t original_hash = 0;
   /// These link a frozen table and the rows that LoRA trains in place of some of its own.
@@ -91,20 +106,28 @@ struct Parameter {
 
   /// [inputs, outputs]
   RightFactor factor() const;
-  /// Makes the packed copy that `use` asks for, in `pool`. It changes no result.
+  /// Makes the copies that `use` asks for, in `pool`. They change no result.
   void pack(const Workspace& scratch, BufferPool* pool);
-  /// For a quantized one, in place of `allocate`: keeps the codes of `original`.
-  void quantize(const Workspace& workspace);
-  /// Must follow any change to the value of a packed parameter.
+  /// For a lossy use, in place of `allocate`: keeps the codes of `original`, and adds it to `hasher` as
+  /// `add_to_hash` would. Only quantizing changes a weight's hash.
+  void keep_codes(const Workspace& workspace, Hasher& hasher);
+  /// Unless it is held as bands alone.
+  void add_to_hash(Hasher& hasher) const;
+  /// Must follow any change to the value of a parameter that is packed, or has a balance.
   void repack(const Threads& threads);
   /// What `pack` adds to the memory held, and what it takes as scratch.
   size_t packed_bytes() const;
   size_t packing_scratch_bytes() const { return use.packed_alone ? shape.bytes() : 0; }
 
-  /// Unless it is quantized: those rows of the value, in its type, where they lie, or unpacked into `scratch`.
+  /// Unless its use is lossy: those rows of the value, in its type, where they lie, or unpacked into `scratch`.
   AnyMatrix read_rows(Range rows, Tensor& scratch, BufferPool* pool) const;
   /// y[i] = row indices[i] of a table of [outputs, inputs].
   void gather(const Workspace& workspace, std::span<const Token> indices, Matrix y) const;
+
+ private:
+  size_t bands_bytes() const;
+  void allocate_bands(BufferPool* pool);
+  void allocate_balance(BufferPool* pool);
 };
 
 /// The bytes of `named` within `storage`, which is a parameter's value or gradient.

@@ -18,7 +18,7 @@ HostedModel::HostedModel(const ModelSource& source, const ModelHosting& hosting,
       model(source.spec, {.positions = generation_positions(source),
                           .training = false,
                           .frozen_dtype = source.frozen_dtype(),
-                          .precision = hosting.precision,
+                          .engines = hosting.engines,
                           .base_bits = hosting.base_bits}) {
   source.check(model);
 

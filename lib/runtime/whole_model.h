@@ -8,7 +8,7 @@ namespace stagecoach {
 /// How one process holds a whole model.
 struct ModelHosting {
   size_t threads = 1;
-  Precision precision = Precision::kF32;
+  Engines engines{};
   size_t base_bits = 0;
   /// 0 for the host's memory.
   size_t budget_bytes = 0;

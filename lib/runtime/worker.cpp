@@ -32,8 +32,8 @@ Worker::Worker(World& world, const ModelSource& source, const Model& model, cons
       layers_.push_back(model.layers()[index].get());
       source.load(*layers_.back(), {workspace_.threads, &state_}, settings.seed);
       optimizer_.add(*layers_.back(), {workspace_.threads, &state_});
-      // A weight that was quantized has left pages behind.
-      if (model.options().base_bits > 0) state_.trim();
+      // A weight that is kept only as codes has left pages behind.
+      if (layers_.back()->loaded_hash()) state_.trim();
       if (planned.packs) layers_.back()->pack(workspace_, &state_);
     }
     state_.trim();

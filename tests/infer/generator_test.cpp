@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "base/strings.h"
 #include "infer/sampling.h"
+#include "support/engines.h"
 #include "support/families.h"
 #include "support/models.h"
 #include "support/tensors.h"
@@ -32,13 +33,13 @@ class OneSequence {
 TEST_CASE("packing keeps the logits and the stored numbers, and takes the memory that it states") {
   const std::vector<Token> prompt{'T', 'h', 'e', ' ', 'c', 'o', 'a', 'c', 'h', ' ', 'l', 'e', 'f', 't'};
   for (const std::string_view name : {"gpt2-tied", "llama", "llama-bf16"}) {
-    for (const Precision precision : {Precision::kF32, Precision::kBf16}) {
+    for (const Engines& engines : assorted_engines()) {
       for (const bool lora : {false, true}) {
-        INFO(name, " in ", to_string(precision), ", LoRA: ", lora);
+        INFO(name, " in ", to_string(engines.linear()), " and ", to_string(engines.floats), ", LoRA: ", lora);
         const ModelSource source = oracle_source(name);
         BufferPool pool;
         const LoadedModel model(source, {16, lora, lora ? std::optional(LoraSettings{3, 6, {}}) : std::nullopt,
-                                         source.frozen_dtype(), precision});
+                                         source.frozen_dtype(), engines});
         const Tensor logits = OneSequence(model).feed(prompt);
         size_t stated = 0;
         for (const auto& layer : model.layers()) {
@@ -49,7 +50,7 @@ TEST_CASE("packing keeps the logits and the stored numbers, and takes the memory
             stated += parameter.packed_bytes() + parameter.packing_scratch_bytes();
           }
         }
-        CHECK(model.head().table().value.empty() == (lora || precision == Precision::kF32 || !source.spec.tied));
+        CHECK(model.head().table().value.empty() == (lora || engines.floats == Engine::kFloats || !source.spec.tied));
         CHECK((lora ? pool.bytes_in_use() == stated : pool.bytes_in_use() <= stated));
         CHECK(same_bits(OneSequence(model).feed(prompt), logits));
       }

@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/strings.h"
+#include "support/engines.h"
 #include "support/families.h"
 #include "support/models.h"
 #include "support/tensors.h"
@@ -53,16 +54,16 @@ TEST_CASE("a layer takes from the pool what it states") {
        {"gpt2-tied", "llama", "qwen3", "llama-bf16", "gemma2", "phi3", "granite", "olmo2", "gpt-neox", "qwen3.5",
         "olmoe", "../encoders/bert-classify", "../encoders/modernbert-classify"}) {
     const ModelSource source = oracle_source(name);
-    for (const size_t variant : {0U, 1U, 2U, 3U}) {
+    for (size_t variant = 0; variant < 2 * assorted_engines().size(); ++variant) {
       const bool lora = variant % 2 == 1;
-      ModelOptions options{.positions = 32,
-                           .frozen_dtype = source.frozen_dtype(),
-                           .precision = variant < 2 ? Precision::kF32 : Precision::kBf16};
+      ModelOptions options{
+          .positions = 32, .frozen_dtype = source.frozen_dtype(), .engines = assorted_engines()[variant / 2]};
       if (lora) options.lora = {3, 6, {}};
       const LoadedModel model(source, options);
       // Multiples of 16 tokens leave no padding between the pool's buffers.
       for (const Workload& workload : {Workload{32, 32, 1}, Workload{512, 32, 2}}) {
-        INFO(name, " in ", to_string(options.precision), ", LoRA: ", lora, ", tokens: ", workload.tokens);
+        INFO(name, " in ", to_string(options.engines.linear()), " and ", to_string(options.engines.floats),
+             ", LoRA: ", lora, ", tokens: ", workload.tokens);
         for (const size_t index : {size_t{0}, size_t{1}, size_t{2}, size_t{3}, source.spec.layers() - 1}) {
           if (index > 3 && source.spec.sequence_head) continue;
           check_stated_bytes(*model.layers()[index], workload, workload.threads == 1 ? 0 : 0.1F);

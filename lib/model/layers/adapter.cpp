@@ -6,7 +6,7 @@
 namespace stagecoach {
 
 Adapter::Adapter(Layer& owner, const std::string& prefix, const LinearSpec& linear, size_t inputs, Parameter& weight)
-    : engine_(owner.engine()) {
+    : engine_(owner.engines().small) {
   const std::optional<LoraSettings>& lora = owner.options().lora;
   if (!lora) return;
   std::vector<NamedTensor> a_tensors;
@@ -80,10 +80,17 @@ void Adapter::backward_weight(const Workspace& workspace, AnyMatrix x, AnyMatrix
   add_outer_products(workspace, engine_, tape.grad_narrow.matrix(), x, a_->gradient.matrix());
 }
 
+size_t Adapter::scratch_bytes(const Workload& workload, size_t inputs, size_t outputs) const {
+  if (modules_.empty()) return 0;
+  return std::max(
+      product_scratch_bytes(engine_, workload.tokens, std::max({inputs, outputs, width()}), workload.threads),
+      outer_products_scratch_bytes(engine_, workload.tokens, std::max(outputs, width()), inputs, workload.threads));
+}
+
 double Adapter::operations(size_t tokens) const {
   if (modules_.empty()) return 0;
-  return product_operations(tokens, a_->shape.cols, width(), precision_of(engine_)) +
-         product_operations(tokens, b_->shape.rows, b_->shape.cols, precision_of(engine_));
+  return product_operations(tokens, a_->shape.cols, width(), engine_) +
+         product_operations(tokens, b_->shape.rows, b_->shape.cols, engine_);
 }
 
 }  // namespace stagecoach

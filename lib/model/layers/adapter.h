@@ -30,6 +30,8 @@ class Adapter {
   size_t elements() const { return modules_.empty() ? 0 : a_->shape.elements() + b_->shape.elements(); }
   /// For each of F, I and W.
   double operations(size_t tokens) const;
+  /// The most that any of its products takes, in a linear layer of these sizes.
+  size_t scratch_bytes(const Workload& workload, size_t inputs, size_t outputs) const;
 
  private:
   struct Module {

@@ -53,16 +53,33 @@ struct LayerCost {
 /// A pass over memory, for each element.
 inline constexpr double kPassOperations = 20;
 
-/// The time of a multiplication or an addition. AVX512-BF16 does two at once.
-constexpr double operation_time(Precision precision) { return precision == Precision::kF32 ? 1 : 0.5; }
+/// The time of a multiplication or an addition. AVX512-BF16 does two at once, and VNNI four, less what the scales take.
+/// AMX has not been timed, so it counts as the former in either precision.
+constexpr double operation_time(Engine engine) {
+  switch (engine) {
+    case Engine::kFloats:
+      return 1;
+    case Engine::kWideCodes:
+      return 0.7;
+    case Engine::kVnni:
+      return 0.27;
+    default:
+      return 0.5;
+  }
+}
+
+/// Reading a weight from memory and making bands of it, for each element.
+inline constexpr double kBandingOperations = 80;
 
 /// Each factor is packed or fetched before it is multiplied, which small products feel.
-constexpr double product_operations(size_t rows, size_t depth, size_t cols, Precision precision = Precision::kF32) {
+constexpr double product_operations(size_t rows, size_t depth, size_t cols, Engine engine = Engine::kFloats) {
   constexpr double kPacking = 12;
+  constexpr double kRotating = 24;
+  const double rounding = precision_of(engine) == Precision::kInt8 ? kRotating : 0;
   const auto m = static_cast<double>(rows);
   const auto k = static_cast<double>(depth);
   const auto n = static_cast<double>(cols);
-  return 2 * m * k * n * operation_time(precision) + kPacking * (m * k + k * n);
+  return 2 * m * k * n * operation_time(engine) + kPacking * (m * k + k * n) + rounding * m * k;
 }
 
 }  // namespace stagecoach

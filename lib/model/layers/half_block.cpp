@@ -134,7 +134,8 @@ LayerCost HalfBlock::cost(const Workload& workload) const {
     const size_t carried = &branch == &branches_.front() ? 0 : stream;
     const size_t grad_output = stream;
     sum.forward_bytes = std::max(sum.forward_bytes, sum.kept_bytes + carried + own.forward_bytes);
-    sum.backward_bytes = std::max(sum.backward_bytes + own.kept_bytes,
+    // The earlier branches' W comes after this one's I.
+    sum.backward_bytes = std::max(sum.backward_bytes + std::max(own.kept_bytes, own.deferred_bytes),
                                   sum.deferred_bytes + grad_output + 2 * carried + own.backward_bytes);
     sum.forward += own.forward;
     sum.input += own.input;

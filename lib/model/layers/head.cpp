@@ -100,7 +100,7 @@ void Head::score(ConstMatrix input, const Tile& tile, const LayerContext& contex
   gather_rows(workspace.threads, input, targets, picked.matrix());
   norm_.forward(workspace.threads, picked.matrix(), statistics.matrix(), normed.matrix());
   scale(workspace.threads, normed.matrix());
-  multiply(workspace, engine(), as_is(normed.matrix()), table_.factor(), scores.matrix());
+  multiply(workspace, engines().floats, as_is(normed.matrix()), table_.factor(), scores.matrix());
   trained_tokens_.score(workspace, normed.matrix(), scores.matrix());
 
   dynamic_cast<const TokenObjective&>(*context.step->objective)
@@ -108,11 +108,11 @@ void Head::score(ConstMatrix input, const Tile& tile, const LayerContext& contex
 
   if (!grad_input.empty()) {
     if (table_.trainable()) {
-      add_outer_products(workspace, engine(), scores.matrix(), normed.matrix(), table_.gradient.matrix());
+      add_outer_products(workspace, engines().linear(), scores.matrix(), normed.matrix(), table_.gradient.matrix());
     }
     const Tensor taken = trained_tokens_.take_gradients(workspace, normed.matrix(), scores.matrix());
     const Matrix grad = normed.matrix();
-    multiply(workspace, engine(), as_is(scores.matrix()), table_.factor().flipped(), grad);
+    multiply(workspace, engines().linear(), as_is(scores.matrix()), table_.factor().flipped(), grad);
     trained_tokens_.add_input_gradient(workspace.threads, taken, grad);
     scale(workspace.threads, grad);
     norm_.backward(workspace.threads, picked.matrix(), statistics.matrix(), {}, grad);
@@ -130,7 +130,7 @@ Tensor Head::logits(const Workspace& workspace, ConstMatrix input) const {
   Tensor scores = workspace.floats(input.rows, spec().vocab_size);
   norm_.forward(workspace.threads, input, statistics.matrix(), normed.matrix());
   scale(workspace.threads, normed.matrix());
-  multiply(workspace, engine(), as_is(normed.matrix()), table_.factor(), scores.matrix());
+  multiply(workspace, engines().floats, as_is(normed.matrix()), table_.factor(), scores.matrix());
   trained_tokens_.score(workspace, normed.matrix(), scores.matrix());
   if (spec().logit_cap > 0) cap_softly(scores.floats(), spec().logit_cap);
   return scores;
@@ -141,8 +141,10 @@ LayerCost Head::cost(const Workload& workload) const {
   const auto targets = static_cast<size_t>(std::ceil(static_cast<double>(workload.tokens) * workload.target_share));
   const size_t tiles = ceil_div(targets, kTile);
   const size_t tile = ceil_div(targets, std::max<size_t>(tiles, 1));
-  const double product =
-      static_cast<double>(tiles) * product_operations(tile, width, spec().vocab_size, options().precision);
+  const auto time_on = [&](Engine engine) {
+    return static_cast<double>(tiles) * product_operations(tile, width, spec().vocab_size, engine);
+  };
+  const double product = time_on(engines().floats);
   const double passes = kPassOperations * static_cast<double>(targets * (4 * spec().vocab_size + 8 * width));
   const double products = table_.trainable() ? 3 : 2;
 
@@ -152,11 +154,15 @@ LayerCost Head::cost(const Workload& workload) const {
   const size_t tile_values = float_bytes(most, spec().vocab_size + 2 * width + kNormStatistics);
   // Each position's label, and each target's two weights and log-probabilities.
   const size_t lists = workload.tokens * sizeof(Token) + float_bytes(listed, 4) + listed * TargetList::kBytesPerTarget;
-  const size_t panels = linear_scratch_bytes(options().precision, most, std::max(width, spec().vocab_size),
-                                             table_.trainable() ? spec().vocab_size : 0, workload.threads);
-  const size_t scratch = tile_values + lists + panels + trained_tokens_.scratch_bytes(most, workload.threads);
+  const size_t threads = workload.threads;
+  const size_t panels = std::max(
+      {product_scratch_bytes(engines().floats, most, width, threads),
+       product_scratch_bytes(engines().linear(), most, spec().vocab_size, threads),
+       table_.trainable() ? outer_products_scratch_bytes(engines().linear(), most, spec().vocab_size, width, threads)
+                          : 0});
+  const size_t scratch = tile_values + lists + panels + trained_tokens_.scratch_bytes(most, threads);
   return {.forward = options().training ? 0 : product + passes,
-          .input = products * product + passes,
+          .input = product + (products - 1) * time_on(engines().linear()) + passes,
           .useful_flops = products * 2 * static_cast<double>(targets * table_.shape.elements()),
           .kept_bytes = stream + workload.tokens * sizeof(Token),
           .forward_bytes = stream + scratch,

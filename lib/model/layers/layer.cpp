@@ -5,12 +5,15 @@ namespace stagecoach {
 Parameter& Layer::add_weight(std::vector<NamedTensor> tensors, float deviation, bool inputs_in_rows, bool looked_up) {
   Parameter& weight = add_parameter(std::move(tensors), {Initializer::Kind::kNormal, deviation});
   const Dtype dtype = weight.shape.dtype;
-  const bool bf16 = options_.precision == Precision::kBf16;
-  if (weight.trainable()) {
+  const bool bf16 = precision_of(engines().floats) == Precision::kBf16;
+  const bool in_block = is_in_block(index_, spec_.layers());
+  if (!weight.trainable() && options_.base_bits > 0 && in_block) {
+    weight.use = {.inputs_in_rows = inputs_in_rows, .bits = options_.base_bits};
+  } else if (engines().integers && in_block) {
+    weight.use = {.inputs_in_rows = inputs_in_rows, .banded_alone = !weight.trainable()};
+  } else if (weight.trainable()) {
     // A float32 copy would add a quarter to the model's memory, and a hundredth to its speed.
     weight.use = {inputs_in_rows, bf16 ? std::optional(Precision::kBf16) : std::nullopt, false};
-  } else if (options_.base_bits > 0 && is_in_block(index_, spec_.layers())) {
-    weight.use = {.inputs_in_rows = inputs_in_rows, .bits = options_.base_bits};
   } else if (dtype == Dtype::kBf16) {
     weight.use = {inputs_in_rows, Precision::kBf16, true};
   } else if (bf16 && !options_.training && !(looked_up && options_.base_bits > 0)) {
@@ -20,6 +23,9 @@ Parameter& Layer::add_weight(std::vector<NamedTensor> tensors, float deviation, 
     weight.use = {inputs_in_rows, dtype == Dtype::kF32 ? std::optional(Precision::kF32) : std::nullopt,
                   dtype == Dtype::kF32};
   }
+  // Logits in 8 bits would cost some models half a percent of their loss, which is more than all else together.
+  weight.use.int8_forward = engines().integers && in_block;
+  weight.use.int8_backward = engines().integers && options_.training;
   return weight;
 }
 

@@ -70,6 +70,13 @@ struct LayerContext {
   bool is_prefix() const { return tree() && sequences.microbatch < tree()->prefixes; }
 };
 
+/// What each product in 8 bits takes to make bands of a weight that is held quantized.
+inline double banding_operations(const Parameter& weight) {
+  return weight.use.int8_forward && weight.use.bits > 0
+             ? kBandingOperations * static_cast<double>(weight.shape.elements())
+             : 0;
+}
+
 /// The embedding, half a block, or the head. Activations are [tokens, width].
 class Layer {
  public:
@@ -99,7 +106,7 @@ class Layer {
   }
   const ModelSpec& spec() const { return spec_; }
   const ModelOptions& options() const { return options_; }
-  Engine engine() const { return engine_; }
+  const Engines& engines() const { return options_.engines; }
   /// Whether the model's own weights are.
   bool frozen() const { return !options_.training || options_.lora; }
 
@@ -126,6 +133,10 @@ class Layer {
     for (Parameter& parameter : parameters_) parameter.release();
   }
 
+  /// If the use of a weight is lossy: the `hash_weights` of its own weights, taken while they were loaded.
+  std::optional<std::uint64_t> loaded_hash() const { return loaded_hash_; }
+  void set_loaded_hash(std::uint64_t hash) { loaded_hash_ = hash; }
+
   ExpertLoad& expert_load() { return expert_load_; }
 
   /// The mask for the `site`th use of dropout in this layer.
@@ -136,13 +147,13 @@ class Layer {
  protected:
   /// `spec` and `options` must outlive the layer.
   Layer(const ModelSpec& spec, const ModelOptions& options, size_t index)
-      : spec_(spec), options_(options), index_(index), engine_(engine_for(options.precision)) {}
+      : spec_(spec), options_(options), index_(index) {}
 
  private:
   const ModelSpec& spec_;
   const ModelOptions& options_;
   size_t index_;
-  Engine engine_;
+  std::optional<std::uint64_t> loaded_hash_;
   std::deque<Parameter> parameters_;
   ExpertLoad expert_load_;
 };

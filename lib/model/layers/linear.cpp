@@ -24,7 +24,7 @@ std::vector<NamedTensor> biases_of(const std::string& prefix, const LinearSpec& 
 
 Linear::Linear(Layer& owner, const std::string& prefix, const LinearSpec& linear, size_t inputs, float deviation)
     : inputs_(inputs),
-      engine_(owner.engine()),
+      engine_(owner.engines().linear()),
       weight_(owner.add_weight(weights_of(prefix, linear, inputs, owner.spec().transposed_weights), deviation,
                                owner.spec().transposed_weights)),
       bias_(linear.bias ? &owner.add_parameter(biases_of(prefix, linear), {}) : nullptr),
@@ -61,14 +61,15 @@ void Linear::backward_weight(const Workspace& workspace, AnyMatrix x, AnyMatrix 
 }
 
 size_t Linear::scratch_bytes(const Workload& workload) const {
-  const size_t gradient_rows =
-      frozen() ? (adapter_.width() > 0 ? std::max(outputs(), adapter_.width()) : 0) : weight_.shape.rows;
-  return linear_scratch_bytes(precision_of(engine_), workload.tokens, std::max({inputs_, outputs(), adapter_.width()}),
-                              gradient_rows, workload.threads);
+  const auto [tokens, threads] = std::pair(workload.tokens, workload.threads);
+  const TensorShape& shape = weight_.shape;
+  return std::max({product_scratch_bytes(engine_, tokens, std::max(inputs_, outputs()), threads),
+                   frozen() ? 0 : outer_products_scratch_bytes(engine_, tokens, shape.rows, shape.cols, threads),
+                   adapter_.scratch_bytes(workload, inputs_, outputs())});
 }
 
 LayerCost Linear::cost(size_t tokens) const {
-  const double product = product_operations(tokens, inputs_, outputs(), precision_of(engine_));
+  const double product = product_operations(tokens, inputs_, outputs(), engine_) + banding_operations(weight_);
   const double adapter = adapter_.operations(tokens);
   const size_t multiplied = (frozen() ? 2 : 3) * weight_.shape.elements() + 3 * adapter_.elements();
   return {.forward = product + adapter,

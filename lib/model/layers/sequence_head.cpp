@@ -140,9 +140,9 @@ LayerCost SequenceHead::cost(const Workload& workload) const {
   const double passes = (norm_ ? 4 : 2) * kPassOperations * static_cast<double>(workload.tokens * pooled_width());
   const size_t stream = float_bytes(workload.tokens, spec().width);
   const size_t kept = stream + workload.tokens * sizeof(Token);
-  const size_t scratch =
-      (norm_ ? stream + float_bytes(workload.tokens, kNormStatistics) : 0) + saved + 2 * float_bytes(rows, widest) +
-      (dense_.empty() ? 0 : linear_scratch_bytes(Precision::kF32, rows, widest, widest, workload.threads));
+  const size_t scratch = (norm_ ? stream + float_bytes(workload.tokens, kNormStatistics) : 0) + saved +
+                         2 * float_bytes(rows, widest) +
+                         (dense_.empty() ? 0 : product_scratch_bytes(Engine::kFloats, rows, widest, workload.threads));
   return {.forward = options().training ? 0 : products + passes,
           .input = 3 * products + 2 * passes,
           .kept_bytes = kept,

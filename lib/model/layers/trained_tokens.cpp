@@ -75,7 +75,7 @@ void TrainedTokens::add_input_gradient(const Threads& threads, const Tensor& tak
 size_t TrainedTokens::scratch_bytes(size_t targets, size_t threads) const {
   if (empty()) return 0;
   return float_bytes(targets, tokens_.size()) +
-         linear_scratch_bytes(Precision::kF32, targets, rows_->shape.cols, tokens_.size(), threads);
+         product_scratch_bytes(Engine::kFloats, targets, rows_->shape.cols, threads);
 }
 
 }  // namespace stagecoach

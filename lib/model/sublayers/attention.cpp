@@ -87,7 +87,7 @@ Attention::Attention(const SublayerPlace& place)
       shape_(block_.attention_shape),
       rope_{place.rope.table_for(block_.rope_frequencies, block_.rope_scale), shape_.head_dim,
             place.rope.table_for(block_.long_rope_frequencies, block_.rope_scale), block_.long_rope_after} {
-  shape_.engine = owner_.engine();
+  shape_.engine = owner_.engines().small;
   shape_.bidirectional = owner_.spec().encoder;
   shape_.window = block_.sliding_window.value_or(SIZE_MAX);
   if (block_.scale_by_depth) shape_.scale /= static_cast<float>(block_of(owner_.index()) + 1);
@@ -244,7 +244,7 @@ LayerCost Attention::inner_cost(const Workload& workload) const {
   const auto queries = static_cast<double>(workload.tokens * shape_.heads);
   const auto length = static_cast<double>(workload.seq_len);
   const auto dim = static_cast<double>(shape_.head_dim);
-  const double product = 2 * dim * operation_time(precision_of(shape_.engine));
+  const double product = 2 * dim * operation_time(shape_.engine);
   const double window = std::min(length, static_cast<double>(shape_.window));
   const auto seen_before = [&](double end) {
     const double most = std::min(end, window);

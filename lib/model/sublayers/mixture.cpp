@@ -90,9 +90,10 @@ class Mixture final : public Sublayer {
     const size_t tokens = workload.tokens;
     const size_t slots = tokens * spec_.routing.chosen;
     const size_t busy = std::min(slots, spec_.experts);
-    const Precision precision = owner_.options().precision;
+    const Engine engine = owner_.engines().linear();
     const double products =
-        static_cast<double>(busy) * product_operations(ceil_div(slots, busy), width_, 3 * spec_.width, precision) +
+        static_cast<double>(busy) * (product_operations(ceil_div(slots, busy), width_, 3 * spec_.width, engine) +
+                                     banding_operations(*expands_.front()) + banding_operations(*projects_.front())) +
         product_operations(tokens, width_, spec_.experts);
     const double passes = kPassOperations * static_cast<double>(slots * (2 * width_ + 3 * spec_.width + spec_.experts));
     const size_t multiplied = (slots * 3 * spec_.width + tokens * spec_.experts) * width_;
@@ -105,8 +106,8 @@ class Mixture final : public Sublayer {
     const size_t by_span = float_bytes(workload.tree.spans, spec_.experts);
     const size_t side = std::max(width_, 2 * spec_.width);
     const size_t panels =
-        std::max(each_scratch_bytes(precision, spec_.experts, tokens, side, workload.threads),
-                 owner_.frozen() ? 0 : each_scratch_bytes(precision, spec_.experts, side, tokens, workload.threads));
+        std::max(each_scratch_bytes(engine, spec_.experts, tokens, side, workload.threads),
+                 owner_.frozen() ? 0 : each_scratch_bytes(engine, spec_.experts, side, tokens, workload.threads));
     return {.forward = products + passes,
             .input = products + 1.5 * passes,
             .weight = owner_.frozen() ? 0 : products + passes,
@@ -160,7 +161,7 @@ class Mixture final : public Sublayer {
     for (size_t expert = 0; expert < spec_.experts; ++expert) {
       if (own.rows_of(expert).size() > 0) products_.push_back(product(expert, own.rows_of(expert)));
     }
-    multiply_each(workspace, owner_.engine(), products_);
+    multiply_each(workspace, owner_.engines().linear(), products_);
   }
 
   /// Each expert's rows of `sorted`, times its weight.

@@ -10,7 +10,7 @@ class Mlp final : public ProjectedSublayer {
   explicit Mlp(const SublayerPlace& place)
       : ProjectedSublayer(
             place, place.block.mlp_width > 0 ? place.block.mlp_width : place.branch.expand.modules.front().outputs,
-            false, dtype_of(place.owner.options().precision)),
+            false, dtype_of(precision_of(place.owner.engines().floats))),
         activation_(place.block.activation) {}
 
  private:

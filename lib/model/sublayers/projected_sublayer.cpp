@@ -8,7 +8,7 @@ ProjectedSublayer::ProjectedSublayer(const SublayerPlace& place, size_t hidden_w
       project_(place.owner, place.prefix, place.branch.project, hidden_width,
                place.owner.spec().initial_project_deviation),
       keeps_hidden_(keeps_hidden),
-      input_dtype_(dtype_of(place.owner.options().precision)),
+      input_dtype_(dtype_of(precision_of(place.owner.engines().floats))),
       dtype_(dtype) {}
 
 ProjectedSublayer::Saved& ProjectedSublayer::expand(Tensor x, LayerState& saved, const LayerContext& context) {
