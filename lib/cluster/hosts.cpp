@@ -27,9 +27,14 @@ void serialize(Archive& archive, Core& core, unsigned /*version*/) {
 }
 
 template <typename Archive>
+void serialize(Archive& archive, EngineOffer& offer, unsigned /*version*/) {
+  archive& offer.host& offer.bf16& offer.int8& offer.allowed;
+}
+
+template <typename Archive>
 void serialize(Archive& archive, RankEnvironment& rank, unsigned /*version*/) {
   archive& rank.host& rank.cores& rank.unbound_cores& rank.core_quota& rank.host_bytes;
-  archive& rank.threads& rank.budget_bytes& rank.blas_kernel& rank.better_blas_kernel& rank.bf16_engine;
+  archive& rank.threads& rank.budget_bytes& rank.blas_kernel& rank.better_blas_kernel& rank.engines;
   archive& rank.by_srun& rank.bound_threads& rank.free_cores;
 }
 
@@ -168,35 +173,30 @@ RankEnvironment RankEnvironment::here(const HostSettings& settings) {
           settings.memory_budget.value_or(0),
           blas_kernel_name(),
           stagecoach::better_blas_kernel().value_or(""),
-          engine_for(Precision::kBf16),
+          EngineOffer::here(),
           by_srun,
           threads_are_bound()};
 }
 
-HostSurvey share_hosts(const std::vector<RankEnvironment>& found, std::optional<Precision> precision) {
+HostSurvey share_hosts(const std::vector<RankEnvironment>& found, const HostSettings& settings) {
   std::vector<RankEnvironment> ranks = found;
   const std::vector<bool> placed = place_free_ranks(ranks);
   std::map<std::string, Host> hosts;
+  std::vector<EngineOffer> offers;
   for (const RankEnvironment& rank : ranks) {
+    offers.push_back(rank.engines);
     ++hosts[rank.host].ranks;
     for (const size_t core : rank.cores) ++hosts[rank.host].sharers[core];
   }
   HostSurvey survey;
-  const auto slow = std::ranges::find(ranks, Engine::kRounded, &RankEnvironment::bf16_engine);
-  const bool fast_bf16 = slow == ranks.end();
-  survey.precision = precision.value_or(fast_bf16 ? Precision::kBf16 : Precision::kF32);
-  const bool bf16 = survey.precision == Precision::kBf16;
-  if (bf16 && !fast_bf16) {
-    survey.precision_warning = fmt::format(
-        "{} has no bfloat16 instructions, so it rounds the factors and multiplies in float32, which is slower than "
-        "f32. Use --precision auto.",
-        slow->host);
-  }
+  const EngineChoice choice = choose_engines(offers, settings.precision, settings.began);
+  survey.engines = choice.engines;
+  survey.int8 = choose_engines(offers, Precision::kInt8).engines.linear();
+  survey.precision_warning = choice.warning;
   for (const RankEnvironment& rank : ranks) {
     Host& host = hosts[rank.host];
     survey.ranks.push_back({rank.host, rank.threads > 0 ? rank.threads : default_threads(rank, host),
-                            rank.budget_bytes > 0 ? rank.budget_bytes : usable_bytes(rank.host_bytes) / host.ranks,
-                            bf16 ? rank.bf16_engine : Engine::kFloats});
+                            rank.budget_bytes > 0 ? rank.budget_bytes : usable_bytes(rank.host_bytes) / host.ranks});
     const auto is_shared = [&](size_t core) { return host.sharers[core] > 1; };
     survey.ranks.back().unbind = rank.bound_threads && std::ranges::any_of(rank.cores, is_shared);
     if (placed[survey.ranks.size() - 1]) survey.ranks.back().cpus = rank.cores;
@@ -221,7 +221,7 @@ HostSurvey survey_hosts(World& world, const HostSettings& settings) {
     hosts.push_back(ranks.back().host);
   }
   world.set_hosts(std::move(hosts));
-  HostSurvey survey = share_hosts(ranks, settings.precision);
+  HostSurvey survey = share_hosts(ranks, settings);
   const RankResources& own = survey.ranks[world.rank()];
   const auto shares_cpus = [&](const RankResources& other) {
     return &other != &own && other.host == own.host && other.cpus == own.cpus;

@@ -2,9 +2,9 @@
 
 #include <optional>
 
+#include "cluster/engine_choice.h"
 #include "cluster/topology.h"
 #include "comm/world.h"
-#include "kernels/engine.h"
 
 namespace stagecoach {
 
@@ -15,6 +15,8 @@ struct HostSettings {
   /// Absent for `auto`.
   std::optional<Precision> precision{};
   double timeout_seconds = World::kDefaultTimeoutSeconds;
+  /// Those of the run that is resumed.
+  std::optional<Engines> began{};
 };
 
 /// What one process finds where it runs, and what it was told to use.
@@ -31,8 +33,7 @@ struct RankEnvironment {
   std::string blas_kernel;
   /// Empty unless OpenBLAS runs a slower kernel than the CPU allows.
   std::string better_blas_kernel;
-  /// What would run its bfloat16 products.
-  Engine bf16_engine = Engine::kRounded;
+  EngineOffer engines{};
   bool by_srun = false;
   /// OpenMP binds its threads, from its first core on.
   bool bound_threads = false;
@@ -47,7 +48,6 @@ struct RankResources {
   std::string host;
   size_t threads = 1;
   size_t budget_bytes = 0;
-  Engine engine = Engine::kFloats;
   /// OpenMP's binding would put its threads on the same cores as another rank's.
   bool unbind = false;
   /// The hardware threads that it was placed on, if it was.
@@ -58,9 +58,9 @@ struct HostSurvey {
   std::vector<RankResources> ranks;
   /// Each with its remedy.
   std::vector<std::string> warnings;
-  Precision precision = Precision::kF32;
-
-  /// If a rank computes in bf16 without them.
+  Engines engines{};
+  /// What --precision int8 would use.
+  Engine int8 = Engine::kWideCodes;
   std::optional<std::string> precision_warning{};
   /// Of rank 0's host, in words. Empty if its ranks were not placed.
   std::string placement{};
@@ -70,9 +70,8 @@ struct HostSurvey {
 constexpr size_t usable_bytes(size_t host_bytes) { return host_bytes / 10 * 9; }
 
 /// Ranks on one host split its memory evenly. If they are all free to be placed, each gets cores of its own. Otherwise
-/// each core is split evenly among the ranks that may run on it. Without a `precision`, it is bf16 if that is fast on
-/// every rank.
-HostSurvey share_hosts(const std::vector<RankEnvironment>& found, std::optional<Precision> precision = Precision::kF32);
+/// each core is split evenly among the ranks that may run on it.
+HostSurvey share_hosts(const std::vector<RankEnvironment>& found, const HostSettings& settings = {});
 
 /// The same answer on every rank. It binds this rank's threads as it says.
 HostSurvey survey_hosts(World& world, const HostSettings& settings);

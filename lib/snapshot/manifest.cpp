@@ -18,6 +18,13 @@ struct nlohmann::adl_serializer<std::optional<Value>> {
 
 namespace stagecoach {
 
+void to_json(nlohmann::json& to, Engine engine) { to = to_string(engine); }
+void from_json(const nlohmann::json& from, Engine& engine) {
+  const std::optional<Engine> named = engine_named(from.get<std::string>());
+  if (!named) throw InputError("{} is no engine", from.dump());
+  engine = *named;
+}
+
 // These names are the format. Renaming a member needs a new format version.
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Progress, step, position)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(BatchSizeChange, step, size, reason)
@@ -25,8 +32,9 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(DynamicBatchingState::Trial, size, steps, spe
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(DynamicBatchingState, history, steps, memory_sum, performance_sum, ceiling, trials,
                                    settled)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LoraSettings, rank, alpha, targets, tokens)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Engines, floats, small, integers)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(SettingChange, step, option, from, to)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RunState, progress, recipe, microbatch_size, planned_steps, batching,
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RunState, progress, recipe, microbatch_size, engines, planned_steps, batching,
                                    initial_validation_loss, lora, base_model, from_scratch, seed, hub_model, hub_commit,
                                    first_format, validation_pending, changes, template_clock, elapsed_seconds, facts,
                                    options)

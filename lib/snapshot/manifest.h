@@ -38,6 +38,8 @@ struct RunState {
   Recipe recipe;
   /// As the run began. A resume keeps it, unless told otherwise.
   size_t microbatch_size = 0;
+  /// Those of the last launch.
+  Engines engines{};
   /// The run's length, which a falling learning rate follows.
   size_t planned_steps = 0;
   DynamicBatchingState batching;

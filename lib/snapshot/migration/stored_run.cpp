@@ -51,6 +51,16 @@ GivenOptions older_defaults(const Json& state) {
   return options;
 }
 
+/// They stored no engines. In bf16 they took AMX or else AVX512-BF16 wherever it was, for every product.
+Json older_engines(const Json& state) {
+  Engine engine = Engine::kFloats;
+  if (state.at("facts").value("precision", "") == "bf16") {
+    engine = engine_for(Precision::kBf16);
+    if (engine == Engine::kRounded && is_allowed(Engine::kDotPairs)) engine = Engine::kDotPairs;
+  }
+  return {{"floats", to_string(engine)}, {"small", to_string(engine)}, {"integers", nullptr}};
+}
+
 /// They knew plain text of over 16 Mi tokens only by these samples.
 std::vector<Range> sampled_ids(size_t ids) {
   constexpr size_t kPlaces = 1024;
@@ -69,6 +79,7 @@ void migrate_state(Json& state, int format) {
   if (format < 2) migrate_from_format_1(state);
   if (format < 3) migrate_from_format_2(state);
   state.emplace("options", older_defaults(state));
+  if (!state.contains("engines")) state["engines"] = older_engines(state);
   state.at("options").emplace("share-prefixes", Json::array({"off"}));
   state.at("options").emplace("task", Json::array({"generate"}));
   Json& recipe = state.at("recipe");
