@@ -29,7 +29,8 @@ Command embed_command() {
   explain("columns",
           "text=NAME; or query=NAME or positive=NAME, which also choose the model's prompt for queries or documents.");
   explain("precision",
-          "What matrix products round their factors to. bf16 is faster, and changes the third digit. Default: f32.");
+          "What matrix products round their factors to. bf16 is faster, and changes the third digit; int8 is the "
+          "fastest, and changes the second. Default: f32.");
   explain("seq-len", "Cut each text to so many tokens. Default: as the model does.");
   group.options.push_back(
       output_option("out", "FILE.npy", "Write a float32 row for each record, in their order.", options->out));

@@ -42,6 +42,7 @@ Json plan_json(const Forecast& forecast, const PlanRequest& request, const Plan&
   const double step = forecast.step_seconds(request, plan, core_gflops);
   const std::optional<size_t> steps = forecast.steps();
   json["step_seconds"] = step;
+  json["int8_step_seconds"] = step * time_share_in_int8(model, request, plan, engine_for(Precision::kInt8));
   json["total_seconds"] = steps ? Json(step * static_cast<double>(*steps)) : Json();
   for (size_t rank = 0; rank < request.mesh().ranks(); ++rank) {
     const size_t place = request.mesh().position_of(rank);
@@ -71,14 +72,16 @@ std::string outlook(const Forecast& forecast, const PlanRequest& request, const 
   if (!plan.fits()) return "\nIt does not fit: " + explain_misfit(forecast.model(), request, plan) + "\n";
   const double step = forecast.step_seconds(request, plan, core_gflops);
   const std::optional<size_t> steps = forecast.steps();
+  const std::string int8 = advice_on_int8(forecast.model(), request, plan, engine_for(Precision::kInt8));
   return fmt::format(
       "\nIt fits. Expect about {} tokens/s at {:g} GFLOP/s a core, with the ranks idle {:.0f}% of the time.\nA step "
-      "takes about {}{}\n",
+      "takes about {}{}\n{}",
       format_speed(tokens_per_second(request, plan, core_gflops)), core_gflops, 100 * plan.idle_share(),
       format_duration(step),
       steps ? fmt::format(", so the total time for {} is {}, without validation and saving.", plural(*steps, "step"),
                           format_duration(step * static_cast<double>(*steps)))
-            : ". Give --steps for the total time.");
+            : ". Give --steps for the total time.",
+      int8.empty() ? "" : int8 + ".\n");
 }
 
 void plan_for_ranks(const PlanOptions& options, const Forecast& forecast) {
@@ -219,7 +222,8 @@ Command plan_command() {
           {"network-latency", "MS", "The network's delay one way, in milliseconds. Default: 0.05.",
            [&](Arg a) { o.cluster.latency_seconds = a.number() / 1e3; }},
           {"core-gflops", "X",
-           "A core's rate in float32 products; bf16 counts double. Default: 90 with AVX2, 140 with AVX-512.",
+           "A core's rate in float32 products; bf16 counts double, and int8 more. Default: 90 with AVX2, 140 with "
+           "AVX-512.",
            [&](Arg a) { o.cluster.core_gflops = a.positive(); }},
           {"slurm", "", "With --nodes and --out: print a batch script that queues itself again until the run is done.",
            [&](Arg) { o.slurm = true; }},

@@ -149,7 +149,7 @@ void BulkJob::run(const Console& console, const GenerationSettings& generation,
   const size_t round_bytes = std::min(round * outline_.largest_bytes, least_budget / 32);
   // Reading a record, and writing its line, each hold a few copies of it.
   const size_t record_bytes = 2 * round_bytes + (world_.is_root() ? 8 * outline_.largest_bytes : 0);
-  const ModelHosting hosting{mine.threads, survey_.precision, settings_.model.base_bits, mine.budget_bytes};
+  const ModelHosting hosting{mine.threads, survey_.engines, settings_.model.base_bits, mine.budget_bytes};
   const auto answer_all = [&](Answering answering) {
     ProgressBar progress(console, "answers", done_, outline_.records);
     while (done_ < outline_.records) {

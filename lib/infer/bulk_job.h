@@ -37,7 +37,7 @@ class BulkJob {
   /// The records' fields, in the order in which they first occur. Of very many, only some more than `kMostDictKeys`.
   const std::vector<std::string>& field_names() const { return field_names_; }
 
-  Precision precision() const { return survey_.precision; }
+  Precision precision() const { return survey_.engines.precision(); }
   /// On rank 0: the next record. `skip` takes it, so that `run` leaves it out.
   const std::optional<Question>& next() const { return next_; }
   std::optional<Question> skip();

@@ -22,9 +22,14 @@ std::optional<ChatTemplate> template_to_converse(const ModelSource& source, cons
 }
 
 ModelHosting lone_hosting(const Console& console, const InferenceSettings& settings) {
-  const HostSurvey survey = share_hosts({RankEnvironment::here(settings.hosts)}, settings.hosts.precision);
+  const HostSurvey survey = share_hosts({RankEnvironment::here(settings.hosts)}, settings.hosts);
   if (survey.precision_warning) console.warn(*survey.precision_warning);
-  return {settings.hosts.threads.value_or(available_cores()), survey.precision, settings.model.base_bits};
+  if (survey.engines.integers && settings.model.base_bits > 0) {
+    console.warn(
+        "with --base-bits, int8 converts every weight again for each token. For one prompt at a time, --precision auto "
+        "is faster.");
+  }
+  return {settings.hosts.threads.value_or(available_cores()), survey.engines, settings.model.base_bits};
 }
 
 }  // namespace

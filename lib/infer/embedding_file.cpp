@@ -173,7 +173,7 @@ void write_embeddings(World& world, const InferenceSettings& settings, const std
   broadcast(world, count, {"the size of the data"});
   broadcast(world, longest, {"the size of the data"});
 
-  HostedModel loaded(source, {mine.threads, survey.precision, settings.model.base_bits, mine.budget_bytes}, 0);
+  HostedModel loaded(source, {mine.threads, survey.engines, settings.model.base_bits, mine.budget_bytes}, 0);
   const size_t width = loaded.model.sequence_head().outputs();
   SequenceReader reader(loaded, longest, float_bytes(kRoundTexts, width) + world.size() * kRoundIds * sizeof(Token));
   const auto embed_all = [&](File* file) {

@@ -1,6 +1,7 @@
 #include "plan/advice.h"
 
 #include <algorithm>
+#include <cmath>
 #include <utility>
 
 #include "base/error.h"
@@ -103,6 +104,26 @@ std::string explain_misfit(const Model& model, const PlanRequest& request, const
 double typical_core_gflops() {
   const std::string simd = simd_name();
   return simd.starts_with("AVX3") ? 140 : simd == "AVX2" ? 90 : 25;
+}
+
+double time_share_in_int8(const Model& model, const PlanRequest& request, const Plan& plan, Engine int8) {
+  // With AVX-512 but no VNNI, integers have the rate of floats.
+  if (int8 == Engine::kWideCodes && simd_name().starts_with("AVX3")) return 1;
+  ModelOptions options = model.options();
+  options.engines.integers = int8;
+  const Model rounded(model.spec(), options);
+  const auto time_of = [&](const Model& one) {
+    return Estimator(one, request, plan.schedule).weigh(plan.layout).operations;
+  };
+  return ratio(time_of(rounded), time_of(model));
+}
+
+std::string advice_on_int8(const Model& model, const PlanRequest& request, const Plan& plan, Engine int8) {
+  constexpr double kLeastSaving = 0.1;
+  const double saving = 1 - time_share_in_int8(model, request, plan, int8);
+  if (saving < kLeastSaving) return "";
+  return fmt::format("--precision int8 would save about {:.0f}% of the time, and changes results slightly",
+                     5 * std::round(20 * saving));
 }
 
 double tokens_per_second(const PlanRequest& request, const Plan& plan, double core_gflops) {

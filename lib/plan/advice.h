@@ -17,6 +17,12 @@ std::string explain_misfit(const Model& model, const PlanRequest& request, const
 /// measured, so that two plans can be compared.
 double typical_core_gflops();
 
+/// What a step of `plan` would take with `int8`, the engine for 8 bits, as a share of what it takes.
+double time_share_in_int8(const Model& model, const PlanRequest& request, const Plan& plan, Engine int8);
+
+/// Says that. Empty if the model is in 8 bits already, or if they would save little.
+std::string advice_on_int8(const Model& model, const PlanRequest& request, const Plan& plan, Engine int8);
+
 double tokens_per_second(const PlanRequest& request, const Plan& plan, double core_gflops);
 
 }  // namespace stagecoach

@@ -106,6 +106,10 @@ double Estimator::closing_operations(const Plan& plan) const {
     const size_t bytes = plan.memory[rank].gradients;
     const double sent = sizes.summing_traffic() * static_cast<double>(bytes);
     double closing = (kOptimizerOperations * ratio(bytes, sizes.replicas) + kSummingOperations * sent) / speed(rank);
+    // Each trained weight's two copies in 8 bits are made again.
+    if (model_.options().engines.integers && !model_.options().lora) {
+      closing += 2 * kBandingOperations * ratio(bytes, sizeof(float)) / speed(rank);
+    }
     if (const Buckets buckets(bytes / sizeof(float), sizes.replicas); buckets.count > 0) {
       // Half of the traffic is the gradients' sum, and half the weights' gathering. The sum starts in the last
       // microbatch's backward, but for its last bucket and the table of tokens, whose gradient is done last.

@@ -102,7 +102,7 @@ LayerNeeds::LayerNeeds(const Model& model, const PlanRequest& request)
     for (const Parameter& parameter : layer->parameters()) {
       weight_bytes.back() += parameter.held_bytes();
       optimizer_bytes.back() += ceil_div(request.choices.optimizer->state_bytes(parameter), request.sizes.replicas);
-      if (parameter.use.bits > 0) passing_bytes.back() = std::max(passing_bytes.back(), parameter.shape.bytes());
+      if (parameter.use.is_lossy()) passing_bytes.back() = std::max(passing_bytes.back(), parameter.shape.bytes());
       trained_bytes.back() += parameter.trainable() ? parameter.shape.bytes() : 0;
     }
   }

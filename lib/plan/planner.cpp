@@ -144,11 +144,12 @@ Plan make_plan(const Model& model, const PlanRequest& request, SearchEffort effo
   constexpr double kMostUsageWithPacking = 0.8;
   // From here on, a trained weight's copy saves under 1% of a step, for an eighth more of the state's memory.
   constexpr size_t kTokensThatHidePacking = 512;
-  const bool needless =
-      model.count_parameters(Role::kTrained) > 0 && request.sizes.microbatch_tokens() >= kTokensThatHidePacking;
+  // AMX and 8-bit products are so fast that packing for each of them would show at any size.
+  const Engines& engines = model.options().engines;
+  const bool needless = model.count_parameters(Role::kTrained) > 0 && engines.floats != Engine::kOneDnn &&
+                        !engines.integers && request.sizes.microbatch_tokens() >= kTokensThatHidePacking;
   Plan plan = plan_without_packing(model, request, effort);
-  for (size_t rank = 0; rank < plan.memory.size() && plan.fits(); ++rank) {
-    if (needless && !request.ranks[rank].has_amx) continue;
+  for (size_t rank = 0; rank < plan.memory.size() && plan.fits() && !needless; ++rank) {
     const size_t bytes = with_packed_weights(plan.memory[rank], model, plan.layout.layers_on(rank)).total();
     if (bytes == plan.memory[rank].total() || ratio(bytes, request.ranks[rank].budget_bytes) <= kMostUsageWithPacking) {
       pack_on(rank, model, request, plan);

@@ -80,8 +80,6 @@ struct RankLimits {
   size_t threads = 1;
   /// What the process needs before it holds any tensor, where that is known to be more than usual.
   size_t least_base_bytes = 0;
-  /// Its products are so fast that packing a weight for each of them would show at any size.
-  bool has_amx = false;
 };
 
 /// One pipeline's share of `ranks`: each of its positions has the least that any replica has there.

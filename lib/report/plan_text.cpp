@@ -25,8 +25,9 @@ std::string describe_model(const ModelSource& source, const Model& model) {
                         : spec.mixture_blocks > 0 ? "the blocks' linear layers outside the experts"
                                                   : "every linear layer of the blocks",
                         format_count(model.trained_parameters()),
-                        model.options().base_bits > 0 ? fmt::format("{} bits", model.options().base_bits)
-                                                      : std::string(to_string(model.options().frozen_dtype)));
+                        model.options().base_bits > 0      ? fmt::format("{} bits", model.options().base_bits)
+                        : model.options().engines.integers ? "int8"
+                                                           : std::string(to_string(model.options().frozen_dtype)));
   }
   return text;
 }

@@ -36,6 +36,7 @@ TEST_CASE("plan and train make the same choices") {
        std::vector<std::pair<size_t, std::string>>{{2, "--schedule auto"},
                                                    {3, "--lora-rank 4"},
                                                    {2, "--precision bf16"},
+                                                   {2, "--precision int8"},
                                                    {2, "--partition 1,3 --checkpoint-activations full"}}) {
     const Words given = flags(options) + budget(kGiB);
     const Json planned = plan(ranks, given);

@@ -72,6 +72,7 @@ TEST_CASE("the weights do not depend on the split, with dropout, a new head and 
   const std::vector<Words> jobs{
       encoder_training("distilbert-embed"),
       encoder_training("modernbert-embed") + flags("--lora-rank 2 --precision bf16"),
+      encoder_training("bert-embed") + flags("--precision int8"),
       encoder_training("bert-classify") + Words{"--model", encoder_fixture("bert-embed/model")},
       encoder_training("roberta-classify") + Words{"--model", encoder_fixture("roberta-embed/model")} +
           flags("--lora-rank 2")};

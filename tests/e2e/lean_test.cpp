@@ -38,6 +38,14 @@ TEST_CASE("a quantized base and 8-bit moments keep one hash under any split, and
   check_splits_and_resume(oracle_training("qwen3") + flags("--optimizer adamw-8bit"));
 }
 
+TEST_CASE("int8 keeps one hash under any split, and across a resume") {
+  const Words int8 = flags("--precision int8");
+  check_splits_and_resume(oracle_training("gpt2-tied") + int8 + flags("--dropout 0.1"));
+  check_splits_and_resume(oracle_training("olmoe") + int8);
+  check_splits_and_resume(oracle_training("llama-bf16") + int8 + flags("--lora-rank 2"));
+  check_splits_and_resume(oracle_training("qwen3") + int8 + flags("--lora-rank 2 --base-bits 4"));
+}
+
 TEST_CASE("the merged export adds the adapter to the original weights, not the quantized ones") {
   const Scratch out;
   const Words training = stagecoach_on(2) + oracle_training("qwen3") + flags("--lora-rank 3 --lr 0") +
@@ -48,6 +56,8 @@ TEST_CASE("the merged export adds the adapter to the original weights, not the q
   const double exact = first_loss("plain", {});
   const double with_8 = std::abs(first_loss("8", flags("--base-bits 8")) / exact - 1);
   CHECK((with_8 > 0 && with_8 < 0.005));
+  CHECK(first_loss("int8", flags("--precision int8")) != exact);
+  CHECK(read_weights(out / "int8/model/model.safetensors") == read_weights(out / "plain/model/model.safetensors"));
   CHECK(first_loss("4", flags("--base-bits 4")) != exact);
   CHECK(read_weights(out / "4/model/model.safetensors") == read_weights(out / "plain/model/model.safetensors"));
   check_failure(run(training + Words{"--out", out / "4", "--resume", "--base-bits", "8"}), 2, {"--base-bits was 4"});

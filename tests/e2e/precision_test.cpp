@@ -43,7 +43,7 @@ TEST_CASE("bf16 stays within 0.2% of PyTorch's float32 loss and 2% of its gradie
   }
 }
 
-TEST_CASE("400 steps of bf16 end within 1% of float32's loss") {
+TEST_CASE("400 steps of bf16 or int8 end within 1% of float32's loss") {
   const auto last_losses = [](const char* precision) {
     const Json report =
         train(stagecoach_on(0) + oracle_training("llama") + Words{"--steps", "400", "--precision", precision});
@@ -52,7 +52,8 @@ TEST_CASE("400 steps of bf16 end within 1% of float32's loss") {
     CHECK(sum / 10 < 0.6 * figure(report["steps"], 0, "loss"));
     return sum;
   };
-  CHECK(std::abs(last_losses("bf16") / last_losses("f32") - 1) < 0.01);
+  const double exact = last_losses("f32");
+  for (const char* precision : {"bf16", "int8"}) CHECK(std::abs(last_losses(precision) / exact - 1) < 0.01);
 }
 
 TEST_CASE("auto takes bf16 only where it is fast, and a CPU without the instructions says so") {
@@ -63,10 +64,10 @@ TEST_CASE("auto takes bf16 only where it is fast, and a CPU without the instruct
                                Words{"generate", "--prompt", "The"} + model}) {
     const Outcome outcome = run(slow + command);
     CHECK(outcome.status == 0);
-    CHECK(contains(outcome.err, "has no bfloat16 instructions"));
+    CHECK(contains(outcome.err, "has no fast bfloat16 instructions"));
   }
 
-  const bool fast = can_run(Engine::kDotPairs);
+  const bool fast = engine_for(Precision::kBf16) != Engine::kRounded;
   CHECK(train(stagecoach_on(2) + oracle_training("llama") + flags("--precision auto"))["precision"] ==
         (fast ? "bf16" : "f32"));
   // A shell hides the command from the tests' own choice of f32.
@@ -110,7 +111,9 @@ TEST_CASE("a resume keeps bf16's bits, and may change the precision") {
 }
 
 TEST_CASE("a tight budget gives up the packed weights, and no bit changes") {
-  const Words sizes = flags("--model gpt-small --precision bf16 --batch-size 2 --seq-len 32 --threads 1");
+  Words sizes = flags("--model gpt-small --batch-size 2 --seq-len 32 --threads 1 --precision");
+  SUBCASE("bf16") { sizes.emplace_back("bf16"); }
+  SUBCASE("int8") { sizes.emplace_back("int8"); }
   const Words training = stagecoach_on(0) + Words{"train", "--data", oracle("text.txt"), "--steps", "2"} + sizes;
   const Json roomy = train(training);
   const size_t packed = roomy["per_rank"][0]["planned_rss_bytes"];

@@ -59,7 +59,7 @@ Report outline_report(const Job& job) {
                                shell_words(settings.given));
   report.cpu = cpu_name();
   report.blas_kernel = blas_kernel_name();
-  report.precision = to_string(job.survey().precision);
+  report.precision = to_string(job.survey().engines.precision());
   report.flops_per_token = flops_per_token(job);
   report.dynamic_batching = to_string(settings.sizes.dynamic);
   report.checkpointing.policy = to_string(settings.choices.checkpointing);
@@ -91,7 +91,7 @@ Report collect_report(World& world, const Job& job, const Plan& plan, Worker& wo
     report.ranks.push_back({rank, worker.mesh().replica_of(rank), resources.host, resources.threads,
                             plan.layout.blocks_on(place), describe_holdings(spec, plan.layout, place),
                             resources.budget_bytes, plan.memory[place], figures[rank], std::move(spans[rank]),
-                            std::string(to_string(resources.engine))});
+                            std::string(to_string(job.survey().engines.linear()))});
     for (const CheckpointLedger& ledger : ledgers[rank]) {
       const size_t first = ledger.layers.begin;
       report.checkpointing.add(

@@ -7,6 +7,7 @@
 #include "data/preview.h"
 #include "kernels/cpu.h"
 #include "model/architectures/unused_keys.h"
+#include "plan/advice.h"
 #include "report/plan_text.h"
 #include "tasks/table.h"
 
@@ -50,11 +51,18 @@ std::string describe_head(const ModelSource& source) {
 }
 
 std::string describe_precision(const Job& job) {
-  if (job.survey().precision == Precision::kBf16) {
-    return fmt::format("bf16 products ({}), with float32 weights and sums",
-                       to_string(job.survey().ranks.front().engine));
+  const Engines& engines = job.survey().engines;
+  const std::string floats =
+      engines.floats == Engine::kFloats ? "f32" : fmt::format("bf16 ({})", to_string(engines.floats));
+  if (engines.integers) {
+    return fmt::format("int8 products ({}) in the linear layers, and {} in attention and the logits",
+                       to_string(*engines.integers), floats);
   }
-  return "f32";
+  const std::string advice = advice_on_int8(job.model(), job.request(), job.plan(), job.survey().int8);
+  return (engines.floats == Engine::kFloats
+              ? floats
+              : fmt::format("bf16 products ({}), with float32 weights and sums", to_string(engines.floats))) +
+         (advice.empty() ? "" : "; " + advice);
 }
 
 /// A script may well give these to every run, so they are not refused.

@@ -64,10 +64,9 @@ Forecast::Forecast(const Console& console, Settings settings) : settings_(std::m
   }
   apply_recipe(settings_, source_, *task, samples_, data_.answers);
   const size_t positions = needed_positions(settings_.data, std::max(data_.longest, longest_held_out_));
-  const Precision precision =
-      share_hosts({RankEnvironment::here(settings_.hosts)}, settings_.hosts.precision).precision;
+  const Engines engines = share_hosts({RankEnvironment::here(settings_.hosts)}, settings_.hosts).engines;
   model_ = std::make_unique<Model>(source_.spec,
-                                   settings_.model.options(source_, {.positions = positions, .precision = precision}));
+                                   settings_.model.options(source_, {.positions = positions, .engines = engines}));
 }
 
 std::optional<size_t> Forecast::steps() const {
@@ -98,7 +97,7 @@ StepSizes Forecast::sizes_for(const SizeSettings& wanted) const {
 PlanRequest Forecast::request_for(size_t ranks, const RankEnvironment& host) const {
   const HostSurvey survey = share_hosts(std::vector(ranks, host));
   std::vector<RankLimits> limits = pipeline_limits(survey.ranks, Mesh(ranks, settings_.sizes.replicas));
-  if (const size_t bytes = engine_bytes(model_->layers().front()->engine()); bytes > 0) {
+  if (const size_t bytes = model_->options().engines.resident_bytes(); bytes > 0) {
     for (RankLimits& rank : limits) rank.least_base_bytes = resident_bytes() + bytes;
   }
   return {sizes_for(settings_.sizes), limits, plan_choices(settings_.choices, settings_.optimizer)};

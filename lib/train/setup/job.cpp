@@ -78,7 +78,7 @@ Job::Job(World& world, const Console& console, Settings given, Kind kind)
 void Job::describe_model(Kind kind) {
   model_ = std::make_unique<Model>(source_.spec, settings_.model.options(source_, {.positions = seq_len(),
                                                                                    .training = kind == Kind::kTraining,
-                                                                                   .precision = survey_.precision}));
+                                                                                   .engines = survey_.engines}));
   source_.check(*model_);
 }
 
@@ -145,8 +145,7 @@ void Job::add_measured_base(World& world) {
   const size_t of_task = task_->held_bytes(data_.sequences() + validation_.sequences(), steps);
   const size_t records = (world.is_root() ? steps * sizeof(StepRecord) + of_task : 0) +
                          (settings_.reports.trace.empty() ? 0 : kMostTraceBytes);
-  const std::vector<size_t> mine{resident_bytes() + kGrowthBytes + records +
-                                 engine_bytes(survey_.ranks[world.rank()].engine)};
+  const std::vector<size_t> mine{resident_bytes() + kGrowthBytes + records + survey_.engines.resident_bytes()};
   const auto all = exchange_lists(world, mine, {"the memory in use"});
   for (size_t rank = 0; rank < all.size(); ++rank) {
     size_t& base = request_.ranks[request_.mesh().position_of(rank)].least_base_bytes;

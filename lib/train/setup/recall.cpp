@@ -68,7 +68,7 @@ GivenOptions options_to_recall(const Job& job) {
 
   const auto set = [&](const char* name, const auto& value) { options[name] = {fmt::format("{}", value)}; };
   const LearningRate rate = job.rate();
-  set("precision", to_string(job.survey().precision));
+  set("precision", to_string(job.survey().engines.precision()));
   set("line-ends", settings.data.reading.plain_newlines ? "lf" : "keep");
   set("task", to_string(job.task().use()));
   set("seq-len", settings.data.seq_len);

@@ -38,6 +38,7 @@ RunState starting_state(const Job& job, std::uint64_t weights_hash) {
   const std::string& name = settings.model.name;
   RunState state;
   state.microbatch_size = job.request().sizes.microbatch_size;
+  state.engines = job.survey().engines;
   state.lora = job.model().options().lora;
   state.from_scratch = settings.model.from_scratch;
   state.seed = settings.seed;
@@ -60,7 +61,7 @@ RunState starting_state(const Job& job, std::uint64_t weights_hash) {
 
   const DataSummary& data = job.data().dataset->summary();
   state.facts = {{"data", fmt::format("{}, {}", plural(data.samples, sample_kind(data)), plural(data.tokens, "token"))},
-                 {"precision", std::string(to_string(job.survey().precision))}};
+                 {"precision", std::string(to_string(job.survey().engines.precision()))}};
   if (source.is_on_hub()) state.facts["base"] = name;
   return state;
 }
@@ -76,12 +77,11 @@ ResumeCheck resume_check(const Job& job, const RunState& state) {
 }
 
 std::string starting_model_key(const Job& job, const ResumeCheck& check, std::uint64_t adapter_hash) {
-  std::set<std::string_view> engines;
-  for (const RankResources& rank : job.survey().ranks) engines.insert(to_string(rank.engine));
+  const Engines& engines = job.survey().engines;
   const StepSizes& sizes = job.request().sizes;
-  std::string key =
-      fmt::format(" {} {} {} {} {} {} {} {}", version(), to_string(job.survey().precision), fmt::join(engines, ","),
-                  simd_name(), blas_kernel_name(), sizes.microbatch_size, sizes.replicas, adapter_hash);
+  std::string key = fmt::format(" {} {} {} {} {} {} {} {} {}", version(), to_string(engines.precision()),
+                                to_string(engines.floats), to_string(engines.small), simd_name(), blas_kernel_name(),
+                                sizes.microbatch_size, sizes.replicas, adapter_hash);
   // All of the rest, so that a new setting cannot be forgotten.
   for (const auto& [flag, value] : check.recipe) {
     if (!check.optimizer_flags.contains(flag)) key += fmt::format(" {} {}", flag, value);
@@ -96,6 +96,8 @@ Settings with_saved_start(World& world, Settings settings) {
   broadcast(world, saved.microbatch_size, kPurpose);
   if (saved.microbatch_size == 0) return settings;
   if (!settings.sizes.microbatch_size) settings.sizes.microbatch_size = saved.microbatch_size;
+  broadcast(world, saved.engines, kPurpose);
+  settings.hosts.began = saved.engines;
 
   FolderRules& rules = settings.model.rules;
   if (saved.hub_model == settings.model.name) rules.commit = saved.hub_commit;
