@@ -2,225 +2,170 @@
 """Runs Stagecoach and PyTorch in turn on two cores, and prints their ratios. docs/performance.md has the method."""
 import argparse
 import array
-import ctypes.util
 import json
 import os
 import random
 import re
-import statistics
-import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-HERE = Path(__file__).resolve().parent
-LORA_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
-LORA_BATCH = 16
+from measuring import HERE, LORA_BATCH, LORA_MODEL, Result, best_size, flags, noted, output_of, peer, spread, table, words
+
 PROMPTS, ANSWER_TOKENS = 128, 16
+PEER, BASELINE = "PyTorch", "baseline"
 
 
 @dataclass(frozen=True)
 class Workload:
     batch_size: int
     seq_len: int
-    split: int  # The blocks on PyTorch's first rank that balance its pipeline.
     steps: int
+    split: int = 0  # The blocks on PyTorch's first rank that balance its pipeline.
+    ranks: int = 2  # Ours.
     replicas: int = 1  # Ours. A head that is over half of the work leaves no balanced pipeline of two.
+    lora_rank: int = 0
+    modes: tuple[str, ...] = ("threads", "1f1b", "ddp")
 
 
 WORKLOADS = {
-    "gpt-11m": Workload(16, 256, split=3, steps=3),
-    "gpt2-124m": Workload(8, 256, split=9, steps=1),
-    "llama-135m": Workload(8, 512, split=19, steps=1),
-    "gemma3-67m": Workload(8, 512, split=18, steps=1, replicas=2),
-    "qwen3.5-49m": Workload(8, 512, split=6, steps=1),
-    "experts-28m": Workload(16, 256, split=2, steps=2),
+    "gpt-11m": Workload(16, 256, steps=3, split=3),
+    "gpt2-124m": Workload(8, 256, steps=1, split=9),
+    "llama-135m": Workload(8, 512, steps=1, split=19),
+    "gemma3-67m": Workload(8, 512, steps=1, split=18, replicas=2),
+    "qwen3.5-49m": Workload(8, 512, steps=1, split=6),
+    "experts-28m": Workload(16, 256, steps=2, split=2),
+    "llama-1b": Workload(4, 256, steps=1, ranks=1, lora_rank=16, modes=("threads", "ddp")),
+    # PyTorch holds so much for one sequence that two replicas do not fit in 24 GiB.
+    "qwen3-0.6b": Workload(1, 2048, steps=1, ranks=1, lora_rank=16, modes=("threads",)),
 }
 
-
-@dataclass(frozen=True)
-class Result:
-    speed: float
-    peak_bytes: int
-    gflops: float = 0
+Rounds = dict[str, list[Result]]
 
 
-def noted(label: str, result: Result) -> Result:
-    print(f"  {label}: {result.speed:.1f} a second, {result.peak_bytes / 2**20:.0f} MiB", file=sys.stderr, flush=True)
-    return result
-
-
-def flags(**values: object) -> list[str]:
-    return [word for name, value in values.items() for word in ("--" + name.replace("_", "-"), str(value))]
-
-
-def output_of(command: list[str], **variables: str) -> str:
-    done = subprocess.run(command, capture_output=True, text=True, check=False, env=os.environ | variables)
-    if done.returncode != 0:
-        sys.exit(f"{' '.join(command)} failed:\n{done.stderr}")
-    return done.stdout
-
-
-def tcmalloc() -> str:
-    """The allocator that PyTorch is fastest with: its environment's copy, or the system's."""
-    found = next(Path(sys.prefix, "lib").glob("libtcmalloc_minimal.so*"), None) or ctypes.util.find_library("tcmalloc_minimal")
-    return str(found or sys.exit("PyTorch needs tcmalloc to be at its best. Install gperftools or libtcmalloc-minimal4."))
-
-
-def peer(label: str, script: str, arguments: list[str]) -> Result:
-    line = output_of([sys.executable, str(HERE / script), *arguments], LD_PRELOAD=tcmalloc()).splitlines()[-1]
-    return noted(label, Result(**json.loads(line)))
-
-
-def best_size(measure: Callable[[int], Result], most: int, known: int | None, least: int = 1) -> tuple[int, Result]:
-    """Doubles the microbatch size for as long as that gains 2%, and returns the fastest."""
-    if known:
-        return known, measure(known)
-    results = {least: measure(least)}
-    while (size := 2 * max(results)) <= most:
-        results[size] = measure(size)
-        if results[size].speed < 1.02 * results[size // 2].speed:
-            break
-    return max(results.items(), key=lambda item: item[1].speed)
-
-
-def spread(values: list[float], digits: int = 2) -> str:
-    return f"{statistics.median(values):.{digits}f} ({min(values):.{digits}f}-{max(values):.{digits}f})"
-
-
-def words(draw: random.Random, typical: int) -> str:
-    known = "the coach left town at dawn with mail for every inn along that old road".split()
-    return "".join(" " + word for word in draw.choices(known, k=1 + int(typical * draw.lognormvariate(0, 0.6))))
+def speedup(rounds: Rounds, one: str, other: str) -> str:
+    return spread([first.speed / second.speed for first, second in zip(rounds[one], rounds[other])])
 
 
 class Bench:
-    """One precision."""
+    """PyTorch in one precision, against Stagecoach in the same, and perhaps also in int8."""
 
-    def __init__(self, a: argparse.Namespace, scratch: Path, precision: str, peak_gflops: float) -> None:
+    def __init__(self, a: argparse.Namespace, scratch: Path, precisions: list[str], peak_gflops: dict[str, float]) -> None:
         self.command, self.baseline, self.rounds = a.stagecoach.resolve(), a.baseline, a.rounds
         self.sizes = {mode: int(size) for mode, size in (word.split("=") for word in a.sizes)}
-        self.scratch, self.precision, self.peak_gflops = scratch, precision, peak_gflops
+        self.scratch, self.precisions, self.peak_gflops = scratch, precisions, peak_gflops
         self.machine = "this host"
         self.baseline_flags = ["--no-save"] if a.baseline and "--no-save" in output_of([str(a.baseline), "train", "--help"]) else []
 
-    def train(self, ranks: int, arguments: list[str], baseline: bool = False) -> dict[str, Any]:
+    def train(self, side: str, ranks: int, arguments: list[str]) -> dict[str, Any]:
+        """`side` is a precision, or BASELINE."""
         launcher = ["mpirun", "--allow-run-as-root", "--bind-to", "none", "-n", str(ranks)] if ranks > 1 else []
-        command = [str(self.baseline), "train", *self.baseline_flags] if baseline else [str(self.command), "train", "--no-save", *flags(precision=self.precision)]
+        command = [str(self.baseline), "train", *self.baseline_flags] if side == BASELINE else [str(self.command), "train", "--no-save", *flags(precision=side)]
         output_of([*launcher, *command, *arguments, *flags(report=self.scratch / "report.json")])
         report = json.loads((self.scratch / "report.json").read_text())
         self.machine = f"{report['cpu']}, OpenBLAS kernel {report['blas_kernel']}"
         return report
 
-    def over_baseline(self, mine: list[Result], measure: Callable[[], Result]) -> dict[str, str]:
-        return {"speed over the baseline build": spread([result.speed / measure().speed for result in mine])} if self.baseline else {}
+    def in_turn(self, sides: dict[str, Callable[[], Result]]) -> Rounds:
+        rounds = [{name: measure() for name, measure in sides.items()} for _ in range(self.rounds)]
+        return {name: [one[name] for one in rounds] for name in sides}
 
-    def pretraining(self, name: str) -> dict[str, str]:
+    def compare(self, ours: Callable[[str], Result], theirs: Callable[[], Result], trains: bool = True) -> tuple[Rounds, dict[str, str]]:
+        sides = self.precisions + ([BASELINE] if self.baseline and trains else [])
+        rounds = self.in_turn({PEER: theirs} | {side: partial(ours, side) for side in sides})
+        floats = self.precisions[0]
+        rows = {f"{side}: speed over PyTorch's fastest mode": speedup(rounds, side, PEER) for side in self.precisions}
+        if "int8" in rounds:
+            rows[f"int8: speed over our {floats}"] = speedup(rounds, "int8", floats)
+        if BASELINE in rounds:
+            rows[f"{floats}: speed over the baseline build"] = speedup(rounds, floats, BASELINE)
+        for side in self.precisions if trains else []:
+            rows[f"{side}: percent of the cores' peak"] = spread([50 * one.gflops / self.peak_gflops[side] for one in rounds[side]], 0)
+        return rounds, rows
+
+    def workload(self, name: str) -> dict[str, str]:
         work, folder, data = WORKLOADS[name], HERE / "workloads" / name, self.scratch / "tokens.bin"
         # As varied as the vocabulary allows, since a tied table's rows cost us for each distinct token.
         vocabulary = min(json.loads((folder / "config.json").read_text())["vocab_size"], 2**15)
         data.write_bytes(array.array("H", random.Random(0).choices(range(vocabulary), k=2**16)).tobytes())
         sizes = flags(batch_size=work.batch_size, seq_len=work.seq_len)
+        if work.lora_rank:
+            output_of([sys.executable, str(HERE / "random_weights.py"), str(folder), str(folder := self.scratch / name)])
+        start = flags(lora_rank=work.lora_rank) if work.lora_rank else ["--from-scratch"]
 
-        def ours(label: str, ranks: int, extra: list[str], baseline: bool = False) -> Result:
-            extra = extra + flags(replicas=min(ranks, work.replicas))
-            report = self.train(ranks, flags(model=folder, data=data, token_dtype="uint16", steps=work.steps + 1) + ["--from-scratch"] + sizes + extra, baseline)
+        def ours(side: str, ranks: int = work.ranks, extra: tuple[str, ...] = ()) -> Result:
+            job = flags(model=folder, data=data, token_dtype="uint16", steps=work.steps + 1, replicas=min(ranks, work.replicas))
+            report = self.train(side, ranks, [*job, *start, *sizes, *extra])
             peak = max(rank["peak_rss_bytes"] for rank in report["per_rank"])
-            return noted(f"{label} ({report['schedule']}, {report['gflops']:.0f} GFLOP/s)", Result(report["tokens_per_second"], peak, report["gflops"]))
+            return noted(" ".join([side, *extra[:2]]), Result(report["tokens_per_second"], peak, report["gflops"]))
 
-        pipeline_peaks: list[int] = []
+        peaks: list[int] = []
 
         def theirs(mode: str, size: int) -> Result:
-            settings = flags(mode=mode, precision=self.precision, microbatch_size=size, split=work.split, steps=work.steps)
+            settings = flags(mode=mode, precision=self.precisions[0], microbatch_size=size, split=work.split, steps=work.steps, lora_rank=work.lora_rank)
             result = peer(f"PyTorch {mode} at {size}", "peer.py", [str(folder), str(data), *sizes, *settings])
-            if mode == "1f1b":
-                pipeline_peaks.append(result.peak_bytes)
+            peaks.append(result.peak_bytes)
             return result
 
-        # The search for PyTorch's best settings is also its first round.
-        best = {
-            mode: best_size(lambda size, mode=mode: theirs(mode, size), work.batch_size // 2, self.sizes.get(mode))
-            for mode in ("threads", "1f1b", "ddp")
-        }
+        most = {mode: work.batch_size // (1 if mode == "threads" else 2) for mode in work.modes}
+        best = {mode: best_size(partial(theirs, mode), most[mode], self.sizes.get(mode)) for mode in work.modes}
         fastest = max(best, key=lambda mode: best[mode][1].speed)
-        rounds = [(ours("Stagecoach", 2, []), best["1f1b"][1], best[fastest][1])]
-        for _ in range(self.rounds - 1):
-            pipeline = theirs("1f1b", best["1f1b"][0])
-            mine = ours("Stagecoach", 2, [])
-            rounds.append((mine, pipeline, pipeline if fastest == "1f1b" else theirs(fastest, best[fastest][0])))
-        baseline = self.over_baseline([mine for mine, _, _ in rounds], lambda: ours("baseline", 2, [], True))
-        # One rank has no pipeline to fill, so a quarter of the batch shows its speed.
-        short = flags(batch_size=work.batch_size // 4, microbatch_size=work.batch_size // 8)
-        scaling = [ours("2 threads", 1, short + flags(threads=2)).speed / ours("1 thread", 1, short + flags(threads=1)).speed for _ in rounds]
-        return {
-            "speed over PyTorch's 1F1B": spread([mine.speed / pipeline.speed for mine, pipeline, _ in rounds]),
-            "speed over PyTorch's fastest mode": spread([mine.speed / other.speed for mine, _, other in rounds]),
-            **baseline,
-            "percent of the cores' peak": spread([100 * mine.gflops / (2 * self.peak_gflops) for mine, _, _ in rounds], 0),
-            "fullest rank's memory over 1F1B's": spread([mine.peak_bytes / min(pipeline_peaks) for mine, _, _ in rounds]),
-            "two threads over one": spread(scaling),
-            "our tokens/s": spread([mine.speed for mine, _, _ in rounds], 0),
-            "PyTorch's fastest mode": f"{fastest}, microbatch {best[fastest][0]}",
-        }
+        rounds, rows = self.compare(ours, partial(theirs, fastest, best[fastest][0]))
+        for side in self.precisions:
+            rows[f"{side}: largest process over PyTorch's leanest"] = spread([one.peak_bytes / min(peaks) for one in rounds[side]])
+            rows[f"{side}: tokens/s"] = spread([one.speed for one in rounds[side]], 0)
+        for side in self.precisions if work.ranks > 1 else []:
+            # One rank has no pipeline to fill, so a quarter of the batch shows its speed.
+            short = flags(batch_size=work.batch_size // 4, microbatch_size=work.batch_size // 8)
+            scaling = self.in_turn({threads: partial(ours, side, 1, ("--threads", threads, *short)) for threads in "12"})
+            rows[f"{side}: two threads over one"] = speedup(scaling, "2", "1")
+        return rows | {"PyTorch's fastest mode": f"{fastest}, microbatch {best[fastest][0]}"}
 
     def lora(self) -> dict[str, str]:
         draw = random.Random(0)
         data, steps = self.scratch / "examples.jsonl", 3
         data.write_text("".join(json.dumps({"prompt": words(draw, 50), "completion": words(draw, 20)}) + "\n" for _ in range(LORA_BATCH * (steps + 1))))
 
-        def ours(baseline: bool = False) -> Result:
-            report = self.train(2, flags(model=LORA_MODEL, data=data, lora_rank=16, batch_size=LORA_BATCH, epochs=1, shuffle="off") + ([] if baseline else ["--no-chat"]), baseline)
+        def ours(side: str) -> Result:
+            report = self.train(side, 2, flags(model=LORA_MODEL, data=data, lora_rank=16, batch_size=LORA_BATCH, epochs=1, shuffle="off") + ([] if side == BASELINE else ["--no-chat"]))
             speed = steps * LORA_BATCH / sum(step["seconds"] for step in report["steps"][1:])
-            return noted("baseline" if baseline else "Stagecoach", Result(speed, sum(rank["peak_rss_bytes"] for rank in report["per_rank"]), report["gflops"]))
+            return noted(side, Result(speed, sum(rank["peak_rss_bytes"] for rank in report["per_rank"]), report["gflops"]))
 
         def theirs(size: int) -> Result:
-            return peer(f"peft at {size}", "peer_lora.py", [LORA_MODEL, str(data), *flags(precision=self.precision, batch_size=LORA_BATCH, microbatch_size=size, steps=steps)])
+            return peer(f"peft at {size}", "peer_lora.py", [LORA_MODEL, str(data), *flags(precision=self.precisions[0], batch_size=LORA_BATCH, microbatch_size=size, steps=steps)])
 
-        size, first = best_size(theirs, LORA_BATCH, self.sizes.get("peft"))
-        rounds = [(ours(), theirs(size) if index else first) for index in range(self.rounds)]
-        return {
-            "speed over PyTorch's fastest mode": spread([mine.speed / other.speed for mine, other in rounds]),
-            **self.over_baseline([mine for mine, _ in rounds], lambda: ours(True)),
-            "percent of the cores' peak": spread([100 * mine.gflops / (2 * self.peak_gflops) for mine, _ in rounds], 0),
-            "PyTorch's fastest mode": f"peft, microbatch {size}",
-        }
+        size, _ = best_size(theirs, LORA_BATCH, self.sizes.get("peft"))
+        return self.compare(ours, partial(theirs, size))[1] | {"PyTorch's fastest mode": f"peft, microbatch {size}"}
 
     def answering(self) -> dict[str, str]:
         draw, data = random.Random(0), self.scratch / "prompts.jsonl"
         data.write_text("".join(json.dumps({"prompt": words(draw, 12)}) + "\n" for _ in range(PROMPTS)))
-        settings = flags(precision=self.precision, max_tokens=ANSWER_TOKENS)
 
-        def ours() -> Result:
+        def ours(side: str) -> Result:
             start = time.perf_counter()
-            output_of([str(self.command), "generate", "--as-chat", *flags(model=LORA_MODEL, data=data), *settings])
-            return noted("Stagecoach", Result(PROMPTS / (time.perf_counter() - start), 0))
+            output_of([str(self.command), "generate", "--as-chat", *flags(model=LORA_MODEL, data=data, precision=side, max_tokens=ANSWER_TOKENS)])
+            return noted(side, Result(PROMPTS / (time.perf_counter() - start), 0))
 
         def theirs(size: int) -> Result:
-            return peer(f"transformers at {size}", "peer_generate.py", [LORA_MODEL, str(data), *settings, *flags(batch_size=size)])
+            return peer(f"transformers at {size}", "peer_generate.py", [LORA_MODEL, str(data), *flags(precision=self.precisions[0], max_tokens=ANSWER_TOKENS, batch_size=size)])
 
-        size, first = best_size(theirs, PROMPTS, self.sizes.get("generate"), least=16)
-        ratios = [ours().speed / (theirs(size) if index else first).speed for index in range(self.rounds)]
-        return {"speed over PyTorch's fastest mode": spread(ratios), "PyTorch's fastest mode": f"transformers, batch {size}"}
-
-
-def table(precision: str, columns: dict[str, dict[str, str]]) -> str:
-    lines = [[precision, *columns], ["---"] * (len(columns) + 1)]
-    for row in dict.fromkeys(row for column in columns.values() for row in column):
-        lines.append([row, *(column.get(row, "") for column in columns.values())])
-    return "\n".join("| " + " | ".join(line) + " |" for line in lines)
+        size, _ = best_size(theirs, PROMPTS, self.sizes.get("generate"), least=16)
+        return self.compare(ours, partial(theirs, size), trains=False)[1] | {"PyTorch's fastest mode": f"transformers, batch {size}"}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("stagecoach", type=Path)
     parser.add_argument("--only", nargs="+", choices=[*WORKLOADS, "lora", "generate"], default=[*WORKLOADS, "lora", "generate"])
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--sizes", nargs="+", default=[], metavar="MODE=N", help="microbatch sizes that need no search: ddp=2 peft=4")
-    native = "avx512_bf16" in Path("/proc/cpuinfo").read_text()
-    parser.add_argument("--precision", nargs="+", choices=["f32", "bf16"], default=["f32", "bf16"] if native else ["f32"])
+    fastest = "bf16" if "avx512_bf16" in Path("/proc/cpuinfo").read_text() else "f32"
+    parser.add_argument("--precision", nargs="+", choices=["f32", "bf16", "int8"], default=["f32", fastest, "int8"], help=f"int8 is set against {fastest}")
     parser.add_argument("--baseline", type=Path, help="another build's command, which runs with its default precision")
     a = parser.parse_args()
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:2])
@@ -229,16 +174,18 @@ def main() -> None:
         os.environ.pop(name, None)
 
     header = output_of([str(a.stagecoach.parent / "tests/bench/kernel_bench"), "no row"])
-    peaks = {precision: float(rate) for precision, rate in re.findall(r"(f32|bf16) ([\d.]+)", header)}
+    peaks = {precision: float(rate) for precision, rate in re.findall(r"(f32|bf16|int8) ([\d.]+)", header)}
     torch = output_of([sys.executable, "-c", "import torch; print(torch.__version__, 'with', 'MKL' if torch.backends.mkl.is_available() else 'OpenBLAS')"])
-    for precision in a.precision:
+    for floats in dict.fromkeys(fastest if precision == "int8" else precision for precision in a.precision):
+        precisions = [floats, "int8"] if floats == fastest and "int8" in a.precision else [floats]
         with tempfile.TemporaryDirectory() as scratch:
-            bench, columns = Bench(a, Path(scratch), precision, peaks[precision]), {}
+            bench, columns = Bench(a, Path(scratch), precisions, peaks), {}
             for name in a.only:
-                print(name, precision, file=sys.stderr, flush=True)
-                columns[name] = bench.pretraining(name) if name in WORKLOADS else bench.lora() if name == "lora" else bench.answering()
-        print(f"\nTwo cores of {bench.machine}, each with a peak of {peaks[precision]:.0f} GFLOP/s; PyTorch {torch.strip()}.")
-        print(f"Median (least-most) of {a.rounds} rounds.\n\n{table(precision, columns)}", flush=True)
+                print(name, *precisions, file=sys.stderr, flush=True)
+                columns[name] = bench.workload(name) if name in WORKLOADS else bench.lora() if name == "lora" else bench.answering()
+        rates = " and ".join(f"{peaks[precision]:.0f} in {precision}" for precision in precisions)
+        print(f"\nTwo cores of {bench.machine}; PyTorch {torch.strip()}. A core's peak in GFLOP/s is {rates}.")
+        print(f"Median (least-most) of {a.rounds} rounds.\n\n{table(f'PyTorch in {floats}', columns)}", flush=True)
 
 
 if __name__ == "__main__":

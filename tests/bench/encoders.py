@@ -11,7 +11,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from compare import Result, best_size, flags, output_of, peer, spread, table
+from measuring import Result, best_size, flags, output_of, peer, spread, table
 from huggingface_hub import hf_hub_download
 
 BATCH_SIZE = 32

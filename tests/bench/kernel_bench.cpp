@@ -6,6 +6,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
 #include <cstring>
 #include <ctime>
 #include <limits>
@@ -59,7 +60,7 @@ class Bench {
  public:
   explicit Bench(std::string_view filter) : filter_(filter) {
     constexpr double kBudgetSeconds = 1;
-    for (const Precision precision : {Precision::kF32, Precision::kBf16}) {
+    for (const Precision precision : {Precision::kF32, Precision::kBf16, Precision::kInt8}) {
       double flops = 0;
       const double seconds =
           least_seconds([&] { flops = exercise_engine(engine_for(precision), 1 << 20); }, kNothing, kBudgetSeconds);
@@ -73,8 +74,9 @@ class Bench {
         ratio(2 * from.memory_bytes(), least_seconds([&] { copy(from, to); }, kNothing, kBudgetSeconds));
 
     fmt::print("{}; OpenBLAS kernel {}; SIMD {}; one thread\n", cpu_name(), blas_kernel_name(), simd_name());
-    fmt::print("peak GFLOP/s: f32 {:.1f}, bf16 {:.1f}; memory {:.1f} GB/s, read plus written\n\n",
-               peaks_[Precision::kF32] / 1e9, peaks_[Precision::kBf16] / 1e9, bytes_per_second_ / 1e9);
+    fmt::print("peak GFLOP/s: f32 {:.1f}, bf16 {:.1f}, int8 {:.1f}; memory {:.1f} GB/s, read plus written\n\n",
+               peaks_[Precision::kF32] / 1e9, peaks_[Precision::kBf16] / 1e9, peaks_[Precision::kInt8] / 1e9,
+               bytes_per_second_ / 1e9);
     fmt::print("{:<64}{:>10}{:>16}{:>16}\n", "kernel", "ms", "rate", "share");
   }
 
@@ -122,10 +124,17 @@ void time_linear(const Bench& bench, Engine engine, size_t tokens, size_t inputs
   // A step meets a weight again only after many others, so these take turns until none is in a cache.
   const std::vector<Tensor> weights(ceil_div(96 * kMiB, float_bytes(inputs, outputs)), bench.random(outputs, inputs));
   std::vector<Tensor> gradients = weights;
-  std::vector<PackedWeight> packed;
-  for (const Tensor& weight : weights) {
-    packed.emplace_back(inputs, outputs, precision_of(engine), workspace.pool)
-        .fill(bench.threads(), transposed(weight.matrix()));
+  const bool int8 = precision_of(engine) == Precision::kInt8;
+  std::vector<PackedWeight> packed(weights.size());
+  std::vector<std::array<BandedWeight, 2>> bands(weights.size());
+  for (size_t index = 0; index < weights.size(); ++index) {
+    const Factor weight = transposed(weights[index].matrix());
+    if (int8) {
+      (bands[index][0] = {inputs, outputs, workspace.pool}).fill(bench.threads(), weight);
+      (bands[index][1] = {outputs, inputs, workspace.pool}).fill(bench.threads(), weight.flipped());
+    } else {
+      (packed[index] = {inputs, outputs, precision_of(engine), workspace.pool}).fill(bench.threads(), weight);
+    }
   }
   size_t turn = 0;
   const auto time = [&](std::string_view kind, Work work) {
@@ -133,18 +142,19 @@ void time_linear(const Bench& bench, Engine engine, size_t tokens, size_t inputs
                   2 * tokens * inputs * outputs, work, [&] { turn = (turn + 1) % weights.size(); });
   };
   const auto plain = [&] { return RightFactor(transposed(weights[turn].matrix())); };
-  const auto only_packed = [&] { return RightFactor(transposed(ConstMatrix{nullptr, outputs, inputs}), packed[turn]); };
+  const auto only_packed = [&] {
+    RightFactor factor(transposed(ConstMatrix{nullptr, outputs, inputs}), packed[turn]);
+    if (int8) factor.int8.bands = &bands[turn][0], factor.flipped_int8.bands = &bands[turn][1];
+    return factor;
+  };
   time("F", [&] { multiply(workspace, engine, as_is(x.matrix()), plain(), y.matrix()); });
   time("F, packed", [&] { multiply(workspace, engine, as_is(x.matrix()), only_packed(), y.matrix()); });
   time("I", [&] { multiply(workspace, engine, as_is(grad_y.matrix()), plain().flipped(), x.matrix()); });
   time("I, packed", [&] { multiply(workspace, engine, as_is(grad_y.matrix()), only_packed().flipped(), x.matrix()); });
   const auto gradient = [&] { return gradients[turn].matrix(); };
-  time("W",
-       [&] { multiply(workspace, engine, transposed(grad_y.matrix()), as_is(x.matrix()), gradient(), {gradient()}); });
+  time("W", [&] { add_outer_products(workspace, engine, grad_y.matrix(), x.matrix(), gradient()); });
   if (engine != Engine::kFloats) return;
   time("F, OpenBLAS", [&] { matmul(workspace, Product::kABt, x.matrix(), weights[turn].matrix(), y.matrix()); });
-  time("W, OpenBLAS",
-       [&] { matmul(workspace, Product::kAtB, grad_y.matrix(), x.matrix(), gradient(), {.accumulate = true}); });
 }
 
 void time_attention(const Bench& bench, size_t length, AttentionShape shape, float dropout_rate) {
@@ -248,12 +258,13 @@ void time_optimizer(const Bench& bench, size_t count) {
 int main(int count, char** words) try {
   using namespace stagecoach;
   const Bench bench(count > 1 ? words[1] : "");
-  for (const Engine engine : {Engine::kFloats, engine_for(Precision::kBf16)}) {
+  for (const Engine engine : {Engine::kFloats, engine_for(Precision::kBf16), engine_for(Precision::kInt8)}) {
     time_linear(bench, engine, 512, 384, 1152);
     time_linear(bench, engine, 512, 1536, 384);
     time_linear(bench, engine, 256, 768, 3072);
     time_linear(bench, engine, 2048, 2048, 2048);
     time_linear(bench, engine, 256, 768, 16384);
+    if (precision_of(engine) == Precision::kInt8) continue;
     time_attention(bench, 256, {6, 6, 64, 0.125F, engine}, 0);
     time_attention(bench, 256, {6, 6, 64, 0.125F, engine}, 0.1F);
     time_attention(bench, 512, {9, 3, 64, 0.125F, engine}, 0);

@@ -3,7 +3,8 @@
 
 Modes: `threads` (one process, two threads), `ddp` (two replicas) and `1f1b` (torch.distributed.pipelining on two
 ranks). All use fused attention, fused AdamW, a fused GELU and gradient clipping. The pipeline leaves tied
-embeddings untied and clips stage by stage: less work than a correct run, so any error is in PyTorch's favour.
+embeddings untied and clips stage by stage: less work than a correct run, so any error is in PyTorch's favour. With
+--lora-rank, `peft` adapts every linear layer of the blocks, on a base that has the precision's type.
 """
 import argparse
 import json
@@ -18,6 +19,7 @@ import torch
 import torch.distributed as dist
 import torch.multiprocessing as mp
 import transformers
+from peft import LoraConfig, get_peft_model
 from torch.distributed.pipelining import PipelineStage, Schedule1F1B
 from transformers import AutoConfig, AutoModelForCausalLM
 
@@ -76,6 +78,14 @@ def cross_entropy(logits: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
     return torch.nn.functional.cross_entropy(logits.flatten(0, 1), labels.flatten())
 
 
+def model_of(a: argparse.Namespace, config: transformers.PretrainedConfig) -> torch.nn.Module:
+    if not a.lora_rank:
+        return AutoModelForCausalLM.from_config(config, attn_implementation="sdpa")
+    dtype = torch.bfloat16 if a.precision == "bf16" else torch.float32
+    base = AutoModelForCausalLM.from_pretrained(a.workload, dtype=dtype, attn_implementation="sdpa")
+    return get_peft_model(base, LoraConfig(r=a.lora_rank, lora_alpha=2 * a.lora_rank, target_modules="all-linear")).get_base_model()
+
+
 def run(rank: int, a: argparse.Namespace, scratch: str) -> None:
     torch.set_num_threads(2 if a.mode == "threads" else 1)
     if a.mode != "threads":
@@ -86,8 +96,8 @@ def run(rank: int, a: argparse.Namespace, scratch: str) -> None:
     config.activation_function = "gelu_pytorch_tanh"
     layers, pipelined = config.num_hidden_layers, a.mode == "1f1b"
     part = [(range(a.split), True, False), (range(a.split, layers), False, True)][rank] if pipelined else (range(layers), True, True)
-    module = (Gpt2Slice if config.model_type == "gpt2" else Slice)(AutoModelForCausalLM.from_config(config, attn_implementation="sdpa"), *part)
-    params = list(module.parameters())
+    module = (Gpt2Slice if config.model_type == "gpt2" else Slice)(model_of(a, config), *part)
+    params = [p for p in module.parameters() if p.requires_grad]
     optimizer, count = adamw(params), a.batch_size // a.microbatch_size
     tokens = torch.frombuffer(bytearray(a.data.read_bytes()), dtype=torch.int16).long()
     samples = tokens.unfold(0, a.seq_len + 1, a.seq_len)
@@ -131,6 +141,7 @@ def main() -> None:
         parser.add_argument(f"--{name}", type=int, required=True)
     parser.add_argument("--split", type=int, required=True, help="blocks on the pipeline's first rank")
     parser.add_argument("--steps", type=int, required=True, help="timed steps, after one warm-up")
+    parser.add_argument("--lora-rank", type=int, default=0, help="the folder must then have weights")
     a = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         mp.spawn(run, (a, scratch), nprocs=1 if a.mode == "threads" else 2)

@@ -96,7 +96,8 @@ Seconds time_layer(Layer& layer, bool is_head, size_t count, BufferPool& pool) {
 
 void report(Precision precision) {
   BufferPool pool;
-  const Model model(model_spec(Config(kConfig, "the benchmark")), {.positions = kTokens, .precision = precision});
+  const Model model(model_spec(Config(kConfig, "the benchmark")),
+                    {.positions = kTokens, .engines = Engines::around(engine_for(precision))});
   const Layers layers = model.layers({1, model.layers().size()});
   for (const auto& layer : layers) {
     for (Parameter& parameter : layer->parameters()) {

@@ -12,7 +12,7 @@ import time
 from pathlib import Path
 from typing import Any
 
-from compare import HERE, LORA_BATCH, LORA_MODEL, Result, best_size, flags, noted, output_of, spread, table, tcmalloc, words
+from measuring import HERE, LORA_BATCH, LORA_MODEL, Result, best_size, flags, noted, output_of, spread, table, tcmalloc, words
 
 PROMPTS = ("the template's own system prompt", "a system prompt that lists the labels")
 
