@@ -117,9 +117,9 @@ HWY_INLINE void store_words(Ints words, float* to) {
 }
 
 /// -128 times the sum of the signed codes, from `code_words_of`'s total over so many words.
-HWY_INLINE Vec offset_of(Ints total, size_t words) {
+HWY_INLINE Ints offset_of(Ints total, size_t words) {
   const auto added = static_cast<std::uint32_t>(4 * words * (kRounderBits + 128));
-  return hn::BitCast(kFloats, hn::ShiftLeft<7>(hn::Sub(ints_of(added), total)));
+  return hn::ShiftLeft<7>(hn::Sub(ints_of(added), total));
 }
 
 /// The summed dimension runs along the rows of `from`, and each gives a row of words.
@@ -168,7 +168,8 @@ HWY_FLATTEN void round_rows(AnyMatrix from, const Multipliers& by, const Rounded
         store_words<kRight>(code_words_of(at, kRunWords, inverses[row], total), to.words.row(first + row) + word);
       }
       if constexpr (kRight) {
-        LastVector{first + row, 1}.store(offset_of(hn::SumOfLanes(kInts, total), words), to.offsets);
+        const Ints offset = hn::SumOfLanes(kInts, offset_of(total, words / kLanes));
+        LastVector{first + row, 1}.store(hn::BitCast(kFloats, offset), to.offsets);
       }
     }
   }
@@ -216,7 +217,7 @@ HWY_INLINE void round_vector(AnyMatrix from, Columns columns, const Multipliers&
     store_words<kRight>(code_words_of(at, kRunWords * kLanes, scaling.inverse, total), to.words.row(word) + columns.at);
   }
   columns.store(scaling.scale, to.scales);
-  if constexpr (kRight) columns.store(offset_of(total, words), to.offsets);
+  if constexpr (kRight) columns.store(hn::BitCast(kFloats, offset_of(total, words)), to.offsets);
 }
 
 /// For up to kPanelCols lines: the rows of `from`, or else its columns.
