@@ -39,6 +39,26 @@ HWY_INLINE void cap_scores(float cap, size_t count, float* scores) {
 /// `seen`, from the start of its first panel. The panels start at key `first`.
 Range from_panel(Range seen, size_t first) { return {seen.begin - (seen.begin - first) % kPanelCols, seen.end}; }
 
+/// A head's rows are short and far apart, so the CPU does not see them coming. Each product of a strip therefore fetches
+/// a part of what comes next: the next strip, or else the start of the next head, whose columns follow.
+struct Lookahead {
+  Range queries;
+  Range strip;
+
+  static ConstMatrix next_head(ConstMatrix head) { return head.slice_cols({head.cols, 2 * head.cols}); }
+
+  /// Of a matrix with a row for each query.
+  ConstMatrix next_strip(ConstMatrix head) const {
+    return strip.end < queries.end ? head.slice_rows(run_from(strip.end, kStrip, queries.end))
+                                   : next_head(head).slice_rows(run_from(queries.begin, kStrip, queries.end));
+  }
+  /// This strip's share of the next head's `keys`.
+  ConstMatrix next_keys(ConstMatrix head, Range keys) const {
+    return next_head(head.slice_rows(keys))
+        .slice_rows(share(keys.size(), ceil_div(queries.size(), kStrip), (strip.begin - queries.begin) / kStrip));
+  }
+};
+
 /// One query's softmax over its scores for `keys`, which end with the last that it sees. Each step waits for the one
 /// before, so a strip takes each step for all its queries in turn.
 struct Softmax {
@@ -93,7 +113,9 @@ void forward(const HeadInputs& inputs, Range queries, Matrix attended, float* lo
     const size_t visible = wanted.end - start;
     Strips strip = whole;
     const Matrix scores = strip.take(rows.size(), visible);
-    strip.multiply(strip.left(inputs.queries.slice_rows(rows)), keys_t.from_col(skipped), scores, inputs.scale);
+    const Lookahead ahead{queries, rows};
+    strip.fetching(ahead.next_strip(inputs.queries))
+        .multiply(strip.left(inputs.queries.slice_rows(rows)), keys_t.from_col(skipped), scores, inputs.scale);
     Softmax all[kStrip];
     size_t count = 0;
     for (size_t i = 0; i < rows.size(); ++i) {
@@ -103,7 +125,7 @@ void forward(const HeadInputs& inputs, Range queries, Matrix attended, float* lo
       if (own.size() > 0) (all[count++] = {first + i, keys, scores.row(i)}).find_maximum(inputs);
     }
     for (Softmax& one : std::span(all, count)) one.weigh(inputs.dropout);
-    strip.multiply(strip.left(scores), values.from_row(skipped, inputs.engine), attended.slice_rows(rows));
+    strip.fetching(ahead.next_strip(attended)).multiply(strip.left(scores), values.from_row(skipped, inputs.engine), attended.slice_rows(rows));
     for (const Softmax& one : std::span(all, count)) one.finish(attended, log_sums);
   }
 }
@@ -187,19 +209,25 @@ void backward(const HeadInputs& inputs, const HeadResults& results, Range querie
     Strips strip = whole;
     const Matrix scores = strip.take(rows.size(), visible.size());
     const Matrix grads = strip.take(rows.size(), visible.size());
+    const Lookahead ahead{queries, rows};
     // Each product's own factors are given back after it.
-    const auto product = [&](const auto& body) { body(Strips(strip)); };
-    product([&](Strips own) { own.multiply(own.left(own_queries), keys_t.from_col(skipped), scores, inputs.scale); });
-    product([&](Strips own) { own.multiply(own.left(grad_out), values_t.from_col(skipped), grads); });
+    const auto product = [&](ConstMatrix upcoming, const auto& body) { body(Strips(strip).fetching(upcoming)); };
+    product(ahead.next_strip(results.attended), [&](Strips& own) {
+      own.multiply(own.left(own_queries), keys_t.from_col(skipped), scores, inputs.scale);
+    });
+    product(ahead.next_strip(inputs.queries),
+            [&](Strips& own) { own.multiply(own.left(grad_out), values_t.from_col(skipped), grads); });
     for (size_t i = 0; i < rows.size(); ++i) {
       const float expected = dot(grad_out.row(i), results.attended.row(first + i), grad_out.cols);
       differentiate_softmax(inputs, first + i, visible, results.log_sums[first + i], expected, scores.row(i),
                             grads.row(i));
     }
-    product([&](Strips own) { own.add_outer_products(scores, grad_out, sums.values.slice_rows(visible), 1); });
-    product(
-        [&](Strips own) { own.add_outer_products(grads, own_queries, sums.keys.slice_rows(visible), inputs.scale); });
-    product([&](Strips own) {
+    product(ahead.next_keys(inputs.keys, keys),
+            [&](Strips& own) { own.add_outer_products(scores, grad_out, sums.values.slice_rows(visible), 1); });
+    product(ahead.next_keys(inputs.values, keys), [&](Strips& own) {
+      own.add_outer_products(grads, own_queries, sums.keys.slice_rows(visible), inputs.scale);
+    });
+    product(ahead.next_strip(results.grad_attended), [&](Strips& own) {
       own.multiply(own.left(grads), all_keys.from_row(skipped, inputs.engine), sums.queries.slice_rows(rows),
                    inputs.scale, !diagonal);
     });

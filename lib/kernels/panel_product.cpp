@@ -130,7 +130,9 @@ HWY_INLINE void multiply_rows(const PanelProduct& product, size_t row, Prefetche
   // A single row has registers to spare, and reads whole rows of the panel as memory likes to give them.
   constexpr size_t kWidest = kRows == 1 ? std::min<size_t>(8, kPanelCols / kLanes) : kTileVectors;
   const size_t cols = product.c.cols;
-  const size_t each = ceil_div(runs.size(), kPanelCols / (kWidest * kLanes));
+  constexpr size_t kTiles = kPanelCols / (kWidest * kLanes);
+  if (kTiles == 1 && cols == kPanelCols) return multiply_tile<kWords, kRows, kWidest>(product, row, 0, runs);
+  const size_t each = ceil_div(runs.size(), kTiles);
   for (size_t col = 0; col < cols;) {
     const size_t vectors = ceil_div(cols - col, kLanes);
     const Prefetcher::Runs some = runs.first(std::min(each, runs.size()));

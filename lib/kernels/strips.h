@@ -1,5 +1,7 @@
 #pragma once
 
+#include <utility>
+
 #include "kernels/panel_product.h"
 
 namespace stagecoach {
@@ -56,16 +58,26 @@ class Strips {
     return panels;
   }
 
+  /// The next product brings `upcoming` to the cache meanwhile. It need not be memory that exists.
+  Strips& fetching(ConstMatrix upcoming) {
+    upcoming_ = upcoming;
+    return *this;
+  }
+
   /// c = scale * a b, or c += that. b may be deeper than a, and wider than c.
-  void multiply(LeftStrip a, Panels b, Matrix c, float scale = 1, bool accumulate = false) const {
+  void multiply(LeftStrip a, Panels b, Matrix c, float scale = 1, bool accumulate = false) {
     const ConstMatrix first{b.data, words_for(precision_, a.depth), kPanelCols};
-    for (size_t col = 0; col < c.cols; col += kPanelCols) {
+    const size_t panels = ceil_div(c.cols, kPanelCols);
+    const ConstMatrix upcoming = std::exchange(upcoming_, {});
+    for (size_t panel = 0; panel < panels; ++panel) {
+      const size_t col = panel * kPanelCols;
       const AnyOutput part = c.slice_cols(run_from(col, kPanelCols, c.cols));
-      multiply_panel({engine_,
-                      a.words,
-                      {first.data + col * b.words, first.rows, kPanelCols},
-                      part,
-                      {accumulate ? part : AnyOutput(), {}, scale}});
+      multiply_panel({.engine = engine_,
+                      .left = a.words,
+                      .panel = {first.data + col * b.words, first.rows, kPanelCols},
+                      .c = part,
+                      .epilogue = {accumulate ? part : AnyOutput(), {}, scale},
+                      .upcoming = upcoming.slice_rows(share(upcoming.rows, panels, panel))});
     }
   }
 
@@ -87,6 +99,7 @@ class Strips {
   Engine engine_;
   Precision precision_;
   float* next_;
+  ConstMatrix upcoming_;
 };
 
 }  // namespace stagecoach
