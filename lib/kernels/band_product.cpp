@@ -86,8 +86,7 @@ HWY_INLINE void add_codes(const float* left, const float* right, Ints (&sums)[kR
 
 /// Whether the last band's tiles can write c themselves.
 HWY_INLINE bool finishes_in_registers(const BandProduct& product) {
-  return !product.c.empty() && product.c.dtype == Dtype::kF32 && product.epilogue.residual.dtype == Dtype::kF32 &&
-         product.c.cols == kPanelCols && product.epilogue.scale == 1;
+  return !product.c.empty() && finishes_tile<kPanelCols / kLanes>(product.epilogue, product.c, 0);
 }
 
 HWY_INLINE Vec scaled(Ints sum, Vec column_scales, float row_scale) {
@@ -134,23 +133,15 @@ HWY_NOINLINE void multiply_codes_tile(const BandProduct& product, size_t row, si
     if constexpr (kWide) sum = hn::Add(hn::ShiftRight<8>(sum), load_ints(head + kOffsetRow * kPanelCols + j * kLanes));
     sums[i][j] = scaled(sum, hn::LoadU(kFloats, head + kScaleRow * kPanelCols + j * kLanes), row_scales[i]);
   });
-  const auto add = [&](const float* terms, size_t stride) STAGECOACH_IN_REGISTERS {
+  if (!product.first) {
     for_tile<kRows, kVectors>([&](size_t i, size_t j) STAGECOACH_IN_REGISTERS {
-      sums[i][j] = hn::Add(sums[i][j], hn::LoadU(kFloats, terms + i * stride + j * kLanes));
+      sums[i][j] = hn::Add(sums[i][j], hn::LoadU(kFloats, between + i * kPanelCols + j * kLanes));
     });
-  };
-  if (!product.first) add(between, kPanelCols);
-  Matrix out{between, kRows, kPanelCols};
-  if (finishes_in_registers(product)) {
-    // The same arithmetic as `finish_panel`.
-    HWY_ALIGN static constexpr float kZeros[kPanelCols] = {};
-    const ConstMatrix residual = product.epilogue.residual.floats();
-    add(residual.empty() ? kZeros : residual.row(row) + col, residual.empty() ? 0 : residual.stride);
-    if (const float* bias = product.epilogue.bias.data()) add(bias + col, 0);
-    out = product.c.floats().slice_rows({row, row + kRows}).slice_cols({col, kPanelCols});
   }
-  for_tile<kRows, kVectors>([&](size_t i, size_t j)
-                                STAGECOACH_IN_REGISTERS { hn::StoreU(sums[i][j], kFloats, out.row(i) + j * kLanes); });
+  if (finishes_in_registers(product)) return finish_tile(sums, product.epilogue, product.c, row, col);
+  for_tile<kRows, kVectors>([&](size_t i, size_t j) STAGECOACH_IN_REGISTERS {
+    hn::StoreU(sums[i][j], kFloats, between + i * kPanelCols + j * kLanes);
+  });
 }
 
 void finish_band_rows(const BandProduct& product, Range rows) {

@@ -64,8 +64,8 @@ class BandSlab {
       round_left(a_.slice(rows, elements(band)), balance_at(b_.int8.balance, elements(band)),
                  left_band(band).from_row(rows.begin));
     };
-    constexpr size_t kRowsAtOnce = 4;
-    threads.for_ranges(c_.rows, a_.transposed ? 16 : kRowsAtOnce, [&](Range mine) {
+    constexpr size_t kRowsAtOnce = 16;
+    threads.for_ranges(c_.rows, a_.transposed ? 16 : 4, [&](Range mine) {
       const size_t step = a_.transposed ? mine.size() : kRowsAtOnce;
       for (size_t row = mine.begin; row < mine.end; row += step) {
         for (size_t band = bands_.begin; band < bands_.end; ++band) round(run_from(row, step, mine.end), band);

@@ -92,37 +92,16 @@ HWY_NOINLINE void multiply_tile(const PanelProduct& product, size_t row, size_t 
   }
   for (; right != end; left += word_step, right += kPanelCols) add_word<kWords>(left, row_step, right, sums);
 
-  constexpr size_t kCols = kVectors * kLanes;
   const AnyOutput& c = product.c;
-  const Epilogue& epilogue = product.epilogue;
-  if (c.dtype != Dtype::kF32 || epilogue.residual.dtype != Dtype::kF32 || col + kCols > c.cols) {
-    HWY_ALIGN float tile[kRows * kCols];
-    for_tile<kRows, kVectors>([&](size_t i, size_t j) STAGECOACH_IN_REGISTERS {
-      hn::Store(sums[i][j], kFloats, tile + i * kCols + j * kLanes);
-    });
-    const Range rows{row, row + kRows};
-    const Range cols = run_from(col, kCols, c.cols);
-    return finish({tile, kRows, kCols}, epilogue.slice(rows, cols), c.slice_rows(rows).slice_cols(cols));
-  }
-  // The same arithmetic as `finish`, without leaving the registers.
-  const Vec scale = splat(epilogue.scale);
-  if (const ConstMatrix residual = epilogue.residual.floats(); residual.empty()) {
-    for_tile<kRows, kVectors>([&](size_t i, size_t j)
-                                  STAGECOACH_IN_REGISTERS { sums[i][j] = hn::MulAdd(sums[i][j], scale, splat(0)); });
-  } else {
-    for_tile<kRows, kVectors>([&](size_t i, size_t j) STAGECOACH_IN_REGISTERS {
-      sums[i][j] = hn::MulAdd(sums[i][j], scale, hn::LoadU(kFloats, residual.row(row + i) + col + j * kLanes));
-    });
-  }
-  if (const float* bias = epilogue.bias.data()) {
-    for_tile<kRows, kVectors>([&](size_t i, size_t j) STAGECOACH_IN_REGISTERS {
-      sums[i][j] = hn::Add(sums[i][j], hn::LoadU(kFloats, bias + col + j * kLanes));
-    });
-  }
-  const Matrix out = c.floats();
+  if (finishes_tile<kVectors>(product.epilogue, c, col)) return finish_tile(sums, product.epilogue, c, row, col);
+  constexpr size_t kCols = kVectors * kLanes;
+  HWY_ALIGN float tile[kRows * kCols];
   for_tile<kRows, kVectors>([&](size_t i, size_t j) STAGECOACH_IN_REGISTERS {
-    hn::StoreU(sums[i][j], kFloats, out.row(row + i) + col + j * kLanes);
+    hn::Store(sums[i][j], kFloats, tile + i * kCols + j * kLanes);
   });
+  const Range rows{row, row + kRows};
+  const Range cols = run_from(col, kCols, c.cols);
+  finish({tile, kRows, kCols}, product.epilogue.slice(rows, cols), c.slice_rows(rows).slice_cols(cols));
 }
 
 template <Words kWords, size_t kRows>

@@ -77,8 +77,17 @@ HWY_INLINE Vec rounded(Vec x) {
   return hn::IfThenElse(hn::IsNaN(x), splat(NAN), half_of(sum, 1));
 }
 
+/// Whether the CPU has AVX512-BF16, and this instruction set can use it.
+HWY_INLINE bool rounds_two() {
 #if HWY_TARGET <= HWY_AVX3
-/// Where the CPU has AVX512-BF16: the lanes of `low` and then of `high`, rounded.
+  return __builtin_cpu_supports("avx512bf16");
+#else
+  return false;
+#endif
+}
+
+#if HWY_TARGET <= HWY_AVX3
+/// If `rounds_two`: the lanes of `low` and then of `high`, rounded.
 HWY_INLINE __m512i round_two(Vec low, Vec high) {
   __m512i halves;
   asm("vcvtne2ps2bf16 %2, %1, %0" : "=v"(halves) : "v"(high.raw), "v"(low.raw));
@@ -89,7 +98,7 @@ HWY_INLINE __m512i round_two(Vec low, Vec high) {
 /// Rounds both, and makes a pair of each lane.
 HWY_INLINE Vec pair_up(Vec earlier, Vec later) {
 #if HWY_TARGET <= HWY_AVX3
-  if (__builtin_cpu_supports("avx512bf16")) {
+  if (rounds_two()) {
     const __m512i order = _mm512_set_epi16(31, 15, 30, 14, 29, 13, 28, 12, 27, 11, 26, 10, 25, 9, 24, 8, 23, 7, 22, 6,
                                            21, 5, 20, 4, 19, 3, 18, 2, 17, 1, 16, 0);
     return Vec{_mm512_castsi512_ps(_mm512_permutexvar_epi16(order, round_two(earlier, later)))};
@@ -102,7 +111,7 @@ inline constexpr hn::Rebind<Bf16, Floats> kHalves;
 
 HWY_INLINE auto narrowed(Vec lanes) {
 #if HWY_TARGET <= HWY_AVX3
-  if (__builtin_cpu_supports("avx512bf16")) {
+  if (rounds_two()) {
     hn::Vec<decltype(kHalves)> halves;
     asm("vcvtneps2bf16 %1, %0" : "=v"(halves.raw) : "v"(lanes.raw));
     return halves;

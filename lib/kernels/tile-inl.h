@@ -6,6 +6,7 @@
 #define STAGECOACH_TILE_INL_H
 #endif
 
+#include "kernels/panel_product.h"
 #include "kernels/prefetcher.h"
 #include "kernels/simd-inl.h"
 
@@ -26,6 +27,50 @@ HWY_INLINE void for_tile(const Visit& visit) {
 #pragma GCC unroll 8
     for (size_t j = 0; j < kVectors; ++j) visit(i, j);
   }
+}
+
+/// Whether `finish_tile` can write to `c`.
+template <size_t kVectors>
+HWY_INLINE bool finishes_tile(const Epilogue& epilogue, AnyOutput c, size_t col) {
+  const bool floats = c.dtype == Dtype::kF32 && epilogue.residual.dtype == Dtype::kF32;
+  return col + kVectors * kLanes <= c.cols && (floats || (kVectors % 2 == 0 && rounds_two()));
+}
+
+/// The arithmetic of `finish_panel`, without leaving the registers.
+template <size_t kRows, size_t kVectors>
+HWY_INLINE void finish_tile(Vec (&sums)[kRows][kVectors], const Epilogue& epilogue, AnyOutput c, size_t row,
+                            size_t col) {
+  constexpr bool kHalves = kLanes == 16 && kVectors % 2 == 0;
+  const Vec scale = splat(epilogue.scale);
+  const auto add = [&]<typename Element>(const Element* terms, size_t stride) STAGECOACH_IN_REGISTERS {
+    for_tile<kRows, kVectors>([&](size_t i, size_t j) STAGECOACH_IN_REGISTERS {
+      sums[i][j] = hn::MulAdd(sums[i][j], scale, WholeVector{j * kLanes}.load(terms + i * stride));
+    });
+  };
+  HWY_ALIGN static constexpr float kZeros[kVectors * kLanes] = {};
+  const AnyMatrix residual = epilogue.residual;
+  if (kHalves && !residual.empty() && residual.dtype == Dtype::kBf16) {
+    add(reinterpret_cast<const Bf16*>(residual.data) + row * residual.stride + col, residual.stride);
+  } else {
+    add(residual.empty() ? kZeros : residual.floats().row(row) + col, residual.empty() ? 0 : residual.stride);
+  }
+  if (const float* bias = epilogue.bias.data()) {
+    for_tile<kRows, kVectors>([&](size_t i, size_t j) STAGECOACH_IN_REGISTERS {
+      sums[i][j] = hn::Add(sums[i][j], hn::LoadU(kFloats, bias + col + j * kLanes));
+    });
+  }
+#if HWY_TARGET <= HWY_AVX3
+  if (kHalves && c.dtype == Dtype::kBf16) {
+    Bf16* out = reinterpret_cast<Bf16*>(c.data) + row * c.stride + col;
+    return for_tile<kRows, kVectors / 2>([&](size_t i, size_t j) STAGECOACH_IN_REGISTERS {
+      _mm512_storeu_si512(out + i * c.stride + 2 * j * kLanes, round_two(sums[i][2 * j], sums[i][2 * j + 1]));
+    });
+  }
+#endif
+  float* out = c.floats().row(row) + col;
+  for_tile<kRows, kVectors>([&](size_t i, size_t j) STAGECOACH_IN_REGISTERS {
+    hn::StoreU(sums[i][j], kFloats, out + i * c.stride + j * kLanes);
+  });
 }
 
 /// Cuts rows into tiles, and calls `body<rows of the tile>(first row, what to fetch)` for each. They fetch `upcoming`,
