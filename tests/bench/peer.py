@@ -24,6 +24,8 @@ from torch.distributed.pipelining import PipelineStage, Schedule1F1B
 from transformers import AutoConfig, AutoModelForCausalLM
 
 transformers.logging.set_verbosity_error()
+# The first step makes the optimizer's state after its activations are freed, so the second still takes new pages.
+WARM_UP_STEPS = 2
 
 
 class Gpt2Slice(torch.nn.Module):
@@ -107,7 +109,7 @@ def run(rank: int, a: argparse.Namespace, scratch: str) -> None:
         module = torch.nn.parallel.DistributedDataParallel(module, gradient_as_bucket_view=True)
 
     seconds = []
-    for batch in samples.split(a.batch_size)[: a.steps + 1]:
+    for batch in samples.split(a.batch_size)[: WARM_UP_STEPS + a.steps]:
         inputs, labels = batch[:, :-1].contiguous(), batch[:, 1:].contiguous()
         start = time.perf_counter()
         # Autocast keeps its copies of the weights for as long as the region lasts.
@@ -125,7 +127,7 @@ def run(rank: int, a: argparse.Namespace, scratch: str) -> None:
         if a.mode != "threads":
             dist.barrier()
         seconds.append(time.perf_counter() - start)
-    result = {"seconds": statistics.median(seconds[1:]), "rss": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024}
+    result = {"seconds": statistics.median(seconds[WARM_UP_STEPS:]), "rss": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024}
     Path(scratch, f"{rank}.json").write_text(json.dumps(result))
     if a.mode != "threads":
         dist.destroy_process_group()
@@ -140,7 +142,7 @@ def main() -> None:
     for name in ("batch-size", "microbatch-size", "seq-len"):
         parser.add_argument(f"--{name}", type=int, required=True)
     parser.add_argument("--split", type=int, required=True, help="blocks on the pipeline's first rank")
-    parser.add_argument("--steps", type=int, required=True, help="timed steps, after one warm-up")
+    parser.add_argument("--steps", type=int, required=True, help="timed steps, after those that warm up")
     parser.add_argument("--lora-rank", type=int, default=0, help="the folder must then have weights")
     a = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
