@@ -54,8 +54,7 @@ EngineChoice choose_engines(std::span<const EngineOffer> ranks, std::optional<Pr
   if (!unable) return {kept};
   fresh.warning = fmt::format(
       "the run has used the engine {}, which {} cannot. It goes on with {}, which rounds differently, so its weights "
-      "will "
-      "not have the hash of an unbroken run.{}",
+      "will not have the hash of an unbroken run.{}",
       to_string(kept.floats), unable->host, to_string(fresh.engines.floats), fresh.warning ? " " + *fresh.warning : "");
   return fresh;
 }

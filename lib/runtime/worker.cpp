@@ -33,7 +33,7 @@ Worker::Worker(World& world, const ModelSource& source, const Model& model, cons
       source.load(*layers_.back(), {workspace_.threads, &state_}, settings.seed);
       optimizer_.add(*layers_.back(), {workspace_.threads, &state_});
       // A weight that is kept only as codes has left pages behind.
-      if (layers_.back()->loaded_hash()) state_.trim();
+      if (std::ranges::any_of(layers_.back()->parameters(), &ProductUse::is_lossy, &Parameter::use)) state_.trim();
       if (planned.packs) layers_.back()->pack(workspace_, &state_);
     }
     state_.trim();

@@ -47,8 +47,7 @@ RunOptionGroup model_group() {
            }},
           {"precision", "f32|bf16|int8|auto",
            "What matrix products round their factors to; sums and weights stay float32. auto is bf16 if that is fast "
-           "on "
-           "every rank's CPU, and otherwise f32. int8 is the fastest, and changes results slightly. Default: auto.",
+           "on every rank's CPU, and otherwise f32. int8 is the fastest, and changes results slightly. Default: auto.",
            [](Arg a, Settings& s) {
              s.hosts.precision = std::array<std::optional<Precision>, 4>{Precision::kF32, Precision::kBf16,
                                                                          Precision::kInt8, std::nullopt}[a.choice()];
