@@ -39,8 +39,8 @@ HWY_INLINE void cap_scores(float cap, size_t count, float* scores) {
 /// `seen`, from the start of its first panel. The panels start at key `first`.
 Range from_panel(Range seen, size_t first) { return {seen.begin - (seen.begin - first) % kPanelCols, seen.end}; }
 
-/// A head's rows are short and far apart, so the CPU does not see them coming. Each product of a strip therefore fetches
-/// a part of what comes next: the next strip, or else the start of the next head, whose columns follow.
+/// A head's rows are short and far apart, so the CPU does not see them coming. Each product of a strip therefore
+/// fetches a part of what comes next: the next strip, or else the start of the next head, whose columns follow.
 struct Lookahead {
   Range queries;
   Range strip;
@@ -125,7 +125,8 @@ void forward(const HeadInputs& inputs, Range queries, Matrix attended, float* lo
       if (own.size() > 0) (all[count++] = {first + i, keys, scores.row(i)}).find_maximum(inputs);
     }
     for (Softmax& one : std::span(all, count)) one.weigh(inputs.dropout);
-    strip.fetching(ahead.next_strip(attended)).multiply(strip.left(scores), values.from_row(skipped, inputs.engine), attended.slice_rows(rows));
+    strip.fetching(ahead.next_strip(attended))
+        .multiply(strip.left(scores), values.from_row(skipped, inputs.engine), attended.slice_rows(rows));
     for (const Softmax& one : std::span(all, count)) one.finish(attended, log_sums);
   }
 }
@@ -212,9 +213,8 @@ void backward(const HeadInputs& inputs, const HeadResults& results, Range querie
     const Lookahead ahead{queries, rows};
     // Each product's own factors are given back after it.
     const auto product = [&](ConstMatrix upcoming, const auto& body) { body(Strips(strip).fetching(upcoming)); };
-    product(ahead.next_strip(results.attended), [&](Strips& own) {
-      own.multiply(own.left(own_queries), keys_t.from_col(skipped), scores, inputs.scale);
-    });
+    product(ahead.next_strip(results.attended),
+            [&](Strips& own) { own.multiply(own.left(own_queries), keys_t.from_col(skipped), scores, inputs.scale); });
     product(ahead.next_strip(inputs.queries),
             [&](Strips& own) { own.multiply(own.left(grad_out), values_t.from_col(skipped), grads); });
     for (size_t i = 0; i < rows.size(); ++i) {

@@ -229,9 +229,7 @@ HWY_FLATTEN void round_lines(AnyMatrix from, bool in_rows, const Multipliers& by
 
 template <bool kRight>
 void round_any(AnyMatrix from, bool in_rows, const Multipliers& by, const Rounded& to) {
-  if (from.dtype == Dtype::kF32) return round_lines<float, kRight>(from, in_rows, by, to);
-  if (from.dtype == Dtype::kBf16) return round_lines<Bf16, kRight>(from, in_rows, by, to);
-  round_lines<F16, kRight>(from, in_rows, by, to);
+  with_any_element(from.dtype, [&]<typename Element>() { round_lines<Element, kRight>(from, in_rows, by, to); });
 }
 
 void round_right_band(Factor b, std::span<const float> balance, Matrix band) {
@@ -291,8 +289,7 @@ HWY_FLATTEN void find_sizes(Factor b, std::span<float> sizes) {
 }
 
 void find_any_sizes(Factor b, std::span<float> sizes) {
-  if (b.stored.dtype == Dtype::kF32) return find_sizes<float>(b, sizes);
-  (b.stored.dtype == Dtype::kBf16 ? find_sizes<Bf16> : find_sizes<F16>)(b, sizes);
+  with_any_element(b.stored.dtype, [&]<typename Element>() { find_sizes<Element>(b, sizes); });
 }
 
 }  // namespace stagecoach::HWY_NAMESPACE

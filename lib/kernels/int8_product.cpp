@@ -127,17 +127,8 @@ size_t Int8Multiplication::thread_size(size_t rows) {
 }
 
 void Int8Multiplication::run(const Threads& threads, float* left, Matrix scratch) const {
-  const auto& [a, b, c, epilogue] = product_;
-  const size_t bands = band_count(a.cols());
-  for (size_t row = 0; row < c.rows && c.cols > 0; row += kSlabRows) {
-    const Range rows = run_from(row, kSlabRows, c.rows);
-    const AnyOutput part = c.slice_rows(rows);
-    for (size_t band = 0; band < bands; band += kSlabBands) {
-      const WholeProduct slab{a.slice(rows, {0, a.cols()}), b, part,
-                              band == 0 ? epilogue.slice(rows, {0, c.cols}) : Epilogue{part, {}, epilogue.scale}};
-      BandSlab(engine_, slab, run_from(band, kSlabBands, bands), left).run(threads, scratch);
-    }
-  }
+  for_slabs(product_, band_count(product_.a.cols()), kSlabBands,
+            [&](const WholeProduct& slab, Range bands) { BandSlab(engine_, slab, bands, left).run(threads, scratch); });
 }
 
 }  // namespace stagecoach

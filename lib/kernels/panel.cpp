@@ -134,9 +134,7 @@ HWY_FLATTEN void make_words(Pairing pairing, AnyMatrix from, Matrix to) {
 }
 
 void make_words_of_any(Pairing pairing, AnyMatrix from, Matrix to) {
-  if (from.dtype == Dtype::kF32) return make_words<float>(pairing, from, to);
-  if (from.dtype == Dtype::kBf16) return make_words<Bf16>(pairing, from, to);
-  make_words<F16>(pairing, from, to);
+  with_any_element(from.dtype, [&]<typename Element>() { make_words<Element>(pairing, from, to); });
 }
 
 /// The same words, transposed. They pass through a tile that stays in the nearest cache.

@@ -27,6 +27,20 @@ size_t choose_task_rows(size_t all_rows, size_t grain, size_t panels, size_t wor
 
 }  // namespace
 
+void for_slabs(const WholeProduct& product, size_t parts, size_t most,
+               FunctionRef<void(const WholeProduct&, Range)> body) {
+  const auto& [a, b, c, epilogue] = product;
+  for (size_t row = 0; row < c.rows; row += kSlabRows) {
+    const Range rows = run_from(row, kSlabRows, c.rows);
+    const AnyOutput own = c.slice_rows(rows);
+    for (size_t part = 0; part < parts; part += most) {
+      body({a.slice(rows, {0, a.cols()}), b, own,
+            part == 0 ? epilogue.slice(rows, {0, c.cols}) : Epilogue{own, {}, epilogue.scale}},
+           run_from(part, most, parts));
+    }
+  }
+}
+
 void for_panel_tasks(const Threads& threads, size_t rows, size_t cols, size_t words, size_t grain,
                      FunctionRef<void(const PanelTask&)> body) {
   const size_t panels = ceil_div(cols, kPanelCols);

@@ -1,7 +1,6 @@
 #pragma once
 
-#include "kernels/panel.h"
-#include "tensor/workspace.h"
+#include "kernels/product.h"
 
 namespace stagecoach {
 
@@ -10,6 +9,11 @@ inline constexpr size_t kSlabRows = 2048;
 inline constexpr size_t kMostTaskRows = 512;
 /// Up to here a product waits for memory.
 inline constexpr size_t kFewRows = 12;
+
+/// Calls `body` with each slab's rows of `product`, and up to `most` of the `parts` that its summed dimension is cut
+/// into. The epilogue of later parts adds to what the earlier ones wrote.
+void for_slabs(const WholeProduct& product, size_t parts, size_t most,
+               FunctionRef<void(const WholeProduct& slab, Range parts)> body);
 
 /// Some rows of c, in one panel's columns.
 struct PanelTask {

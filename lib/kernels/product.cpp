@@ -64,16 +64,15 @@ size_t left_floats(const Blocks& blocks, size_t rows) {
 /// Some rows and some blocks of a product.
 class Slab {
  public:
-  Slab(Engine engine, const Blocks& blocks, Range some, Factor a, const RightFactor& b, AnyOutput c,
-       const Epilogue& epilogue)
+  Slab(Engine engine, const Blocks& blocks, Range some, const WholeProduct& product)
       : engine_(engine),
         precision_(precision_of(engine)),
         blocks_(blocks),
         some_(some),
-        a_(a),
-        b_(b),
-        c_(c),
-        epilogue_(epilogue) {}
+        a_(product.a),
+        b_(product.b),
+        c_(product.c),
+        epilogue_(product.epilogue) {}
 
   /// `left` is null for a left factor that is used where it lies.
   void run(const Threads& threads, float* left, Matrix scratch) {
@@ -218,15 +217,9 @@ struct Multiplication : WholeProduct {
   /// `scratch` has a row for each thread.
   void run(const Threads& threads, float* left, Matrix scratch) const {
     const size_t slab_blocks = engine == Engine::kFloats && in_place() ? blocks.count : kSlabBlocks;
-    for (size_t row = 0; row < c.rows && c.cols > 0; row += kSlabRows) {
-      const Range rows = run_from(row, kSlabRows, c.rows);
-      const AnyOutput part = c.slice_rows(rows);
-      for (size_t block = 0; block < blocks.count; block += slab_blocks) {
-        Slab(engine, blocks, run_from(block, slab_blocks, blocks.count), a.slice(rows, {0, a.cols()}), b, part,
-             block == 0 ? epilogue.slice(rows, {0, c.cols}) : Epilogue{part, {}, epilogue.scale})
-            .run(threads, in_place() ? nullptr : left, scratch);
-      }
-    }
+    for_slabs(*this, blocks.count, slab_blocks, [&](const WholeProduct& slab, Range some) {
+      Slab(engine, blocks, some, slab).run(threads, in_place() ? nullptr : left, scratch);
+    });
   }
 
   Engine engine;

@@ -185,6 +185,12 @@ HWY_INLINE void with_element(Dtype dtype, const Body& body) {
   dtype == Dtype::kF32 ? body.template operator()<float>() : body.template operator()<Bf16>();
 }
 
+/// The same for a factor, which may also be F16.
+template <typename Body>
+HWY_INLINE void with_any_element(Dtype dtype, const Body& body) {
+  dtype == Dtype::kF16 ? body.template operator()<F16>() : with_element(dtype, body);
+}
+
 HWY_INLINE void scale_row(float* row, size_t count, float factor) {
   for_vectors(count, [&](auto v) HWY_ATTR { v.store(hn::Mul(v.load(row), splat(factor)), row); });
 }
