@@ -245,14 +245,33 @@ void round_right_band(Factor b, std::span<const float> balance, Matrix band) {
   }
 }
 
-void widen_left(Matrix words) {
-  const Ints mask = ints_of(0x00ff00ff);
-  for (size_t row = 0; row < words.rows; ++row) {
+/// From unsigned codes to the rows of a wide band.
+void spill_left(Matrix words) {
+  const Ints even_bytes = ints_of(0x00ff00ff);
+  // Two unsigned codes fit if they add up to between 128 and 383, and then 128 more sets this bit of their half.
+  const Ints fitting = ints_of(0x01000100);
+  const Ints middle = ints_of(0x00800080);
+  for (size_t index = 0; index < words.rows; ++index) {
+    float* row = words.row(index);
+    Ints totals = hn::Zero(kInts);
+    std::uint64_t spills = 0;
     for (WholeVector v{0}; v.at < words.cols; v.at += kLanes) {
-      const Ints bytes = hn::BitCast(kInts, v.load(words.row(row)));
-      v.store(hn::BitCast(kFloats, hn::And(bytes, mask)), words.row(row));
-      v.store(hn::BitCast(kFloats, hn::And(hn::ShiftRight<8>(bytes), mask)), words.row(row) + kBandWords);
+      const Ints bytes = hn::BitCast(kInts, v.load(row));
+      const Ints even = hn::And(bytes, even_bytes);
+      const Ints odd = hn::And(hn::ShiftRight<8>(bytes), even_bytes);
+      const auto spilt = hn::Ne(hn::And(hn::Add(hn::Add(even, odd), middle), fitting), fitting);
+      totals = hn::Add(totals, hn::Add(even, hn::IfThenElse(spilt, middle, odd)));
+      const Ints codes = hn::Xor(bytes, ints_of(0x80808080));
+      v.store(hn::BitCast(kFloats, hn::IfThenElse(spilt, hn::And(codes, even_bytes), codes)), row);
+      v.store(hn::BitCast(kFloats, odd_bytes(codes)), row + kFirstSpillWord);
+      std::uint64_t bits = 0;
+      hn::StoreMaskBits(kInts, spilt, reinterpret_cast<std::uint8_t*>(&bits));
+      spills |= bits << v.at;
     }
+    std::memcpy(row + kSpillBitsWord, &spills, sizeof(spills));
+    const std::int32_t halves = hn::GetLane(hn::SumOfLanes(kInts, totals));
+    const std::int32_t sum = (halves & 0xffff) + (halves >> 16) - 4 * 128 * static_cast<std::int32_t>(words.cols);
+    row[kRowOffsetWord] = std::bit_cast<float>(-128 * sum);
   }
 }
 
@@ -266,7 +285,7 @@ void round_left_band(Factor a, std::span<const float> balance, LeftBand band) {
     const Matrix by_column{lines, words, part.rows(), kPanelCols};
     round_any<false>(part.stored, !a.transposed, by, {a.transposed ? by_column : codes, band.scales + first});
     if (a.transposed) transpose_words(by_column, codes);
-    if (band.wide) widen_left(codes);
+    if (band.wide) spill_left(codes);
   }
 }
 

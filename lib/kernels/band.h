@@ -42,15 +42,23 @@ constexpr size_t band_rows(size_t depth) { return code_words(depth) + kBandHeadR
 /// may be empty.
 void round_right(Factor b, std::span<const float> balance, Matrix band);
 
-/// A band of some rows of a left factor. Its codes have 128 added, since VNNI wants one factor unsigned.
+/// Without VNNI, the products of a word's two lower bytes are added in 16 bits, as are those of its two upper ones.
+/// That is exact if the two signed codes add up to no more than 128 either way. In a `wide` left band, a word that
+/// breaks this, about one in sixteen, keeps only its even bytes. Its odd bytes are a *spill*, of two 16-bit numbers.
+///
+/// A row has its words, then each one's spill, then 64 bits that say which spills count, and then its offset.
+inline constexpr size_t kFirstSpillWord = kBandWords;
+inline constexpr size_t kSpillBitsWord = 2 * kBandWords;
+inline constexpr size_t kRowOffsetWord = kSpillBitsWord + 2;
+
+/// A band of some rows of a left factor. Its codes have 128 added, since the instructions want one factor unsigned. If
+/// it is `wide`, they are signed, and the right factor's get the 128 as they are multiplied.
 struct LeftBand {
-  /// A row has kBandWords of room. If it is `wide`, it has twice that, and the codes have 16 bits: first come the
-  /// words' even bytes, and from kBandWords on their odd bytes.
   float* words = nullptr;
   float* scales = nullptr;
   bool wide = false;
 
-  constexpr size_t stride() const { return wide ? 2 * kBandWords : kBandWords; }
+  constexpr size_t stride() const { return wide ? round_up(kRowOffsetWord + 1, 16) : kBandWords; }
   LeftBand from_row(size_t row) const { return {words + row * stride(), scales + row, wide}; }
 };
 

@@ -1,5 +1,8 @@
 #include "kernels/band_product.h"
 
+#include <array>
+#include <bit>
+
 #include "kernels/prefetcher.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -10,6 +13,14 @@
 
 HWY_BEFORE_NAMESPACE();
 namespace stagecoach::HWY_NAMESPACE {
+
+/// A vector in memory, for a tile that has no register to spare.
+template <std::uint32_t kWord>
+HWY_ALIGN constexpr std::array<std::uint32_t, kLanes> kRepeated = [] {
+  std::array<std::uint32_t, kLanes> words{};
+  words.fill(kWord);
+  return words;
+}();
 
 /// Each lane gains the dot product of its four unsigned bytes in `a` and its four signed ones in `b`.
 HWY_INLINE Ints add_dot_of_bytes(Ints a, Ints b, Ints sum) {
@@ -27,16 +38,27 @@ HWY_INLINE Ints add_dot_of_bytes(Ints a, Ints b, Ints sum) {
   return sum;
 }
 
-/// The same for two signed halves. Unlike `vpmaddubsw`, it cannot saturate.
+/// The same without VNNI, for a `b` whose pairs do not saturate 16 bits.
+HWY_INLINE Ints add_dot_in_pairs(Ints a, Ints b, Ints sum) {
+#if HWY_TARGET <= HWY_AVX2
+  // A tile leaves one register free. Given the intrinsics, GCC copies the sums around and puts some in memory.
+  Ints pairs = a;
+  asm("vpmaddubsw %3, %2, %1\n\tvpmaddwd %4, %1, %1\n\tvpaddd %1, %0, %0"
+      : "+v"(sum.raw), "=&v"(pairs.raw)
+      : "v"(a.raw), "v"(b.raw), "m"(kRepeated<0x00010001>));
+  return sum;
+#elif HWY_TARGET == HWY_SSE4
+  return hn::Add(sum, Ints{_mm_madd_epi16(_mm_maddubs_epi16(a.raw, b.raw), _mm_set1_epi16(1))});
+#else
+  return add_dot_of_bytes(a, b, sum);
+#endif
+}
+
+/// The same for two signed halves.
 HWY_INLINE Ints add_dot_of_halves(Ints a, Ints b, Ints sum) {
 #if HWY_TARGET == HWY_SCALAR
   const auto low = [](Ints x) { return hn::ShiftRight<16>(hn::ShiftLeft<16>(x)); };
   return hn::Add(sum, hn::Add(hn::Mul(low(a), low(b)), hn::Mul(hn::ShiftRight<16>(a), hn::ShiftRight<16>(b))));
-#elif HWY_TARGET <= HWY_AVX2
-  // A tile leaves one register free. Given the intrinsics, GCC copies the sums around and puts some in memory.
-  Ints product = a;
-  asm("vpmaddwd %3, %2, %1\n\tvpaddd %1, %0, %0" : "+v"(sum.raw), "=&v"(product.raw) : "v"(a.raw), "v"(b.raw));
-  return sum;
 #else
   const hn::Repartition<std::int16_t, Floats> halves;
   Ints unused = hn::Zero(kInts);
@@ -44,42 +66,62 @@ HWY_INLINE Ints add_dot_of_halves(Ints a, Ints b, Ints sum) {
 #endif
 }
 
-/// The even (0) or the odd (1) signed bytes, times 256, in 16 bits each.
-HWY_INLINE Ints raised_bytes(Ints words, size_t odd) {
-  constexpr std::uint32_t kMask = 0xff00ff00;
+/// Adds 128 to each signed byte.
+HWY_INLINE Ints unsigned_bytes(Ints words) {
 #if HWY_TARGET == HWY_AVX2
-  if (odd == 0) return Ints{_mm256_slli_epi16(words.raw, 8)};
-  // There is no register for the mask.
-  HWY_ALIGN static constexpr std::uint32_t kMasks[kLanes] = {kMask, kMask, kMask, kMask, kMask, kMask, kMask, kMask};
-  asm("vpand %1, %0, %0" : "+x"(words.raw) : "m"(kMasks));
+  asm("vpxor %1, %0, %0" : "+x"(words.raw) : "m"(kRepeated<0x80808080>));
   return words;
 #else
-  return hn::And(odd == 0 ? hn::ShiftLeft<8>(words) : words, ints_of(kMask));
+  return hn::Xor(words, ints_of(0x80808080));
 #endif
 }
+
+HWY_INLINE std::uint32_t word_at(const float* word) { return std::bit_cast<std::uint32_t>(*word); }
 
 HWY_INLINE Ints load_ints(const float* words) { return hn::BitCast(kInts, hn::LoadU(kFloats, words)); }
 
 template <bool kWide, size_t kRows, size_t kVectors>
 HWY_INLINE void add_codes(const float* left, const float* right, Ints (&sums)[kRows][kVectors]) {
   constexpr size_t kStride = LeftBand{.wide = kWide}.stride();
-#pragma GCC unroll 2
-  for (size_t odd = 0; odd < (kWide ? 2 : 1); ++odd) {
-    Ints b[kVectors];
+  Ints b[kVectors];
+#pragma GCC unroll 8
+  for (size_t j = 0; j < kVectors; ++j) {
+    b[j] = load_ints(right + j * kLanes);
+    if constexpr (kWide) b[j] = unsigned_bytes(b[j]);
+  }
+#pragma GCC unroll 6
+  for (size_t i = 0; i < kRows; ++i) {
+    const Ints a = ints_of(word_at(left + i * kStride));
 #pragma GCC unroll 8
     for (size_t j = 0; j < kVectors; ++j) {
-      b[j] = load_ints(right + j * kLanes);
-      if constexpr (kWide) b[j] = raised_bytes(b[j], odd);
+      sums[i][j] = kWide ? add_dot_in_pairs(b[j], a, sums[i][j]) : add_dot_of_bytes(a, b[j], sums[i][j]);
     }
-#pragma GCC unroll 6
-    for (size_t i = 0; i < kRows; ++i) {
-      std::uint32_t word = 0;
-      std::memcpy(&word, left + i * kStride + odd * kBandWords, sizeof(word));
-      const Ints a = ints_of(word);
-#pragma GCC unroll 8
-      for (size_t j = 0; j < kVectors; ++j) {
-        sums[i][j] = kWide ? add_dot_of_halves(a, b[j], sums[i][j]) : add_dot_of_bytes(a, b[j], sums[i][j]);
+  }
+}
+
+/// What the integer sums of wide rows start from, [rows, kPanelCols]: a row's offset, and the products of its spills.
+HWY_NOINLINE void start_wide_rows(const float* left, const float* right, Matrix starts) {
+  constexpr size_t kStride = LeftBand{.wide = true}.stride();
+  constexpr size_t kVectors = std::min<size_t>(8, kPanelCols / kLanes);
+  for (size_t row = 0; row < starts.rows; ++row, left += kStride) {
+    for (size_t word = 0; word < kStride; word += 16) __builtin_prefetch(left + kTileRows * kStride + word);
+    for (size_t col = 0; col < kPanelCols; col += kVectors * kLanes) {
+      Ints sums[kVectors];
+      for_tile<1, kVectors>([&](size_t, size_t j)
+                                STAGECOACH_IN_REGISTERS { sums[j] = ints_of(word_at(left + kRowOffsetWord)); });
+      std::uint64_t spills = 0;
+      for (std::memcpy(&spills, left + kSpillBitsWord, sizeof(spills)); spills != 0; spills &= spills - 1) {
+        const auto word = static_cast<size_t>(std::countr_zero(spills));
+        const Ints spill = ints_of(word_at(left + kFirstSpillWord + word));
+        const float* words = right + word * kPanelCols + col;
+        for_tile<1, kVectors>([&](size_t, size_t j) STAGECOACH_IN_REGISTERS {
+          sums[j] = add_dot_of_halves(spill, odd_bytes(load_ints(words + j * kLanes)), sums[j]);
+        });
       }
+      float* out = starts.row(row) + col;
+      for_tile<1, kVectors>([&](size_t, size_t j) STAGECOACH_IN_REGISTERS {
+        hn::Store(hn::BitCast(kFloats, sums[j]), kFloats, out + j * kLanes);
+      });
     }
   }
 }
@@ -93,13 +135,15 @@ HWY_INLINE Vec scaled(Ints sum, Vec column_scales, float row_scale) {
   return hn::Mul(hn::Mul(hn::ConvertTo(kFloats, sum), column_scales), splat(row_scale));
 }
 
+/// The integer sums begin at `starts`, which has kPanelCols for each row if the band is wide, and else for all rows.
 template <bool kWide, size_t kRows, size_t kVectors>
-HWY_NOINLINE void multiply_codes_tile(const BandProduct& product, size_t row, size_t col, Prefetcher::Runs runs) {
+HWY_NOINLINE void multiply_codes_tile(const BandProduct& product, size_t row, size_t col, const float* starts,
+                                      Prefetcher::Runs runs) {
   constexpr size_t kStride = LeftBand{.wide = kWide}.stride();
   Ints integers[kRows][kVectors];
   const float* head = product.band.data + col;
   for_tile<kRows, kVectors>([&](size_t i, size_t j) STAGECOACH_IN_REGISTERS {
-    integers[i][j] = kWide ? hn::Zero(kInts) : load_ints(head + kOffsetRow * kPanelCols + j * kLanes);
+    integers[i][j] = load_ints(starts + (kWide ? i * kPanelCols : 0) + col + j * kLanes);
   });
   const float* left = product.left.words + row * kStride;
   const float* right = head + kBandHeadRows * kPanelCols;
@@ -129,9 +173,7 @@ HWY_NOINLINE void multiply_codes_tile(const BandProduct& product, size_t row, si
   Vec sums[kRows][kVectors];
   const float* row_scales = product.left.scales + row;
   for_tile<kRows, kVectors>([&](size_t i, size_t j) STAGECOACH_IN_REGISTERS {
-    Ints sum = integers[i][j];
-    if constexpr (kWide) sum = hn::Add(hn::ShiftRight<8>(sum), load_ints(head + kOffsetRow * kPanelCols + j * kLanes));
-    sums[i][j] = scaled(sum, hn::LoadU(kFloats, head + kScaleRow * kPanelCols + j * kLanes), row_scales[i]);
+    sums[i][j] = scaled(integers[i][j], hn::LoadU(kFloats, head + kScaleRow * kPanelCols + j * kLanes), row_scales[i]);
   });
   if (!product.first) {
     for_tile<kRows, kVectors>([&](size_t i, size_t j) STAGECOACH_IN_REGISTERS {
@@ -153,10 +195,16 @@ template <bool kWide, size_t kRows>
 HWY_INLINE void multiply_code_rows(const BandProduct& product, size_t row, Prefetcher::Runs runs) {
   constexpr size_t kVectors = kRows == 1 ? 4 : kTileVectors;
   const size_t each = ceil_div(runs.size(), kPanelCols / (kVectors * kLanes));
+  HWY_ALIGN float wide_starts[kRows * kPanelCols];
+  if constexpr (kWide) {
+    start_wide_rows(product.left.from_row(row).words, product.band.row(kBandHeadRows),
+                    {wide_starts, kRows, kPanelCols});
+  }
+  const float* starts = kWide ? wide_starts : product.band.row(kOffsetRow);
   for (size_t col = 0; col < kPanelCols; col += kVectors * kLanes) {
     const Prefetcher::Runs some = runs.first(std::min(each, runs.size()));
     runs = runs.subspan(some.size());
-    multiply_codes_tile<kWide, kRows, kVectors>(product, row, col, some);
+    multiply_codes_tile<kWide, kRows, kVectors>(product, row, col, starts, some);
   }
   if (!product.c.empty() && !finishes_in_registers(product)) finish_band_rows(product, {row, row + kRows});
 }
@@ -192,7 +240,7 @@ void exercise_codes_tile(size_t rounds) {
   const Ints factor = ints_of(static_cast<std::uint32_t>(rounds));
   for (size_t round = 0; round < rounds; ++round) {
     for_tile<kTileRows, kTileVectors>([&](size_t i, size_t j) STAGECOACH_IN_REGISTERS {
-      sums[i][j] = kWide ? add_dot_of_halves(factor, factor, sums[i][j]) : add_dot_of_bytes(factor, factor, sums[i][j]);
+      sums[i][j] = kWide ? add_dot_in_pairs(factor, factor, sums[i][j]) : add_dot_of_bytes(factor, factor, sums[i][j]);
     });
   }
   Ints total = hn::Zero(kInts);
@@ -204,7 +252,7 @@ void exercise_codes_tile(size_t rounds) {
 double exercise_any_codes(Engine engine, size_t rounds) {
   const bool wide = engine == Engine::kWideCodes;
   (wide ? exercise_codes_tile<true> : exercise_codes_tile<false>)(rounds);
-  return static_cast<double>(rounds * kTileRows * kTileVectors * kLanes * (wide ? 4 : 8));
+  return static_cast<double>(rounds * kTileRows * kTileVectors * kLanes * 8);
 }
 
 }  // namespace stagecoach::HWY_NAMESPACE

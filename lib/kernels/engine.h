@@ -28,7 +28,7 @@ enum class Engine {
   kOneDnn,
 
   // For 8-bit factors. All give the same bits.
-  /// Widens the codes to 16 bits, so any CPU can run it.
+  /// Adds pairs of products in 16 bits, so any CPU can run it.
   kWideCodes,
   /// The dot product of four bytes, of AVX512-VNNI or AVX-VNNI.
   kVnni,

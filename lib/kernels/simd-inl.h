@@ -36,6 +36,16 @@ using Ints = hn::Vec<decltype(kInts)>;
 
 HWY_INLINE Ints ints_of(std::uint32_t bits) { return hn::Set(kInts, static_cast<std::int32_t>(bits)); }
 
+/// The second and the fourth signed byte of each lane, in 16 bits each.
+HWY_INLINE Ints odd_bytes(Ints words) {
+#if HWY_TARGET == HWY_SCALAR
+  return hn::Or(hn::And(hn::ShiftRight<24>(hn::ShiftLeft<16>(words)), ints_of(0xffff)),
+                hn::ShiftLeft<16>(hn::ShiftRight<24>(words)));
+#else
+  return hn::BitCast(kInts, hn::ShiftRight<8>(hn::BitCast(hn::Repartition<std::int16_t, Floats>(), words)));
+#endif
+}
+
 /// e^x, but 0 for very negative x: products of such values would be denormal, which some CPUs are slow at.
 /// A NaN stays one, so that damaged weights do not hide behind a finite loss.
 HWY_INLINE Vec exponential(Vec x) {

@@ -49,13 +49,15 @@ Tensor transpose_of(const Tensor& tensor) {
 }
 
 /// Small whole numbers, which every type holds and any order of sums rotates exactly. The first line has an outlier,
-/// the second is zero, and the third makes every code the largest.
+/// the second is zero, the third makes every code the largest, and the fourth the least.
 Tensor whole_lines(size_t lines, size_t depth, std::mt19937_64& random) {
   Tensor tensor({lines, depth});
   for (float& value : tensor.floats()) value = static_cast<float>(random() % 15) - 7;
   tensor.matrix().row(0)[random() % depth] = 4096;
-  for (size_t line = 1; line < std::min<size_t>(lines, 3); ++line) {
-    for (size_t at = 0; at < depth; ++at) tensor.matrix().row(line)[at] = line == 2 && at % kRunDepth == 0 ? 5 : 0;
+  constexpr std::array<float, 3> kRunStarts{0, 5, -5};
+  for (size_t line = 1; line < std::min<size_t>(lines, 4); ++line) {
+    for (size_t at = 0; at < depth; ++at)
+      tensor.matrix().row(line)[at] = at % kRunDepth == 0 ? kRunStarts[line - 1] : 0;
   }
   return tensor;
 }

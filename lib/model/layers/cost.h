@@ -60,7 +60,7 @@ constexpr double operation_time(Engine engine) {
     case Engine::kFloats:
       return 1;
     case Engine::kWideCodes:
-      return 0.7;
+      return 0.62;
     case Engine::kVnni:
       return 0.27;
     default:
