@@ -15,13 +15,15 @@ from transformers import AutoConfig, AutoModel, AutoModelForSequenceClassificati
 
 
 def training_speed(a: argparse.Namespace, rows: list[dict[str, str]]) -> float:
-    """Examples a second, on batches from evenly spaced quantiles of length, after one step of warm-up."""
+    """Examples a second, on batches from evenly spaced quantiles of length, after two steps of warm-up."""
     tokenizer, labels = AutoTokenizer.from_pretrained(a.model), sorted({row["category"] for row in rows})
     config = AutoConfig.from_pretrained(a.model, num_labels=len(labels), hidden_dropout_prob=0, attention_probs_dropout_prob=0)
     model = AutoModelForSequenceClassification.from_pretrained(a.model, config=config).train()
     optimizer = torch.optim.AdamW(model.parameters(), lr=1e-4, fused=True)
     rows = sorted(rows, key=lambda row: len(tokenizer.tokenize(row["text"])))
-    starts = [len(rows) * 9 // 10, *((len(rows) - a.batch_size) * (2 * step + 1) // (2 * a.steps) for step in range(a.steps))]
+    # The second step still takes new pages, since the first makes the optimizer's state.
+    warm_up = [len(rows) * 9 // 10] * 2
+    starts = [*warm_up, *((len(rows) - a.batch_size) * (2 * step + 1) // (2 * a.steps) for step in range(a.steps))]
     seconds = []
     for start in starts:
         batch = rows[start : start + a.batch_size]
@@ -34,7 +36,7 @@ def training_speed(a: argparse.Namespace, rows: list[dict[str, str]]) -> float:
         optimizer.step()
         optimizer.zero_grad()
         seconds.append(time.perf_counter() - before)
-    return a.steps * a.batch_size / sum(seconds[1:])
+    return a.steps * a.batch_size / sum(seconds[len(warm_up) :])
 
 
 @torch.inference_mode()
