@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "base/error.h"
 #include "plan/advice.h"
 
 namespace stagecoach {
@@ -10,7 +9,6 @@ namespace {
 
 /// Only so many splits, the most promising, are planned, and only the best of them with care.
 constexpr size_t kMostPlans = 5;
-constexpr double kSharedMemoryGigabits = 40;
 
 /// A split that has not been planned yet, with a hopeful guess at its speed.
 std::optional<Deployment> sketch(const Model& model, const Cluster& cluster, size_t ranks_per_node, StepSizes sizes,
@@ -71,13 +69,9 @@ std::optional<Deployment> recommend(const Model& model, const Cluster& cluster, 
   size_t planned = 0;
   for (Deployment& candidate : sketches) {
     if (best && (planned >= kMostPlans || candidate.plan.operations > best->plan.operations)) break;
-    try {
-      candidate.plan = make_plan(model, candidate.request, SearchEffort::kRough);
-    } catch (const std::exception& error) {
-      // A schedule or partition that the user fixed needs another number of ranks.
-      if (is_bad_input(error)) continue;
-      throw;
-    }
+    std::optional<Plan> plan = rough_plan(model, candidate.request);
+    if (!plan) continue;
+    candidate.plan = std::move(*plan);
     ++planned;
     if (!candidate.plan.fits() || (best && candidate.plan.operations >= best->plan.operations)) continue;
     best = std::move(candidate);

@@ -4,6 +4,9 @@
 
 namespace stagecoach {
 
+/// The rate that is assumed between the ranks of one host.
+inline constexpr double kSharedMemoryGigabits = 40;
+
 struct Cluster {
   size_t nodes = 1;
   size_t cores_per_node = 1;

@@ -35,7 +35,7 @@ std::optional<std::string> objection(const ModelSpec& spec, const PlanRequest& r
   if (stages > most_stages(spec)) {
     return fmt::format(
         "{} on {} makes {} stages, but a model of {} has only {} layers to share out. Use at most {} for each "
-        "pipeline (mpirun -n); --replicas can use more.",
+        "pipeline (--ranks or mpirun -n); --replicas can use more.",
         name, plural(ranks, "rank"), stages, plural(spec.blocks, "block"), most_stages(spec),
         plural(most_stages(spec) / ceil_div(stages, ranks), "rank"));
   }
@@ -156,6 +156,15 @@ Plan make_plan(const Model& model, const PlanRequest& request, SearchEffort effo
     }
   }
   return plan;
+}
+
+std::optional<Plan> rough_plan(const Model& model, const PlanRequest& request) {
+  try {
+    return make_plan(model, request, SearchEffort::kRough);
+  } catch (const std::exception& error) {
+    if (is_bad_input(error)) return std::nullopt;
+    throw;
+  }
 }
 
 Plan resize_plan(const Model& model, PlanRequest request, const Plan& plan, StepSizes sizes) {

@@ -9,6 +9,10 @@ namespace stagecoach {
 /// Choices that contradict each other or the model are an `InputError`, or a `ScheduleError` for a schedule's counts.
 Plan make_plan(const Model& model, const PlanRequest& request, SearchEffort effort = SearchEffort::kFull);
 
+/// A quick plan, for comparing numbers of ranks. Nothing if the model, or a schedule or partition that the user fixed,
+/// needs another number.
+std::optional<Plan> rough_plan(const Model& model, const PlanRequest& request);
+
 /// `plan`'s layout and kind of schedule, for other batch or microbatch sizes.
 Plan resize_plan(const Model& model, PlanRequest request, const Plan& plan, StepSizes sizes);
 

@@ -1,8 +1,10 @@
 #include <doctest/doctest.h>
 
+#include "base/strings.h"
 #include "pipeline/rig.h"
 #include "plan/advice.h"
 #include "plan/deployment.h"
+#include "plan/host_split.h"
 #include "schedules/validator.h"
 
 namespace stagecoach::test {
@@ -232,4 +234,40 @@ TEST_CASE("a recommendation uses all of a cluster's cores, within its memory") {
 }
 
 }  // namespace
+TEST_CASE("a host's cores go to ranks if a pipeline stays full, and to threads if not") {
+  const auto on_host = [](size_t ranks, StepSizes sizes) {
+    return PlanRequest{sizes, std::vector(ranks, RankLimits{kAmple / ranks, 32 / ranks})};
+  };
+  const auto fastest = [](const Model& model, const PlanRequest& request, size_t numa_nodes = 1) {
+    const HostSplit split = fastest_split(model, request, numa_nodes, std::nullopt).value_or(HostSplit());
+    CHECK(split.ranks * split.threads == 32 * request.sizes.replicas);
+    return split.ranks;
+  };
+  const Model deep = gpt(32);
+  const StepSizes many{128, 1, 256};
+  const StepSizes one{1, 1, 256};
+  CHECK(fastest(deep, on_host(1, many)) >= 8);
+  CHECK(fastest(deep, on_host(4, one)) == 1);
+  CHECK(fastest(gpt(2, 384, 200000), on_host(1, many)) == 1);
+  CHECK(fastest(deep, on_host(1, {2, 1, 256, 2})) == 2);
+
+  SUBCASE("a rank keeps to a NUMA node if that costs little") {
+    const StepSizes few{3, 1, 256};
+    CHECK(fastest(deep, on_host(1, few)) < 4);
+    CHECK(fastest(deep, on_host(1, few), 4) == 4);
+  }
+  SUBCASE("a small budget or a fixed partition decides") {
+    CHECK(fastest_split(deep, on_host(1, one), 1, 400 * kMiB).value_or(HostSplit()).ranks == 4);
+    CHECK_FALSE(fastest_split(deep, on_host(1, one), 1, kMiB));
+    PlanRequest fixed = on_host(1, one);
+    fixed.choices = {.schedule = "1f1b", .partition = {16, 16}};
+    CHECK(fastest(deep, fixed) == 2);
+  }
+  SUBCASE("only a much slower layout is warned of") {
+    CHECK(contains(split_warning(deep, on_host(2, one), std::nullopt).value_or(""), "1 rank with 32 threads"));
+    CHECK_FALSE(split_warning(deep, on_host(1, one), std::nullopt));
+    CHECK_FALSE(split_warning(deep, on_host(16, many), std::nullopt));
+  }
+}
+
 }  // namespace stagecoach::test

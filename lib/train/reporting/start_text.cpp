@@ -8,6 +8,7 @@
 #include "kernels/cpu.h"
 #include "model/architectures/unused_keys.h"
 #include "plan/advice.h"
+#include "plan/host_split.h"
 #include "report/plan_text.h"
 #include "tasks/table.h"
 
@@ -90,6 +91,18 @@ void warn_of_idle_options(const Console& console, const Job& job, size_t steps) 
   }
 }
 
+/// Only for a job on one host that has no trouble with its cores, and is long enough to be worth starting again.
+void warn_of_slow_split(const Console& console, const Job& job, size_t steps) {
+  constexpr double kShortRunSeconds = 120;
+  const std::vector<RankResources>& ranks = job.survey().ranks;
+  const double seconds = static_cast<double>(steps) * job.plan().operations / (typical_core_gflops() * 1e9);
+  const auto is_elsewhere = [&](const RankResources& rank) { return rank.host != ranks.front().host; };
+  if (seconds < kShortRunSeconds || !job.survey().warnings.empty() || std::ranges::any_of(ranks, is_elsewhere)) return;
+  if (const auto warning = split_warning(job.model(), job.request(), job.settings().hosts.memory_budget)) {
+    console.warn(*warning);
+  }
+}
+
 }  // namespace
 
 void announce(const Console& console, const Job& job, const TrainingLength& length) {
@@ -140,6 +153,7 @@ void announce(const Console& console, const Job& job, const TrainingLength& leng
   console.warn_of(job.survey().warnings);
   if (job.survey().precision_warning) console.warn(*job.survey().precision_warning);
   if (const auto warning = imbalance_warning(job.request(), job.plan())) console.warn(*warning);
+  warn_of_slow_split(console, job, steps);
   if (!job.request().sizes.feeds_all_replicas()) {
     console.warn("there are fewer microbatches than replicas, so some replicas idle. Lower --microbatch-size.");
   }

@@ -1,8 +1,12 @@
 #include "train/setup/forecast.h"
 
+#include <set>
+
+#include "base/error.h"
 #include "base/machine.h"
 #include "cluster/hosts.h"
 #include "cluster/topology.h"
+#include "plan/host_split.h"
 #include "runtime/shared_data.h"
 #include "tasks/table.h"
 #include "train/setup/defaults.h"
@@ -101,6 +105,20 @@ PlanRequest Forecast::request_for(size_t ranks, const RankEnvironment& host) con
     for (RankLimits& rank : limits) rank.least_base_bytes = resident_bytes() + bytes;
   }
   return {sizes_for(settings_.sizes), limits, plan_choices(settings_.choices, settings_.optimizer)};
+}
+
+size_t Forecast::fastest_ranks(RankEnvironment host) const {
+  if (settings_.hosts.threads) {
+    throw InputError("--ranks auto chooses the threads too. Leave out --threads, or give a number of ranks.");
+  }
+  const std::vector<Core> cores = cores_of(host.cores);
+  std::set<size_t> numa_nodes;
+  for (const Core& core : cores) numa_nodes.insert(core.node);
+  host.budget_bytes = 0;
+  const size_t replicas = settings_.sizes.replicas;
+  const std::optional<HostSplit> split = fastest_split(
+      *model_, request_for(replicas, host), std::max<size_t>(numa_nodes.size(), 1), settings_.hosts.memory_budget);
+  return split ? split->ranks : replicas;
 }
 
 std::optional<Deployment> Forecast::deploy_on(const Cluster& cluster) const {

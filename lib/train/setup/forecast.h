@@ -20,6 +20,8 @@ class Forecast {
 
   /// For so many ranks on one `host`, unless the settings give threads and a budget.
   PlanRequest request_for(size_t ranks, const RankEnvironment& host) const;
+  /// What `--ranks auto` starts on `host`. If no number fits, it is the least, whose run says what is short.
+  size_t fastest_ranks(RankEnvironment host) const;
   std::optional<Deployment> deploy_on(const Cluster& cluster) const;
 
   /// Those that `--steps` or the data's size gives, if either is known.
