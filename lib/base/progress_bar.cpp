@@ -7,7 +7,7 @@ namespace stagecoach {
 void ProgressBar::reach(size_t done) {
   constexpr size_t kWidth = 20;
   constexpr double kSecondsBetweenLines = 10;
-  const bool terminal = isatty(STDERR_FILENO) != 0;
+  const bool terminal = is_terminal(STDERR_FILENO);
   done = std::min(done, total_);
   if (!since_line_ && quiet_seconds_ > 0 && (since_start_.seconds() < quiet_seconds_ || done == total_)) return;
   if (!terminal && done < total_ && since_line_ && since_line_->seconds() < kSecondsBetweenLines) return;

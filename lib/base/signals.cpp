@@ -50,9 +50,15 @@ void keep_first(std::atomic<int>& place, int signal) {
   place.compare_exchange_strong(none, signal);
 }
 
-void take_signal(int signal) {
+/// A relayed signal is the value of a SIGUSR1.
+int signal_meant(const siginfo_t& info) {
+  const int value = info.si_code == SI_QUEUE ? info.si_value.sival_int : 0;
+  return value == SIGINT || value == SIGTERM || value == SIGHUP || value == SIGPIPE ? value : info.si_signo;
+}
+
+void take_signal(int signal, siginfo_t* info, void* /*context*/) {
   const int saved_errno = errno;
-  keep_first(first_signal, signal);
+  keep_first(first_signal, signal_meant(*info));
   if (signal != SIGUSR1) {
     keep_first(deferred_signal, signal);
     if (!deferring || (signal == SIGINT && is_second_interrupt())) {
@@ -68,8 +74,8 @@ void catch_signal(int signal) {
   sigaction(signal, nullptr, &action);
   if (action.sa_handler == SIG_IGN && signal != SIGUSR1) return;
   action = {};
-  action.sa_handler = take_signal;
-  action.sa_flags = SA_RESTART;
+  action.sa_sigaction = take_signal;
+  action.sa_flags = SA_SIGINFO | SA_RESTART;
   sigaction(signal, &action, nullptr);
 }
 
@@ -91,13 +97,16 @@ void handle_signals() {
   for (const int signal : {SIGINT, SIGTERM, SIGHUP, SIGUSR1}) catch_signal(signal);
 }
 
-void defer_signals(std::function<void()> last_words) {
+void before_ending_by_signal(std::function<void()> last_words) {
   before_ending = new std::function<void()>(std::move(last_words));
-  deferring = true;
   catch_signal(SIGPIPE);
 }
 
+void defer_signals() { deferring = true; }
+
 int stop_signal() { return first_signal; }
+
+void relay_stop_signal(pid_t process) { sigqueue(process, SIGUSR1, {.sival_int = first_signal}); }
 
 void end_by_deferred_signal() {
   if (deferred_signal != 0) end_by(deferred_signal);

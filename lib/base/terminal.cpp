@@ -1,13 +1,20 @@
 #include "base/terminal.h"
 
 #include <fmt/core.h>
+#include <unistd.h>
 #include <utf8proc.h>
 
 #include <algorithm>
 #include <cstdio>
+#include <cstdlib>
+
+#include "base/strings.h"
 
 namespace stagecoach {
 namespace {
+
+/// Such as "011": a digit for each standard stream.
+constexpr const char* kTerminalsVariable = "STAGECOACH_TERMINALS";
 
 bool acts_on_terminal(utf8proc_int32_t code) {
   if (utf8proc_category(code) == UTF8PROC_CATEGORY_CC) return code != '\n' && code != '\t';
@@ -17,6 +24,17 @@ bool acts_on_terminal(utf8proc_int32_t code) {
 }
 
 }  // namespace
+
+bool is_terminal(int stream) {
+  const std::optional<std::string> given = environment(kTerminalsVariable);
+  return given ? given->at(static_cast<size_t>(stream)) == '1' : isatty(stream) != 0;
+}
+
+void pass_on_terminals() {
+  const std::string digits =
+      fmt::format("{:d}{:d}{:d}", is_terminal(STDIN_FILENO), is_terminal(STDOUT_FILENO), is_terminal(STDERR_FILENO));
+  setenv(kTerminalsVariable, digits.c_str(), 1);
+}
 
 std::string printable(std::string_view text) {
   std::string shown;

@@ -5,6 +5,11 @@
 
 namespace stagecoach {
 
+/// Whether a standard stream, such as STDOUT_FILENO, ends at a terminal.
+bool is_terminal(int stream);
+/// Gives the processes that this one starts its own answers to that. `mpirun` puts its pipes and terminals in between.
+void pass_on_terminals();
+
 /// `text` with whatever could act on a terminal escaped: control characters other than tabs and line ends, those that
 /// reorder text, and bytes that are not UTF-8. A character's escape is JSON's, so JSON keeps its meaning.
 std::string printable(std::string_view text);

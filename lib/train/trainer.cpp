@@ -5,6 +5,7 @@
 #include "base/signals.h"
 #include "base/strings.h"
 #include "comm/collectives.h"
+#include "comm/starter.h"
 #include "formats/card_file.h"
 #include "infer/scoring.h"
 #include "report/report_files.h"
@@ -110,7 +111,11 @@ void Trainer::begin() {
   state_ = starting_state(job_, save_.out.empty() ? 0 : worker_->weights_hash(false));
   check_ = resume_check(job_, state_);
   if (folder_ && state_.lora) output_.record_base();
-  if (folder_) defer_signals([run = save_.out] { set_run_status(run, RunStatus::kStopped); });
+  if (folder_) {
+    before_ending_by_signal([run = save_.out] { set_run_status(run, RunStatus::kStopped); });
+    defer_signals();
+    tell_starter(OnStop::kSaves);
+  }
   prepare_task();
   const size_t planned_steps = length_.total_steps({}, sizes_.batch_size);
   const bool fresh = !save_.resume || !resume_snapshot(world_, console_, save_.out, check_, *worker_, state_, history);
