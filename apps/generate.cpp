@@ -53,7 +53,7 @@ void converse(const GenerateOptions& options) {
     if (finish == FinishReason::kPositions) console.warn("the text has filled the model's positions, so it ends here.");
   };
   if (options.prompt) return answer(*options.prompt);
-  console.note(isatty(STDIN_FILENO) != 0 ? "Type a line, and the model answers. Ctrl-D ends the chat."
+  console.note(is_terminal(STDIN_FILENO) ? "Type a line, and the model answers. Ctrl-D ends the chat."
                                          : "The lines of stdin are one conversation, so each answer sees those before "
                                            "it. To answer each alone, use --data FILE.");
   for (std::string line; std::getline(std::cin, line);) {

@@ -13,8 +13,10 @@
 #include "cli/lookup.h"
 #include "cli/output.h"
 #include "cli/parser.h"
+#include "cli/ranks_option.h"
 #include "cluster/agreement.h"
 #include "comm/launcher.h"
+#include "comm/starter.h"
 #include "hub/hub.h"
 #include "kernels/cpu.h"
 
@@ -33,9 +35,13 @@ void restart_with_better_blas(char** argv) {
   execv(fs::read_symlink("/proc/self/exe", unreadable).c_str(), argv);
 }
 
-void dispatch(World& world, std::vector<std::string> words, Stopwatch launch) {
+/// Returns the exit status.
+int dispatch(World& world, std::vector<std::string> words, Stopwatch launch) {
   const std::vector<Command> commands = all_commands();
-  const auto show = [&](const std::string& text) { print(world.is_root() ? text : ""); };
+  const auto show = [&](const std::string& text) {
+    print(world.is_root() ? text : "");
+    return 0;
+  };
   if (words.empty()) throw InputError("name a command.\n\n{}", overview_help(commands));
   if (words[0] == "--version") return show(fmt::format("stagecoach {}\n", version()));
   if (words[0] == "help" || words[0] == "--help" || words[0] == "-h") {
@@ -56,10 +62,12 @@ void dispatch(World& world, std::vector<std::string> words, Stopwatch launch) {
   if (command->recall) add_recalled(*command, command->recall(world, parsed.given), parsed);
   take_options(*command, parsed);
   try {
+    if (const size_t ranks = ranks_to_start(*command, world, parsed.given); ranks > 1) return run_ranks(ranks, words);
     if (command->on_every_rank || world.is_root()) command->run({world, parsed.given, options_of(*command), launch});
   } catch (const MissingFile& error) {
     throw InputError("{}{}", error.what(), doubt_of_absence(error.path));
   }
+  return 0;
 }
 
 }  // namespace
@@ -83,6 +91,8 @@ std::vector<Command> all_commands() {
            "A TEXT value needs quotes if a # comment follows it. The command line wins.",
            {}},
           {"help", "", "List the options.", {}}}});
+    std::vector<Option>& general = command.groups.back().options;
+    if (command.on_every_rank) general.insert(general.begin(), ranks_option(command));
   }
   return commands;
 }
@@ -97,12 +107,14 @@ int main(int argc, char** argv) {
     handle_signals();
     // A file past its size limit is then a failed write, which is reported.
     std::signal(SIGXFSZ, SIG_IGN);
+    int status = 0;
     {
       World world;
-      world.guard([&] { dispatch(world, {argv + 1, argv + argc}, launch); });
+      if (world.is_root()) tell_starter(OnStop::kEnds);
+      world.guard([&] { status = dispatch(world, words_of({argv + 1, argv + argc}), launch); });
     }
     end_by_deferred_signal();
-    return 0;
+    return status;
   } catch (const std::exception& error) {
     print_error(error.what());
     return exit_status(error);

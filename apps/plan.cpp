@@ -9,6 +9,7 @@
 #include "cli/job_options.h"
 #include "cli/launch_script.h"
 #include "cli/output.h"
+#include "cli/ranks_option.h"
 #include "cluster/hosts.h"
 #include "cluster/topology.h"
 #include "plan/advice.h"
@@ -21,6 +22,7 @@ namespace {
 
 struct PlanOptions {
   Settings settings;
+  /// Absent for `auto`, and if not given.
   std::optional<size_t> ranks;
   std::optional<size_t> nodes;
   std::optional<size_t> node_bytes;
@@ -93,7 +95,9 @@ void plan_for_ranks(const PlanOptions& options, const Forecast& forecast) {
     std::iota(host.cores.begin(), host.cores.end(), 0);
   }
   host.host_bytes = options.node_bytes.value_or(host.host_bytes);
-  PlanRequest request = forecast.request_for(options.ranks.value_or(options.settings.sizes.replicas), host);
+  const bool chooses = options.given.contains("ranks") && !options.ranks;
+  PlanRequest request = forecast.request_for(
+      chooses ? forecast.fastest_ranks(host) : options.ranks.value_or(options.settings.sizes.replicas), host);
   Plan plan = make_plan(model, request);
   // `train` does not know the network, so that changes the time and not the choices.
   if (options.given.contains("network-gbits") || options.given.contains("network-latency")) {
@@ -208,10 +212,10 @@ Command plan_command() {
   const OptionGroup own{
       "Plan",
       {
-          {"ranks", "P",
-           "The ranks that mpirun would start. Without --threads and --memory-budget, they share one node. Default: "
-           "1.",
-           [&](Arg a) { o.ranks = a.count(1, 65536); }},
+          {"ranks", "auto|N",
+           "The ranks that train or mpirun would start. Without --threads and --memory-budget, they share one node. "
+           "Default: 1.",
+           [&](Arg a) { o.ranks = rank_count(a); }},
           {"nodes", "N", "Instead of --ranks: recommend ranks, replicas and threads for so many nodes.",
            [&](Arg a) { o.nodes = o.cluster.nodes = a.count(1, 4096); }},
           {"cores-per-node", "N", "Default: this host's.", [&](Arg a) { o.cluster.cores_per_node = a.count(1, 1024); }},
@@ -235,7 +239,8 @@ Command plan_command() {
     Settings& settings = options->settings;
     options->given = settings.given = invocation.given;
     for (const Option& option : own.options) settings.given.erase(option.name);
-    if (options->nodes && (options->ranks || settings.hosts.threads || settings.hosts.memory_budget)) {
+    if (options->nodes &&
+        (options->given.contains("ranks") || settings.hosts.threads || settings.hosts.memory_budget)) {
       throw InputError(
           "--nodes chooses --ranks, --threads and --memory-budget. Give --cores-per-node and --memory-per-node "
           "instead.");

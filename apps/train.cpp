@@ -1,5 +1,7 @@
 #include "cli/command.h"
 #include "cli/job_options.h"
+#include "train/setup/forecast.h"
+#include "train/setup/starting_state.h"
 #include "train/trainer.h"
 
 namespace stagecoach {
@@ -12,7 +14,7 @@ Command train_command() {
       .examples =
           {"stagecoach train --model HuggingFaceTB/SmolLM2-135M-Instruct --data train.csv --columns "
            "prompt=text,completion=category --out run",
-           "mpirun -n 2 stagecoach train --model gpt-tiny --data notes.txt --steps 200 --out run",
+           "stagecoach train --model gpt-tiny --data notes.txt --steps 200 --ranks auto --out run",
            "mpirun -n 2 stagecoach train --out run --resume",
            "stagecoach train --model HuggingFaceTB/SmolLM2-135M-Instruct --data chats.jsonl --lora-rank 16 --out run"},
       .groups = training_options(*settings, true),
@@ -23,7 +25,14 @@ Command train_command() {
             Trainer(invocation.world, *settings, invocation.launch).run();
           },
       .on_every_rank = true,
-      .recall = recall_options};
+      .recall = recall_options,
+      .choose_ranks =
+          [settings](World& world, const GivenOptions& given) {
+            settings->given = given;
+            // The ranks give its warnings.
+            const Forecast forecast(Console(false), with_saved_start(world, *settings));
+            return forecast.fastest_ranks(RankEnvironment::here(settings->hosts));
+          }};
 }
 
 }  // namespace stagecoach

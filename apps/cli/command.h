@@ -35,6 +35,8 @@ struct Command {
   std::function<RecalledOptions(World&, const GivenOptions&)> recall{};
   /// Rewrites the options in a `--config` file of `train`, as they are meant for this command.
   std::function<void(GivenOptions&)> share_training{};
+  /// What `--ranks auto` means, if not 1. Called after the options have been taken.
+  std::function<size_t(World&, const GivenOptions&)> choose_ranks{};
 };
 
 Command train_command();
@@ -49,7 +51,7 @@ Command export_command();
 Command download_command();
 Command manual_command();
 
-/// Each with `--config` and `--help` added.
+/// Each with `--config` and `--help` added, and `--ranks` if it runs on every rank.
 std::vector<Command> all_commands();
 
 }  // namespace stagecoach

@@ -40,7 +40,8 @@ Option labels_option(Settings& settings) {
 }
 
 void take_trained_model(GivenOptions& options) {
-  for (const char* name : {"model", "from-scratch", "base-bits", "resume", "seed", "batch-size", "microbatch-size"}) {
+  for (const char* name :
+       {"model", "from-scratch", "base-bits", "resume", "seed", "batch-size", "microbatch-size", "ranks"}) {
     options.erase(name);
   }
   // The model remembers these, and fits them to each file.

@@ -36,9 +36,8 @@ OptionsByName options_of(const Command& command) {
 }
 
 std::string unknown_option(const Command& command, std::string_view flag) {
-  if (command.on_every_rank && (flag == "-n" || flag == "--ranks")) {
-    return fmt::format("{0} has no option {1}. mpirun starts the ranks: mpirun -n 2 stagecoach {0} ...", command.name,
-                       flag);
+  if (command.on_every_rank && flag == "-n") {
+    return fmt::format("{} has no option -n. Give the number of ranks with --ranks.", command.name);
   }
   std::vector<std::string> known;
   for (const auto& [name, option] : options_of(command)) known.push_back("--" + name);

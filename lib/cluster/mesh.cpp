@@ -7,7 +7,7 @@ namespace stagecoach {
 
 Mesh::Mesh(size_t ranks, size_t replicas) : replicas_(replicas), positions_(ranks / replicas) {
   if (ranks % replicas == 0) return;
-  throw InputError("--replicas {} does not divide the {}. Start a multiple of {} (mpirun -n).", replicas,
+  throw InputError("--replicas {} does not divide the {}. Start a multiple of {} (--ranks or mpirun -n).", replicas,
                    plural(ranks, "rank"), replicas);
 }
 

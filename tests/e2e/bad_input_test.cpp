@@ -55,7 +55,7 @@ TEST_CASE("bad options are refused with the values that would work") {
                   {"down_proj", "--lora-targets"}},
                  {{"--model", oracle("lora-qwen3/adapter")}, {"a LoRA adapter", "--lora-init"}},
                  {{"--val-data", ""}, {"--val-data cannot be ''"}},
-                 {flags("-n 2"), {"mpirun -n"}},
+                 {flags("-n 2"), {"--ranks"}},
                  {flags("--sedd 1"), {"--sedd", "Did you mean --seed?"}},
                  {flags("--learning_rate 1"), {"Did you mean --lr?"}},
                  {flags("--steps"), {"--steps needs a value"}},

@@ -28,7 +28,7 @@ RunOptionGroup parallel_group() {
               {"partition", "auto|N,N,...",
                "Blocks on each stage. Default: auto, which balances the work and may cut inside a block.",
                [](Arg a, Settings& s) { take_partition(a, s.choices.partition); }},
-              {"replicas", "N", "Copies of the pipeline that share each batch. They divide mpirun's ranks. Default: 1.",
+              {"replicas", "N", "Copies of the pipeline that share each batch. They divide the ranks. Default: 1.",
                [](Arg a, Settings& s) { s.sizes.replicas = a.count(); }},
               {"threads",
                "N",
