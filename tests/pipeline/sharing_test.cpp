@@ -52,6 +52,15 @@ void perturb_adapters(const LoadedModel& model) {
   });
 }
 
+/// The oracle's delta rule forgets within a few tokens, which would hide what a long span hands on. Its decays are also
+/// differences of sums over a chunk, and sums so large round by more than the tests allow.
+void slow_decays(const LoadedModel& model) {
+  model.for_each_parameter([](Parameter& parameter) {
+    if (!parameter.tensors.front().name.ends_with("A_log")) return;
+    for (float& value : parameter.value.floats()) value -= 4;
+  });
+}
+
 struct Outcome {
   double loss;
   std::vector<float> gradients;
@@ -142,6 +151,7 @@ TEST_CASE("so have trees that are longer than a tile of attention and a piece of
   for (const std::string_view name : {"llama", "gemma3", "qwen3.5"}) {
     CAPTURE(name);
     const LoadedModel model(oracle_source(name), {.positions = 1000});
+    slow_decays(model);
     const Batch plain = branching_batch(random, 7, 1000, 3);
     const Batch shared = with_tree(plain, model);
     REQUIRE(shared.trees[0].prefixes > 1);
