@@ -62,7 +62,11 @@ int dispatch(World& world, std::vector<std::string> words, Stopwatch launch) {
   if (command->recall) add_recalled(*command, command->recall(world, parsed.given), parsed);
   take_options(*command, parsed);
   try {
-    if (const size_t ranks = ranks_to_start(*command, world, parsed.given); ranks > 1) return run_ranks(ranks, words);
+    if (const size_t ranks = ranks_to_start(*command, world, parsed.given); ranks > 1) {
+      return run_ranks(
+          ranks, words,
+          parsed.given.contains("chat") && !parsed.given.contains("prompt") && !parsed.given.contains("data"));
+    }
     if (command->on_every_rank || world.is_root()) command->run({world, parsed.given, options_of(*command), launch});
   } catch (const MissingFile& error) {
     throw InputError("{}{}", error.what(), doubt_of_absence(error.path));

@@ -35,7 +35,7 @@ struct Command {
   std::function<RecalledOptions(World&, const GivenOptions&)> recall{};
   /// Rewrites the options in a `--config` file of `train`, as they are meant for this command.
   std::function<void(GivenOptions&)> share_training{};
-  /// What `--ranks auto` means, if not 1. Called after the options have been taken.
+  /// What `--ranks auto` means, if not one rank for each replica. Called after the options have been taken.
   std::function<size_t(World&, const GivenOptions&)> choose_ranks{};
 };
 

@@ -10,7 +10,7 @@ namespace stagecoach {
 Option ranks_option(const Command& command) {
   return {"ranks", "auto|N",
           fmt::format("Start so many ranks on this host, without mpirun. auto is {}. Default: 1.",
-                      command.choose_ranks ? "the number that is predicted to be fastest" : "1, with every core"),
+                      command.choose_ranks ? "the number that is predicted to be fastest" : "one for each replica"),
           [](Arg a) { rank_count(a); }};
 }
 
@@ -36,7 +36,9 @@ size_t ranks_to_start(const Command& command, World& world, GivenOptions& given)
     throw InputError("--ranks {} is too many for this host's {}. Give auto, or at most {}.", count.value_or(0),
                      plural(available_cores(), "core"), most);
   }
-  return count ? *count : command.choose_ranks ? command.choose_ranks(world, given) : 1;
+  if (count) return *count;
+  if (command.choose_ranks) return command.choose_ranks(world, given);
+  return given.contains("replicas") ? Argument("replicas", "N", given.at("replicas")).count() : 1;
 }
 
 }  // namespace stagecoach

@@ -130,9 +130,11 @@ class OutputCopier {
 
 }  // namespace
 
-int run_ranks(size_t ranks, const std::vector<std::string>& words) {
+int run_ranks(size_t ranks, const std::vector<std::string>& words, bool with_input) {
   std::array<int, 2> ends{};
-  if (pipe2(ends.data(), O_CLOEXEC) != 0) throw Error("cannot start mpirun: {}", std::strerror(errno));
+  if ((!with_input && !std::freopen("/dev/null", "r", stdin)) || pipe2(ends.data(), O_CLOEXEC) != 0) {
+    throw Error("cannot start mpirun: {}", std::strerror(errno));
+  }
   listen_for_root();
   const pid_t mpirun = start_mpirun(ranks, words, ends[1]);
   close(ends[1]);
@@ -148,12 +150,15 @@ int run_ranks(size_t ranks, const std::vector<std::string>& words) {
   if (status == 0 && output.failure() != 0 && !root_saves) {
     throw Error("cannot write the output: {}", std::strerror(output.failure()));
   }
+  if (status != 0 && root_process == 0) throw Error("mpirun could not start the ranks. Its own message is above.");
   if (WIFSIGNALED(status)) throw Error("mpirun was killed by signal {}.", WTERMSIG(status));
   return WEXITSTATUS(status);
 }
 
+bool has_starter() { return environment(kStarterVariable).has_value(); }
+
 std::vector<std::string> words_of(std::span<char* const> arguments) {
-  const bool marked = environment(kStarterVariable).has_value();
+  const bool marked = has_starter();
   std::vector<std::string> words;
   for (const char* argument : arguments) words.emplace_back(argument + (marked && *argument == kWordMark ? 1 : 0));
   return words;

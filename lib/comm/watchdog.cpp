@@ -14,6 +14,7 @@
 #include "base/terminal.h"
 #include "base/units.h"
 #include "comm/launcher.h"
+#include "comm/starter.h"
 
 namespace stagecoach {
 namespace {
@@ -159,6 +160,7 @@ void Watchdog::end_job(Signal mine) {
 
 std::string Watchdog::termination_message() const {
   if (std::ranges::all_of(farewells_, is_heard)) {
+    if (has_starter()) return "ended by Ctrl-C or SIGTERM.";
     return "ended by Ctrl-C or SIGTERM. A run saves its last whole step if the launcher leaves it the time. A file "
            "named STOP in its folder, or SIGUSR1, always saves.";
   }

@@ -65,6 +65,11 @@ TEST_CASE("the ranks get words that mpirun would take for its own, and the input
   }
 }
 
+TEST_CASE("a command that reads no input leaves it to the script around it") {
+  const Words script{"sh", "-c", R"("$@" > /dev/null; cat)", "sh"};
+  CHECK(output_of(script + stagecoach_on(0) + oracle_training("llama") + flags("--ranks 2"), "next\n") == "next\n");
+}
+
 TEST_CASE("bad input under --ranks gives one message and its status") {
   const Words training = stagecoach_on(0) + oracle_training("llama");
   const Outcome missing = run(training + flags("--ranks 2 --val-data absent.txt"));
@@ -74,6 +79,7 @@ TEST_CASE("bad input under --ranks gives one message and its status") {
   check_failure(run(training + flags("--ranks many")), 2, {"auto, or a number"});
   check_failure(run(training + flags("--ranks 65536")), 2, {"too many"});
   check_failure(run(training + flags("--ranks auto")), 2, {"Leave out --threads"});
+  check_failure(run(Words{"env", "OMPI_MCA_plm=absent"} + training + flags("--ranks 2")), 1, {"could not start"});
 }
 
 TEST_CASE("under --ranks, a signal to the process or to its group finishes the step and saves") {
