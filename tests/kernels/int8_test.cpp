@@ -56,8 +56,9 @@ Tensor whole_lines(size_t lines, size_t depth, std::mt19937_64& random) {
   tensor.matrix().row(0)[random() % depth] = 4096;
   constexpr std::array<float, 3> kRunStarts{0, 5, -5};
   for (size_t line = 1; line < std::min<size_t>(lines, 4); ++line) {
-    for (size_t at = 0; at < depth; ++at)
+    for (size_t at = 0; at < depth; ++at) {
       tensor.matrix().row(line)[at] = at % kRunDepth == 0 ? kRunStarts[line - 1] : 0;
+    }
   }
   return tensor;
 }
