@@ -154,7 +154,7 @@ Command eval_command() {
   OptionGroup group = pick_options(
       "Options", options->settings,
       {"model", "from-scratch", "ignore", "precision", "base-bits", "data", "batch-size", "microbatch-size",
-       "share-prefixes", "seq-len", "partition", "replicas", "threads", "timeout", "memory-budget"});
+       "share-prefixes", "head-slices", "seq-len", "partition", "replicas", "threads", "timeout", "memory-budget"});
   group.options.push_back({"generate", "",
                            "Also answer each record greedily, and give the exact match, the commonest confusions, and "
                            "the scores of each label or JSON field.",

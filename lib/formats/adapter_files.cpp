@@ -234,7 +234,8 @@ void MergedAdapter::add_to(Parameter& parameter, const Threads& threads) const {
   };
   for (const NamedTensor& tensor : parameter.tensors) {
     if (const auto rows = rows_.find(key_of(tensor.name)); rows != rows_.end()) {
-      replace_rows(rows->second.tokens, read(rows->second.stored_name, false).matrix(), 0, parameter.value.matrix());
+      replace_rows(rows->second.tokens, read(rows->second.stored_name, false).matrix(), tensor.rows_before,
+                   parameter.value.matrix());
     }
     const auto pair = pairs_.find(key_of(tensor.name));
     if (pair == pairs_.end()) continue;

@@ -65,6 +65,14 @@ bool is_adapted(std::string_view tensor, const LoraSettings& lora) {
   return module != tensor && module.find_first_of("0123456789") != std::string_view::npos && lora.adapts(module);
 }
 
+/// The bytes of `stored` that `tensor` has.
+StoredTensor part_for(StoredTensor stored, const NamedTensor& tensor) {
+  const size_t size = size_of(stored.dtype.value_or(Dtype::kF32));
+  stored.bytes =
+      run_from(stored.bytes.begin + tensor.elements_before() * size, tensor.elements.size() * size, stored.bytes.end);
+  return stored;
+}
+
 }  // namespace
 
 WeightFiles::WeightFiles(fs::path origin, const std::vector<fs::path>& paths, std::string absence_hint)
@@ -191,7 +199,9 @@ std::uint64_t WeightFiles::fingerprint() const {
 }
 
 std::uint64_t WeightFiles::hash_of(const ModelSpec& spec, const NamedTensor& tensor) const {
-  const Found found = find(spec, tensor);
+  Found found = find(spec, tensor);
+  const StoredTensor part = part_for(*found.tensor, tensor);
+  found.tensor = &part;
   Hasher hasher;
   for (size_t first = 0; first < tensor.elements.size(); first += kRunElements) hasher.add(found.floats_from(first));
   return hasher.value();
@@ -255,9 +265,9 @@ WeightFiles::Found WeightFiles::find(const ModelSpec& spec, const NamedTensor& t
     throw InputError("{}: \"{}\" is {}. Weights must be F32, F16 or BF16.", file->path().string(), *name,
                      stored->dtype_name);
   }
-  if (stored->shape != tensor.shape) {
+  if (stored->shape != tensor.whole_shape()) {
     throw InputError("{}: \"{}\" is {}, but config.json asks for {}.", file->path().string(), *name,
-                     format_shape(stored->shape), format_shape(tensor.shape));
+                     format_shape(stored->shape), format_shape(tensor.whole_shape()));
   }
   return *found;
 }
@@ -339,7 +349,7 @@ void WeightFiles::check(const ModelSpec& spec, const Parameter& parameter) const
 void WeightFiles::load(const ModelSpec& spec, Parameter& parameter) const {
   for (const NamedTensor& tensor : parameter.tensors) {
     const auto [file, name, stored] = find(spec, tensor);
-    file->read(*stored, parameter.shape.dtype, bytes_of(parameter.value, tensor));
+    file->read(part_for(*stored, tensor), parameter.shape.dtype, bytes_of(parameter.value, tensor));
   }
 }
 

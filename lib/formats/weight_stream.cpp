@@ -65,9 +65,10 @@ std::string WeightStream::header(const Model& model, std::span<const PassedTenso
     for (const Parameter& parameter : layer->parameters()) {
       if (!includes(*this, *layer, parameter)) continue;
       for (const NamedTensor& tensor : parameter.tensors) {
+        if (tensor.rows_before > 0) continue;
         const std::string wrapper(adapter && parameter.role != Role::kAdapter ? kPeftPrefix : "");
         headings.push_back(
-            {wrapper + model.spec().stored_name(tensor.name).substr(module.size()), tensor.shape, dtype});
+            {wrapper + model.spec().stored_name(tensor.name).substr(module.size()), tensor.whole_shape(), dtype});
       }
     }
   }

@@ -1,6 +1,8 @@
 #include "kernels/loss.h"
 
+#include <algorithm>
 #include <cmath>
+#include <limits>
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/loss.cpp"
@@ -11,38 +13,38 @@
 HWY_BEFORE_NAMESPACE();
 namespace stagecoach::HWY_NAMESPACE {
 
-float cross_entropy_row(float* logits, size_t count, Token label, float scale) {
-  const float chosen = logits[label];
-  const auto [maximum, sum] = exponentiate(logits, count);
-  const Vec factor = splat(scale / sum);
-  for_vectors(count, [&](auto v) HWY_ATTR { v.store(hn::Mul(v.load(logits), factor), logits); });
-  logits[label] -= scale;
-  return (chosen - maximum) - std::log(sum);
-}
-
-HWY_INLINE Vec capped(Vec x, float cap) { return hn::Mul(tanh_of(hn::Mul(x, splat(1 / cap))), splat(cap)); }
-
 void cap_row(float* x, size_t count, float cap) {
-  for_vectors(count, [&](auto v) HWY_ATTR { v.store(capped(v.load(x), cap), x); });
+  for_vectors(count,
+              [&](auto v) HWY_ATTR { v.store(hn::Mul(tanh_of(hn::Mul(v.load(x), splat(1 / cap))), splat(cap)), x); });
 }
 
-/// The gradient needs the capped logits, so their exponentials are made twice.
-float capped_cross_entropy_row(float* logits, size_t count, Token label, float scale, float cap) {
-  cap_row(logits, count, cap);
-  const float chosen = logits[label];
+/// The maximum, and the sum of the exponentials less that.
+std::pair<float, float> sum_exponentials(const float* x, size_t count) {
   Vec most = splat(kLowest);
-  for_vectors(count, [&](auto v) HWY_ATTR { most = hn::Max(most, v.load(logits, kLowest)); });
+  for_vectors(count, [&](auto v) HWY_ATTR { most = hn::Max(most, v.load(x, kLowest)); });
   const float maximum = max_of(most);
-  const auto power = [&](auto v) HWY_ATTR { return exponential(hn::Sub(v.load(logits, kLowest), splat(maximum))); };
   Vec sums = splat(0);
-  for_vectors(count, [&](auto v) HWY_ATTR { sums = hn::Add(sums, power(v)); });
-  const float sum = sum_of(sums);
-  const auto slope = [&](Vec x) HWY_ATTR { return hn::NegMulAdd(hn::Mul(x, x), splat(1 / (cap * cap)), splat(1)); };
   for_vectors(count, [&](auto v) HWY_ATTR {
-    v.store(hn::Mul(hn::Mul(power(v), splat(scale / sum)), slope(v.load(logits))), logits);
+    sums = hn::Add(sums, exponential(hn::Sub(v.load(x, 2 * kLowest), splat(maximum))));
   });
-  logits[label] -= scale * hn::GetLane(slope(splat(chosen)));
-  return (chosen - maximum) - std::log(sum);
+  return {maximum, sum_of(sums)};
+}
+
+/// `label` is beyond `count` if another slice has it.
+void softmax_gradient_row(float* logits, size_t count, size_t label, const float* totals, float cap) {
+  const float weight = totals[SoftmaxTotals::kWeight];
+  const Vec maximum = splat(totals[SoftmaxTotals::kMaximum]);
+  const Vec factor = splat(weight / totals[SoftmaxTotals::kSum]);
+  const auto share = [&](auto v)
+                         HWY_ATTR { return hn::Mul(exponential(hn::Sub(v.load(logits, kLowest), maximum)), factor); };
+  if (cap == 0) {
+    for_vectors(count, [&](auto v) HWY_ATTR { v.store(share(v), logits); });
+    if (label < count) logits[label] -= weight;
+    return;
+  }
+  const auto slope = [&](Vec x) HWY_ATTR { return hn::NegMulAdd(hn::Mul(x, x), splat(1 / (cap * cap)), splat(1)); };
+  for_vectors(count, [&](auto v) HWY_ATTR { v.store(hn::Mul(share(v), slope(v.load(logits))), logits); });
+  if (label < count) logits[label] -= weight * hn::GetLane(slope(splat(totals[SoftmaxTotals::kLabelLogit])));
 }
 
 }  // namespace stagecoach::HWY_NAMESPACE
@@ -51,20 +53,61 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace stagecoach {
 
-HWY_EXPORT(cross_entropy_row);
-HWY_EXPORT(capped_cross_entropy_row);
 HWY_EXPORT(cap_row);
+HWY_EXPORT(sum_exponentials);
+HWY_EXPORT(softmax_gradient_row);
+
+namespace {
+
+/// The label's column, or one beyond the slice.
+size_t column_of_label(const LogitSlice& slice, size_t row) {
+  const auto label = static_cast<size_t>(slice.labels[row]);
+  return label < slice.first_token ? slice.logits.cols : label - slice.first_token;
+}
+
+void add_row_to_softmax(std::span<const float> logits, size_t label, float* totals) {
+  using enum SoftmaxTotals::Column;
+  const auto [maximum, sum] = HWY_DYNAMIC_DISPATCH(sum_exponentials)(logits.data(), logits.size());
+  const float before = totals[kMaximum];
+  if (label < logits.size()) totals[kLabelLogit] = logits[label];
+  if (maximum > before) {
+    const bool ties = label < logits.size() && logits[label] == maximum;
+    totals[kLabelWins] = ties && std::ranges::count(logits.first(label), maximum) == 0 ? 1 : 0;
+    totals[kMaximum] = maximum;
+  }
+  totals[kSum] = totals[kSum] * std::exp(before - totals[kMaximum]) + sum * std::exp(maximum - totals[kMaximum]);
+}
+
+}  // namespace
+
+void SoftmaxTotals::reset(Matrix totals) {
+  for (size_t row = 0; row < totals.rows; ++row) {
+    std::fill_n(totals.row(row), totals.cols, 0.0F);
+    totals.row(row)[kMaximum] = -std::numeric_limits<float>::infinity();
+  }
+}
+
+float SoftmaxTotals::log_probability(const float* row) {
+  return (row[kLabelLogit] - row[kMaximum]) - std::log(row[kSum]);
+}
 
 void cap_softly(std::span<float> x, float cap) { HWY_DYNAMIC_DISPATCH(cap_row)(x.data(), x.size(), cap); }
 
-void cross_entropy(const Threads& threads, Matrix logits, std::span<const Token> labels, std::span<const float> weights,
-                   std::span<float> log_probs, float soft_cap) {
-  threads.for_ranges(logits.rows, 1, [&](Range rows) {
+void add_to_softmax(const Threads& threads, const LogitSlice& slice, Matrix totals) {
+  threads.for_ranges(slice.logits.rows, 1, [&](Range rows) {
     for (size_t row = rows.begin; row < rows.end; ++row) {
-      log_probs[row] = soft_cap > 0 ? HWY_DYNAMIC_DISPATCH(capped_cross_entropy_row)(
-                                          logits.row(row), logits.cols, labels[row], weights[row], soft_cap)
-                                    : HWY_DYNAMIC_DISPATCH(cross_entropy_row)(logits.row(row), logits.cols, labels[row],
-                                                                              weights[row]);
+      const std::span<float> logits(slice.logits.row(row), slice.logits.cols);
+      if (slice.soft_cap > 0) cap_softly(logits, slice.soft_cap);
+      add_row_to_softmax(logits, column_of_label(slice, row), totals.row(row));
+    }
+  });
+}
+
+void softmax_gradient(const Threads& threads, const LogitSlice& slice, ConstMatrix totals) {
+  threads.for_ranges(slice.logits.rows, 1, [&](Range rows) {
+    for (size_t row = rows.begin; row < rows.end; ++row) {
+      HWY_DYNAMIC_DISPATCH(softmax_gradient_row)
+      (slice.logits.row(row), slice.logits.cols, column_of_label(slice, row), totals.row(row), slice.soft_cap);
     }
   });
 }

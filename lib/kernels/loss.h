@@ -5,14 +5,49 @@
 #include "base/threads.h"
 #include "tensor/matrix.h"
 
+// Cross-entropy over a vocabulary that comes in slices: `add_to_softmax` for each in order, and then `softmax_gradient`
+// for each.
+
 namespace stagecoach {
 
-/// Writes the log-probability of each row's label, and replaces `logits`, [tokens, vocabulary], by the gradient of the
-/// rows' cross-entropies, each times its weight.
-void cross_entropy(const Threads& threads, Matrix logits, std::span<const Token> labels, std::span<const float> weights,
-                   std::span<float> log_probs, float soft_cap = 0);
+/// What is known of one row's softmax from the slices so far. These are the columns of a matrix of *totals*.
+struct SoftmaxTotals {
+  enum Column : size_t {
+    kMaximum,
+    /// Of the exponentials, less the maximum.
+    kSum,
+    kLabelLogit,
+    /// 1 if the label has the first of the greatest logits, and otherwise 0.
+    kLabelWins,
+    /// Of the row's cross-entropy in the gradient. The caller sets it.
+    kWeight,
+    kColumns
+  };
 
-/// x = cap * tanh(x / cap), which `cross_entropy` does itself, unless its `soft_cap` is 0.
+  /// Before the first slice.
+  static void reset(Matrix totals);
+  /// Of the label, after the last slice.
+  static float log_probability(const float* row);
+};
+
+/// Some columns of the logits.
+struct LogitSlice {
+  /// [rows, the slice's tokens]
+  Matrix logits;
+  size_t first_token = 0;
+  /// For each row.
+  std::span<const Token> labels;
+  /// As `cap_softly` takes it, or 0.
+  float soft_cap = 0;
+};
+
+/// Caps the logits, and adds them to the totals.
+void add_to_softmax(const Threads& threads, const LogitSlice& slice, Matrix totals);
+
+/// Replaces the capped logits by the gradient of the rows' weighted cross-entropies. The totals are of all slices.
+void softmax_gradient(const Threads& threads, const LogitSlice& slice, ConstMatrix totals);
+
+/// x = cap * tanh(x / cap)
 void cap_softly(std::span<float> x, float cap);
 
 }  // namespace stagecoach

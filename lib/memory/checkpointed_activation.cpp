@@ -9,9 +9,10 @@ CheckpointedActivation::CheckpointedActivation(CheckpointSegment segment, Tensor
   if (segment_.layers.empty()) throw CheckpointError("a checkpoint's segment has no layers");
   const Layer& first = *segment_.layers.front();
   const Sequences& sequences = segment_.context.sequences;
-  if (input_.empty() || input_.rows() != sequences.tokens() || input_.cols() != first.input_width()) {
+  const TensorShape shape = first.input_shape(sequences);
+  if (input_.empty() || input_.rows() != shape.rows || input_.cols() != shape.cols) {
     throw CheckpointError("a checkpoint at layer {} needs an input of [{}, {}], not [{}, {}]", first.index(),
-                          sequences.tokens(), first.input_width(), input_.rows(), input_.cols());
+                          shape.rows, shape.cols, input_.rows(), input_.cols());
   }
   for (const auto& layer : segment_.layers) {
     full_bytes_ += layer->cost({sequences.tokens(), sequences.longest()}).kept_bytes;

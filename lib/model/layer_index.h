@@ -3,7 +3,7 @@
 #include "base/numbers.h"
 
 // A model's layers are numbered: 0 is the embedding, 2b + 1 and 2b + 2 are block b's attention and MLP, and the
-// last is the head. `layers` is their count.
+// next is the head. `layers` is their count so far, `ModelSpec::layers`. Any further slices of the head follow.
 
 namespace stagecoach {
 

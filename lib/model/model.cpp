@@ -29,6 +29,7 @@ void require_known_targets(const ModelSpec& spec, const LoraSettings& lora) {
 Model::Model(ModelSpec spec, ModelOptions options)
     : spec_(std::move(spec)), options_(std::move(options)), rope_(options_.positions) {
   if (options_.lora) require_known_targets(spec_, *options_.lora);
+  options_.head_slices = Head::possible_slices(spec_, options_);
   layers_.push_back(std::make_unique<Embedding>(spec_, options_));
   while (is_in_block(layers_.size(), spec_.layers())) {
     layers_.push_back(std::make_unique<HalfBlock>(spec_, options_, layers_.size(), rope_));
@@ -36,7 +37,9 @@ Model::Model(ModelSpec spec, ModelOptions options)
   if (spec_.sequence_head) {
     layers_.push_back(std::make_unique<SequenceHead>(spec_, options_, *spec_.sequence_head));
   } else {
-    layers_.push_back(std::make_unique<Head>(spec_, options_));
+    for (size_t slice = 0; slice < options_.head_slices; ++slice) {
+      layers_.push_back(std::make_unique<Head>(spec_, options_, slice > 0 ? &head() : nullptr));
+    }
   }
 }
 
@@ -58,9 +61,9 @@ std::vector<std::string> Model::adapted_modules() const {
   return modules;
 }
 
-std::string layer_name(const ModelSpec& spec, size_t index) {
+std::string layer_name(const ModelSpec& spec, size_t index, size_t head_slices) {
   if (index == 0) return "embedding";
-  if (index + 1 == spec.layers()) return "head";
+  if (index + 1 >= spec.layers()) return head_slices == 1 ? "head" : fmt::format("head {}", index + 1 - spec.layers());
   return fmt::format("{} {}", is_attention(index, spec.layers()) ? "attention" : "MLP", block_of(index));
 }
 

@@ -23,6 +23,8 @@ class Model {
   const ModelOptions& options() const { return options_; }
   Layers layers() const { return layers_; }
   Layers layers(Range range) const { return layers().subspan(range.begin, range.size()); }
+  /// The head's slices, which are the last layers.
+  Layers head_layers() const { return layers().subspan(spec_.layers() - 1); }
   // The last layer, which is one of the two.
   Head& head() const { return dynamic_cast<Head&>(*layers_.back()); }
   SequenceHead& sequence_head() const { return dynamic_cast<SequenceHead&>(*layers_.back()); }
@@ -44,8 +46,8 @@ class Model {
   std::vector<std::unique_ptr<Layer>> layers_;
 };
 
-/// "embedding", "attention 3", "MLP 3" or "head".
-std::string layer_name(const ModelSpec& spec, size_t index);
+/// "embedding", "attention 3", "MLP 3", and "head", or "head 3" if that has several slices.
+std::string layer_name(const ModelSpec& spec, size_t index, size_t head_slices = 1);
 
 /// Of the layer's adapters, or else of its own weights, as they are stored.
 std::uint64_t hash_weights(const Layer& layer, bool adapters);

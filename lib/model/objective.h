@@ -2,7 +2,6 @@
 
 #include <span>
 
-#include "base/threads.h"
 #include "tensor/workspace.h"
 
 namespace stagecoach {
@@ -13,21 +12,8 @@ struct Targets {
   Range sequences;
   /// Each target's sequence in the batch.
   std::span<const Token> owners;
-  /// Each target's place among the rows of logits that `TokenObjective::score` is given, over all its tiles. Targets of
-  /// several sequences share a place if they have the same tokens before them and the same label.
-  std::span<const Token> predictions;
-};
-
-/// Some targets' logits, and what becomes of them.
-struct LogitTile {
-  /// [targets, vocabulary]
-  Matrix logits;
-  std::span<const Token> labels;
-  /// As `TokenObjective::weigh` set them, or 0 when no gradient is wanted.
-  std::span<const float> weights;
-  std::span<float> log_probs;
-  /// As `cap_softly` takes it. It has not been applied, and is 0 for most models.
-  float soft_cap = 0;
+  /// For each target, 1 if greedy decoding would choose its label, and otherwise 0. Only `loss` is given these.
+  std::span<const float> likeliest{};
 };
 
 /// What training minimizes: a mean of terms. It is of the kind that the model's head takes.
@@ -51,9 +37,6 @@ class TokenObjective : public Objective {
                      std::span<float> weights) const = 0;
   /// If not, `weigh` gets no log-probabilities, and the head computes each logit once instead of twice.
   virtual bool weighs_by_log_probs() const = 0;
-
-  /// Writes each target's log-probability, and replaces its logits by the weighted gradient of the negative of that.
-  virtual void score(const Threads& threads, const LogitTile& tile) const;
 };
 
 /// Cross-entropy, with a term for each target.

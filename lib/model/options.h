@@ -41,6 +41,8 @@ struct ModelOptions {
 
   /// The weight of a mixture's load-balancing loss.
   double router_loss = 0;
+  /// The head is so many layers, each with a slice of the vocabulary. A `Model` lowers it to what is possible.
+  size_t head_slices = 1;
 };
 
 }  // namespace stagecoach

@@ -116,7 +116,8 @@ void Parameter::randomize(const Threads& threads, RandomKey key) {
       std::array<float, kRun> run{};
       for (size_t at = range.begin; at < range.end; at += kRun) {
         const size_t count = std::min(kRun, range.end - at);
-        for (size_t index = 0; index < count; ++index) run[index] = draw(initializer, own, at + index);
+        const size_t first = tensor.elements_before() + at;
+        for (size_t index = 0; index < count; ++index) run[index] = draw(initializer, own, first + index);
         narrow(std::span(run).first(count), shape.dtype, bytes.subspan(at * size_of(shape.dtype)));
       }
     });

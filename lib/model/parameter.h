@@ -30,6 +30,17 @@ struct NamedTensor {
   std::vector<size_t> shape;
   Range elements{};
   std::optional<LowRankUpdate> update{};
+  /// A slice of the head has only some rows of its tensor, and `shape` is of those.
+  size_t rows_before = 0;
+  size_t rows_after = 0;
+
+  std::vector<size_t> whole_shape() const {
+    std::vector<size_t> whole = shape;
+    whole.front() += rows_before + rows_after;
+    return whole;
+  }
+  size_t elements_before() const { return rows_before * shape.back(); }
+  size_t whole_elements() const { return elements_before() + elements.size() + rows_after * shape.back(); }
 };
 
 struct Initializer {

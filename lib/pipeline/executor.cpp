@@ -37,8 +37,9 @@ Executor::Executor(World& world, const Model& model, Layout layout, Workspace wo
       layout_(std::move(layout)),
       first_rank_(first_rank),
       mailbox_(world, workspace.pool, layout_.stages.size()),
-      tied_table_(model, mailbox_, world.rank(), rank_of(0), rank_of(layout_.stages.size() - 1)),
-      step_{.workspace = workspace, .token_rows = &tied_table_.rows()} {
+      tied_table_(model, layout_, mailbox_, world.rank(), first_rank),
+      step_{
+          .workspace = workspace, .token_rows = &tied_table_.rows(), .last_stage_begin = layout_.stages.back().begin} {
   layout_.recomputed.resize(model.layers().size());
   for (size_t index = 0; index < layout_.stages.size(); ++index) {
     if (rank_of(index) != world.rank()) continue;
@@ -126,7 +127,7 @@ void Executor::walk(const Schedule& schedule, const Round& round) {
     for (; ahead != actions.end() && expected < kLookAhead; ++ahead) {
       const std::optional<Need> need = need_of(*ahead);
       if (skipped(*ahead) || !need || need->from == world_.rank()) continue;
-      mailbox_.expect(need->address, {round.sequences(ahead->microbatch).tokens(), model_.spec().width}, need->from);
+      mailbox_.expect(need->address, shape_at(need->address, round), need->from);
       ++expected;
     }
   };
@@ -190,10 +191,17 @@ void Executor::skip(LocalStage& local, const Action& action, const Round& round)
   if (forwards && pass.training) ++in_flight_;
   if (forwards && pass.training && is_last(local.index)) local.manager.enqueue_backward(id);
   if (forwards ? is_last(local.index) : local.index == 0) return;
-  const size_t stage = forwards ? local.index + 1 : local.index - 1;
-  Tensor zeros = step_.workspace.floats(round.sequences(id).tokens(), model_.spec().width);
+  const Address address = forwards ? Address{Payload::kActivations, local.index + 1, id}
+                                   : Address{Payload::kGradients, local.index - 1, id};
+  Tensor zeros(shape_at(address, round), step_.workspace.pool);
   fill_zero(step_.workspace.threads, zeros.bytes());
-  mailbox_.send({forwards ? Payload::kActivations : Payload::kGradients, stage, id}, std::move(zeros), rank_of(stage));
+  mailbox_.send(address, std::move(zeros), rank_of(address.stage));
+}
+
+TensorShape Executor::shape_at(Address address, const Round& round) const {
+  const Range layers = layout_.stages[address.stage];
+  const size_t reader = address.payload == Payload::kActivations ? layers.begin : layers.end;
+  return model_.layers()[reader]->input_shape(round.sequences(address.microbatch));
 }
 
 std::optional<Executor::Need> Executor::need_of(const Action& action) const {
@@ -235,7 +243,7 @@ void Executor::forward(LocalStage& local, Microbatch& microbatch, const Round& r
   BufferPool* pool = step_.workspace.pool;
   microbatch.sequences = round.sequences(id);
   if (local.index == 0) microbatch.input = token_tensor(tokens_of(pass.batch, microbatch.sequences), pool);
-  if (is_last(local.index) && !pass.tree) {
+  if (layout_.head_in(local.index).size() > 0 && !pass.tree) {
     microbatch.labels = token_tensor(part_of(pass.batch, pass.batch.labels, microbatch.sequences), pool);
   }
   if (pass.training) peak_in_flight_ = std::max(peak_in_flight_, ++in_flight_);
@@ -273,7 +281,7 @@ std::vector<CheckpointLedger> Executor::ledgers() const {
   std::vector<CheckpointLedger> all;
   for (const LocalStage& local : stages_) {
     std::ranges::copy_if(local.manager.ledgers(), std::back_inserter(all), [&](const CheckpointLedger& ledger) {
-      return is_in_block(ledger.layers.begin, model_.layers().size());
+      return is_in_block(ledger.layers.begin, model_.spec().layers());
     });
   }
   return all;

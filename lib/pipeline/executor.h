@@ -101,6 +101,7 @@ class Executor {
   /// Takes the action's place in an abandoned pass.
   void skip(LocalStage& local, const Action& action, const Round& round);
   std::optional<Need> need_of(const Action& action) const;
+  TensorShape shape_at(Address address, const Round& round) const;
   /// Puts a tensor in its microbatch, and that in its stage's queue.
   void admit(Address address);
   /// Takes the action's microbatch from its queue, waiting for it to arrive if need be.

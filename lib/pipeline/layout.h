@@ -13,6 +13,14 @@ struct Layout {
   /// Each stage's rank, counted from the pipeline's first.
   std::vector<size_t> placement;
   RecomputedLayers recomputed;
+  /// So many of the last layers are the head.
+  size_t head_slices = 1;
+
+  /// Those of the stage's layers that are slices of the head.
+  Range head_in(size_t stage) const {
+    return common_part(stages[stage], {stages.back().end - head_slices, stages.back().end});
+  }
+  bool has_head_on(size_t rank) const;
 
   std::vector<size_t> layers_on(size_t rank) const;
   /// The blocks whose attention is on `rank`.
@@ -21,6 +29,6 @@ struct Layout {
 };
 
 /// The layers of stages that hold so many whole blocks each, with the embedding on the first and the head on the last.
-std::vector<Range> stages_of_blocks(const std::vector<size_t>& blocks);
+std::vector<Range> stages_of_blocks(const std::vector<size_t>& blocks, size_t head_slices = 1);
 
 }  // namespace stagecoach

@@ -20,7 +20,7 @@ struct Microbatch {
   std::optional<Tensor> grad_output;
   /// The first stage makes none.
   std::optional<Tensor> grad_input;
-  /// Only on the last stage, and not in a tree, which has its own targets.
+  /// Only on a stage with some of the head, and not in a tree, which has its own targets.
   std::optional<Tensor> labels;
 
   /// A view of the step's batch.

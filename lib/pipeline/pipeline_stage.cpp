@@ -11,14 +11,12 @@ std::optional<Tensor> unless_empty(Tensor tensor) {
   return tensor.empty() ? std::nullopt : std::optional(std::move(tensor));
 }
 
-void require_shape(const Tensor& tensor, const char* name, const Microbatch& microbatch, size_t cols) {
-  if (tensor.rows() != microbatch.sequences.tokens() || tensor.cols() != cols) {
-    throw Error("microbatch {} needs its {} to be [{}, {}], not [{}, {}]", microbatch.id, name,
-                microbatch.sequences.tokens(), cols, tensor.rows(), tensor.cols());
+void require_shape(const Tensor& tensor, const char* name, const Microbatch& microbatch, TensorShape shape) {
+  if (tensor.rows() != shape.rows || tensor.cols() != shape.cols) {
+    throw Error("microbatch {} needs its {} to be [{}, {}], not [{}, {}]", microbatch.id, name, shape.rows, shape.cols,
+                tensor.rows(), tensor.cols());
   }
 }
-
-bool is_head(const Layer& layer) { return layer.index() + 1 == layer.spec().layers(); }
 
 void add_weight_gradient(Layer& layer, Tape& tape, const LayerContext& context) {
   layer.backward_weight(tape, context);
@@ -38,7 +36,9 @@ PipelineStage::PipelineStage(Layers layers, const StepContext& step, const Recom
 
 PipelineStage::PipelineStage(Layers layers, const StepContext& step)
     : PipelineStage(layers, step,
-                    layers.empty() ? RecomputedLayers() : all_block_layers(layers.front()->spec().layers())) {}
+                    layers.empty()
+                        ? RecomputedLayers()
+                        : all_block_layers(layers.front()->spec().layers(), layers.front()->options().head_slices)) {}
 
 LayerContext PipelineStage::context_of(const Microbatch& microbatch) const {
   return {step_, microbatch.sequences, microbatch.labels ? microbatch.labels->tokens() : std::span<const Token>()};
@@ -66,9 +66,9 @@ void PipelineStage::backward(Microbatch& microbatch, Backward extent, Hook befor
 
 Tensor PipelineStage::take_input(Microbatch& microbatch) const {
   Tensor values = take(microbatch.input);
-  require_shape(values, "input", microbatch, layers_.front()->input_width());
-  if (is_head(*layers_.back()) && !microbatch.sequences.tree) {
-    require_shape(microbatch.labels.value_or(Tensor()), "labels", microbatch, 1);
+  require_shape(values, "input", microbatch, layers_.front()->input_shape(microbatch.sequences));
+  if (layers_.back()->is_head() && !microbatch.sequences.tree) {
+    require_shape(microbatch.labels.value_or(Tensor()), "labels", microbatch, {microbatch.sequences.tokens(), 1});
   }
   microbatch.saved.resize(segments_.size());
   microbatch.depth = 0;
@@ -80,7 +80,9 @@ Tensor PipelineStage::take_gradient(Microbatch& microbatch) const {
     throw Error("microbatch {} has had no forward on this stage", microbatch.id);
   }
   Tensor grad = take(microbatch.grad_output);
-  if (!is_head(*layers_.back())) require_shape(grad, "grad_output", microbatch, layers_.back()->spec().width);
+  if (const Layer& last = *layers_.back(); !last.is_last()) {
+    require_shape(grad, "grad_output", microbatch, last.output_shape(microbatch.sequences));
+  }
   return grad;
 }
 
@@ -88,7 +90,7 @@ Tensor PipelineStage::forward_segment(Microbatch& microbatch, size_t index, Tens
   const Range range = segments_[index].layers;
   const LayerContext context = context_of(microbatch);
   SavedSegment& saved = microbatch.saved[index];
-  saved.segment = {layers_.subspan(range.begin - layers_.front()->index(), range.size()), {step_, context.sequences}};
+  saved.segment = {layers_.subspan(range.begin - layers_.front()->index(), range.size()), context};
   saved.may_clear = segments_[index].checkpointed;
   saved.in_ledger = false;
   saved.checkpoint.reset();

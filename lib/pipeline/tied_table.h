@@ -2,15 +2,16 @@
 
 #include "comm/mailbox.h"
 #include "model/model.h"
+#include "pipeline/layout.h"
 
 namespace stagecoach {
 
-/// Lends the rows of a tied table to the embedding for one step. There is one table, beside the head,
+/// Lends the rows of a tied table to the embedding for one step. There is one table, in the head's slices,
 /// so nothing can drift, and only the rows that the step uses cross the network. Does nothing if untied.
 class TiedTable {
  public:
-  TiedTable(const Model& model, Mailbox& mailbox, size_t my_rank, size_t embedding_rank, size_t head_rank)
-      : model_(model), mailbox_(mailbox), my_rank_(my_rank), embedding_rank_(embedding_rank), head_rank_(head_rank) {}
+  /// The pipeline's ranks are consecutive, from `first_rank`.
+  TiedTable(const Model& model, const Layout& layout, Mailbox& mailbox, size_t my_rank, size_t first_rank);
 
   TokenRows& rows() { return rows_; }
 
@@ -20,15 +21,29 @@ class TiedTable {
   void give_back(const StepContext& step);
 
  private:
-  bool involved() const { return model_.spec().tied && (my_rank_ == embedding_rank_ || my_rank_ == head_rank_); }
+  /// A stage that has some of the head.
+  struct Lender {
+    size_t stage;
+    size_t rank;
+    std::vector<Head*> slices;
+  };
+
   bool trained(const StepContext& step) const { return step.training && model_.head().trains_rows(); }
-  TensorShape shape() const { return {rows_.ids().size(), model_.spec().width}; }
+  /// The step's rows that lie in the slices from `first` to `last`.
+  Range rows_in(const Head& first, const Head& last) const;
+  Range rows_of(const Lender& lender) const { return rows_in(*lender.slices.front(), *lender.slices.back()); }
+  TensorShape shape_of(Range rows) const { return {rows.size(), model_.spec().width}; }
+  /// Calls `visit(slice, ids, rows)`, where `all` has the lender's rows.
+  void for_each_slice(const Lender& lender, Matrix all,
+                      FunctionRef<void(Head&, std::span<const Token>, Matrix)> visit) const;
+  void borrow(const StepContext& step);
 
   const Model& model_;
   Mailbox& mailbox_;
   size_t my_rank_;
   size_t embedding_rank_;
-  size_t head_rank_;
+  /// None if this rank has no part in it.
+  std::vector<Lender> lenders_;
   TokenRows rows_;
 };
 

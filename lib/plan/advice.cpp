@@ -57,7 +57,7 @@ std::optional<size_t> fewest_ranks(const Model& model, PlanRequest request) {
     state += own;
   }
   const size_t most =
-      most_stages(model.spec()) / (choices.schedule == "auto" ? 1 : stages_per_rank(choices.schedule, choices.chunks));
+      most_stages(model) / (choices.schedule == "auto" ? 1 : stages_per_rank(choices.schedule, choices.chunks));
   size_t too_few = state / limits.budget_bytes;
   if (too_few >= most) return std::nullopt;
   size_t enough = too_few + 1;

@@ -5,7 +5,7 @@
 namespace stagecoach {
 namespace {
 
-/// The rank's attention and MLP layers, the best bargain first. Among equals the earliest goes first:
+/// The rank's layers that keep more than their input, the best bargain first. Among equals the earliest goes first:
 /// it is held longest, and is not in the way while a later one is recomputed.
 std::vector<size_t> by_bargain(const Estimator& estimator, const Layout& layout, size_t rank) {
   const LayerNeeds& needs = estimator.needs();
@@ -13,8 +13,8 @@ std::vector<size_t> by_bargain(const Estimator& estimator, const Layout& layout,
   for (size_t stage = 0; stage < layout.stages.size(); ++stage) {
     if (layout.placement[stage] != rank) continue;
     for (size_t layer = layout.stages[stage].begin; layer < layout.stages[stage].end; ++layer) {
-      const LayerCost& cost = needs.costs[layer];
-      if (!is_in_block(layer, needs.costs.size()) || cost.kept_bytes <= needs.stream_bytes) continue;
+      const LayerCost& cost = needs.cost_in(layout.stages[stage], layer);
+      if (cost.recompute == 0 || cost.kept_bytes <= needs.stream_bytes) continue;
       const size_t freed = estimator.memory_model().in_flight(stage) * (cost.kept_bytes - needs.stream_bytes);
       prices.emplace_back(ratio(cost.recompute, freed), layer);
     }
@@ -56,7 +56,11 @@ void choose_checkpoints(const Estimator& estimator, Aim aim, Layout& layout) {
   const PlanRequest& request = estimator.request();
   const size_t layers = estimator.needs().costs.size();
   const Checkpointing policy = request.choices.checkpointing;
-  layout.recomputed = policy == Checkpointing::kFull ? all_block_layers(layers) : RecomputedLayers(layers);
+  layout.recomputed = RecomputedLayers(layers);
+  if (policy == Checkpointing::kFull) {
+    const auto end = static_cast<std::ptrdiff_t>(layout.head_in(layout.stages.size() - 1).begin);
+    std::fill(layout.recomputed.begin() + 1, layout.recomputed.begin() + end, true);
+  }
   if (policy != Checkpointing::kAuto) return;
   for (size_t rank = 0; rank < request.ranks.size(); ++rank) {
     choose_for_rank(estimator, rank, aim == Aim::kLeanest ? 0 : request.ranks[rank].budget_bytes, layout);

@@ -14,7 +14,7 @@ constexpr size_t kMostPlans = 5;
 std::optional<Deployment> sketch(const Model& model, const Cluster& cluster, size_t ranks_per_node, StepSizes sizes,
                                  const PlanChoices& choices) {
   const size_t ranks = cluster.nodes * ranks_per_node / sizes.replicas;
-  if (ranks > most_stages(model.spec()) || !sizes.feeds_all_replicas()) return std::nullopt;
+  if (ranks > most_stages(model) || !sizes.feeds_all_replicas()) return std::nullopt;
   const RankLimits limits{cluster.bytes_per_node / ranks_per_node, cluster.cores_per_node / ranks_per_node};
   // A node's ranks share its link when they sum their gradients; a pipeline crosses it once.
   const double gigabits = cluster.nodes == 1    ? kSharedMemoryGigabits

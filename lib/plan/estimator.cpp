@@ -74,7 +74,7 @@ std::vector<StageCost> Estimator::stage_costs(const MicrobatchNeeds& needs, cons
     StageCost sum{0, 0, 0, 0, 0};
     const Range layers = layout.stages[stage];
     for (size_t layer = layers.begin; layer < layers.end; ++layer) {
-      const LayerCost& cost = needs.costs[layer];
+      const LayerCost& cost = needs.cost_in(layers, layer);
       sum.forward += cost.forward;
       sum.input += cost.input;
       if (layout.recomputed[layer]) {

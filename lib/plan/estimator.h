@@ -37,6 +37,7 @@ class Estimator {
   Estimator(const Estimator&) = delete;
   Estimator& operator=(const Estimator&) = delete;
 
+  const Model& model() const { return model_; }
   const PlanRequest& request() const { return request_; }
   const Schedule& schedule() const { return schedule_; }
   const LayerNeeds& needs() const { return needs_; }

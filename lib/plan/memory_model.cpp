@@ -75,6 +75,16 @@ Workload workload_of(const StepSizes& sizes, size_t threads) {
 MicrobatchNeeds::MicrobatchNeeds(const Model& model, const Workload& workload)
     : stream_bytes(float_bytes(workload.tokens, model.spec().width)) {
   for (const auto& layer : model.layers()) costs.push_back(layer->cost(workload));
+  for (Workload last = workload; last.last_slices <= model.options().head_slices; ++last.last_slices) {
+    last_costs.push_back(model.layers().back()->cost(last));
+  }
+  passed_bytes = float_bytes(workload.most_predictions(), model.spec().width + Head::kTotalsWidth);
+}
+
+const LayerCost& MicrobatchNeeds::cost_in(Range stage, size_t layer) const {
+  static constexpr LayerCost kNothing{};
+  if (stage.end < costs.size() || layer + last_costs.size() < costs.size()) return costs[layer];
+  return layer + 1 < costs.size() ? kNothing : last_costs[std::min(stage.size(), last_costs.size()) - 1];
 }
 
 PassNeeds::PassNeeds(const Model& model, const StepSizes& sizes, size_t threads)
@@ -169,7 +179,7 @@ MemoryModel::StageBytes MemoryModel::stage_bytes(const MicrobatchNeeds& needs, R
     const Range segment = segment_at(start, layers.end, recomputed);
     size_t held = bytes.kept;
     for (size_t layer = segment.begin; layer < segment.end; ++layer) {
-      const LayerCost& cost = needs.costs[layer];
+      const LayerCost& cost = needs.cost_in(layers, layer);
       const size_t deferred = recomputed[layer] ? 0 : cost.deferred_bytes;
       const size_t recomputing = recomputed[layer] ? cost.forward_bytes + needs.stream_bytes : 0;
       const size_t backward = held + std::max(cost.backward_bytes, recomputing);
@@ -179,7 +189,8 @@ MemoryModel::StageBytes MemoryModel::stage_bytes(const MicrobatchNeeds& needs, R
       bytes.deferred += deferred;
       if (model_.options().training) held += cost.kept_bytes;
     }
-    bytes.kept = recomputed[start] ? bytes.kept + needs.stream_bytes : held;
+    const size_t input = start < model_.spec().layers() ? needs.stream_bytes : needs.passed_bytes;
+    bytes.kept = recomputed[start] ? bytes.kept + input : held;
     start = segment.end;
   }
   return bytes;
@@ -191,7 +202,8 @@ size_t MemoryModel::base_bytes(size_t rank) const {
   const ModelSpec& spec = model_.spec();
   const size_t process = kProgramBytes + (request_.ranks.size() * sizes.replicas > 1 ? kMpiBytes : 0);
   const size_t peers = kPeerBytes * std::min(sizes.replicas - 1, kMostBusyPeers);
-  const size_t longest_side = std::max({sizes.microbatch_tokens(), kMlpWidening * spec.width, spec.vocab_size});
+  const size_t longest_side = std::max(
+      {sizes.microbatch_tokens(), kMlpWidening * spec.width, ceil_div(spec.vocab_size, model_.options().head_slices)});
   const size_t blas = limits.threads * blas_buffer_bytes(longest_side);
   const StepSizes validation = sizes.validation();
   const size_t tokens_and_labels = 2 * sizes.batch_size * std::max(sizes.seq_len, validation.seq_len) * sizeof(Token);
@@ -202,7 +214,7 @@ size_t MemoryModel::base_bytes(size_t rank) const {
   const size_t batches = kBatchCopies * (tokens_and_labels + sequence_and_microbatch_starts) + trees;
   const size_t token_rows_index = 2 * spec.vocab_size * sizeof(Token);
   const size_t segments =
-      (request_.round_microbatches() + needs_.prefixes) * ceil_div(spec.layers(), request_.ranks.size());
+      (request_.round_microbatches() + needs_.prefixes) * ceil_div(model_.layers().size(), request_.ranks.size());
   return std::max(process, limits.least_base_bytes) + peers + blas + batches + token_rows_index +
          segments * kSegmentRecordBytes + model_.shared_bytes() + readout_bytes(model_, sizes);
 }
@@ -211,17 +223,21 @@ size_t MemoryModel::transfer_bytes(const PassNeeds& needs, const Layout& layout,
   const size_t received_ahead = request_.ranks.size() > 1 ? Executor::kLookAhead : 0;
   // One for each neighbouring stage.
   size_t not_yet_taken = 0;
+  size_t largest = std::max(needs.stream_bytes, needs.prefix.stream_bytes);
   for (const size_t stage : stages_of_rank_[rank]) {
+    if (const size_t slices = layout.head_in(stage).size(); slices > 0 && slices < layout.head_slices) {
+      largest = std::max({largest, needs.passed_bytes, needs.prefix.passed_bytes});
+    }
     not_yet_taken += (stage > 0 ? 1 : 0) + (stage + 1 < layout.stages.size() ? 1 : 0);
   }
   const bool borrows_rows = model_.spec().tied && layout.placement.front() == rank;
-  const bool lends_rows = model_.spec().tied && layout.placement.back() == rank;
+  const bool lends_rows = model_.spec().tied && layout.has_head_on(rank);
   const size_t row_values = borrows_rows || lends_rows ? 1 : 0;
   const size_t row_gradients = borrows_rows && model_.head().trains_rows() ? 1 : 0;
   const size_t rows = std::min(model_.spec().vocab_size, needs.tokens);
   // A stage may send all its prefixes before the next takes any.
   const size_t prefixes = request_.ranks.size() > 1 ? needs.prefixes * needs.prefix.stream_bytes : 0;
-  return (received_ahead + not_yet_taken) * std::max(needs.stream_bytes, needs.prefix.stream_bytes) + prefixes +
+  return (received_ahead + not_yet_taken) * largest + prefixes +
          (row_values + row_gradients) * float_bytes(rows, model_.spec().width);
 }
 
@@ -266,8 +282,9 @@ size_t MemoryModel::peak_of_forwards(const PassNeeds& needs, const Layout& layou
   for (const size_t stage : stages_of_rank_[rank]) {
     for (size_t layer = layout.stages[stage].begin; layer < layout.stages[stage].end; ++layer) {
       held += needs.shared_bytes[layer];
-      running = std::max(running, needs.costs[layer].forward_bytes);
-      if (needs.prefixes > 0) running = std::max(running, needs.prefix.costs[layer].forward_bytes);
+      running = std::max(running, needs.cost_in(layout.stages[stage], layer).forward_bytes);
+      if (needs.prefixes == 0) continue;
+      running = std::max(running, needs.prefix.cost_in(layout.stages[stage], layer).forward_bytes);
     }
   }
   return held + running;

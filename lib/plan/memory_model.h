@@ -30,9 +30,15 @@ struct MicrobatchNeeds {
   MicrobatchNeeds() = default;
   MicrobatchNeeds(const Model& model, const Workload& workload);
 
+  /// As if each layer were a stage.
   std::vector<LayerCost> costs;
-  /// The microbatch between two layers.
+  /// Element n is the last layer's, if its stage has n + 1 slices of the head.
+  std::vector<LayerCost> last_costs;
+  /// The microbatch between two layers, and between two slices of the head.
   size_t stream_bytes = 0;
+  size_t passed_bytes = 0;
+
+  const LayerCost& cost_in(Range stage, size_t layer) const;
 };
 
 /// The same for the largest microbatch of a pass over a batch, and for its prefixes.

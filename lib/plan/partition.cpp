@@ -52,7 +52,8 @@ std::vector<Range> proportional_cut(const std::vector<double>& weights, const st
 std::vector<Range> first_cut(const Estimator& estimator, Aim aim, const std::vector<size_t>& placement) {
   const LayerNeeds& needs = estimator.needs();
   const PlanRequest& request = estimator.request();
-  if (!request.choices.partition.empty()) return stages_of_blocks(request.choices.partition);
+  if (!request.choices.partition.empty())
+    return stages_of_blocks(request.choices.partition, estimator.model().options().head_slices);
   std::vector<double> weights;
   std::vector<double> capacities;
   for (size_t layer = 0; layer < needs.costs.size(); ++layer) {
@@ -135,7 +136,7 @@ class Search {
 
   bool consider(std::vector<Range> stages) {
     Plan plan;
-    plan.layout = {std::move(stages), best_.layout.placement, {}};
+    plan.layout = {std::move(stages), best_.layout.placement, {}, estimator_.model().options().head_slices};
     choose_checkpoints(estimator_, aim_, plan.layout);
     estimator_.weigh_memory(plan);
     estimator_.weigh_work(plan);

@@ -28,16 +28,16 @@ void check_partition(const ModelSpec& spec, const std::vector<size_t>& blocks) {
 }
 
 /// Why a schedule with so many stages cannot be used, if it cannot.
-std::optional<std::string> objection(const ModelSpec& spec, const PlanRequest& request, std::string_view name,
+std::optional<std::string> objection(const Model& model, const PlanRequest& request, std::string_view name,
                                      size_t stages) {
   const size_t ranks = request.ranks.size();
   const std::vector<size_t>& partition = request.choices.partition;
-  if (stages > most_stages(spec)) {
+  if (stages > most_stages(model)) {
     return fmt::format(
         "{} on {} makes {} stages, but a model of {} has only {} layers to share out. Use at most {} for each "
         "pipeline (--ranks or mpirun -n); --replicas can use more.",
-        name, plural(ranks, "rank"), stages, plural(spec.blocks, "block"), most_stages(spec),
-        plural(most_stages(spec) / ceil_div(stages, ranks), "rank"));
+        name, plural(ranks, "rank"), stages, plural(model.spec().blocks, "block"), most_stages(model),
+        plural(most_stages(model) / ceil_div(stages, ranks), "rank"));
   }
   if (!partition.empty() && partition.size() != stages) {
     return fmt::format("--partition {} has {}, but {} on {} has {}. Give {}, or use auto.", fmt::join(partition, ","),
@@ -47,7 +47,7 @@ std::optional<std::string> objection(const ModelSpec& spec, const PlanRequest& r
   return std::nullopt;
 }
 
-std::vector<std::string> usable_names(const ModelSpec& spec, const PlanRequest& request) {
+std::vector<std::string> usable_names(const Model& model, const PlanRequest& request) {
   const PlanChoices& choices = request.choices;
   std::vector<std::string> names{choices.schedule};
   if (choices.schedule == "auto") {
@@ -56,7 +56,8 @@ std::vector<std::string> usable_names(const ModelSpec& spec, const PlanRequest& 
     std::stable_partition(names.begin(), names.end(), [](const std::string& name) { return name == "1f1b"; });
   }
   const auto objection_to = [&](const std::string& name) {
-    return objection(spec, request, "--schedule " + name, request.ranks.size() * stages_per_rank(name, choices.chunks));
+    return objection(model, request, "--schedule " + name,
+                     request.ranks.size() * stages_per_rank(name, choices.chunks));
   };
   const std::string first_objection = objection_to(names.front()).value_or("");
   std::erase_if(names, objection_to);
@@ -109,20 +110,20 @@ Plan plan_without_packing(const Model& model, const PlanRequest& request, Search
   if (!model.options().training) {
     std::vector<size_t> placement(request.ranks.size());
     std::iota(placement.begin(), placement.end(), 0);
-    if (const auto reason = objection(model.spec(), request, "evaluating", placement.size())) {
+    if (const auto reason = objection(model, request, "evaluating", placement.size())) {
       throw InputError("{}", *reason);
     }
     return choose_layout(Estimator(model, request, forward_only(placement, request.round_microbatches())), effort);
   }
   if (const std::optional<Schedule>& file = choices.schedule_file) {
     validate(*file, request.ranks.size(), request.sizes.microbatches());
-    if (const auto reason = objection(model.spec(), request, file->name, file->stages())) {
+    if (const auto reason = objection(model, request, file->name, file->stages())) {
       throw InputError("{}", *reason);
     }
     return choose_layout(Estimator(model, request, *file), effort);
   }
   std::vector<Plan> plans;
-  for (const std::string& name : usable_names(model.spec(), request)) {
+  for (const std::string& name : usable_names(model, request)) {
     const Estimator estimator(model, request, generate(name, request));
     Plan plan = choose_layout(estimator, effort);
     plans.push_back(effort == SearchEffort::kFull ? retime(model, request, estimator, std::move(plan))

@@ -17,6 +17,6 @@ std::optional<Plan> rough_plan(const Model& model, const PlanRequest& request);
 Plan resize_plan(const Model& model, PlanRequest request, const Plan& plan, StepSizes sizes);
 
 /// Stages are runs of layers, so there cannot be more of them.
-inline size_t most_stages(const ModelSpec& spec) { return spec.layers(); }
+inline size_t most_stages(const Model& model) { return model.layers().size(); }
 
 }  // namespace stagecoach

@@ -52,7 +52,12 @@ std::string describe_holdings(const ModelSpec& spec, const Layout& layout, size_
   std::vector<std::string> runs;
   for (size_t first = 0, last = 0; first < layers.size(); first = ++last) {
     while (last + 1 < layers.size() && layers[last + 1] == layers[last] + 1) ++last;
-    runs.push_back(layer_name(spec, layers[first]) + (last > first ? " to " + layer_name(spec, layers[last]) : ""));
+    // A head that is all here goes by its one name.
+    const size_t head = spec.layers() - 1;
+    const bool whole = layers[first] <= head && layers[last] + 1 == head + layout.head_slices;
+    const std::string from = layer_name(spec, layers[first], whole ? 1 : layout.head_slices);
+    const std::string to = layer_name(spec, layers[last], whole ? 1 : layout.head_slices);
+    runs.push_back(from == to ? from : fmt::format("{} to {}", from, to));
   }
   return join(runs, "; ");
 }
@@ -60,7 +65,9 @@ std::string describe_holdings(const ModelSpec& spec, const Layout& layout, size_
 std::string describe_plan(const ModelSource& source, const Model& model, const PlanRequest& request, const Plan& plan,
                           std::string_view sample_kind) {
   const StepSizes& sizes = request.sizes;
-  const auto recomputed = static_cast<size_t>(std::ranges::count(plan.layout.recomputed, true));
+  const RecomputedLayers& recomputed = plan.layout.recomputed;
+  const auto head = recomputed.end() - static_cast<std::ptrdiff_t>(plan.layout.head_slices);
+  const auto of_head = static_cast<size_t>(std::count(head, recomputed.end(), true));
   std::string text = describe_model(source, model);
   text += fmt::format("Batch        {} of up to {} tokens, in microbatches of {}\n",
                       plural(sizes.batch_size, sample_kind), sizes.seq_len, sizes.microbatch_size);
@@ -70,8 +77,10 @@ std::string describe_plan(const ModelSource& source, const Model& model, const P
   }
   text +=
       fmt::format("Schedule     {}{}\n", plan.schedule.name, plan.reason.empty() ? "" : " (auto: " + plan.reason + ")");
-  text += fmt::format("Checkpoints  {}: {} of {} attention and MLP layers recomputed\n",
-                      to_string(request.choices.checkpointing), recomputed, 2 * source.spec.blocks);
+  text += fmt::format("Checkpoints  {}: {} of {} attention and MLP layers recomputed{}\n",
+                      to_string(request.choices.checkpointing), std::count(recomputed.begin(), head, true),
+                      2 * source.spec.blocks,
+                      of_head > 0 ? fmt::format(", and {} of the head", plural(of_head, "slice")) : "");
   text += fmt::format("Partition    {} on {}{}, as planned:\n", plural(plan.layout.stages.size(), "stage"),
                       plural(request.ranks.size(), "rank"),
                       sizes.replicas > 1 ? fmt::format(", in each of {} replicas", sizes.replicas) : "");

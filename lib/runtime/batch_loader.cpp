@@ -77,12 +77,12 @@ void BatchLoader::deal(const Worker& worker) {
       list.resize(part.size());
       return world_.receive(std::as_writable_bytes(std::span(list)), 0, kCollectiveTag, kBatchPurpose);
     };
-    const bool last = mesh.position_of(rank) == placement.back();
+    const bool has_head = worker.layout().has_head_on(mesh.position_of(rank));
     // A tied head lends the embedding its tokens' rows.
-    if (mesh.position_of(rank) == placement.front() || (last && worker.model().spec().tied)) {
+    if (mesh.position_of(rank) == placement.front() || (has_head && worker.model().spec().tied)) {
       requests.push_back(pass(batch_.tokens));
     }
-    if (last) requests.push_back(pass(batch_.labels));
+    if (has_head) requests.push_back(pass(batch_.labels));
   }
   for (Request& request : requests) world_.wait(request);
 }

@@ -4,7 +4,7 @@ namespace stagecoach {
 namespace {
 
 /// The embedding's rows are added to its gradient after the last action.
-bool is_tied_head(const Layer& layer) { return layer.spec().tied && layer.index() + 1 == layer.spec().layers(); }
+bool is_tied_head(const Layer& layer) { return layer.spec().tied && layer.is_head(); }
 
 }  // namespace
 

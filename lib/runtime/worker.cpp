@@ -5,6 +5,7 @@
 
 #include "base/units.h"
 #include "comm/collectives.h"
+#include "runtime/weights_hash.h"
 #include "schedules/generators.h"
 
 namespace stagecoach {
@@ -157,19 +158,7 @@ void Worker::reschedule(Schedule schedule) {
 }
 
 std::uint64_t Worker::weights_hash(bool adapters) {
-  std::vector<std::uint64_t> hashes(model_.layers().size());
-  if (replica() == 0) {
-    workspace_.threads.for_each(layers_.size(), [&](size_t index, size_t) {
-      hashes[layers_[index]->index()] = hash_weights(*layers_[index], adapters);
-    });
-  }
-  const auto all = gather_lists(world_, hashes, {"the weights' hashes"});
-  for (size_t layer = 0; layer < hashes.size() && world_.is_root(); ++layer) {
-    hashes[layer] = all[layout_.rank_of_layer(layer)][layer];
-  }
-  std::uint64_t hash = combine_hashes(hashes);
-  broadcast(world_, hash, {"the weights' hash"});
-  return hash;
+  return hash_over_ranks(world_, model_, layout_, workspace_, adapters);
 }
 
 }  // namespace stagecoach

@@ -20,13 +20,19 @@ struct Slice {
   Bytes bytes;
 };
 
-/// `whole` and `some` count the words of the parameter, of which `storage` holds those from `held_from` on.
+/// `own` and `some` count the parameter's words, of which `storage` holds those from `held_from` on. `own` are those of
+/// `tensor`, in that `format`.
 template <typename Storage>
-auto slice_of(TensorHeading heading, Range whole, Range some, Storage& storage, size_t held_from) {
+auto slice_of(std::string name, const NamedTensor& tensor, const StateFormat& format, Range own, Range some,
+              Storage& storage, size_t held_from) {
+  if (tensor.elements_before() % format.block_elements != 0) throw Error("a slice of {} starts within a block", name);
+  const size_t before = tensor.elements_before() / format.block_elements * format.block_words;
+  const size_t blocks = ceil_div(tensor.whole_elements(), format.block_elements);
   return Slice<decltype(storage.bytes())>{
-      std::move(heading),
-      whole.size(),
-      {some.begin - whole.begin, some.end - whole.begin},
+      format.is_floats() ? TensorHeading{std::move(name), tensor.whole_shape()}
+                         : TensorHeading{std::move(name), {blocks, format.block_words}, Dtype::kI32},
+      blocks * format.block_words,
+      {before + some.begin - own.begin, before + some.end - own.begin},
       storage.bytes().subspan(float_bytes(1, some.begin - held_from), float_bytes(1, some.size()))};
 }
 
@@ -38,10 +44,7 @@ void for_each_state(const UpdateRule& rule, State& state, const NamedTensor& ten
   const Range own = state.sharding.part_in(state.own, tensor).words;
   for (size_t index = 0; index < rule.state_names.size() && own.size() > 0; ++index) {
     const std::string name = fmt::format("{}{}/{}", rule.state_names[index], format.suffix, tensor.name);
-    const TensorHeading heading =
-        format.is_floats() ? TensorHeading{name, tensor.shape}
-                           : TensorHeading{name, {words.size() / format.block_words, format.block_words}, Dtype::kI32};
-    visit(slice_of(heading, words, own, state.tensors[index], state.own.words.begin));
+    visit(slice_of(name, tensor, format, words, own, state.tensors[index], state.own.words.begin));
   }
 }
 
@@ -71,7 +74,7 @@ std::string write_snapshot_part(const fs::path& path, std::span<Layer* const> la
       for (const NamedTensor& tensor : state.parameter->tensors) {
         const Range own = state.sharding.part_in(state.own, tensor).elements;
         if (own.size() == 0) continue;
-        add(slice_of({std::string(kWeightsPrefix) + tensor.name, tensor.shape}, tensor.elements, own,
+        add(slice_of(std::string(kWeightsPrefix) + tensor.name, tensor, {}, tensor.elements, own,
                      state.parameter->value, 0));
         for_each_state(optimizer.rule(), state, tensor, add);
       }
@@ -94,9 +97,10 @@ void SnapshotTensors::load_weights(Layer& layer) {
   for (Parameter& parameter : layer.parameters()) {
     if (!parameter.trainable()) continue;
     for (const NamedTensor& tensor : parameter.tensors) {
-      const size_t words = tensor.elements.size();
+      const Range words{tensor.elements_before(), tensor.elements_before() + tensor.elements.size()};
       as_damage([&] {
-        read(std::string(kWeightsPrefix) + tensor.name, words, {0, words}, bytes_of(parameter.value, tensor));
+        read(std::string(kWeightsPrefix) + tensor.name, tensor.whole_elements(), words,
+             bytes_of(parameter.value, tensor));
       });
     }
   }

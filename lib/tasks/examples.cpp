@@ -15,23 +15,10 @@ class CountingObjective final : public NextTokenObjective {
  public:
   explicit CountingObjective(size_t sequences) : wrong_(sequences) {}
 
-  void score(const Threads& threads, const LogitTile& tile) const override {
-    const size_t first = missed_.size();
-    missed_.resize(first + tile.labels.size());
-    threads.for_each(tile.labels.size(), [&](size_t row, size_t) {
-      const std::span<const float> logits(tile.logits.row(row), tile.logits.cols);
-      missed_[first + row] = std::ranges::max_element(logits) - logits.begin() == tile.labels[row] ? 0 : 1;
-    });
-    NextTokenObjective::score(threads, tile);
-  }
-
   double loss(const Targets& targets, std::span<const float> log_probs) const override {
     for (size_t target = 0; target < targets.owners.size(); ++target) {
-      if (missed_[static_cast<size_t>(targets.predictions[target])] != 0) {
-        wrong_[static_cast<size_t>(targets.owners[target])] = 1;
-      }
+      if (targets.likeliest[target] == 0) wrong_[static_cast<size_t>(targets.owners[target])] = 1;
     }
-    missed_.clear();
     return NextTokenObjective::loss(targets, log_probs);
   }
 
@@ -44,8 +31,6 @@ class CountingObjective final : public NextTokenObjective {
   }
 
  private:
-  /// For each prediction of the microbatch that is being scored.
-  mutable std::vector<std::uint8_t> missed_;
   /// For each sequence of the batch. Its targets may lie in several microbatches, all of one replica.
   mutable std::vector<std::uint8_t> wrong_;
 };

@@ -48,6 +48,7 @@ struct SizeSettings {
   std::optional<size_t> least;
   std::optional<size_t> most;
   bool share_prefixes = true;
+  std::optional<size_t> head_slices{};
 };
 
 struct RateSettings {

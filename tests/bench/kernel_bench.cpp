@@ -228,11 +228,14 @@ void time_loss(const Bench& bench, size_t tokens, size_t vocabulary) {
   const Tensor first = bench.random(tokens, vocabulary);
   Tensor logits = first;
   const std::vector<Token> labels(tokens);
-  const std::vector<float> weights(tokens, 1);
-  std::vector<float> log_probs(tokens);
+  Tensor totals({tokens, SoftmaxTotals::kColumns});
   bench.pass(
       fmt::format("cross-entropy: {} x {}", tokens, vocabulary), 2 * logits.memory_bytes(),
-      [&] { cross_entropy(bench.threads(), logits.matrix(), labels, weights, log_probs); },
+      [&] {
+        SoftmaxTotals::reset(totals.matrix());
+        add_to_softmax(bench.threads(), {logits.matrix(), 0, labels}, totals.matrix());
+        softmax_gradient(bench.threads(), {logits.matrix(), 0, labels}, totals.matrix());
+      },
       [&] { copy(first, logits); });
 }
 

@@ -131,7 +131,22 @@ TEST_CASE("norms match their definition and its Jacobian") {
   }
 }
 
-TEST_CASE("cross-entropy matches the softmax, however large the logits") {
+/// Returns the totals, and leaves the gradient in `logits`.
+Tensor cross_entropy(const Threads& threads, Matrix logits, std::span<const Token> labels, float weight,
+                     size_t slices) {
+  Tensor totals = unwritten(logits.rows, SoftmaxTotals::kColumns);
+  SoftmaxTotals::reset(totals.matrix());
+  const auto slice = [&](size_t index) {
+    const Range tokens = share(logits.cols, slices, index);
+    return LogitSlice{logits.slice_cols(tokens), tokens.begin, labels};
+  };
+  for (size_t index = 0; index < slices; ++index) add_to_softmax(threads, slice(index), totals.matrix());
+  for (size_t row = 0; row < logits.rows; ++row) totals.matrix().row(row)[SoftmaxTotals::kWeight] = weight;
+  for (size_t index = 0; index < slices; ++index) softmax_gradient(threads, slice(index), totals.matrix());
+  return totals;
+}
+
+TEST_CASE("cross-entropy matches the softmax, however large the logits, whole or in slices") {
   constexpr float kScale = 0.25F;
   for (const auto& sizes : {std::pair<size_t, double>{3, 1}, {259, 5}, {70, 600}, {5003, 3}}) {
     const size_t vocabulary = sizes.first;
@@ -151,22 +166,39 @@ TEST_CASE("cross-entropy matches the softmax, however large the logits") {
       }
     }
     for_each_workspace([&](const Workspace& workspace) {
-      Tensor scores = logits;
-      Tensor found = unwritten(1, kTokens);
-      cross_entropy(workspace.threads, scores.matrix(), labels, std::vector<float>(kTokens, kScale), found.floats());
-      CHECK(error_of(found, log_probs) < kRounding);
-      CHECK(error_of(scores, grad) < kRounding);
+      for (const size_t slices : {1U, 3U}) {
+        Tensor scores = logits;
+        const Tensor totals = cross_entropy(workspace.threads, scores.matrix(), labels, kScale, slices);
+        Tensor found = unwritten(1, kTokens);
+        for (size_t row = 0; row < kTokens; ++row) {
+          found.floats()[row] = SoftmaxTotals::log_probability(totals.matrix().row(row));
+        }
+        CHECK(error_of(found, log_probs) < kRounding);
+        CHECK(error_of(scores, grad) < kRounding);
+      }
     });
+  }
+}
+
+TEST_CASE("a label wins only with the first of the greatest logits, in whichever slice") {
+  const std::vector<float> logits{1, 4, 0, 5, 5, 2, 5, 3};
+  for (const size_t slices : {1U, 2U, 8U}) {
+    for (Token label = 0; label < 8; ++label) {
+      std::vector<float> row = logits;
+      const Tensor totals = cross_entropy(Threads(), {row.data(), 1, row.size()}, {&label, 1}, 1, slices);
+      CHECK(totals.floats()[SoftmaxTotals::kLabelWins] == (label == 3 ? 1 : 0));
+    }
   }
 }
 
 TEST_CASE("a NaN among the logits makes the loss NaN") {
   for_each_workspace([&](const Workspace& workspace) {
-    Tensor logits = random_tensor(1, 37, 1);
-    logits.floats()[20] = std::numeric_limits<float>::quiet_NaN();
-    float loss = 0;
-    cross_entropy(workspace.threads, logits.matrix(), std::vector<Token>{0}, std::vector<float>{1}, {&loss, 1});
-    CHECK(std::isnan(loss));
+    for (const size_t slices : {1U, 3U, 37U}) {
+      Tensor logits = random_tensor(1, 37, 1);
+      logits.floats()[20] = std::numeric_limits<float>::quiet_NaN();
+      const Tensor totals = cross_entropy(workspace.threads, logits.matrix(), std::vector<Token>{0}, 1, slices);
+      CHECK(std::isnan(SoftmaxTotals::log_probability(totals.floats().data())));
+    }
   });
 }
 

@@ -25,6 +25,10 @@ struct Workload {
   Tree tree{};
   /// Of a microbatch without a tree.
   size_t sequences = 1;
+  /// The slices of the head that the last stage has. The last layer does the work of them all.
+  size_t last_slices = 1;
+
+  size_t most_predictions() const { return tree.spans > 0 ? tree.targets : tokens; }
 };
 
 /// What a layer needs for one microbatch. Time is in operations: one is what a large float32 product

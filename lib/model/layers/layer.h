@@ -44,6 +44,8 @@ struct StepContext {
   /// forward to its backward. A checkpoint does not clear that.
   std::span<LayerState> prefixes{};
   Readout readout{};
+  /// The first layer of the pipeline's last stage.
+  size_t last_stage_begin = 0;
 };
 
 /// What a mixture of experts has counted in its backwards.
@@ -77,7 +79,7 @@ inline double banding_operations(const Parameter& weight) {
              : 0;
 }
 
-/// The embedding, half a block, or the head. Activations are [tokens, width].
+/// The embedding, half a block, or a slice of the head. Activations are [tokens, width], but between those slices.
 class Layer {
  public:
   virtual ~Layer() = default;
@@ -96,8 +98,14 @@ class Layer {
 
   /// In the model, as layer_index.h numbers them.
   size_t index() const { return index_; }
+  /// Whether it is the head or a slice of it, and whether it is the model's last layer.
+  bool is_head() const { return index_ + 1 >= spec_.layers(); }
+  bool is_last() const { return index_ + 2 == spec_.layers() + options_.head_slices; }
   /// The columns of the input: 1 for token ids.
-  size_t input_width() const { return index_ == 0 ? 1 : spec_.width; }
+  virtual size_t input_width() const { return index_ == 0 ? 1 : spec_.width; }
+  /// What crosses a stage's edge before the layer, and after it. Their gradients have the same shapes.
+  virtual TensorShape input_shape(Sequences sequences) const { return {sequences.tokens(), input_width()}; }
+  virtual TensorShape output_shape(Sequences sequences) const { return {sequences.tokens(), spec_.width}; }
   /// Whether, in a tree, its output matters only at the targets. That is so in the last block, unless a router there
   /// counts every token.
   bool computes_only_targets() const {

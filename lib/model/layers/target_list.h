@@ -24,7 +24,18 @@ class TargetList {
     }
   }
 
-  Targets targets() const { return {sequences_, list(kOwners, targets_), list(kPredictions, targets_)}; }
+  /// The most predictions that a microbatch can have, without a look at any labels but a tree's.
+  static size_t most_predictions(Sequences sequences) {
+    if (!sequences.tree) return sequences.tokens();
+    const std::span<const SpanTree::Target> all = sequences.tree->targets_in(sequences.microbatch);
+    size_t count = 0;
+    for (size_t index = 0; index < all.size(); ++index) {
+      if (index == 0 || all[index].row != all[index - 1].row || all[index].label != all[index - 1].label) ++count;
+    }
+    return count;
+  }
+
+  Targets targets() const { return {sequences_, list(kOwners, targets_)}; }
   size_t prediction_of(size_t target) const { return static_cast<size_t>(list(kPredictions, targets_)[target]); }
   // Of each prediction.
   std::span<const Token> rows() const { return list(kRows, predictions_); }

@@ -21,44 +21,52 @@ std::string optimizer_form() {
 }  // namespace
 
 RunOptionGroup size_group() {
-  return {"Length and sizes",
-          {
-              {"steps",
-               "N",
-               "Optimizer steps in the whole run, also on a resume.",
-               [](Arg a, Settings& s) { s.length.steps = a.count(); },
-               {},
-               {.alternative = "epochs"}},
-              {"epochs", "N",
-               "Passes over the data, instead of --steps. Default: 1 to 4 by the data, or more for a very small file.",
-               [](Arg a, Settings& s) { s.length.epochs = a.count(1, 1'000'000); }},
-              {"patience", "N", "End the run after N validations in a row that are no better than the best.",
-               [](Arg a, Settings& s) { s.validation.patience = a.count(); }},
-              {"batch-size",
-               "N",
-               "Samples in a step, over all ranks. Default: 16, or 8 to fine-tune on fewer than 2,000 examples.",
-               [](Arg a, Settings& s) { s.sizes.batch_size = a.count(1, kMostSequences); },
-               {kFixed, [](JobOf j) { return spelt(j.request().sizes.batch_size); }}},
-              {"microbatch-size", "N",
-               "Samples that go through the pipeline together. Default: up to 512 tokens' worth beyond a shared "
-               "prompt, and at most a quarter of each replica's share of the batch.",
-               [](Arg a, Settings& s) { s.sizes.microbatch_size = a.count(1, kMostSequences); }},
-              {"share-prefixes",
-               "on|off",
-               "Compute the tokens that a step's examples start with in common, such as a system prompt, only once. It "
-               "changes results only by rounding. Default: on.",
-               [](Arg a, Settings& s) { s.sizes.share_prefixes = a.choice() == 0; },
-               {kFree,
-                [](JobOf j) {
-                  return j.data().profile.examples == 0 ? "" : spelt(j.request().sizes.sharing ? "on" : "off");
-                }}},
-              {"seq-len",
-               "N",
-               "Tokens in a sequence; longer examples are left out. Default: 256 for text, and for examples what they "
-               "need, up to the model's positions. A text to classify or embed is cut to it.",
-               [](Arg a, Settings& s) { s.data.seq_len = a.count(); },
-               {kFixed, [](JobOf j) { return spelt(j.settings().data.seq_len); }}},
-          }};
+  return {
+      "Length and sizes",
+      {
+          {"steps",
+           "N",
+           "Optimizer steps in the whole run, also on a resume.",
+           [](Arg a, Settings& s) { s.length.steps = a.count(); },
+           {},
+           {.alternative = "epochs"}},
+          {"epochs", "N",
+           "Passes over the data, instead of --steps. Default: 1 to 4 by the data, or more for a very small file.",
+           [](Arg a, Settings& s) { s.length.epochs = a.count(1, 1'000'000); }},
+          {"patience", "N", "End the run after N validations in a row that are no better than the best.",
+           [](Arg a, Settings& s) { s.validation.patience = a.count(); }},
+          {"batch-size",
+           "N",
+           "Samples in a step, over all ranks. Default: 16, or 8 to fine-tune on fewer than 2,000 examples.",
+           [](Arg a, Settings& s) { s.sizes.batch_size = a.count(1, kMostSequences); },
+           {kFixed, [](JobOf j) { return spelt(j.request().sizes.batch_size); }}},
+          {"microbatch-size", "N",
+           "Samples that go through the pipeline together. Default: up to 512 tokens' worth beyond a shared "
+           "prompt, and at most a quarter of each replica's share of the batch.",
+           [](Arg a, Settings& s) { s.sizes.microbatch_size = a.count(1, kMostSequences); }},
+          {"share-prefixes",
+           "on|off",
+           "Compute the tokens that a step's examples start with in common, such as a system prompt, only once. It "
+           "changes results only by rounding. Default: on.",
+           [](Arg a, Settings& s) { s.sizes.share_prefixes = a.choice() == 0; },
+           {kFree,
+            [](JobOf j) {
+              return j.data().profile.examples == 0 ? "" : spelt(j.request().sizes.sharing ? "on" : "off");
+            }}},
+          {"head-slices",
+           "N",
+           "Cut the LM head into so many slices of the vocabulary, which different ranks can hold. It changes "
+           "results only by rounding. Default: one for each 4,096 tokens, up to 32.",
+           [](Arg a, Settings& s) { s.sizes.head_slices = a.count(1, 1024); },
+           {kFree,
+            [](JobOf j) { return j.model().options().head_slices > 1 ? spelt(j.model().options().head_slices) : ""; }}},
+          {"seq-len",
+           "N",
+           "Tokens in a sequence; longer examples are left out. Default: 256 for text, and for examples what they "
+           "need, up to the model's positions. A text to classify or embed is cut to it.",
+           [](Arg a, Settings& s) { s.data.seq_len = a.count(); },
+           {kFixed, [](JobOf j) { return spelt(j.settings().data.seq_len); }}},
+      }};
 }
 
 RunOptionGroup optimizer_group() {

@@ -49,6 +49,13 @@ void fit_to_labels(const LabelScheme& labels, ModelSource& source, DataOptions& 
   data.labels = {labels};
 }
 
+size_t head_slices(const SizeSettings& sizes, const ModelSpec& spec) {
+  // A slice is then about as much work as half a block.
+  constexpr size_t kSliceTokens = 4096;
+  constexpr size_t kMostSlices = 32;
+  return sizes.head_slices.value_or(std::min(ceil_div(spec.vocab_size, kSliceTokens), kMostSlices));
+}
+
 size_t needed_positions(const DataOptions& data, size_t longest) {
   return data.seq_len < data.most_positions ? data.seq_len : std::min(data.seq_len, longest);
 }

@@ -37,4 +37,7 @@ PlanChoices plan_choices(PlanChoices choices, const OptimizerSettings& optimizer
 /// Nothing if `name` is a built-in schedule's or "auto".
 std::optional<Schedule> read_schedule_file(const std::string& name);
 
+/// `--head-slices`, or its default, which depends only on the vocabulary.
+size_t head_slices(const SizeSettings& sizes, const ModelSpec& spec);
+
 }  // namespace stagecoach

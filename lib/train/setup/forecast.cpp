@@ -69,8 +69,10 @@ Forecast::Forecast(const Console& console, Settings settings) : settings_(std::m
   apply_recipe(settings_, source_, *task, samples_, data_.answers);
   const size_t positions = needed_positions(settings_.data, std::max(data_.longest, longest_held_out_));
   const Engines engines = share_hosts({RankEnvironment::here(settings_.hosts)}, settings_.hosts).engines;
-  model_ = std::make_unique<Model>(source_.spec,
-                                   settings_.model.options(source_, {.positions = positions, .engines = engines}));
+  model_ = std::make_unique<Model>(
+      source_.spec, settings_.model.options(source_, {.positions = positions,
+                                                      .engines = engines,
+                                                      .head_slices = head_slices(settings_.sizes, source_.spec)}));
 }
 
 std::optional<size_t> Forecast::steps() const {

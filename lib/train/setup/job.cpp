@@ -76,9 +76,11 @@ Job::Job(World& world, const Console& console, Settings given, Kind kind)
 }
 
 void Job::describe_model(Kind kind) {
-  model_ = std::make_unique<Model>(source_.spec, settings_.model.options(source_, {.positions = seq_len(),
-                                                                                   .training = kind == Kind::kTraining,
-                                                                                   .engines = survey_.engines}));
+  model_ = std::make_unique<Model>(
+      source_.spec, settings_.model.options(source_, {.positions = seq_len(),
+                                                      .training = kind == Kind::kTraining,
+                                                      .engines = survey_.engines,
+                                                      .head_slices = head_slices(settings_.sizes, source_.spec)}));
   source_.check(*model_);
 }
 

@@ -74,6 +74,7 @@ GivenOptions options_to_recall(const Job& job) {
   set("seq-len", settings.data.seq_len);
   set("batch-size", job.request().sizes.batch_size);
   set("share-prefixes", settings.sizes.share_prefixes ? "on" : "off");
+  set("head-slices", head_slices(settings.sizes, job.source().spec));
   set("lr", rate.peak);
   set("lr-schedule", to_string(rate.decay));
   set("warmup-steps", rate.warmup_steps);
