@@ -151,10 +151,10 @@ void run(EvalOptions& options, const Invocation& invocation) {
 
 Command eval_command() {
   const auto options = std::make_shared<EvalOptions>();
-  OptionGroup group = pick_options(
-      "Options", options->settings,
-      {"model", "from-scratch", "ignore", "precision", "base-bits", "data", "batch-size", "microbatch-size",
-       "share-prefixes", "head-slices", "seq-len", "partition", "replicas", "threads", "timeout", "memory-budget"});
+  OptionGroup group = pick_options("Options", options->settings,
+                                   {"model", "from-scratch", "ignore", "precision", "base-bits", "data", "batch-size",
+                                    "microbatch-size", "share-prefixes", "piece-tokens", "head-slices", "seq-len",
+                                    "partition", "replicas", "threads", "timeout", "memory-budget"});
   group.options.push_back({"generate", "",
                            "Also answer each record greedily, and give the exact match, the commonest confusions, and "
                            "the scores of each label or JSON field.",

@@ -42,6 +42,8 @@ struct Schedule {
   /// So many of the last microbatches are *prefixes*: they hold tokens that the others continue, and each continues the
   /// prefixes before it. On every stage, a parent's F comes before its children's, and its I or B after theirs.
   size_t prefixes = 0;
+  /// If more than 1, its actions are places for the pieces of microbatches that have up to so many, as pieces.h says.
+  size_t pieces = 1;
 
   size_t ranks() const { return actions.size(); }
   size_t stages() const;

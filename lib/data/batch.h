@@ -25,8 +25,8 @@ struct Batch {
   size_t first_held = 0;
   std::optional<size_t> all_targets{};
 
-  /// If prefixes are shared: each replica's microbatches as a tree. A rank that did not read the batch has only its
-  /// own.
+  /// If prefixes are shared or pieces cut: each replica's microbatches as a tree. A rank that did not read the batch
+  /// has only its own.
   std::vector<SpanTree> trees{};
 
   /// On the rank that read the batch.

@@ -19,6 +19,31 @@ size_t tile_forward_floats(size_t head_dim) {
   return result_floats(head_dim) + head_forward_floats(kAttentionChunk, head_dim);
 }
 
+/// The microbatches that one sees, end to end: the prefixes before it, its earlier pieces, and itself.
+struct SeenRows {
+  explicit SeenRows(Sequences spans)
+      : tree(*spans.tree),
+        prefixes(std::min(spans.microbatch, tree.prefixes)),
+        first_piece(tree.first_piece(spans.microbatch)) {}
+
+  /// A microbatch's place among them.
+  size_t place_of(size_t microbatch) const {
+    return microbatch < prefixes ? microbatch : microbatch - first_piece + prefixes;
+  }
+  /// Where some of the tree's rows of that microbatch are.
+  Range moved(size_t microbatch, Range rows) const {
+    const size_t skipped = microbatch < prefixes ? 0 : tree.first_row(first_piece) - tree.first_row(prefixes);
+    return {rows.begin - skipped, rows.end - skipped};
+  }
+  Range rows_of(size_t microbatch) const {
+    return moved(microbatch, {tree.first_row(microbatch), tree.first_row(microbatch + 1)});
+  }
+
+  const SpanTree& tree;
+  size_t prefixes;
+  size_t first_piece;
+};
+
 /// One head of one tile.
 struct TileTask {
   const AttentionTiles::Tile& tile;
@@ -37,6 +62,7 @@ struct TileTask {
 void for_each_tile(const Threads& threads, const TreeAttention& attention, ConstMatrix qkv,
                    FunctionRef<void(const TileTask&)> body) {
   const AttentionShape& shape = attention.shape;
+  const SeenRows seen(attention.spans);
   const AttentionTiles tiles(attention.spans, attention.wanted, shape.window, kAttentionChunk);
   for (const std::vector<AttentionTiles::Tile>& round : tiles.rounds()) {
     threads.for_each(round.size() * shape.heads, [&](size_t task, size_t thread) {
@@ -46,7 +72,7 @@ void for_each_tile(const Threads& threads, const TreeAttention& attention, Const
       const size_t base = attention.spans.tree->first_row(tile.microbatch);
       const ConstMatrix all = tile.microbatch == attention.spans.microbatch
                                   ? qkv.slice_cols({shape.query_width(), shape.qkv_width()})
-                                  : attention.earlier[tile.microbatch].keys_values;
+                                  : attention.earlier[seen.place_of(tile.microbatch)].keys_values;
       const ConstMatrix kv = all.slice_rows({tile.keys.begin - base, tile.keys.end - base});
       body({tile,
             head,
@@ -102,9 +128,8 @@ void tree_attention_backward(const Workspace& workspace, const TreeAttention& at
                              ConstMatrix attended, ConstMatrix log_sums, ConstMatrix grad_attended) {
   const AttentionShape& shape = attention.shape;
   const Threads& threads = workspace.threads;
-  const SpanTree& tree = *attention.spans.tree;
-  const size_t earlier_rows = tree.first_row(attention.earlier.size());
-  const size_t skipped_rows = tree.first_row(attention.spans.microbatch) - earlier_rows;
+  const SeenRows seen(attention.spans);
+  const size_t earlier_rows = seen.rows_of(attention.spans.microbatch).begin;
   Tensor scratch = workspace.floats(threads.count(), head_backward_floats(kAttentionChunk, shape.head_dim));
   Tensor grad_queries = workspace.floats(qkv.rows, shape.query_width());
   // The earlier rows, and then its own. Each query head has its own columns, so that heads can run at once.
@@ -113,8 +138,7 @@ void tree_attention_backward(const Workspace& workspace, const TreeAttention& at
 
   for_each_tile(threads, attention, qkv, [&](const TileTask& task) {
     const AttentionTiles::Tile& tile = task.tile;
-    const size_t shift = tile.microbatch == attention.spans.microbatch ? skipped_rows : 0;
-    const Matrix sums = by_head.matrix().slice_rows({tile.keys.begin - shift, tile.keys.end - shift});
+    const Matrix sums = by_head.matrix().slice_rows(seen.moved(tile.microbatch, tile.keys));
     head_backward(task.inputs,
                   {task.in(attended), log_sums.row(task.head) + tile.queries.begin, task.in(grad_attended)},
                   {0, tile.queries.size()}, {0, tile.keys.size()},
@@ -123,9 +147,9 @@ void tree_attention_backward(const Workspace& workspace, const TreeAttention& at
                   scratch.matrix().row(task.thread));
   });
 
-  for (size_t index = 0; index < attention.earlier.size(); ++index) {
-    add_groups(threads, shape, by_head.matrix().slice_rows({tree.first_row(index), tree.first_row(index + 1)}),
-               attention.earlier[index].gradient);
+  for (const size_t microbatch : seen.tree.ancestors_of(attention.spans.microbatch)) {
+    add_groups(threads, shape, by_head.matrix().slice_rows(seen.rows_of(microbatch)),
+               attention.earlier[seen.place_of(microbatch)].gradient);
   }
   const Matrix kv = qkv.slice_cols({shape.query_width(), shape.qkv_width()});
   copy_to(threads, grad_queries.matrix(), qkv.slice_cols({0, shape.query_width()}));

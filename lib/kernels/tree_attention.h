@@ -7,7 +7,7 @@
 
 namespace stagecoach {
 
-/// What a prefix microbatch keeps for those that continue it. Each is [tokens, 2 kv_heads * head_dim].
+/// What a microbatch keeps for those that continue it. Each is [tokens, 2 kv_heads * head_dim].
 struct PrefixKeys {
   ConstMatrix keys_values;
   Matrix gradient;
@@ -16,7 +16,7 @@ struct PrefixKeys {
 struct TreeAttention {
   const AttentionShape& shape;
   Sequences spans;
-  /// Of each prefix microbatch before this one.
+  /// Of each of `SpanTree::ancestors_of` this microbatch.
   std::span<const PrefixKeys> earlier;
   /// The other rows of `attended` are 0.
   Queries wanted = Queries::kAll;

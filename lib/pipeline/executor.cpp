@@ -1,9 +1,11 @@
 #include "pipeline/executor.h"
 
+#include <numeric>
 #include <utility>
 
 #include "base/units.h"
 #include "kernels/rows.h"
+#include "schedules/pieces.h"
 #include "schedules/prefixes.h"
 
 namespace stagecoach {
@@ -60,7 +62,7 @@ double Executor::run(const Schedule& schedule, const Pass& pass) {
     tied_table_.lend(pass.tree ? pass.tree->tokens : tokens_of(pass.batch, sequences_of(pass.batch, pass.microbatches)),
                      step_);
     loss = run_rounds(schedule, pass);
-    for (LayerState& kept : prefixes_) kept.clear();
+    for (LayerState& kept : continued_) kept.clear();
     tied_table_.give_back(step_);
     mailbox_.flush();
   });
@@ -69,20 +71,31 @@ double Executor::run(const Schedule& schedule, const Pass& pass) {
 
 double Executor::run_rounds(const Schedule& schedule, const Pass& pass) {
   const size_t count = pass.microbatches.size();
-  const size_t each = std::min(count, schedule.microbatches());
-  const size_t prefixes = step_.prefixes.size();
+  const size_t each = std::min(count, whole_microbatches(schedule));
+  const size_t prefixes = pass.tree ? pass.tree->prefixes : 0;
+  const size_t pieces = pass.tree ? pass.tree->microbatches() - prefixes : count;
+  const bool cut = pieces > count || schedule.pieces > 1;
+  const std::vector<size_t> counts = !cut        ? std::vector<size_t>()
+                                     : pass.tree ? pass.tree->piece_counts()
+                                                 : std::vector<size_t>(count, 1);
+  const size_t ids = cut ? std::min(pieces, each * std::ranges::max(counts)) : each;
+  for (LocalStage& local : stages_) local.manager.grow(ids + prefixes);
+
+  Round of_prefixes{pass, {0, prefixes}, ids, pieces};
+  if (prefixes > 0) walk(prefix_forwards(layout_.placement, ids, prefixes), of_prefixes);
   const size_t first = pass.tree ? prefixes : pass.microbatches.begin;
-  Round of_prefixes{pass, {0, prefixes}, each, count};
-  if (prefixes > 0) walk(prefix_forwards(layout_.placement, each, prefixes), of_prefixes);
   double loss = 0;
-  for (size_t done = 0; done < count; done += each) {
-    const Round round{pass, run_from(first + done, each, first + count), 0, done,
-                      done + each >= count && prefixes == 0};
-    walk(schedule, round);
+  for (size_t done = 0, next = first; done < count; done += each) {
+    const size_t microbatches = std::min(each, count - done);
+    const auto some = cut ? std::span(counts).subspan(done, microbatches) : std::span<const size_t>();
+    const size_t size = cut ? std::accumulate(some.begin(), some.end(), size_t{0}) : microbatches;
+    const Round round{pass, {next, next + size}, 0, next - first, done + each >= count && prefixes == 0};
+    cut ? walk(with_pieces(schedule, some), round) : walk(schedule, round);
     loss += loss_of(round);
+    next += size;
   }
   of_prefixes.last = true;
-  if (prefixes > 0 && pass.training) walk(prefix_backwards(layout_.placement, each, prefixes), of_prefixes);
+  if (prefixes > 0 && pass.training) walk(prefix_backwards(layout_.placement, ids, prefixes), of_prefixes);
   return loss + loss_of(of_prefixes);
 }
 
@@ -95,17 +108,17 @@ double Executor::loss_of(const Round& round) {
 }
 
 void Executor::prepare(const Schedule& schedule, const Pass& pass) {
-  const size_t count = std::min(pass.microbatches.size(), schedule.microbatches());
+  const size_t count = std::min(pass.microbatches.size(), whole_microbatches(schedule));
   if (count == 0 || (count < pass.microbatches.size() && !pass.in_rounds)) {
     throw Error("{} has {} microbatches, but the batch has {}", schedule.name, count, pass.microbatches.size());
   }
   if (schedule.prefixes > 0) {
     throw Error("{} has prefixes, but the executor adds those of the pass's tree", schedule.name);
   }
-  const size_t prefixes = pass.tree ? pass.tree->prefixes : 0;
-  if (prefixes_.size() < prefixes) prefixes_.resize(prefixes);
-  step_.prefixes = std::span(prefixes_).first(prefixes);
-  due_actions_ = (pass.microbatches.size() + prefixes) * stages_.size() * (pass.training ? 2 : 1);
+  const size_t in_tree = pass.tree ? pass.tree->microbatches() : 0;
+  if (continued_.size() < in_tree) continued_.resize(in_tree);
+  step_.continued = continued_;
+  due_actions_ = std::max(pass.microbatches.size(), in_tree) * stages_.size() * (pass.training ? 2 : 1);
   done_actions_ = 0;
   step_.training = pass.training;
   step_.dropout = pass.dropout;
@@ -113,7 +126,6 @@ void Executor::prepare(const Schedule& schedule, const Pass& pass) {
   step_.readout = pass.readout;
   step_.tokens = pass.batch.offsets.back();
   step_.targets = pass.objective->terms(pass.batch.sequences(), pass.batch.targets());
-  for (LocalStage& local : stages_) local.manager.grow(count + prefixes);
 }
 
 void Executor::walk(const Schedule& schedule, const Round& round) {
@@ -249,6 +261,11 @@ void Executor::forward(LocalStage& local, Microbatch& microbatch, const Round& r
   if (pass.training) peak_in_flight_ = std::max(peak_in_flight_, ++in_flight_);
 
   local.stage.forward(microbatch, [&] { local.manager.maybe_clear_activation(id); });
+  // Without a backward, nothing else frees what the earlier pieces keep.
+  if (const size_t own = microbatch.sequences.microbatch;
+      pass.tree && !pass.training && &local == &stages_.back() && !pass.tree->is_continued(own)) {
+    for (size_t piece = pass.tree->first_piece(own); piece < own; ++piece) continued_[piece].clear();
+  }
   // The last stage's backward starts from the loss, so it waits for no gradient.
   if (pass.training && is_last(local.index)) local.manager.enqueue_backward(id);
   if (auto output = std::exchange(microbatch.output, std::nullopt)) {

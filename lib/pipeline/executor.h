@@ -26,7 +26,7 @@ struct Pass {
   /// passes zeros on, so that the others can finish, and the gradients are of no use.
   std::function<bool(double done)> proceed{};
   /// If given, it has the same microbatches as a tree, which is run in their place. The executor puts the tree's prefix
-  /// microbatches around the schedule, as `with_prefixes` does.
+  /// microbatches around the schedule, as `with_prefixes` does, and its pieces into it, as `with_pieces` does.
   const SpanTree* tree = nullptr;
   Readout readout{};
 };
@@ -46,8 +46,8 @@ class Executor {
   /// last stage's rank, and 0 elsewhere. `schedule` must be valid, with the layout's placement.
   double run(const Schedule& schedule, const Pass& pass);
 
-  /// The last pass's actions, without their waits, in `steady_seconds`. Rounds after `kMostSpans` are left out. Prefix
-  /// microbatches are numbered after the others.
+  /// The last pass's actions, without their waits, in `steady_seconds`. Rounds after `kMostSpans` are left out. Each
+  /// piece counts as a microbatch, and prefix microbatches are numbered after the others.
   std::span<const Span> spans() const { return spans_; }
   /// Whether `Pass::proceed` cut the last pass short on this rank.
   bool abandoned() const { return abandoned_; }
@@ -121,8 +121,8 @@ class Executor {
   TiedTable tied_table_;
   StepContext step_;
   std::vector<LocalStage> stages_;
-  /// As `StepContext::prefixes`.
-  std::vector<LayerState> prefixes_;
+  /// As `StepContext::continued`.
+  std::vector<LayerState> continued_;
   std::vector<Span> spans_;
   /// This rank's actions in the pass, where an I and its W count as one, and how many it has run.
   size_t due_actions_ = 0;

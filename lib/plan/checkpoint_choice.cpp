@@ -15,7 +15,8 @@ std::vector<size_t> by_bargain(const Estimator& estimator, const Layout& layout,
     for (size_t layer = layout.stages[stage].begin; layer < layout.stages[stage].end; ++layer) {
       const LayerCost& cost = needs.cost_in(layout.stages[stage], layer);
       if (cost.recompute == 0 || cost.kept_bytes <= needs.stream_bytes) continue;
-      const size_t freed = estimator.memory_model().in_flight(stage) * (cost.kept_bytes - needs.stream_bytes);
+      const double freed =
+          estimator.memory_model().in_flight(stage) * static_cast<double>(cost.kept_bytes - needs.stream_bytes);
       prices.emplace_back(ratio(cost.recompute, freed), layer);
     }
   }

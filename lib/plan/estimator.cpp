@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "comm/replica_group.h"
+#include "schedules/pieces.h"
 #include "schedules/prefixes.h"
 #include "schedules/validator.h"
 
@@ -38,9 +39,11 @@ Estimator::Estimator(const Model& model, const PlanRequest& request, Schedule sc
       request_(request),
       schedule_(std::move(schedule)),
       needs_(model, request),
-      memory_model_(model, request, needs_, schedule_) {
+      round_(std::min(request.round_microbatches(), whole_microbatches(schedule_))),
+      in_pieces_(with_pieces(schedule_, std::vector(round_, needs_.piece_shares.size()))),
+      memory_model_(model, request, needs_, in_pieces_) {
   if (needs_.prefixes == 0 || !model.options().training) return;
-  whole_ = with_prefixes(schedule_, needs_.prefixes);
+  whole_ = with_prefixes(in_pieces_, needs_.prefixes);
   validate(whole_);
 }
 
@@ -59,9 +62,10 @@ void Estimator::weigh_memory(Plan& plan) const {
 }
 
 Costs Estimator::stage_costs(const Layout& layout) const {
-  Costs costs{stage_costs(needs_, layout, 1),
+  const double piece = ratio(needs_.piece_amount, needs_.piece_shares.size());
+  Costs costs{stage_costs(needs_, layout, piece),
               kLatencyOperations + kTripsPerMessage * request_.latency_operations +
-                  request_.operations_per_byte * static_cast<double>(needs_.stream_bytes)};
+                  request_.operations_per_byte * piece * static_cast<double>(needs_.stream_bytes)};
   if (needs_.prefixes > 0) {
     costs.prefix_stages = stage_costs(needs_.prefix, layout, ratio(needs_.prefix_amount, needs_.prefixes));
   }
@@ -135,7 +139,7 @@ void Estimator::weigh_work(Plan& plan) const {
     const auto add = [&](const StageCost& cost, size_t count) {
       plan.busy[plan.layout.placement[stage]] += (cost.forward + cost.input + cost.weight) * static_cast<double>(count);
     };
-    add(costs.stages[stage], request_.sizes.microbatches());
+    add(costs.stages[stage], request_.sizes.microbatches() * needs_.piece_shares.size());
     if (needs_.prefixes > 0) add(costs.prefix_stages[stage], needs_.prefixes);
   }
   plan.operations = std::ranges::max(plan.busy) + closing_operations(plan);
@@ -144,11 +148,11 @@ void Estimator::weigh_work(Plan& plan) const {
 void Estimator::weigh_time(Plan& plan) const {
   // Forwards alone overlap fully, but for filling the pipeline.
   if (!model_.options().training) return;
-  const double rounds = ratio(request_.sizes.microbatches(), request_.round_microbatches());
+  const double rounds = ratio(request_.sizes.microbatches(), round_);
   const Costs costs = stage_costs(plan.layout);
   const double plain_rounds = needs_.prefixes > 0 ? rounds - 1 : rounds;
   plan.operations = (needs_.prefixes > 0 ? simulate(whole_, costs).makespan : 0) +
-                    (plain_rounds > 0 ? plain_rounds * simulate(schedule_, costs).makespan : 0) +
+                    (plain_rounds > 0 ? plain_rounds * simulate(in_pieces_, costs).makespan : 0) +
                     closing_operations(plan);
 }
 

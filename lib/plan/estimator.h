@@ -40,6 +40,7 @@ class Estimator {
   const Model& model() const { return model_; }
   const PlanRequest& request() const { return request_; }
   const Schedule& schedule() const { return schedule_; }
+  const Schedule& in_pieces() const { return in_pieces_; }
   const LayerNeeds& needs() const { return needs_; }
   const MemoryModel& memory_model() const { return memory_model_; }
   double speed(size_t rank) const { return speed_of_threads(request_.ranks[rank].threads); }
@@ -64,8 +65,11 @@ class Estimator {
   const PlanRequest& request_;
   Schedule schedule_;
   LayerNeeds needs_;
+  /// The microbatches of a round, and `schedule_` for their pieces.
+  size_t round_;
+  Schedule in_pieces_;
   MemoryModel memory_model_;
-  /// `schedule_` with the prefix microbatches, if there are any.
+  /// That with the prefix microbatches, if there are any.
   Schedule whole_;
 };
 

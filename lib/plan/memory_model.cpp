@@ -35,8 +35,9 @@ size_t most_threads(const PlanRequest& request) {
 
 /// Of one batch.
 size_t tree_bytes(const StepSizes& sizes, const PassNeeds& needs) {
-  if (!sizes.sharing) return 0;
-  return sizes.replicas * needs.tokens * sizeof(Token) + sizes.most().batch_targets * sizeof(SpanTree::Target);
+  if (!sizes.has_trees()) return 0;
+  const size_t targets = sizes.sharing ? sizes.most().batch_targets : sizes.batch_size * sizes.seq_len;
+  return sizes.replicas * needs.tokens * sizeof(Token) + targets * sizeof(SpanTree::Target);
 }
 
 /// What every rank holds of a sequence head's rows: as made, as exchanged, and an objective's copy, gradient and
@@ -49,7 +50,7 @@ size_t readout_bytes(const Model& model, const StepSizes& sizes) {
                      kCopies * std::max(head.outputs(), head.pooled_width()) + SequenceObjective::kMostScratchCols);
 }
 
-Workload workload_of(const StepSizes& sizes, size_t threads) {
+Workload whole_workload(const StepSizes& sizes, size_t threads) {
   if (!sizes.sharing) {
     return {sizes.microbatch_tokens(),
             sizes.seq_len,
@@ -68,6 +69,27 @@ Workload workload_of(const StepSizes& sizes, size_t threads) {
           threads,
           target_share,
           {most.spans, most.prefix_tokens, sizes.sharing->rules.common_tokens, most.targets}};
+}
+
+/// What these layers keep of the largest piece for the later ones.
+size_t shared_by_piece(const PassNeeds& needs, Range layers) {
+  size_t bytes = 0;
+  for (size_t layer = layers.begin; layer < layers.end && needs.piece_shares.size() > 1; ++layer) {
+    bytes += needs.costs[layer].shared_bytes;
+  }
+  return bytes;
+}
+
+/// Of the largest piece, which attends as much as an average one, and has all the others before it.
+Workload workload_of(const StepSizes& sizes, size_t threads) {
+  Workload workload = whole_workload(sizes, threads);
+  if (!sizes.pieces.cuts()) return workload;
+  const size_t whole = workload.tokens;
+  if (!sizes.sharing) workload.tree = {.spans = workload.sequences, .targets = whole};
+  workload.tokens = sizes.equal_lengths ? std::ranges::max(sizes.piece_sizes()) : sizes.pieces.most_rows(whole);
+  workload.tree.earlier_tokens += whole - workload.tokens;
+  workload.tree.targets = std::min(workload.tree.targets, workload.tokens * workload.tree.spans);
+  return workload;
 }
 
 }  // namespace
@@ -91,6 +113,9 @@ PassNeeds::PassNeeds(const Model& model, const StepSizes& sizes, size_t threads)
     : MicrobatchNeeds(model, workload_of(sizes, threads)), shared_bytes(costs.size()) {
   const TreeSurvey most = sizes.most();
   tokens = sizes.microbatches() * most.tokens + most.prefix_tokens;
+  const size_t largest = workload_of(sizes, threads).tokens;
+  for (const size_t size : sizes.piece_sizes()) piece_shares.push_back(std::min(1.0, ratio(size, largest)));
+  piece_amount = ratio(most.tokens, largest);
   if (most.prefix_tokens == 0) return;
   Workload workload{most.prefix_tokens,
                     std::min(most.prefix_tokens, sizes.seq_len),
@@ -139,6 +164,8 @@ MemoryModel::MemoryModel(const Model& model, const PlanRequest& request, const L
       in_flight_(schedule.stages()) {
   const std::vector<size_t> placement = schedule.placement();
   for (size_t stage = 0; stage < placement.size(); ++stage) stages_of_rank_[placement[stage]].push_back(stage);
+  // Without a backward to wait for, a forward keeps nothing.
+  if (!model.options().training) return;
   for (size_t rank = 0; rank < schedule.ranks(); ++rank) find_moments(rank, schedule.actions[rank]);
 }
 
@@ -147,26 +174,30 @@ void MemoryModel::find_moments(size_t rank, const std::vector<Action>& actions) 
   std::vector<Moment>& moments = moments_[rank];
   std::vector<Held> counts(stages.size());
   const auto covers = [](const Moment& a, const Moment& b) {
+    static constexpr double kRounding = 1e-9;
     return a.local_stage == b.local_stage && a.kind == b.kind &&
-           std::ranges::equal(a.others, b.others,
-                              [](Held x, Held y) { return x.kept >= y.kept && x.deferred >= y.deferred; });
+           std::ranges::equal(a.others, b.others, [](Held x, Held y) {
+             return x.kept + kRounding >= y.kept && x.deferred + kRounding >= y.deferred;
+           });
   };
   for (const Action& action : actions) {
     const auto local = static_cast<size_t>(std::ranges::find(stages, action.stage) - stages.begin());
     auto& [kept, deferred] = counts[local];
+    const double size = needs_.piece_shares[action.microbatch % needs_.piece_shares.size()];
     if (action.kind == ActionKind::kWeight) {
-      --deferred;
+      deferred -= size;
       continue;
     }
-    if (action.kind != ActionKind::kForward) --kept;
+    if (action.kind != ActionKind::kForward) kept -= size;
     Moment moment{local, action.kind, counts};
+    // The action's own bytes will be those of the largest piece.
+    moment.others[local].kept -= 1 - size;
     if (std::ranges::none_of(moments, [&](const Moment& other) { return covers(other, moment); })) {
       std::erase_if(moments, [&](const Moment& other) { return covers(moment, other); });
       moments.push_back(std::move(moment));
     }
-    // Without a backward to wait for, a forward keeps nothing.
-    if (action.kind == ActionKind::kForward && model_.options().training) ++kept;
-    if (action.kind == ActionKind::kInput) ++deferred;
+    if (action.kind == ActionKind::kForward) kept += size;
+    if (action.kind == ActionKind::kInput) deferred += size;
     in_flight_[action.stage] = std::max(in_flight_[action.stage], kept + deferred);
   }
 }
@@ -187,7 +218,7 @@ MemoryModel::StageBytes MemoryModel::stage_bytes(const MicrobatchNeeds& needs, R
       bytes.whole_backward = std::max(bytes.whole_backward, backward);
       bytes.input = std::max(bytes.input + deferred, backward);
       bytes.deferred += deferred;
-      if (model_.options().training) held += cost.kept_bytes;
+      held += cost.kept_bytes;
     }
     const size_t input = start < model_.spec().layers() ? needs.stream_bytes : needs.passed_bytes;
     bytes.kept = recomputed[start] ? bytes.kept + input : held;
@@ -213,8 +244,8 @@ size_t MemoryModel::base_bytes(size_t rank) const {
                        (tree_bytes(sizes, needs_) + (needs_.held_out ? tree_bytes(validation, *needs_.held_out) : 0));
   const size_t batches = kBatchCopies * (tokens_and_labels + sequence_and_microbatch_starts) + trees;
   const size_t token_rows_index = 2 * spec.vocab_size * sizeof(Token);
-  const size_t segments =
-      (request_.round_microbatches() + needs_.prefixes) * ceil_div(model_.layers().size(), request_.ranks.size());
+  const size_t segments = (request_.round_microbatches() * needs_.piece_shares.size() + needs_.prefixes) *
+                          ceil_div(model_.layers().size(), request_.ranks.size());
   return std::max(process, limits.least_base_bytes) + peers + blas + batches + token_rows_index +
          segments * kSegmentRecordBytes + model_.shared_bytes() + readout_bytes(model_, sizes);
 }
@@ -235,27 +266,31 @@ size_t MemoryModel::transfer_bytes(const PassNeeds& needs, const Layout& layout,
   const size_t row_values = borrows_rows || lends_rows ? 1 : 0;
   const size_t row_gradients = borrows_rows && model_.head().trains_rows() ? 1 : 0;
   const size_t rows = std::min(model_.spec().vocab_size, needs.tokens);
-  // A stage may send all its prefixes before the next takes any.
-  const size_t prefixes = request_.ranks.size() > 1 ? needs.prefixes * needs.prefix.stream_bytes : 0;
-  return (received_ahead + not_yet_taken) * largest + prefixes +
+  // A stage may send all its prefixes, or a microbatch's pieces, before the next takes any.
+  const auto pieces = static_cast<size_t>((needs.piece_amount - 1) * static_cast<double>(largest));
+  const size_t in_a_row = request_.ranks.size() > 1 ? needs.prefixes * needs.prefix.stream_bytes + pieces : 0;
+  return (received_ahead + not_yet_taken) * largest + in_a_row +
          (row_values + row_gradients) * float_bytes(rows, model_.spec().width);
 }
 
 size_t MemoryModel::peak_of_schedule(const Layout& layout, size_t rank) const {
   std::vector<StageBytes> stages;
   for (const size_t stage : stages_of_rank_[rank]) {
-    stages.push_back(stage_bytes(needs_, layout.stages[stage], layout.recomputed));
+    StageBytes& bytes = stages.emplace_back(stage_bytes(needs_, layout.stages[stage], layout.recomputed));
+    const size_t shared = 2 * shared_by_piece(needs_, layout.stages[stage]);
+    for (size_t* part : {&bytes.kept, &bytes.forward, &bytes.whole_backward, &bytes.input}) *part += shared;
   }
   size_t peak = 0;
   for (const Moment& moment : moments_[rank]) {
     const StageBytes& own = stages[moment.local_stage];
-    size_t held = moment.kind == ActionKind::kForward ? own.forward
-                  : moment.kind == ActionKind::kInput ? own.input
-                                                      : own.whole_backward;
+    auto held = static_cast<double>(moment.kind == ActionKind::kForward ? own.forward
+                                    : moment.kind == ActionKind::kInput ? own.input
+                                                                        : own.whole_backward);
     for (size_t local = 0; local < stages.size(); ++local) {
-      held += moment.others[local].kept * stages[local].kept + moment.others[local].deferred * stages[local].deferred;
+      held += moment.others[local].kept * static_cast<double>(stages[local].kept) +
+              moment.others[local].deferred * static_cast<double>(stages[local].deferred);
     }
-    peak = std::max(peak, held);
+    peak = std::max(peak, static_cast<size_t>(held));
   }
   return peak;
 }
@@ -269,9 +304,9 @@ size_t MemoryModel::peak_with_prefixes(const Layout& layout, size_t rank) const 
     const StageBytes one = stage_bytes(needs_.prefix, layers, layout.recomputed);
     held += static_cast<size_t>(needs_.prefix_amount * static_cast<double>(one.kept));
     for (size_t layer = layers.begin; layer < layers.end; ++layer) {
-      held += (model_.options().training ? 2 : 1) * needs_.shared_bytes[layer];
+      held += 2 * needs_.shared_bytes[layer];
     }
-    running = std::max(running, std::max(one.forward, model_.options().training ? one.whole_backward : 0) - one.kept);
+    running = std::max(running, std::max(one.forward, one.whole_backward) - one.kept);
   }
   return held + running;
 }
@@ -280,6 +315,9 @@ size_t MemoryModel::peak_of_forwards(const PassNeeds& needs, const Layout& layou
   size_t held = 0;
   size_t running = 0;
   for (const size_t stage : stages_of_rank_[rank]) {
+    // A microbatch's pieces are freed when the rank's last stage has run them all.
+    const double pieces = needs.piece_amount + static_cast<double>(stages_of_rank_[rank].back() - stage);
+    held += static_cast<size_t>(pieces * static_cast<double>(shared_by_piece(needs, layout.stages[stage])));
     for (size_t layer = layout.stages[stage].begin; layer < layout.stages[stage].end; ++layer) {
       held += needs.shared_bytes[layer];
       running = std::max(running, needs.cost_in(layout.stages[stage], layer).forward_bytes);
@@ -292,7 +330,7 @@ size_t MemoryModel::peak_of_forwards(const PassNeeds& needs, const Layout& layou
 
 RankMemory MemoryModel::of_rank(const Layout& layout, size_t rank) const {
   RankMemory memory{.base = base_bytes(rank), .transfers = transfer_bytes(needs_, layout, rank)};
-  size_t peak = peak_with_prefixes(layout, rank);
+  size_t peak = model_.options().training ? peak_with_prefixes(layout, rank) : peak_of_forwards(needs_, layout, rank);
   if (needs_.held_out) {
     memory.transfers = std::max(memory.transfers, transfer_bytes(*needs_.held_out, layout, rank));
     peak = std::max(peak, peak_of_forwards(*needs_.held_out, layout, rank));

@@ -41,10 +41,13 @@ struct MicrobatchNeeds {
   const LayerCost& cost_in(Range stage, size_t layer) const;
 };
 
-/// The same for the largest microbatch of a pass over a batch, and for its prefixes.
+/// The same for the largest microbatch of a pass over a batch, or its largest piece, and for its prefixes.
 struct PassNeeds : MicrobatchNeeds {
   PassNeeds(const Model& model, const StepSizes& sizes, size_t threads);
 
+  /// Each piece's size, against the largest that there can be, and how many of those a microbatch adds up to.
+  std::vector<double> piece_shares;
+  double piece_amount = 1;
   /// The prefix microbatches: their count, the largest, and how many of that size they add up to.
   size_t prefixes = 0;
   MicrobatchNeeds prefix;
@@ -79,18 +82,18 @@ RankMemory with_packed_weights(RankMemory memory, const Model& model, const std:
 /// each one does not depend on timing.
 class MemoryModel {
  public:
-  /// All three must outlive the model.
+  /// The first three must outlive the model. The schedule's microbatches are the pieces, as `with_pieces` gives them.
   MemoryModel(const Model& model, const PlanRequest& request, const LayerNeeds& needs, const Schedule& schedule);
 
   RankMemory of_rank(const Layout& layout, size_t rank) const;
   /// The most microbatches that `stage` holds at once.
-  size_t in_flight(size_t stage) const { return in_flight_[stage]; }
+  double in_flight(size_t stage) const { return in_flight_[stage]; }
 
  private:
-  /// A stage's microbatches that are between F and I, and between I and W.
+  /// A stage's microbatches that are between F and I, and between I and W. A piece counts by its size.
   struct Held {
-    size_t kept = 0;
-    size_t deferred = 0;
+    double kept = 0;
+    double deferred = 0;
   };
   /// An action that may be a rank's fullest, with the other microbatches that each of its stages then holds.
   struct Moment {
@@ -124,7 +127,7 @@ class MemoryModel {
   const LayerNeeds& needs_;
   std::vector<std::vector<size_t>> stages_of_rank_;
   std::vector<std::vector<Moment>> moments_;
-  std::vector<size_t> in_flight_;
+  std::vector<double> in_flight_;
 };
 
 }  // namespace stagecoach

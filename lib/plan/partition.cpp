@@ -89,7 +89,7 @@ class Search {
  public:
   Search(const Estimator& estimator, Aim aim, SearchEffort effort)
       : estimator_(estimator), aim_(aim), most_effort_(effort == SearchEffort::kFull ? kSearchEffort : kRoughEffort) {
-    for (const auto& actions : estimator.schedule().actions) actions_ += actions.size();
+    for (const auto& actions : estimator.in_pieces().actions) actions_ += actions.size();
     best_.layout.placement = estimator.schedule().placement();
   }
 

@@ -10,6 +10,7 @@
 #include "base/units.h"
 #include "plan/schedule_cost.h"
 #include "schedules/generators.h"
+#include "schedules/pieces.h"
 #include "schedules/validator.h"
 
 namespace stagecoach {
@@ -66,15 +67,21 @@ std::vector<std::string> usable_names(const Model& model, const PlanRequest& req
 }
 
 Schedule generate(std::string_view name, const PlanRequest& request) {
-  Schedule schedule = make_schedule(name, request.ranks.size(), request.round_microbatches(), request.choices.chunks);
+  // A lone rank waits for nobody, and holds least if it finishes one microbatch before it starts the next.
+  const size_t pieces = request.ranks.size() > 1 ? request.sizes.most_pieces() : 1;
+  Schedule schedule = make_schedule(name, request.ranks.size(), places_for(request.round_microbatches(), pieces),
+                                    request.choices.chunks);
   validate(schedule);
+  schedule.pieces = pieces;
   return schedule;
 }
 
 /// Moves the plan's W actions to suit its stages' real costs, where that is quick and costs no fit.
 Plan retime(const Model& model, const PlanRequest& request, const Estimator& estimator, Plan plan) {
   constexpr size_t kMostToRetime = 20'000;
-  if (plan.layout.stages.size() * request.round_microbatches() > kMostToRetime) return plan;
+  if (plan.layout.stages.size() * request.round_microbatches() > kMostToRetime || request.sizes.most_pieces() > 1) {
+    return plan;
+  }
   Schedule schedule = retimed(plan.schedule, estimator.stage_costs(plan.layout));
   validate(schedule);
   Plan other = Estimator(model, request, std::move(schedule)).weigh(plan.layout);

@@ -5,7 +5,22 @@ namespace stagecoach {
 StepSizes StepSizes::validation() const {
   if (!held_out) return *this;
   const SharedSizes& own = held_out->sharing;
-  return {own.surveyed_batch_size, own.surveyed_microbatch_size, held_out->seq_len, replicas, target_share, own};
+  return {.batch_size = own.surveyed_batch_size,
+          .microbatch_size = own.surveyed_microbatch_size,
+          .seq_len = held_out->seq_len,
+          .replicas = replicas,
+          .target_share = target_share,
+          .sharing = own,
+          .pieces = pieces};
+}
+
+std::vector<size_t> StepSizes::piece_sizes() const {
+  const size_t count = most_pieces();
+  if (count == 1) return {microbatch_tokens()};
+  // Beside the longest example, shorter ones may fill their pieces.
+  std::vector<size_t> positions(std::max(microbatch_tokens(), equal_lengths ? 0 : count * pieces.tokens));
+  for (size_t row = 0; row < positions.size(); ++row) positions[row] = equal_lengths ? row % seq_len : row;
+  return pieces.sizes(positions);
 }
 
 TreeSurvey StepSizes::most() const {

@@ -9,6 +9,7 @@
 #include "base/numbers.h"
 #include "cluster/hosts.h"
 #include "cluster/mesh.h"
+#include "data/pieces.h"
 #include "data/tree_survey.h"
 #include "optim/update_rule.h"
 #include "schedules/schedule.h"
@@ -59,6 +60,14 @@ struct StepSizes {
   size_t sequences_per_sample = 1;
   /// Known only for whole texts.
   FullestMicrobatch fullest{};
+  PieceRule pieces{};
+  /// Its sequences are all of `seq_len` tokens, as plain text's are.
+  bool equal_lengths = false;
+
+  bool has_trees() const { return sharing || pieces.cuts(); }
+  size_t most_pieces() const { return pieces.count_for(microbatch_tokens()); }
+  /// The tokens in each piece of the microbatch that makes a stage hold most.
+  std::vector<size_t> piece_sizes() const;
 
   /// Those of a pass over the validation set.
   StepSizes validation() const;
@@ -113,7 +122,8 @@ struct PlanRequest {
   /// cost of planning has a bound. Emptying the pipeline after so many costs about 3% at most.
   size_t round_microbatches() const {
     return choices.schedule_file ? sizes.microbatches()
-                                 : std::min(sizes.microbatches(), std::max<size_t>(256, 32 * ranks.size()));
+                                 : std::min(sizes.microbatches(),
+                                            ceil_div(std::max<size_t>(256, 32 * ranks.size()), sizes.most_pieces()));
   }
 };
 

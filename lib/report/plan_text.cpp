@@ -71,6 +71,10 @@ std::string describe_plan(const ModelSource& source, const Model& model, const P
   std::string text = describe_model(source, model);
   text += fmt::format("Batch        {} of up to {} tokens, in microbatches of {}\n",
                       plural(sizes.batch_size, sample_kind), sizes.seq_len, sizes.microbatch_size);
+  if (sizes.most_pieces() > 1) {
+    text += fmt::format("Pieces       up to {} in a microbatch: one for each {} tokens, cut by equal work\n",
+                        sizes.most_pieces(), sizes.pieces.tokens);
+  }
   if (sizes.sharing) {
     text += fmt::format("Prefixes     shared, which leaves {:.1f}% of the tokens to compute\n",
                         100 * sizes.sharing->survey.computed_share);

@@ -32,7 +32,7 @@ const Batch& BatchLoader::batch_at(size_t position, const StepSizes& sizes, cons
     read(position, sizes, batch_);
   }
   share_sizes();
-  sizes.sharing ? deal_trees(worker.mesh()) : deal(worker);
+  sizes.has_trees() ? deal_trees(worker.mesh()) : deal(worker);
   return batch_;
 }
 
@@ -40,6 +40,7 @@ void BatchLoader::read(size_t position, const StepSizes& sizes, Batch& batch) {
   if (!sampler_) return;
   sizes.sharing ? sampler_->fill(position, sizes.batch_size, sizes.microbatch_size, sizes.sharing->rules, batch)
                 : sampler_->fill(position, sizes.batch_size, sizes.microbatch_size, batch);
+  if (sizes.pieces.cuts()) cut_into_pieces(batch, sizes.pieces, sizes.replicas);
 }
 
 void BatchLoader::share_sizes() {

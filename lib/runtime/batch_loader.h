@@ -15,7 +15,7 @@ struct SampleOrder {
 };
 
 /// Rank 0 reads the batches, so the data need be on its host only. Every rank learns a batch's sizes, and only the
-/// first stage and those of the head get the tokens and labels of their own replica. If prefixes are shared, every rank
+/// first stage and those of the head get the tokens and labels of their own replica. If the batch has trees, every rank
 /// gets its replica's tree instead.
 class BatchLoader {
  public:

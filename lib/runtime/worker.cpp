@@ -7,6 +7,7 @@
 #include "comm/collectives.h"
 #include "runtime/weights_hash.h"
 #include "schedules/generators.h"
+#include "schedules/pieces.h"
 
 namespace stagecoach {
 
@@ -118,8 +119,13 @@ Worker::StepResult Worker::train(const Batch& batch, const Objective& objective,
 }
 
 void Worker::run_forwards(Pass pass) {
-  const Schedule forwards =
-      forward_only(layout_.placement, std::min(pass.microbatches.size(), schedule_.microbatches()));
+  size_t pieces = 1;
+  if (!pass.batch.trees.empty()) {
+    for (const size_t count : pass.batch.trees[replica()].piece_counts()) pieces = std::max(pieces, count);
+  }
+  Schedule forwards = forward_only(
+      layout_.placement, places_for(std::min(pass.microbatches.size(), whole_microbatches(schedule_)), pieces));
+  forwards.pieces = pieces;
   run(forwards, std::move(pass));
 }
 

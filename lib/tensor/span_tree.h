@@ -16,7 +16,9 @@ namespace stagecoach {
 ///                     │                  └── rejected
 ///                     └──── question 3, answer 3
 ///
-/// A parent is in its child's microbatch, or in an earlier prefix microbatch. Rows count from the tree's start.
+/// One of the batch's microbatches may be cut into *pieces*, each of which is a microbatch of the tree. A parent is in
+/// its child's microbatch, in an earlier piece of it, or in an earlier prefix microbatch. Rows count from the tree's
+/// start.
 struct SpanTree {
   static constexpr size_t kNoParent = SIZE_MAX;
 
@@ -33,8 +35,9 @@ struct SpanTree {
   struct Start {
     size_t span = 0;
     size_t target = 0;
-    /// In the batch. A prefix microbatch has no sequences of its own.
+    /// In the batch. A prefix microbatch has no sequences of its own, and of several pieces the last has them all.
     size_t sequence = 0;
+    size_t earlier_pieces = 0;
   };
 
   std::vector<Token> tokens;
@@ -56,6 +59,26 @@ struct SpanTree {
   Range spans_in(size_t microbatch) const { return {starts[microbatch].span, starts[microbatch + 1].span}; }
   Range sequences_in(size_t microbatch) const { return {starts[microbatch].sequence, starts[microbatch + 1].sequence}; }
   size_t first_row(size_t microbatch) const { return offsets[starts[microbatch].span]; }
+  size_t first_piece(size_t microbatch) const { return microbatch - starts[microbatch].earlier_pieces; }
+  /// Whether later microbatches may continue it.
+  bool is_continued(size_t microbatch) const {
+    return microbatch < prefixes || starts[microbatch + 1].earlier_pieces > 0;
+  }
+  /// Those that it may continue, in order.
+  std::vector<size_t> ancestors_of(size_t microbatch) const {
+    std::vector<size_t> all;
+    for (size_t prefix = 0; prefix < std::min(microbatch, prefixes); ++prefix) all.push_back(prefix);
+    for (size_t piece = first_piece(microbatch); piece < microbatch; ++piece) all.push_back(piece);
+    return all;
+  }
+  /// How many pieces each of the batch's microbatches has.
+  std::vector<size_t> piece_counts() const {
+    std::vector<size_t> counts;
+    for (size_t microbatch = prefixes; microbatch < microbatches(); ++microbatch) {
+      if (!is_continued(microbatch)) counts.push_back(starts[microbatch].earlier_pieces + 1);
+    }
+    return counts;
+  }
   size_t last_span(size_t sequence) const { return last_spans[sequence - starts.front().sequence]; }
 
   std::span<const Target> targets_in(size_t microbatch) const {

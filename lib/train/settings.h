@@ -49,6 +49,8 @@ struct SizeSettings {
   std::optional<size_t> most;
   bool share_prefixes = true;
   std::optional<size_t> head_slices{};
+  /// 0 for `off`.
+  std::optional<size_t> piece_tokens{};
 };
 
 struct RateSettings {

@@ -40,9 +40,9 @@ struct StepContext {
   size_t tokens = 1;
   /// While a stage adds the step's last gradients: is told each layer that is done.
   const std::function<void(size_t layer)>* layer_done = nullptr;
-  /// For each prefix microbatch of a tree: what this rank's layers keep for the spans that continue it, from its
-  /// forward to its backward. A checkpoint does not clear that.
-  std::span<LayerState> prefixes{};
+  /// For each microbatch of a tree that is continued: what this rank's layers keep for the spans that continue it, from
+  /// its forward to its backward. A checkpoint does not clear that.
+  std::span<LayerState> continued{};
   Readout readout{};
   /// The first layer of the pipeline's last stage.
   size_t last_stage_begin = 0;
@@ -69,7 +69,7 @@ struct LayerContext {
   /// Null unless the microbatch belongs to a tree.
   const SpanTree* tree() const { return sequences.tree; }
   /// Whether later microbatches may continue this one.
-  bool is_prefix() const { return tree() && sequences.microbatch < tree()->prefixes; }
+  bool is_continued() const { return tree() && tree()->is_continued(sequences.microbatch); }
 };
 
 /// What each product in 8 bits takes to make bands of a weight that is held quantized.

@@ -162,7 +162,7 @@ std::vector<ConstMatrix> Attention::remember(ConstMatrix qkv, const LayerContext
 
 std::vector<PrefixKeys> Attention::earlier_keys(const LayerContext& context) const {
   std::vector<PrefixKeys> earlier;
-  for (size_t index = 0; index < std::min(context.sequences.microbatch, context.tree()->prefixes); ++index) {
+  for (const size_t index : context.tree()->ancestors_of(context.sequences.microbatch)) {
     PrefixRows& kept = PrefixRows::of(context, index, this);
     earlier.push_back({kept.values.matrix(), kept.gradient.matrix()});
   }

@@ -34,7 +34,7 @@ void for_each_part(Layer& owner, PrefixRows& own, const LayerContext& context,
   for (size_t sequence = sequences.begin; sequence < sequences.end; ++sequence) {
     for (size_t span = tree->last_span(sequence); span != SpanTree::kNoParent; span = tree->parents[span]) {
       const size_t microbatch = tree->microbatch_of(span);
-      PrefixRows& all = microbatch < tree->prefixes ? PrefixRows::of(context, microbatch, &owner) : own;
+      PrefixRows& all = microbatch == context.sequences.microbatch ? own : PrefixRows::of(context, microbatch, &owner);
       const size_t row = span - tree->spans_in(microbatch).begin;
       visit(tree->rows(span).size(), all.values.matrix().slice_rows({row, row + 1}),
             all.gradient.matrix().slice_rows({row, row + 1}));
@@ -42,7 +42,7 @@ void for_each_part(Layer& owner, PrefixRows& own, const LayerContext& context,
   }
 }
 
-/// Of a microbatch that is no prefix. It adds to its ancestors' pulls too.
+/// Of a microbatch that none continues. It adds to its ancestors' pulls too.
 Tensor pull_of_sequences(Layer& owner, const Tensor& experts, double weight, const LayerContext& context) {
   PrefixRows own{count_choices(owner, experts, context), {}};
   own.gradient = zeros_by_expert(owner, own.values.rows(), context);
@@ -71,8 +71,8 @@ void note_choices(Layer& owner, const Tensor& experts, const LayerContext& conte
 Tensor balance_experts(Layer& owner, const Tensor& experts, ConstMatrix probabilities, const LayerContext& context) {
   const double weight = ratio(owner.options().router_loss * static_cast<double>(probabilities.cols),
                               owner.spec().mixture_blocks * context.step->tokens);
-  Tensor pulls = context.is_prefix() ? PrefixRows::take(context, &owner).gradient
-                                     : pull_of_sequences(owner, experts, weight, context);
+  Tensor pulls = context.is_continued() ? PrefixRows::take(context, &owner).gradient
+                                        : pull_of_sequences(owner, experts, weight, context);
   for (size_t index = 0; index < pulls.rows() && weight > 0; ++index) {
     const float* pull = pulls.matrix().row(index);
     const Range rows = pulled_rows(context, index);

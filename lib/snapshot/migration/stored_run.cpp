@@ -82,6 +82,7 @@ void migrate_state(Json& state, int format) {
   if (!state.contains("engines")) state["engines"] = older_engines(state);
   state.at("options").emplace("share-prefixes", Json::array({"off"}));
   state.at("options").emplace("head-slices", Json::array({"1"}));
+  state.at("options").emplace("piece-tokens", Json::array({"off"}));
   state.at("options").emplace("task", Json::array({"generate"}));
   Json& recipe = state.at("recipe");
   recipe.emplace(kMethodKey, recipe.contains("--dpo-beta") ? "on preferences, by DPO" : "to predict tokens");

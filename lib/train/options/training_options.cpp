@@ -53,6 +53,14 @@ RunOptionGroup size_group() {
             [](JobOf j) {
               return j.data().profile.examples == 0 ? "" : spelt(j.request().sizes.sharing ? "on" : "off");
             }}},
+          {"piece-tokens",
+           "N|off",
+           "Cut a longer microbatch into a piece for each so many tokens, so that one long sequence fills the "
+           "pipeline. "
+           "It changes results only by rounding. Default: 1024 if the data has sequences of over 2,048 tokens.",
+           [](Arg a, Settings& s) { s.sizes.piece_tokens = a.text() == "off" ? 0 : a.count(); },
+           {kFree,
+            [](JobOf j) { return j.request().sizes.pieces.cuts() ? spelt(j.request().sizes.pieces.tokens) : ""; }}},
           {"head-slices",
            "N",
            "Cut the LM head into so many slices of the vocabulary, which different ranks can hold. It changes "

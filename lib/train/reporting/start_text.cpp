@@ -11,6 +11,7 @@
 #include "plan/host_split.h"
 #include "report/plan_text.h"
 #include "tasks/table.h"
+#include "train/setup/piece_choice.h"
 
 namespace stagecoach {
 namespace {
@@ -84,6 +85,10 @@ void warn_of_idle_options(const Console& console, const Job& job, size_t steps) 
 
   needs("train-tokens", settings.model.lora_rank.has_value(), "--lora-rank");
   needs("keep", settings.save.snapshots(), "snapshots");
+  if (const auto reason = objection_to_pieces(settings, job.data().profile);
+      reason && settings.sizes.piece_tokens > 0) {
+    console.warn(fmt::format("--piece-tokens does nothing here, since {}.", *reason));
+  }
   console.warn_of(idle_task_options(job.task(), settings.given));
   if (job.rate().warmup_steps > steps) {
     console.warn(fmt::format("--warmup-steps {} is more than the run's {}, so the rate never reaches --lr.",

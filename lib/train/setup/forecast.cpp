@@ -10,6 +10,7 @@
 #include "runtime/shared_data.h"
 #include "tasks/table.h"
 #include "train/setup/defaults.h"
+#include "train/setup/piece_choice.h"
 #include "train/setup/step_survey.h"
 
 namespace stagecoach {
@@ -97,7 +98,7 @@ StepSizes Forecast::sizes_for(const SizeSettings& wanted) const {
   if (examples_.training) {
     sizes = survey_steps(sizes, settings_, *model_, *examples_.training, examples_.held_out.get());
   }
-  return sizes;
+  return with_piece_rule(sizes, settings_, *model_, data_);
 }
 
 PlanRequest Forecast::request_for(size_t ranks, const RankEnvironment& host) const {

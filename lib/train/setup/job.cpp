@@ -17,6 +17,7 @@
 #include "schedules/csv.h"
 #include "tasks/table.h"
 #include "train/setup/defaults.h"
+#include "train/setup/piece_choice.h"
 #include "train/setup/step_survey.h"
 
 namespace stagecoach {
@@ -63,6 +64,7 @@ Job::Job(World& world, const Console& console, Settings given, Kind kind)
   if (data_.dataset) {
     request_.sizes = survey_steps(request_.sizes, settings_, *model_, *data_.dataset, validation_.dataset.get());
   }
+  request_.sizes = with_piece_rule(request_.sizes, settings_, *model_, data_.profile);
   broadcast(world, request_.sizes, {"the size of the data"});
   add_measured_base(world);
   plan_ = make_plan(*model_, request_);

@@ -75,6 +75,8 @@ GivenOptions options_to_recall(const Job& job) {
   set("batch-size", job.request().sizes.batch_size);
   set("share-prefixes", settings.sizes.share_prefixes ? "on" : "off");
   set("head-slices", head_slices(settings.sizes, job.source().spec));
+  const PieceRule& pieces = job.request().sizes.pieces;
+  set("piece-tokens", pieces.cuts() ? std::to_string(pieces.tokens) : "off");
   set("lr", rate.peak);
   set("lr-schedule", to_string(rate.decay));
   set("warmup-steps", rate.warmup_steps);
