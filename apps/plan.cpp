@@ -13,6 +13,7 @@
 #include "cluster/hosts.h"
 #include "cluster/topology.h"
 #include "plan/advice.h"
+#include "plan/layer_timing.h"
 #include "report/plan_text.h"
 #include "report/table.h"
 #include "train/setup/forecast.h"
@@ -76,14 +77,25 @@ std::string outlook(const Forecast& forecast, const PlanRequest& request, const 
   const std::optional<size_t> steps = forecast.steps();
   const std::string int8 = advice_on_int8(forecast.model(), request, plan, engine_for(Precision::kInt8));
   return fmt::format(
-      "\nIt fits. Expect about {} tokens/s at {:g} GFLOP/s a core, with the ranks idle {:.0f}% of the time.\nA step "
+      "\nIt fits. Expect about {} tokens/s {}, with the ranks idle {:.0f}% of the time.\nA step "
       "takes about {}{}\n{}",
-      format_speed(tokens_per_second(request, plan, core_gflops)), core_gflops, 100 * plan.idle_share(),
-      format_duration(step),
+      format_speed(tokens_per_second(request, plan, core_gflops)),
+      request.ranks.front().paces.empty() ? fmt::format("at {:g} GFLOP/s a core", core_gflops)
+                                          : "by timings on this host",
+      100 * plan.idle_share(), format_duration(step),
       steps ? fmt::format(", so the total time for {} is {}, without validation and saving.", plural(*steps, "step"),
                           format_duration(step * static_cast<double>(*steps)))
             : ". Give --steps for the total time.",
       int8.empty() ? "" : int8 + ".\n");
+}
+
+/// Whether the plan is for this host, and for a step that takes about as long as timing the layers does.
+bool can_time_here(const PlanOptions& options, const PlanRequest& request, const Plan& plan) {
+  constexpr double kLeastOperations = 1e11;
+  const auto is_given = [&](const char* name) { return options.given.contains(name); };
+  return std::ranges::none_of(std::array{"core-gflops", "cores-per-node", "memory-per-node"}, is_given) &&
+         plan.fits() && plan.operations >= kLeastOperations && request.ranks.front().threads <= available_cores() &&
+         plan.memory.front().total() <= usable_bytes(host_memory_bytes());
 }
 
 void plan_for_ranks(const PlanOptions& options, const Forecast& forecast) {
@@ -98,14 +110,15 @@ void plan_for_ranks(const PlanOptions& options, const Forecast& forecast) {
   const bool chooses = options.given.contains("ranks") && !options.ranks;
   PlanRequest request = forecast.request_for(
       chooses ? forecast.fastest_ranks(host) : options.ranks.value_or(options.settings.sizes.replicas), host);
-  Plan plan = make_plan(model, request);
-  // `train` does not know the network, so that changes the time and not the choices.
   if (options.given.contains("network-gbits") || options.given.contains("network-latency")) {
     request.operations_per_byte = 8 * cluster.core_gflops / cluster.gigabits_per_second;
     request.latency_operations = cluster.latency_seconds * cluster.core_gflops * 1e9;
-    const Estimator estimator(model, request, plan.schedule);
-    estimator.weigh_work(plan);
-    estimator.weigh_time(plan);
+  }
+  Plan plan = make_plan(model, request);
+  if (can_time_here(options, request, plan)) {
+    const std::vector<double> paces = time_layers(model, request, plan, 0, cluster.core_gflops);
+    for (RankLimits& rank : request.ranks) rank.paces = paces;
+    plan = plan_again(model, request, plan);
   }
   if (options.json) return print(dump_json(plan_json(forecast, request, plan, cluster.core_gflops), 1) + "\n");
   print(describe_plan(forecast.source(), model, request, plan, forecast.sample_kind()) +
@@ -226,8 +239,8 @@ Command plan_command() {
           {"network-latency", "MS", "The network's delay one way, in milliseconds. Default: 0.05.",
            [&](Arg a) { o.cluster.latency_seconds = a.number() / 1e3; }},
           {"core-gflops", "X",
-           "A core's rate in float32 products; bf16 counts double, and int8 more. Default: 90 with AVX2, 140 with "
-           "AVX-512.",
+           "A core's rate in float32 products; bf16 counts double, and int8 more. Default: the layers are timed on "
+           "this host, or else 90 with AVX2 and 140 with AVX-512.",
            [&](Arg a) { o.cluster.core_gflops = a.positive(); }},
           {"slurm", "", "With --nodes and --out: print a batch script that queues itself again until the run is done.",
            [&](Arg) { o.slurm = true; }},

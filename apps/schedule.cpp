@@ -90,7 +90,7 @@ Command schedule_command() {
                  [&](Arg a) { o.name = a.text(); }},
                 {"ranks", "P", "Not needed with a file.", [&](Arg a) { o.ranks = a.count(); }},
                 {"microbatches", "M", "Not needed with a file.", [&](Arg a) { o.microbatches = a.count(); }},
-                {"chunks", "N", "Stages on each rank under interleaved. Default: 2.",
+                {"chunks", "N", "Stages on each rank under interleaved and breadth-first. Default: 2.",
                  [&](Arg a) { o.chunks = a.count(); }},
                 {"csv", "", "Print it in PyTorch's pipelining CSV.", [&](Arg) { o.csv = true; }},
                 {"json", "", "Print JSON: makespan, bubble_fraction and peak_in_flight.", [&](Arg) { o.json = true; }},

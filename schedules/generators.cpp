@@ -74,16 +74,22 @@ std::vector<Action> interleaved_row(size_t rank, size_t ranks, size_t microbatch
 
 struct Generator {
   std::string_view name;
-  size_t stages_per_rank;                ///< 0: as many as the chunks
-  Schedule (*generate)(size_t, size_t);  ///< null when it takes the chunks too
+  size_t stages_per_rank;  ///< 0: as many as the chunks
+  Schedule (*generate)(size_t ranks, size_t microbatches, size_t chunks);
 };
 
-constexpr std::array<Generator, 6> kGenerators{{{"gpipe", 1, gpipe},
-                                                {"1f1b", 1, one_f_one_b},
-                                                {"interleaved", 0, nullptr},
-                                                {"zb-h1", 1, zb_h1},
-                                                {"zb-v", 2, zb_v},
-                                                {"v-half", 2, v_half}}};
+template <Schedule (*Generate)(size_t, size_t)>
+Schedule without_chunks(size_t ranks, size_t microbatches, size_t /*chunks*/) {
+  return Generate(ranks, microbatches);
+}
+
+constexpr std::array<Generator, 7> kGenerators{{{"gpipe", 1, without_chunks<gpipe>},
+                                                {"1f1b", 1, without_chunks<one_f_one_b>},
+                                                {"interleaved", 0, interleaved},
+                                                {"zb-h1", 1, without_chunks<zb_h1>},
+                                                {"zb-v", 2, without_chunks<zb_v>},
+                                                {"v-half", 2, without_chunks<v_half>},
+                                                {"breadth-first", 0, breadth_first}}};
 
 const Generator& find_generator(std::string_view name) {
   const auto found = std::ranges::find(kGenerators, name, &Generator::name);
@@ -122,6 +128,15 @@ Schedule interleaved(size_t ranks, size_t microbatches, size_t chunks) {
     schedule.actions[rank] = interleaved_row(rank, ranks, planned, chunks, rounds);
   }
   return truncated(schedule, microbatches);
+}
+
+Schedule breadth_first(size_t ranks, size_t microbatches, size_t chunks) {
+  Schedule schedule = blank("breadth-first", ranks, microbatches, chunks);
+  const size_t rounds = (microbatches - 1) / (4 * ranks) + 1;
+  for (size_t rank = 0; rank < ranks; ++rank) {
+    schedule.actions[rank] = interleaved_row(rank, ranks, microbatches, chunks, rounds);
+  }
+  return schedule;
 }
 
 Schedule zb_h1(size_t ranks, size_t microbatches) {
@@ -167,14 +182,15 @@ std::vector<std::string> schedule_names() {
   return names;
 }
 
+bool has_chunks(std::string_view name) { return find_generator(name).stages_per_rank == 0; }
+
 size_t stages_per_rank(std::string_view name, size_t chunks) {
   const size_t fixed = find_generator(name).stages_per_rank;
   return fixed == 0 ? chunks : fixed;
 }
 
 Schedule make_schedule(std::string_view name, size_t ranks, size_t microbatches, size_t chunks) {
-  const auto generate = find_generator(name).generate;
-  return generate ? generate(ranks, microbatches) : interleaved(ranks, microbatches, chunks);
+  return find_generator(name).generate(ranks, microbatches, chunks);
 }
 
 }  // namespace stagecoach

@@ -11,8 +11,8 @@
 // more than kMostStageMicrobatches. On every stage each kind of action comes in ascending microbatch order, so all
 // of them add up the same gradients in the same order. Below, p is the number of ranks.
 //
-// The designs are those of arXiv 1811.06965 (gpipe), 2104.04473 (1f1b, interleaved), 2401.10241 (zb-h1, zb-v) and
-// 2405.15362 (v-half).
+// The designs are those of arXiv 1811.06965 (gpipe), 2104.04473 (1f1b, interleaved), 2401.10241 (zb-h1, zb-v),
+// 2405.15362 (v-half) and 2211.05953 (breadth-first).
 
 namespace stagecoach {
 
@@ -35,6 +35,13 @@ Schedule one_f_one_b(size_t ranks, size_t microbatches);
 /// holds at most p + (p - 1) / chunks microbatches.
 Schedule interleaved(size_t ranks, size_t microbatches, size_t chunks);
 
+/// `interleaved`, but up to 4p microbatches go through a stage before any goes through the rank's next. So a stage's
+/// gradients are done long before the step is, and its weights are first needed long after the step starts, which
+/// hides the replicas' exchange of them. A rank holds at most 5p microbatches.
+///
+///   rank 0   0F0 0F1 0F2 1F0 1B0 1F1 1B1 1F2 1B2 0B0 0B1 0B2
+Schedule breadth_first(size_t ranks, size_t microbatches, size_t chunks);
+
 /// 1F1B with the backward in halves, where rank r runs each W r microbatches late. A rank holds at most p.
 ///
 ///   rank 0   F0 F1 .. I0 W0 I1 W1
@@ -52,10 +59,11 @@ Schedule v_half(size_t ranks, size_t microbatches);
 /// backwards, so it is not one to validate, simulate or train with.
 Schedule forward_only(const std::vector<size_t>& placement, size_t microbatches);
 
-/// gpipe, 1f1b, interleaved, zb-h1, zb-v, v-half
+/// gpipe, 1f1b, interleaved, zb-h1, zb-v, v-half, breadth-first
 std::vector<std::string> schedule_names();
 
-/// These two throw ScheduleError, listing the names, for any other. Only `interleaved` reads `chunks`.
+/// These throw ScheduleError, listing the names, for any other. Only `interleaved` and `breadth-first` read `chunks`.
+bool has_chunks(std::string_view name);
 size_t stages_per_rank(std::string_view name, size_t chunks);
 Schedule make_schedule(std::string_view name, size_t ranks, size_t microbatches, size_t chunks = 2);
 

@@ -13,8 +13,10 @@ std::string launch(const Deployment& deployment, GivenOptions options, std::stri
   const RankLimits& rank = deployment.request.ranks.front();
   options.try_emplace("data", std::vector<std::string>{"data.txt"});
   options["replicas"] = {std::to_string(deployment.request.sizes.replicas)};
-  // `train` does not know the network, so its `auto` might choose another.
-  options["schedule"] = {deployment.request.choices.schedule};
+  // `train` times the network that it finds, so its `auto` might choose another.
+  const PlanChoices& choices = deployment.request.choices;
+  options["schedule"] = {choices.schedule};
+  if (choices.chunks) options["chunks"] = {std::to_string(*choices.chunks)};
   options["threads"] = {std::to_string(rank.threads)};
   options["memory-budget"] = {fmt::format("{}MiB", rank.budget_bytes / kMiB)};
   return fmt::format("mpirun -n {}{} --map-by ppr:{}:node:pe={} --bind-to core stagecoach train {}", deployment.ranks(),

@@ -76,8 +76,9 @@ ReplicaGroup::Pieces ReplicaGroup::pieces_of(size_t bucket, size_t member, std::
 void ReplicaGroup::send(size_t bucket, size_t owner, size_t to, std::span<float> Array::*values) {
   const Pieces pieces = pieces_of(bucket, owner, values);
   if (pieces.empty()) return;
-  requests_.push_back(world_.send_pieces(pieces, members_[to], kSumTag,
-                                         values == &Array::weights ? kWeightsPurpose : kGradientsPurpose));
+  const bool weights = values == &Array::weights;
+  (weights ? weights_sent_ : gradients_sent_)
+      .push_back(world_.send_pieces(pieces, members_[to], kSumTag, weights ? kWeightsPurpose : kGradientsPurpose));
   ++messages_sent_;
 }
 
@@ -138,7 +139,6 @@ void ReplicaGroup::advance(bool block) {
 }
 
 void ReplicaGroup::offer(size_t count) {
-  if (offered_ == 0) messages_sent_ = 0;
   for (; offered_ < buckets_.count && floats_of(offered_).end <= starts_[count]; ++offered_) {
     // Each starts with another member, so that they do not all send to one.
     for (size_t step = 1; step < members_.size(); ++step) {
@@ -152,26 +152,37 @@ void ReplicaGroup::offer(size_t count) {
 void ReplicaGroup::finish_sum() {
   offer(arrays_.size());
   advance(true);
-  wait_for_all();
+  wait_for_all(gradients_sent_);
   offered_ = summed_ = 0;
 }
 
-void ReplicaGroup::gather_weights() {
-  for (size_t bucket = 0; bucket < buckets_.count; ++bucket) {
+void ReplicaGroup::start_gather() {
+  gathering_.resize(buckets_.count);
+  for (size_t bucket = buckets_.count; bucket-- > 0;) {
     for (size_t step = 1; step < members_.size(); ++step) {
       const size_t member = (me_ + step) % members_.size();
       if (const Pieces theirs = pieces_of(bucket, member, &Array::weights); !theirs.empty()) {
-        requests_.push_back(world_.receive_pieces(theirs, members_[member], kSumTag, kWeightsPurpose));
+        gathering_[bucket].push_back(world_.receive_pieces(theirs, members_[member], kSumTag, kWeightsPurpose));
       }
       send(bucket, me_, member, &Array::weights);
     }
   }
-  wait_for_all();
 }
 
-void ReplicaGroup::wait_for_all() {
-  for (Request& request : requests_) world_.wait(request);
-  requests_.clear();
+void ReplicaGroup::await_weights(size_t first) {
+  for (; !gathering_.empty() && floats_of(gathering_.size() - 1).end > starts_[first]; gathering_.pop_back()) {
+    wait_for_all(gathering_.back());
+  }
+}
+
+void ReplicaGroup::finish_gather() {
+  await_weights(0);
+  wait_for_all(weights_sent_);
+}
+
+void ReplicaGroup::wait_for_all(std::vector<Request>& requests) {
+  for (Request& request : requests) world_.wait(request);
+  requests.clear();
 }
 
 }  // namespace stagecoach

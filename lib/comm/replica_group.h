@@ -1,6 +1,7 @@
 #pragma once
 
 #include <deque>
+#include <utility>
 #include <vector>
 
 #include "comm/world.h"
@@ -43,10 +44,17 @@ class ReplicaGroup {
   void offer(size_t count);
   /// Offers all, and returns when this member's shares hold their sums.
   void finish_sum();
-  void gather_weights();
+  /// Adds up what has arrived, and asks for more. It never blocks.
+  void keep_summing() { advance(false); }
 
-  /// In the last step.
-  size_t messages_sent() const { return messages_sent_; }
+  /// Starts the exchange of the weights, the last array first. Members must not change their own until it is finished.
+  void start_gather();
+  /// Returns when the arrays from `first` on have all their weights.
+  void await_weights(size_t first);
+  void finish_gather();
+
+  /// Since the last call.
+  size_t take_messages_sent() { return std::exchange(messages_sent_, 0); }
 
  private:
   using Pieces = std::vector<std::span<std::byte>>;
@@ -63,7 +71,7 @@ class ReplicaGroup {
   void expect(size_t bucket);
   void add_up(size_t bucket, ConstMatrix parts);
   void advance(bool block);
-  void wait_for_all();
+  void wait_for_all(std::vector<Request>& requests);
 
   World& world_;
   std::vector<size_t> members_;
@@ -78,7 +86,10 @@ class ReplicaGroup {
   size_t offered_ = 0;
   size_t summed_ = 0;
   std::deque<Arriving> arriving_;
-  std::vector<Request> requests_;
+  /// For each bucket whose weights have not been awaited.
+  std::vector<std::vector<Request>> gathering_;
+  std::vector<Request> gradients_sent_;
+  std::vector<Request> weights_sent_;
   size_t messages_sent_ = 0;
 };
 

@@ -124,6 +124,7 @@ void Executor::prepare(const Schedule& schedule, const Pass& pass) {
   step_.dropout = pass.dropout;
   step_.objective = pass.objective;
   step_.readout = pass.readout;
+  step_.before_layer = pass.before_layer ? &pass.before_layer : nullptr;
   step_.tokens = pass.batch.offsets.back();
   step_.targets = pass.objective->terms(pass.batch.sequences(), pass.batch.targets());
 }
@@ -162,6 +163,7 @@ void Executor::walk(const Schedule& schedule, const Round& round) {
 
     step_.layer_done = pass.layer_done && round.last && &action == local.last_gradient ? &pass.layer_done : nullptr;
     const double start = steady_seconds();
+    const double waited = world_.waited_seconds();
     Microbatch& microbatch = local.manager.get(action.microbatch);
     if (abandoned_) {
       skip(local, action, round);
@@ -176,6 +178,7 @@ void Executor::walk(const Schedule& schedule, const Round& round) {
     }
     step_.layer_done = nullptr;
     record({action, start, steady_seconds()}, round);
+    busy_seconds_ -= world_.waited_seconds() - waited;
     // No backward holds a fast stage back in evaluation, so its outputs would pile up. Those of two
     // waves ago are sure to be taken.
     if (!pass.training) mailbox_.flush(2 * stages_.size());

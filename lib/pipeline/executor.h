@@ -29,6 +29,8 @@ struct Pass {
   /// microbatches around the schedule, as `with_prefixes` does, and its pieces into it, as `with_pieces` does.
   const SpanTree* tree = nullptr;
   Readout readout{};
+  /// As `StepContext::before_layer`.
+  std::function<void(size_t layer)> before_layer{};
 };
 
 /// Walks this rank's list of actions. What arrives joins a stage's queues, and each action takes its microbatch from
@@ -51,7 +53,7 @@ class Executor {
   std::span<const Span> spans() const { return spans_; }
   /// Whether `Pass::proceed` cut the last pass short on this rank.
   bool abandoned() const { return abandoned_; }
-  /// The time of all its rounds' actions.
+  /// The time of all its rounds' actions, less what `Pass::before_layer` waited.
   double busy_seconds() const { return busy_seconds_; }
   /// Microbatches from F to the end of B or W, each of the rank's v stages counting 1/v.
   double peak_in_flight() const { return ratio(peak_in_flight_, stages_.size()); }

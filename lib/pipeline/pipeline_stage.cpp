@@ -97,6 +97,7 @@ Tensor PipelineStage::forward_segment(Microbatch& microbatch, size_t index, Tens
   for (size_t layer = 0; layer < range.size(); ++layer) {
     Tape& tape = saved.tapes[layer];
     tape.clear();
+    step_->announce(range.begin + layer);
     values = saved.segment.layers[layer]->forward(std::move(values), tape, context);
     microbatch.loss = std::exchange(tape.loss, 0);
     if (!step_->training) tape.clear();
@@ -118,6 +119,7 @@ Tensor PipelineStage::backward_segment(Microbatch& microbatch, Tensor grad, bool
   const LayerContext context = context_of(microbatch);
   for (size_t index = saved.segment.layers.size(); index-- > 0;) {
     Layer& layer = *saved.segment.layers[index];
+    step_->announce(layer.index());
     grad = layer.backward_input(std::move(grad), saved.tapes[index], context);
     microbatch.loss += std::exchange(saved.tapes[index].loss, 0);
     if (with_weights) add_weight_gradient(layer, saved.tapes[index], context);

@@ -38,6 +38,7 @@ void TiedTable::lend(std::span<const Token> tokens, const StepContext& step) {
     if (lender.rank != my_rank_) continue;
     Tensor values(shape_of(rows_of(lender)), step.workspace.pool);
     for_each_slice(lender, values.matrix(), [&](Head& slice, std::span<const Token> ids, Matrix rows) {
+      step.announce(slice.index());
       slice.look_up(step.workspace, ids, rows);
     });
     mailbox_.send({Payload::kTableRows, lender.stage}, std::move(values), embedding_rank_);

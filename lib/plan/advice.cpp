@@ -57,7 +57,8 @@ std::optional<size_t> fewest_ranks(const Model& model, PlanRequest request) {
     state += own;
   }
   const size_t most =
-      most_stages(model) / (choices.schedule == "auto" ? 1 : stages_per_rank(choices.schedule, choices.chunks));
+      most_stages(model) /
+      (choices.schedule == "auto" ? 1 : stages_per_rank(choices.schedule, choices.chunks.value_or(kUsualChunks)));
   size_t too_few = state / limits.budget_bytes;
   if (too_few >= most) return std::nullopt;
   size_t enough = too_few + 1;
@@ -124,6 +125,18 @@ std::string advice_on_int8(const Model& model, const PlanRequest& request, const
   if (saving < kLeastSaving) return "";
   return fmt::format("--precision int8 would save about {:.0f}% of the time, and changes results slightly",
                      5 * std::round(20 * saving));
+}
+
+double step_seconds(const Model& model, PlanRequest request, const Plan& plan, size_t typical_tokens,
+                    double core_gflops) {
+  StepSizes& sizes = request.sizes;
+  if (typical_tokens == sizes.seq_len && !sizes.sharing) return plan.operations / (core_gflops * 1e9);
+  sizes.seq_len = typical_tokens;
+  if (sizes.sharing) {
+    sizes.sharing->survey.tokens = sizes.sharing->survey.typical_tokens;
+    sizes.sharing->survey.complete = true;
+  }
+  return Estimator(model, request, plan.schedule).weigh(plan.layout).operations / (core_gflops * 1e9);
 }
 
 double tokens_per_second(const PlanRequest& request, const Plan& plan, double core_gflops) {

@@ -25,4 +25,8 @@ std::string advice_on_int8(const Model& model, const PlanRequest& request, const
 
 double tokens_per_second(const PlanRequest& request, const Plan& plan, double core_gflops);
 
+/// A plan is made for the longest samples. This is for those of `typical_tokens`.
+double step_seconds(const Model& model, PlanRequest request, const Plan& plan, size_t typical_tokens,
+                    double core_gflops);
+
 }  // namespace stagecoach

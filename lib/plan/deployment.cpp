@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "plan/advice.h"
+#include "schedules/generators.h"
 
 namespace stagecoach {
 namespace {
@@ -77,7 +78,10 @@ std::optional<Deployment> recommend(const Model& model, const Cluster& cluster, 
     best = std::move(candidate);
   }
   if (!best) return best;
-  if (!choices.schedule_file) best->request.choices.schedule = best->plan.schedule.name;
+  if (!choices.schedule_file) {
+    best->request.choices.schedule = best->plan.schedule.name;
+    if (has_chunks(best->plan.schedule.name)) best->request.choices.chunks = best->plan.chunks();
+  }
   best->plan = make_plan(model, best->request);
   best->tokens_per_second = tokens_per_second(best->request, best->plan, cluster.core_gflops);
   return best;

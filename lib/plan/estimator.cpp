@@ -4,7 +4,7 @@
 #include <cmath>
 #include <numeric>
 
-#include "comm/replica_group.h"
+#include "plan/replica_waits.h"
 #include "schedules/pieces.h"
 #include "schedules/prefixes.h"
 #include "schedules/validator.h"
@@ -19,8 +19,6 @@ constexpr double kLatencyOperations = 1e7;
 constexpr double kOptimizerOperations = 35;
 /// Adding a replica's gradients, zeroing them and copying its weights, for each byte that is sent.
 constexpr double kSummingOperations = 12;
-/// A large message is announced, asked for and sent.
-constexpr double kTripsPerMessage = 3;
 /// The batch, the norm, the statistics and the verdict each cross the network once or twice.
 constexpr double kTripsPerStep = 6;
 /// A layer's threads meet about ten times in a pass, for a few microseconds each time that their number doubles.
@@ -64,7 +62,7 @@ void Estimator::weigh_memory(Plan& plan) const {
 Costs Estimator::stage_costs(const Layout& layout) const {
   const double piece = ratio(needs_.piece_amount, needs_.piece_shares.size());
   Costs costs{stage_costs(needs_, layout, piece),
-              kLatencyOperations + kTripsPerMessage * request_.latency_operations +
+              kLatencyOperations + request_.message_delay() +
                   request_.operations_per_byte * piece * static_cast<double>(needs_.stream_bytes)};
   if (needs_.prefixes > 0) {
     costs.prefix_stages = stage_costs(needs_.prefix, layout, ratio(needs_.prefix_amount, needs_.prefixes));
@@ -77,23 +75,24 @@ std::vector<StageCost> Estimator::stage_costs(const MicrobatchNeeds& needs, cons
   for (size_t stage = 0; stage < layout.stages.size(); ++stage) {
     StageCost sum{0, 0, 0, 0, 0};
     const Range layers = layout.stages[stage];
+    const RankLimits& limits = request_.ranks[layout.placement[stage]];
     for (size_t layer = layers.begin; layer < layers.end; ++layer) {
       const LayerCost& cost = needs.cost_in(layers, layer);
-      sum.forward += cost.forward;
-      sum.input += cost.input;
+      const double pace = limits.pace_of(layer);
+      sum.forward += pace * cost.forward;
+      sum.input += pace * cost.input;
       if (layout.recomputed[layer]) {
         const bool feeds_next = segment_at(layer, layers.end, layout.recomputed).size() > 1;
-        sum.input += (feeds_next ? cost.forward : cost.recompute) + cost.weight;
+        sum.input += pace * ((feeds_next ? cost.forward : cost.recompute) + cost.weight);
         sum.held_after_forward += feeds_next ? 0 : static_cast<double>(needs.stream_bytes);
       } else {
-        sum.weight += cost.weight;
+        sum.weight += pace * cost.weight;
         sum.held_after_forward += static_cast<double>(cost.kept_bytes);
         sum.held_after_input += static_cast<double>(cost.deferred_bytes);
       }
     }
-    const double cores = speed(layout.placement[stage]) / scale;
-    const double meetings = kMeetingOperations * static_cast<double>(layers.size()) *
-                            std::log2(request_.ranks[layout.placement[stage]].threads);
+    const double cores = speed_of_threads(limits.threads) / scale;
+    const double meetings = kMeetingOperations * static_cast<double>(layers.size()) * std::log2(limits.threads);
     sum.forward = sum.forward / cores + kActionOperations + meetings;
     sum.input = model_.options().training ? sum.input / cores + kActionOperations + 2 * meetings : 0;
     sum.weight /= cores;
@@ -102,7 +101,7 @@ std::vector<StageCost> Estimator::stage_costs(const MicrobatchNeeds& needs, cons
   return costs;
 }
 
-double Estimator::closing_operations(const Plan& plan) const {
+double Estimator::closing_operations(const Plan& plan, const Timeline* timeline) const {
   const StepSizes& sizes = request_.sizes;
   const double trip = request_.latency_operations;
   double longest = 0;
@@ -114,19 +113,8 @@ double Estimator::closing_operations(const Plan& plan) const {
     if (model_.options().engines.integers && !model_.options().lora) {
       closing += 2 * kBandingOperations * ratio(bytes, sizeof(float)) / speed(rank);
     }
-    if (const Buckets buckets(bytes / sizeof(float), sizes.replicas); buckets.count > 0) {
-      // Half of the traffic is the gradients' sum, and half the weights' gathering. The sum starts in the last
-      // microbatch's backward, but for its last bucket and the table of tokens, whose gradient is done last.
-      const double half = sent / 2 * request_.operations_per_byte;
-      const double sum = std::max(half, kTripsPerMessage * trip * ratio(buckets.count, buckets.window));
-      const size_t table = model_.spec().tied ? needs_.costs.size() - 1 : 0;
-      const double late = ratio(1, buckets.count) +
-                          (plan.layout.rank_of_layer(table) == rank ? ratio(needs_.trained_bytes[table], bytes) : 0);
-      // Where W is apart, only that half of the backward is left when gradients start to be done.
-      const bool split = std::ranges::count(schedule_.actions[rank], ActionKind::kWeight, &Action::kind) > 0;
-      const double cover = ratio(plan.busy[rank], sizes.microbatches()) * (split ? 1 : 2) / 3;
-      closing += std::max(sum - cover, std::min(late, 1.0) * half) + half + 2 * kTripsPerMessage * trip;
-    }
+    if (timeline && sizes.replicas > 1)
+      closing += replica_waits(model_, request_, needs_, plan.layout, *timeline, rank);
     longest = std::max(longest, closing);
   }
   return longest + (plan.memory.size() * sizes.replicas > 1 ? kTripsPerStep * trip : 0);
@@ -142,7 +130,7 @@ void Estimator::weigh_work(Plan& plan) const {
     add(costs.stages[stage], request_.sizes.microbatches() * needs_.piece_shares.size());
     if (needs_.prefixes > 0) add(costs.prefix_stages[stage], needs_.prefixes);
   }
-  plan.operations = std::ranges::max(plan.busy) + closing_operations(plan);
+  plan.operations = std::ranges::max(plan.busy) + closing_operations(plan, nullptr);
 }
 
 void Estimator::weigh_time(Plan& plan) const {
@@ -150,10 +138,10 @@ void Estimator::weigh_time(Plan& plan) const {
   if (!model_.options().training) return;
   const double rounds = ratio(request_.sizes.microbatches(), round_);
   const Costs costs = stage_costs(plan.layout);
-  const double plain_rounds = needs_.prefixes > 0 ? rounds - 1 : rounds;
-  plan.operations = (needs_.prefixes > 0 ? simulate(whole_, costs).makespan : 0) +
-                    (plain_rounds > 0 ? plain_rounds * simulate(in_pieces_, costs).makespan : 0) +
-                    closing_operations(plan);
+  const Timeline timeline = simulate(needs_.prefixes > 0 ? whole_ : in_pieces_, costs);
+  const double plain_round =
+      needs_.prefixes > 0 && rounds > 1 ? simulate(in_pieces_, costs).makespan : timeline.makespan;
+  plan.operations = timeline.makespan + (rounds - 1) * plain_round + closing_operations(plan, &timeline);
 }
 
 Plan Estimator::weigh(Layout layout) const {

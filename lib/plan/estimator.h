@@ -21,6 +21,8 @@ struct Plan {
   std::string reason;
 
   bool fits() const { return memory_usage <= 1; }
+  /// The stages on each rank, under a generator.
+  size_t chunks() const { return layout.stages.size() / schedule.ranks(); }
   size_t fullest_bytes() const;
   double idle_share() const;
 };
@@ -28,8 +30,8 @@ struct Plan {
 /// A rank's speed, in cores. Threads do not add up perfectly.
 double speed_of_threads(size_t threads);
 
-/// Weighs layouts of one model under one schedule, from operation counts and never from timings,
-/// so that every rank, and `plan`, come to the same answer.
+/// Weighs layouts of one model under one schedule, from operation counts and the request's timings, so that every rank
+/// comes to the same answer.
 class Estimator {
  public:
   /// `model` and `request` must outlive it.
@@ -43,7 +45,9 @@ class Estimator {
   const Schedule& in_pieces() const { return in_pieces_; }
   const LayerNeeds& needs() const { return needs_; }
   const MemoryModel& memory_model() const { return memory_model_; }
-  double speed(size_t rank) const { return speed_of_threads(request_.ranks[rank].threads); }
+  double speed(size_t rank) const {
+    return speed_of_threads(request_.ranks[rank].threads) / request_.ranks[rank].mean_pace();
+  }
 
   /// Sets the plan's memory figures from its layout.
   void weigh_memory(Plan& plan) const;
@@ -57,9 +61,9 @@ class Estimator {
 
  private:
   std::vector<StageCost> stage_costs(const MicrobatchNeeds& needs, const Layout& layout, double scale) const;
-  /// The optimizer, and what the backward does not hide of the replicas' exchange, on the rank where they take longest.
-  /// After `busy` is set.
-  double closing_operations(const Plan& plan) const;
+  /// The optimizer, and what the `timeline` does not hide of the replicas' exchange, on the rank where they take
+  /// longest. Without one, it is a floor.
+  double closing_operations(const Plan& plan, const Timeline* timeline) const;
 
   const Model& model_;
   const PlanRequest& request_;

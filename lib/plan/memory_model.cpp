@@ -1,6 +1,7 @@
 #include "plan/memory_model.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "comm/replica_group.h"
 #include "formats/weight_stream.h"
@@ -71,12 +72,10 @@ Workload whole_workload(const StepSizes& sizes, size_t threads) {
           {most.spans, most.prefix_tokens, sizes.sharing->rules.common_tokens, most.targets}};
 }
 
-/// What these layers keep of the largest piece for the later ones.
-size_t shared_by_piece(const PassNeeds& needs, Range layers) {
+/// What these layers keep of a piece for the later ones.
+size_t shared_by(const MicrobatchNeeds& piece, Range layers) {
   size_t bytes = 0;
-  for (size_t layer = layers.begin; layer < layers.end && needs.piece_shares.size() > 1; ++layer) {
-    bytes += needs.costs[layer].shared_bytes;
-  }
+  for (size_t layer = layers.begin; layer < layers.end; ++layer) bytes += piece.costs[layer].shared_bytes;
   return bytes;
 }
 
@@ -116,6 +115,13 @@ PassNeeds::PassNeeds(const Model& model, const StepSizes& sizes, size_t threads)
   const size_t largest = workload_of(sizes, threads).tokens;
   for (const size_t size : sizes.piece_sizes()) piece_shares.push_back(std::min(1.0, ratio(size, largest)));
   piece_amount = ratio(most.tokens, largest);
+  if (std::ranges::min(piece_shares) < 1) {
+    Workload least = workload_of(sizes, threads);
+    least.tokens = std::min(largest, std::ranges::min(sizes.piece_sizes()));
+    least.tree.earlier_tokens += largest - least.tokens;
+    least.tree.targets = std::min(least.tree.targets, least.tokens * least.tree.spans);
+    smallest_piece = {model, least};
+  }
   if (most.prefix_tokens == 0) return;
   Workload workload{most.prefix_tokens,
                     std::min(most.prefix_tokens, sizes.seq_len),
@@ -175,7 +181,7 @@ void MemoryModel::find_moments(size_t rank, const std::vector<Action>& actions) 
   std::vector<Held> counts(stages.size());
   const auto covers = [](const Moment& a, const Moment& b) {
     static constexpr double kRounding = 1e-9;
-    return a.local_stage == b.local_stage && a.kind == b.kind &&
+    return a.local_stage == b.local_stage && a.kind == b.kind && a.size >= b.size &&
            std::ranges::equal(a.others, b.others, [](Held x, Held y) {
              return x.kept + kRounding >= y.kept && x.deferred + kRounding >= y.deferred;
            });
@@ -189,9 +195,7 @@ void MemoryModel::find_moments(size_t rank, const std::vector<Action>& actions) 
       continue;
     }
     if (action.kind != ActionKind::kForward) kept -= size;
-    Moment moment{local, action.kind, counts};
-    // The action's own bytes will be those of the largest piece.
-    moment.others[local].kept -= 1 - size;
+    Moment moment{local, action.kind, size, counts};
     if (std::ranges::none_of(moments, [&](const Moment& other) { return covers(other, moment); })) {
       std::erase_if(moments, [&](const Moment& other) { return covers(moment, other); });
       moments.push_back(std::move(moment));
@@ -274,18 +278,26 @@ size_t MemoryModel::transfer_bytes(const PassNeeds& needs, const Layout& layout,
 }
 
 size_t MemoryModel::peak_of_schedule(const Layout& layout, size_t rank) const {
-  std::vector<StageBytes> stages;
-  for (const size_t stage : stages_of_rank_[rank]) {
-    StageBytes& bytes = stages.emplace_back(stage_bytes(needs_, layout.stages[stage], layout.recomputed));
-    const size_t shared = 2 * shared_by_piece(needs_, layout.stages[stage]);
+  const double least = std::ranges::min(needs_.piece_shares);
+  const auto bytes_of_piece = [&](const MicrobatchNeeds& piece, Range layers) {
+    StageBytes bytes = stage_bytes(piece, layers, layout.recomputed);
+    const size_t shared = needs_.piece_shares.size() > 1 ? 2 * shared_by(piece, layers) : 0;
     for (size_t* part : {&bytes.kept, &bytes.forward, &bytes.whole_backward, &bytes.input}) *part += shared;
+    return bytes;
+  };
+  std::vector<StageBytes> stages;
+  std::vector<StageBytes> smallest;
+  for (const size_t stage : stages_of_rank_[rank]) {
+    stages.push_back(bytes_of_piece(needs_, layout.stages[stage]));
+    if (least < 1) smallest.push_back(bytes_of_piece(needs_.smallest_piece, layout.stages[stage]));
   }
   size_t peak = 0;
   for (const Moment& moment : moments_[rank]) {
-    const StageBytes& own = stages[moment.local_stage];
-    auto held = static_cast<double>(moment.kind == ActionKind::kForward ? own.forward
-                                    : moment.kind == ActionKind::kInput ? own.input
-                                                                        : own.whole_backward);
+    auto held = static_cast<double>(stages[moment.local_stage].during(moment.kind));
+    if (least < 1) {
+      held = std::lerp(held, static_cast<double>(smallest[moment.local_stage].during(moment.kind)),
+                       (1 - moment.size) / (1 - least));
+    }
     for (size_t local = 0; local < stages.size(); ++local) {
       held += moment.others[local].kept * static_cast<double>(stages[local].kept) +
               moment.others[local].deferred * static_cast<double>(stages[local].deferred);
@@ -317,7 +329,8 @@ size_t MemoryModel::peak_of_forwards(const PassNeeds& needs, const Layout& layou
   for (const size_t stage : stages_of_rank_[rank]) {
     // A microbatch's pieces are freed when the rank's last stage has run them all.
     const double pieces = needs.piece_amount + static_cast<double>(stages_of_rank_[rank].back() - stage);
-    held += static_cast<size_t>(pieces * static_cast<double>(shared_by_piece(needs, layout.stages[stage])));
+    const size_t shared = needs.piece_shares.size() > 1 ? shared_by(needs, layout.stages[stage]) : 0;
+    held += static_cast<size_t>(pieces * static_cast<double>(shared));
     for (size_t layer = layout.stages[stage].begin; layer < layout.stages[stage].end; ++layer) {
       held += needs.shared_bytes[layer];
       running = std::max(running, needs.cost_in(layout.stages[stage], layer).forward_bytes);

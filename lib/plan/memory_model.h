@@ -48,6 +48,8 @@ struct PassNeeds : MicrobatchNeeds {
   /// Each piece's size, against the largest that there can be, and how many of those a microbatch adds up to.
   std::vector<double> piece_shares;
   double piece_amount = 1;
+  /// Only if that is smaller.
+  MicrobatchNeeds smallest_piece;
   /// The prefix microbatches: their count, the largest, and how many of that size they add up to.
   size_t prefixes = 0;
   MicrobatchNeeds prefix;
@@ -99,6 +101,8 @@ class MemoryModel {
   struct Moment {
     size_t local_stage;
     ActionKind kind;
+    /// Of its piece.
+    double size;
     std::vector<Held> others;
   };
 
@@ -110,6 +114,10 @@ class MemoryModel {
     size_t forward = 0;
     size_t whole_backward = 0;
     size_t input = 0;
+
+    size_t during(ActionKind kind) const {
+      return kind == ActionKind::kForward ? forward : kind == ActionKind::kInput ? input : whole_backward;
+    }
   };
 
   void find_moments(size_t rank, const std::vector<Action>& actions);

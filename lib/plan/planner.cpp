@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <tuple>
 
 #include "base/error.h"
 #include "base/strings.h"
@@ -48,29 +49,46 @@ std::optional<std::string> objection(const Model& model, const PlanRequest& requ
   return std::nullopt;
 }
 
-std::vector<std::string> usable_names(const Model& model, const PlanRequest& request) {
+/// A generator, and the stages that each rank has under it.
+struct Candidate {
+  std::string name;
+  size_t chunks;
+};
+
+/// The plainest go first, to win a tie.
+std::vector<Candidate> candidates(const PlanRequest& request) {
   const PlanChoices& choices = request.choices;
-  std::vector<std::string> names{choices.schedule};
-  if (choices.schedule == "auto") {
-    // The plainest goes first, to win a tie.
-    names = schedule_names();
-    std::stable_partition(names.begin(), names.end(), [](const std::string& name) { return name == "1f1b"; });
+  const size_t usual = choices.chunks.value_or(kUsualChunks);
+  if (choices.schedule != "auto") return {{choices.schedule, stages_per_rank(choices.schedule, usual)}};
+  std::vector<std::string> names = schedule_names();
+  std::stable_partition(names.begin(), names.end(), [](const std::string& name) { return name == "1f1b"; });
+  // All that it gains is to hide the replicas' exchange.
+  if (request.sizes.replicas == 1) std::erase(names, "breadth-first");
+  std::vector<Candidate> all;
+  for (const std::string& name : names) {
+    all.push_back({name, stages_per_rank(name, usual)});
+    if (choices.chunks || !has_chunks(name) || request.mesh().ranks() == 1) continue;
+    for (const size_t chunks : {2 * usual, 4 * usual}) all.push_back({name, chunks});
   }
-  const auto objection_to = [&](const std::string& name) {
-    return objection(model, request, "--schedule " + name,
-                     request.ranks.size() * stages_per_rank(name, choices.chunks));
-  };
-  const std::string first_objection = objection_to(names.front()).value_or("");
-  std::erase_if(names, objection_to);
-  if (names.empty()) throw InputError("{}", first_objection);
-  return names;
+  return all;
 }
 
-Schedule generate(std::string_view name, const PlanRequest& request) {
+std::vector<Candidate> usable_candidates(const Model& model, const PlanRequest& request) {
+  std::vector<Candidate> usable = candidates(request);
+  const auto objection_to = [&](const Candidate& one) {
+    return objection(model, request, "--schedule " + one.name, request.ranks.size() * one.chunks);
+  };
+  const std::string first_objection = objection_to(usable.front()).value_or("");
+  std::erase_if(usable, objection_to);
+  if (usable.empty()) throw InputError("{}", first_objection);
+  return usable;
+}
+
+Schedule generate(const Candidate& candidate, const PlanRequest& request) {
   // A lone rank waits for nobody, and holds least if it finishes one microbatch before it starts the next.
   const size_t pieces = request.ranks.size() > 1 ? request.sizes.most_pieces() : 1;
-  Schedule schedule = make_schedule(name, request.ranks.size(), places_for(request.round_microbatches(), pieces),
-                                    request.choices.chunks);
+  Schedule schedule = make_schedule(candidate.name, request.ranks.size(),
+                                    places_for(request.round_microbatches(), pieces), candidate.chunks);
   validate(schedule);
   schedule.pieces = pieces;
   return schedule;
@@ -91,7 +109,13 @@ Plan retime(const Model& model, const PlanRequest& request, const Estimator& est
 std::string reason_for(const Plan& chosen, const std::vector<Plan>& plans) {
   std::vector<std::string> others;
   for (const Plan& plan : plans) {
-    if (&plan == &chosen) continue;
+    // Each name is listed once, with its best number of chunks.
+    const auto beats = [&](const Plan& other) {
+      return other.schedule.name == plan.schedule.name &&
+             (&other == &chosen ||
+              std::tuple(!other.fits(), other.operations, &other) < std::tuple(!plan.fits(), plan.operations, &plan));
+    };
+    if (std::ranges::any_of(plans, beats)) continue;
     others.push_back(plan.fits() ? fmt::format("{} {:.2f}x", plan.schedule.name, plan.operations / chosen.operations)
                                  : plan.schedule.name + " does not fit");
   }
@@ -130,8 +154,8 @@ Plan plan_without_packing(const Model& model, const PlanRequest& request, Search
     return choose_layout(Estimator(model, request, *file), effort);
   }
   std::vector<Plan> plans;
-  for (const std::string& name : usable_names(model, request)) {
-    const Estimator estimator(model, request, generate(name, request));
+  for (const Candidate& candidate : usable_candidates(model, request)) {
+    const Estimator estimator(model, request, generate(candidate, request));
     Plan plan = choose_layout(estimator, effort);
     plans.push_back(effort == SearchEffort::kFull ? retime(model, request, estimator, std::move(plan))
                                                   : std::move(plan));
@@ -175,11 +199,18 @@ std::optional<Plan> rough_plan(const Model& model, const PlanRequest& request) {
   }
 }
 
+Plan plan_again(const Model& model, const PlanRequest& request, const Plan& plan) {
+  Plan timed = make_plan(model, request);
+  // A search from another start may miss the cut that just fits.
+  return timed.fits() ? timed : resize_plan(model, request, plan, request.sizes);
+}
+
 Plan resize_plan(const Model& model, PlanRequest request, const Plan& plan, StepSizes sizes) {
   request.sizes = sizes;
   const std::optional<Schedule>& file = request.choices.schedule_file;
-  const Estimator estimator(model, request,
-                            file ? truncated(*file, sizes.microbatches()) : generate(plan.schedule.name, request));
+  const Estimator estimator(
+      model, request,
+      file ? truncated(*file, sizes.microbatches()) : generate({plan.schedule.name, plan.chunks()}, request));
   const auto packed_alike = [&](Plan other) {
     for (size_t rank = 0; rank < plan.memory.size(); ++rank) {
       if (plan.memory[rank].packs) pack_on(rank, model, request, other);

@@ -13,6 +13,9 @@ Plan make_plan(const Model& model, const PlanRequest& request, SearchEffort effo
 /// needs another number.
 std::optional<Plan> rough_plan(const Model& model, const PlanRequest& request);
 
+/// For the same job as `plan`, which fits, once the request has timings. The result fits too.
+Plan plan_again(const Model& model, const PlanRequest& request, const Plan& plan);
+
 /// `plan`'s layout and kind of schedule, for other batch or microbatch sizes.
 Plan resize_plan(const Model& model, PlanRequest request, const Plan& plan, StepSizes sizes);
 

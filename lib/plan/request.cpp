@@ -1,5 +1,7 @@
 #include "plan/request.h"
 
+#include <numeric>
+
 namespace stagecoach {
 
 StepSizes StepSizes::validation() const {
@@ -44,6 +46,10 @@ TreeSurvey StepSizes::most() const {
           .typical_tokens = tokens,
           .targets = std::max(samples * own, batch_size * std::min(own, longest_prefix_piece(prefix_tokens))),
           .batch_targets = batch_size * own};
+}
+
+double RankLimits::mean_pace() const {
+  return paces.empty() ? 1 : ratio(std::accumulate(paces.begin(), paces.end(), 0.0), paces.size());
 }
 
 std::vector<RankLimits> pipeline_limits(const std::vector<RankResources>& ranks, const Mesh& mesh) {

@@ -89,17 +89,24 @@ struct RankLimits {
   size_t threads = 1;
   /// What the process needs before it holds any tensor, where that is known to be more than usual.
   size_t least_base_bytes = 0;
+  /// If it was timed: for each layer, its time here over the time that its cost states.
+  std::vector<double> paces{};
+
+  double pace_of(size_t layer) const { return paces.empty() ? 1 : paces[layer]; }
+  double mean_pace() const;
 };
 
 /// One pipeline's share of `ranks`: each of its positions has the least that any replica has there.
 std::vector<RankLimits> pipeline_limits(const std::vector<RankResources>& ranks, const Mesh& mesh);
+
+inline constexpr size_t kUsualChunks = 2;
 
 /// What the user fixed. The planner chooses the rest.
 struct PlanChoices {
   /// A generator's name, or "auto". Ignored if there is a `schedule_file`.
   std::string schedule = "auto";
   std::optional<Schedule> schedule_file{};
-  size_t chunks = 2;
+  std::optional<size_t> chunks{};
   /// Blocks on each stage. Empty to have them chosen.
   std::vector<size_t> partition{};
   Checkpointing checkpointing = Checkpointing::kAuto;
@@ -116,6 +123,8 @@ struct PlanRequest {
   /// The network's delay, one way, in the same unit.
   double latency_operations = 0;
 
+  /// A large message is announced, asked for and sent.
+  double message_delay() const { return 3 * latency_operations; }
   Mesh mesh() const { return {ranks.size() * sizes.replicas, sizes.replicas}; }
 
   /// The microbatches that the schedule lists. A step with more runs it again and again, in *rounds*, so that the

@@ -96,6 +96,7 @@ void write_json_report(const Report& report, File& file) {
                {"gflops", report.gflops()},           {"validation", Json::array()},
                {"batching", batching_json(report)},   {"checkpointing", checkpoint_json(report.checkpointing)}};
   json["task"] = report.task;
+  json["planned_step_seconds"] = report.planned_step_seconds ? Json(*report.planned_step_seconds) : Json();
   json["settings"] = report.settings;
   json["precision"] = report.precision;
   json["model_commit"] = report.model_commit.empty() ? Json() : Json(report.model_commit);

@@ -22,7 +22,7 @@ struct RankFigures {
   /// These cover validation too.
   QueueFigures forward_queues{};
   QueueFigures backward_queues{};
-  /// Parts of `wait_seconds`: for the replicas' gradients after the backward, and for their weights.
+  /// Parts of `wait_seconds`: for the replicas' gradients after the backward, and for their weights in the forward.
   double sum_wait_seconds = 0;
   double gather_wait_seconds = 0;
   /// In one step.
@@ -96,6 +96,8 @@ struct Report {
   std::string weights_hash;
   /// The arithmetic that the mathematics asks for, without recomputation.
   double flops_per_token = 0;
+  /// Only if the plan was made from timings.
+  std::optional<double> planned_step_seconds{};
 
   /// The whole run's, also after a resume.
   History steps;

@@ -30,8 +30,13 @@ std::vector<ReplicaGroup::Array> ReplicaSum::list_arrays(std::span<Layer* const>
   return arrays;
 }
 
+size_t ReplicaSum::place_of(size_t layer) const {
+  const auto entry = std::ranges::find(order_, layer, [](const Entry& one) { return one.layer->index(); });
+  return static_cast<size_t>(entry - order_.begin());
+}
+
 void ReplicaSum::layer_done(size_t index) {
-  Entry& entry = *std::ranges::find(order_, index, [](const Entry& one) { return one.layer->index(); });
+  Entry& entry = order_[place_of(index)];
   entry.done = !is_tied_head(*entry.layer);
   while (offered_ < order_.size() && order_[offered_].done) ++offered_;
   if (offered_ > 0) group_.offer(order_[offered_ - 1].arrays);
@@ -43,13 +48,27 @@ void ReplicaSum::finish() {
   for (Entry& entry : order_) entry.done = false;
 }
 
-void ReplicaSum::gather_weights() {
-  group_.gather_weights();
-  for (const Entry& entry : order_) {
-    for (Parameter& parameter : entry.layer->parameters()) {
+void ReplicaSum::start_gather() {
+  if (unfetched_ > 0) group_.start_gather();
+}
+
+void ReplicaSum::fetch_from(size_t place) {
+  for (; unfetched_ > place; --unfetched_) {
+    group_.await_weights(unfetched_ > 1 ? order_[unfetched_ - 2].arrays : 0);
+    for (Parameter& parameter : order_[unfetched_ - 1].layer->parameters()) {
       if (parameter.trainable()) parameter.repack(threads_);
     }
   }
+}
+
+void ReplicaSum::before_layer(size_t index) {
+  if (unfetched_ > 0) fetch_from(place_of(index));
+  group_.keep_summing();
+}
+
+void ReplicaSum::finish_gather() {
+  fetch_from(0);
+  group_.finish_gather();
 }
 
 }  // namespace stagecoach

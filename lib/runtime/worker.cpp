@@ -66,7 +66,24 @@ void Worker::reload(const ModelSource& source, std::uint64_t seed) {
 void Worker::run(const Schedule& schedule, Pass pass) {
   if (!pass.batch.trees.empty()) pass.tree = &pass.batch.trees[replica()];
   std::ranges::fill(sums_, 0);
+  gather_wait_seconds_ = 0;
+  if (replica_sum_) {
+    replica_sum_->start_gather();
+    pass.before_layer = [this](size_t layer) {
+      const double waited = world_.waited_seconds();
+      replica_sum_->before_layer(layer);
+      gather_wait_seconds_ += world_.waited_seconds() - waited;
+    };
+  }
   sums_.back() = executor_.run(schedule, pass);
+  // A replica without microbatches has not asked for any weights.
+  if (replica_sum_) replica_sum_->finish_gather();
+}
+
+void Worker::settle() {
+  if (!replica_sum_) return;
+  replica_sum_->start_gather();
+  replica_sum_->finish_gather();
 }
 
 Worker::StepResult Worker::train(const Batch& batch, const Objective& objective, size_t step, double learning_rate,
@@ -84,6 +101,7 @@ Worker::StepResult Worker::train(const Batch& batch, const Objective& objective,
   run(schedule_, std::move(pass));
 
   result.compute_seconds += executor_.busy_seconds();
+  result.gather_wait_seconds = gather_wait_seconds_;
   const Stopwatch watch;
   const double waited = world_.waited_seconds();
   const size_t count = model_.layers().size();
@@ -109,10 +127,8 @@ Worker::StepResult Worker::train(const Batch& batch, const Objective& objective,
     optimizer_.update(workspace_.threads, *layer, step, learning_rate, result.grad_norm);
   }
   if (replica_sum_) {
-    const double before = world_.waited_seconds();
-    replica_sum_->gather_weights();
-    result.gather_wait_seconds = world_.waited_seconds() - before;
-    result.sum_messages = replica_sum_->messages_sent();
+    replica_sum_->weights_changed();
+    result.sum_messages = replica_sum_->take_messages_sent();
   }
   result.optimizer_seconds = watch.seconds() - paused - (world_.waited_seconds() - waited);
   return result;
@@ -164,6 +180,7 @@ void Worker::reschedule(Schedule schedule) {
 }
 
 std::uint64_t Worker::weights_hash(bool adapters) {
+  settle();
   return hash_over_ranks(world_, model_, layout_, workspace_, adapters);
 }
 

@@ -26,7 +26,7 @@ class Worker {
     double compute_seconds = 0;
     double optimizer_seconds = 0;
 
-    /// Waiting for the replicas' gradients after the last action, and for their weights.
+    /// Waiting for the replicas' gradients after the last action, and for their weights of the step before.
     double sum_wait_seconds = 0;
     double gather_wait_seconds = 0;
     size_t sum_messages = 0;
@@ -48,6 +48,10 @@ class Worker {
 
   /// What the `SequenceHead` gives for every sequence of the batch, or its `pooled` vectors, on every rank.
   Tensor read_out(const Batch& batch, bool pooled = false, Dropout dropout = {});
+
+  /// With replicas, a rank fetches the others' shares of an update during its next pass. To read the weights in another
+  /// way, call this first.
+  void settle();
 
   /// Goes back to the weights that the run began with. It cannot train after that.
   void reload(const ModelSource& source, std::uint64_t seed);
@@ -91,6 +95,8 @@ class Worker {
   Executor executor_;
   /// Only with several replicas.
   std::optional<ReplicaSum> replica_sum_;
+  /// In the last pass.
+  double gather_wait_seconds_ = 0;
   /// Each layer's squared gradient, each layer's router loss, whether the rank abandoned the step, and the loss. Each
   /// is 0 on all of a pipeline's ranks but one, so the split cannot change their sums.
   std::vector<double> sums_;

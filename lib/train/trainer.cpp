@@ -313,6 +313,7 @@ void Trainer::finish(StopCause stop) {
   const bool done = finished() && !state_.validation_pending;
   const size_t last = state_.progress.step;
   try_weights();
+  worker_->settle();
   snapshots_.close();
   if (watch_.out_of_patience()) {
     console_.say("The run ends at step {}: the validation loss has not improved since step {}, and --patience is {}.",

@@ -87,7 +87,8 @@ TEST_CASE("replicas sum their shares of any arrays in replica order, and gather 
         std::ranges::copy(array.gradients.subspan(array.cuts[me], array.cuts[me + 1] - array.cuts[me]),
                           array.weights.subspan(array.cuts[me]).begin());
       }
-      group.gather_weights();
+      group.start_gather();
+      group.finish_gather();
       for (size_t index = 0; index < counts.size(); ++index) {
         std::vector<float> expected(counts[index]);
         for (size_t rank = world().rank() % pipeline_ranks; rank < world().size(); rank += pipeline_ranks) {
@@ -95,7 +96,7 @@ TEST_CASE("replicas sum their shares of any arrays in replica order, and gather 
         }
         CHECK((weights[index] == expected));
       }
-      CHECK(group.messages_sent() == buckets.messages);
+      CHECK(group.take_messages_sent() == buckets.messages);
     }
     CHECK(pool.peak_bytes_in_use() <= buckets.scratch_bytes);
   }

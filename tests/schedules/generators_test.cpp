@@ -39,6 +39,7 @@ Bound bound_of(std::string_view name, size_t ranks, size_t microbatches, size_t 
   if (name == "gpipe") return {3 * (p - 1), m};
   if (name == "1f1b") return {3 * (p - 1), std::min(p, m)};
   if (name == "interleaved") return {3 * (p - 1) / v, p + (p - 1) / v};
+  if (name == "breadth-first") return {3 * (p - 1) / v, std::min(5 * p, m)};
   if (name == "zb-h1") return {p - 1, p};
   if (name == "zb-v") return {(p - 1) / 2, p};
   return {1.5 * (p - 1), std::floor(p / 2) + 1};

@@ -46,6 +46,12 @@ struct StepContext {
   Readout readout{};
   /// The first layer of the pipeline's last stage.
   size_t last_stage_begin = 0;
+  /// Is told each layer that is about to be used, in either direction, and may wait for its weights.
+  const std::function<void(size_t layer)>* before_layer = nullptr;
+
+  void announce(size_t layer) const {
+    if (before_layer) (*before_layer)(layer);
+  }
 };
 
 /// What a mixture of experts has counted in its backwards.

@@ -60,6 +60,7 @@ Report outline_report(const Job& job) {
   report.cpu = cpu_name();
   report.blas_kernel = blas_kernel_name();
   report.precision = to_string(job.survey().engines.precision());
+  if (job.timed()) report.planned_step_seconds = job.planned_step_seconds();
   report.flops_per_token = flops_per_token(job);
   report.dynamic_batching = to_string(settings.sizes.dynamic);
   report.checkpointing.policy = to_string(settings.choices.checkpointing);

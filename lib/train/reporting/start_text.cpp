@@ -10,6 +10,7 @@
 #include "plan/advice.h"
 #include "plan/host_split.h"
 #include "report/plan_text.h"
+#include "schedules/generators.h"
 #include "tasks/table.h"
 #include "train/setup/piece_choice.h"
 
@@ -67,6 +68,18 @@ std::string describe_precision(const Job& job) {
          (advice.empty() ? "" : "; " + advice);
 }
 
+std::string describe_timings(const Job& job) {
+  const PlanRequest& request = job.request();
+  const auto [fastest, slowest] = std::ranges::minmax_element(request.ranks, {}, &RankLimits::mean_pace);
+  const double share = fastest->mean_pace() / slowest->mean_pace();
+  return fmt::format(
+      "{}links of {:.3g} Gbit/s; a step should take {}",
+      share < 1 ? fmt::format("the cores of rank {} have {:.0f}% of the speed of rank {}'s; ",
+                              slowest - request.ranks.begin(), 100 * share, fastest - request.ranks.begin())
+                : "",
+      8 * typical_core_gflops() / request.operations_per_byte, format_duration(job.planned_step_seconds()));
+}
+
 /// A script may well give these to every run, so they are not refused.
 void warn_of_idle_options(const Console& console, const Job& job, size_t steps) {
   const Settings& settings = job.settings();
@@ -80,7 +93,8 @@ void warn_of_idle_options(const Console& console, const Job& job, size_t steps) 
   needs("min-lr", job.rate().decay != Decay::kConstant, "--lr-schedule cosine or linear");
   needs("min-batch-size", dynamic, "--dynamic-batching micro or global");
   needs("max-batch-size", dynamic, "--dynamic-batching micro or global");
-  needs("chunks", schedule == "auto" || schedule == "interleaved", "--schedule interleaved");
+  needs("chunks", schedule == "auto" || (!job.request().choices.schedule_file && has_chunks(schedule)),
+        "--schedule interleaved or breadth-first");
   needs("save-dtype", !settings.save.no_save, "a model to save");
 
   needs("train-tokens", settings.model.lora_rank.has_value(), "--lora-rank");
@@ -117,6 +131,7 @@ void announce(const Console& console, const Job& job, const TrainingLength& leng
   console.say("Stagecoach {} on {} (OpenBLAS {}, {})", version(), cpu_name(), blas_kernel_name(), simd_name());
   console.say("{}", describe_plan(job.source(), job.model(), job.request(), job.plan(), sample_kind(data.summary())));
   if (!job.survey().placement.empty()) console.say("Placement    {}", job.survey().placement);
+  if (job.timed()) console.say("Timed        {}", describe_timings(job));
   console.say("Data         {}", describe_data(data.summary(), job.seq_len()));
   if (job.validation().dataset) {
     console.say("Validation   {}", describe_data(job.validation().dataset->summary(), job.seq_len()));

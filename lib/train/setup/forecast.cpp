@@ -6,6 +6,7 @@
 #include "base/machine.h"
 #include "cluster/hosts.h"
 #include "cluster/topology.h"
+#include "plan/advice.h"
 #include "plan/host_split.h"
 #include "runtime/shared_data.h"
 #include "tasks/table.h"
@@ -82,14 +83,7 @@ std::optional<size_t> Forecast::steps() const {
 }
 
 double Forecast::step_seconds(const PlanRequest& request, const Plan& plan, double core_gflops) const {
-  if (data_.typical == request.sizes.seq_len && !request.sizes.sharing) return plan.operations / (core_gflops * 1e9);
-  PlanRequest typical = request;
-  typical.sizes.seq_len = data_.typical;
-  if (std::optional<SharedSizes>& sharing = typical.sizes.sharing) {
-    sharing->survey.tokens = sharing->survey.typical_tokens;
-    sharing->survey.complete = true;
-  }
-  return Estimator(*model_, typical, plan.schedule).weigh(plan.layout).operations / (core_gflops * 1e9);
+  return stagecoach::step_seconds(*model_, request, plan, data_.typical, core_gflops);
 }
 
 StepSizes Forecast::sizes_for(const SizeSettings& wanted) const {

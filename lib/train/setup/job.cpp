@@ -19,6 +19,7 @@
 #include "train/setup/defaults.h"
 #include "train/setup/piece_choice.h"
 #include "train/setup/step_survey.h"
+#include "train/setup/timing.h"
 
 namespace stagecoach {
 
@@ -69,12 +70,26 @@ Job::Job(World& world, const Console& console, Settings given, Kind kind)
   add_measured_base(world);
   plan_ = make_plan(*model_, request_);
   if (!plan_.fits() && world.is_root()) throw InputError("{}", explain_misfit(*model_, request_, plan_));
+  if (kind == Kind::kTraining) plan_by_timings(world);
 
   std::string outline = to_csv(plan_.schedule);
   for (const Range stage : plan_.layout.stages) outline += fmt::format(" {}", stage.end);
   require_same(world, "the schedule " + settings_.choices.schedule, outline);
   require_same_weights(world, source_, *model_, plan_.layout.layers_on(request_.mesh().position_of(world.rank())));
   barrier(world, {"the end of the checks"});
+}
+
+void Job::plan_by_timings(World& world) {
+  bool worth = is_worth_timing(request_, plan_, planned_steps(settings_, data_.samples));
+  broadcast(world, worth, {"the end of the planning"});
+  if (!worth) return;
+  add_timings(world, *model_, plan_, request_);
+  timed_ = true;
+  plan_ = plan_again(*model_, request_, plan_);
+}
+
+double Job::planned_step_seconds() const {
+  return step_seconds(*model_, request_, plan_, data_.profile.typical, typical_core_gflops());
 }
 
 void Job::describe_model(Kind kind) {

@@ -31,6 +31,10 @@ class Job {
   const SharedData& validation() const { return validation_; }
   const PlanRequest& request() const { return request_; }
   const Plan& plan() const { return plan_; }
+  /// Whether the request has timings of the ranks and their links.
+  bool timed() const { return timed_; }
+  /// Of a step of typical samples, as the plan has it.
+  double planned_step_seconds() const;
 
  private:
   void open_data(World& world, Kind kind);
@@ -41,6 +45,8 @@ class Job {
   void describe_model(Kind kind);
   /// Tells the planner of ranks that already hold more than it assumes, or will as their records grow.
   void add_measured_base(World& world);
+  /// Plans again, if the run is long enough. That changes no bit of the result.
+  void plan_by_timings(World& world);
 
   Settings settings_;
   HostSurvey survey_;
@@ -52,6 +58,7 @@ class Job {
   std::unique_ptr<Model> model_;
   PlanRequest request_;
   Plan plan_;
+  bool timed_ = false;
 };
 
 }  // namespace stagecoach
