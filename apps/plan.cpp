@@ -113,6 +113,7 @@ void plan_for_ranks(const PlanOptions& options, const Forecast& forecast) {
   if (options.given.contains("network-gbits") || options.given.contains("network-latency")) {
     request.operations_per_byte = 8 * cluster.core_gflops / cluster.gigabits_per_second;
     request.latency_operations = cluster.latency_seconds * cluster.core_gflops * 1e9;
+    request.spans_hosts = true;
   }
   Plan plan = make_plan(model, request);
   if (can_time_here(options, request, plan)) {

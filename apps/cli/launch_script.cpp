@@ -13,6 +13,8 @@ std::string launch(const Deployment& deployment, GivenOptions options, std::stri
   const RankLimits& rank = deployment.request.ranks.front();
   options.try_emplace("data", std::vector<std::string>{"data.txt"});
   options["replicas"] = {std::to_string(deployment.request.sizes.replicas)};
+  const PieceRule& pieces = deployment.request.sizes.pieces;
+  if (pieces.cuts()) options["piece-tokens"] = {std::to_string(pieces.tokens)};
   // `train` times the network that it finds, so its `auto` might choose another.
   const PlanChoices& choices = deployment.request.choices;
   options["schedule"] = {choices.schedule};

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <optional>
 
 #include "cluster/engine_choice.h"
@@ -64,6 +65,10 @@ struct HostSurvey {
   std::optional<std::string> precision_warning{};
   /// Of rank 0's host, in words. Empty if its ranks were not placed.
   std::string placement{};
+
+  bool spans_hosts() const {
+    return std::ranges::any_of(ranks, [&](const RankResources& rank) { return rank.host != ranks.front().host; });
+  }
 };
 
 /// What a job may take of a host's memory. The rest is for the system.

@@ -10,8 +10,9 @@ struct LinkTiming {
   double seconds_per_byte = 0;
 };
 
-/// Every rank sends to the one `stride` after it, all at once and round a ring, as in a step. Each then gets the
-/// figures of the slowest link. A job of several ranks calls it on all of them.
+/// The ranks form groups of `stride`, and each in every second group sends to its like in the next group, all at once.
+/// Then the other groups do.
+/// Every rank calls it, and gets the figures of the slowest link.
 LinkTiming time_links(World& world, size_t stride);
 
 }  // namespace stagecoach

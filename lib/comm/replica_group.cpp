@@ -8,8 +8,9 @@
 namespace stagecoach {
 namespace {
 
-/// Members share no pipeline, so no mailbox uses it between them.
+/// Members share no pipeline, so no mailbox uses these between them.
 constexpr size_t kSumTag = kCollectiveTag + 1;
+constexpr size_t kWeightsTag = kCollectiveTag + 2;
 constexpr Purpose kGradientsPurpose{"a replica's gradients"};
 constexpr Purpose kWeightsPurpose{"a replica's weights"};
 
@@ -78,7 +79,8 @@ void ReplicaGroup::send(size_t bucket, size_t owner, size_t to, std::span<float>
   if (pieces.empty()) return;
   const bool weights = values == &Array::weights;
   (weights ? weights_sent_ : gradients_sent_)
-      .push_back(world_.send_pieces(pieces, members_[to], kSumTag, weights ? kWeightsPurpose : kGradientsPurpose));
+      .push_back(world_.send_pieces(pieces, members_[to], weights ? kWeightsTag : kSumTag,
+                                    weights ? kWeightsPurpose : kGradientsPurpose));
   ++messages_sent_;
 }
 
@@ -157,22 +159,44 @@ void ReplicaGroup::finish_sum() {
 }
 
 void ReplicaGroup::start_gather() {
-  gathering_.resize(buckets_.count);
+  ungathered_ = buckets_.count;
   for (size_t bucket = buckets_.count; bucket-- > 0;) {
-    for (size_t step = 1; step < members_.size(); ++step) {
-      const size_t member = (me_ + step) % members_.size();
-      if (const Pieces theirs = pieces_of(bucket, member, &Array::weights); !theirs.empty()) {
-        gathering_[bucket].push_back(world_.receive_pieces(theirs, members_[member], kSumTag, kWeightsPurpose));
+    for (size_t step = 1; step < members_.size(); ++step)
+      send(bucket, me_, (me_ + step) % members_.size(), &Array::weights);
+  }
+  gather(ungathered_);
+}
+
+void ReplicaGroup::gather(size_t needed_from) {
+  // MPI shares the link among all messages that have been asked for, so the first would come no sooner than the last.
+  const size_t window = 2 + buckets_.count / 16;
+  while (ungathered_ > 0) {
+    while (gathering_.size() < std::min(window, ungathered_)) {
+      const size_t bucket = ungathered_ - 1 - gathering_.size();
+      std::vector<Request>& requests = gathering_.emplace_back();
+      for (size_t member = 0; member < members_.size(); ++member) {
+        const Pieces theirs = member == me_ ? Pieces() : pieces_of(bucket, member, &Array::weights);
+        if (!theirs.empty())
+          requests.push_back(world_.receive_pieces(theirs, members_[member], kWeightsTag, kWeightsPurpose));
       }
-      send(bucket, me_, member, &Array::weights);
     }
+    const auto has_arrived = [&](Request& request) { return world_.finished(request); };
+    if (ungathered_ <= needed_from && !std::ranges::all_of(gathering_.front(), has_arrived)) return;
+    wait_for_all(gathering_.front());
+    gathering_.pop_front();
+    --ungathered_;
   }
 }
 
 void ReplicaGroup::await_weights(size_t first) {
-  for (; !gathering_.empty() && floats_of(gathering_.size() - 1).end > starts_[first]; gathering_.pop_back()) {
-    wait_for_all(gathering_.back());
-  }
+  size_t bucket = ungathered_;
+  while (bucket > 0 && floats_of(bucket - 1).end > starts_[first]) --bucket;
+  gather(bucket);
+}
+
+void ReplicaGroup::keep_moving() {
+  gather(ungathered_);
+  advance(false);
 }
 
 void ReplicaGroup::finish_gather() {

@@ -44,8 +44,8 @@ class ReplicaGroup {
   void offer(size_t count);
   /// Offers all, and returns when this member's shares hold their sums.
   void finish_sum();
-  /// Adds up what has arrived, and asks for more. It never blocks.
-  void keep_summing() { advance(false); }
+  /// Takes the gradients and weights that have arrived, and asks for more. It never blocks.
+  void keep_moving();
 
   /// Starts the exchange of the weights, the last array first. Members must not change their own until it is finished.
   void start_gather();
@@ -71,6 +71,8 @@ class ReplicaGroup {
   void expect(size_t bucket);
   void add_up(size_t bucket, ConstMatrix parts);
   void advance(bool block);
+  /// Blocks only for the buckets from `needed_from` on.
+  void gather(size_t needed_from);
   void wait_for_all(std::vector<Request>& requests);
 
   World& world_;
@@ -86,8 +88,9 @@ class ReplicaGroup {
   size_t offered_ = 0;
   size_t summed_ = 0;
   std::deque<Arriving> arriving_;
-  /// For each bucket whose weights have not been awaited.
-  std::vector<std::vector<Request>> gathering_;
+  /// So many of the first buckets lack their weights. Those of the last few are arriving.
+  size_t ungathered_ = 0;
+  std::deque<std::vector<Request>> gathering_;
   std::vector<Request> gradients_sent_;
   std::vector<Request> weights_sent_;
   size_t messages_sent_ = 0;

@@ -29,9 +29,11 @@ struct Deployment {
   size_t ranks() const { return nodes * ranks_per_node; }
 };
 
+/// The step's sizes for so many replicas, and for pieces of so many tokens if those are given and the run allows them.
+using SizesFor = FunctionRef<StepSizes(size_t replicas, std::optional<size_t> piece_tokens)>;
+
 /// The fastest split found of all the cluster's cores into replicas, ranks and threads that fits its memory.
-/// `sizes_for` gives the step's sizes for a number of replicas.
 std::optional<Deployment> recommend(const Model& model, const Cluster& cluster, const PlanChoices& choices,
-                                    FunctionRef<StepSizes(size_t replicas)> sizes_for);
+                                    SizesFor sizes_for);
 
 }  // namespace stagecoach

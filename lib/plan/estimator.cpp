@@ -19,6 +19,8 @@ constexpr double kLatencyOperations = 1e7;
 constexpr double kOptimizerOperations = 35;
 /// Adding a replica's gradients, zeroing them and copying its weights, for each byte that is sent.
 constexpr double kSummingOperations = 12;
+/// The same for what TCP adds, to send a byte and receive one.
+constexpr double kProtocolOperations = 170;
 /// The batch, the norm, the statistics and the verdict each cross the network once or twice.
 constexpr double kTripsPerStep = 6;
 /// A layer's threads meet about ten times in a pass, for a few microseconds each time that their number doubles.
@@ -108,7 +110,9 @@ double Estimator::closing_operations(const Plan& plan, const Timeline* timeline)
   for (size_t rank = 0; rank < plan.memory.size(); ++rank) {
     const size_t bytes = plan.memory[rank].gradients;
     const double sent = sizes.summing_traffic() * static_cast<double>(bytes);
-    double closing = (kOptimizerOperations * ratio(bytes, sizes.replicas) + kSummingOperations * sent) / speed(rank);
+    double closing = (kOptimizerOperations * ratio(bytes, sizes.replicas) +
+                      (kSummingOperations + (request_.spans_hosts ? kProtocolOperations : 0)) * sent) /
+                     speed(rank);
     // Each trained weight's two copies in 8 bits are made again.
     if (model_.options().engines.integers && !model_.options().lora) {
       closing += 2 * kBandingOperations * ratio(bytes, sizeof(float)) / speed(rank);

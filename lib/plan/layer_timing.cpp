@@ -108,8 +108,9 @@ std::vector<double> time_layers(const Model& model, const PlanRequest& request, 
   const RankMemory& memory = plan.memory[position];
   const double rate = core_gflops * 1e9 * speed_of_threads(threads);
   const auto pace_of = [&](Layer& layer) {
-    const std::optional<Workload> workload =
-        workload_within(layer, request.sizes, threads, memory.total() - memory.base, kMostSecondsForRun * rate);
+    const std::optional<Workload> workload = workload_within(
+        layer, request.sizes, threads, memory.total() - std::min(memory.total(), memory.base + copy.shared_bytes()),
+        kMostSecondsForRun * rate);
     const double operations = workload ? layer.cost(*workload).operations() : 0;
     return operations > 0 ? time_layer(layer, *workload, memory.packs) * rate / operations : 0;
   };

@@ -17,8 +17,10 @@ constexpr size_t kMpiBytes = 10 * kMiB;
 /// What it buffers for each other replica, and for so many at most: a scattered message is copied in fragments.
 constexpr size_t kPeerBytes = 2 * kMiB;
 constexpr size_t kMostBusyPeers = 16;
-/// Gaps between the pool's buffers, as a share of those in use.
-constexpr size_t kGapDivisor = 50;
+/// Gaps between the pool's buffers, as a share of those in use. Each stage beyond two adds to them, since its buffers
+/// live and die among the others'.
+constexpr double kGapShare = 0.02;
+constexpr double kGapShareOfStage = 0.015;
 /// The pool of the weights and that of the activations each end in a huge page.
 constexpr size_t kPoolEndBytes = 2 * BufferPool::kHugePage;
 /// An MLP's usual width over the model's.
@@ -271,9 +273,11 @@ size_t MemoryModel::transfer_bytes(const PassNeeds& needs, const Layout& layout,
   const size_t row_gradients = borrows_rows && model_.head().trains_rows() ? 1 : 0;
   const size_t rows = std::min(model_.spec().vocab_size, needs.tokens);
   // A stage may send all its prefixes, or a microbatch's pieces, before the next takes any.
-  const auto pieces = static_cast<size_t>((needs.piece_amount - 1) * static_cast<double>(largest));
-  const size_t in_a_row = request_.ranks.size() > 1 ? needs.prefixes * needs.prefix.stream_bytes + pieces : 0;
-  return (received_ahead + not_yet_taken) * largest + in_a_row +
+  const size_t prefixes = request_.ranks.size() > 1 ? needs.prefixes * needs.prefix.stream_bytes : 0;
+  const double in_largest = std::max(
+      needs.piece_amount, ratio(needs.piece_amount, needs.piece_shares.size()) * static_cast<double>(not_yet_taken));
+  return received_ahead * largest +
+         (not_yet_taken > 0 ? static_cast<size_t>(in_largest * static_cast<double>(largest)) : 0) + prefixes +
          (row_values + row_gradients) * float_bytes(rows, model_.spec().width);
 }
 
@@ -362,7 +366,9 @@ RankMemory MemoryModel::of_rank(const Layout& layout, size_t rank) const {
   // The sum over the replicas runs beside the backward, but exporting while no microbatch is in flight.
   memory.transfers += Buckets(memory.gradients / sizeof(float), request_.sizes.replicas).scratch_bytes;
   peak = std::max(peak, passing + kExportBytes);
-  memory.activations = peak + peak / kGapDivisor + kPoolEndBytes;
+  const size_t more_stages = std::clamp<size_t>(stages_of_rank_[rank].size(), 2, 8) - 2;
+  const double gaps = kGapShare + kGapShareOfStage * static_cast<double>(more_stages);
+  memory.activations = static_cast<size_t>((1 + gaps) * static_cast<double>(peak)) + kPoolEndBytes;
   return memory;
 }
 

@@ -67,6 +67,27 @@ std::vector<Range> first_cut(const Estimator& estimator, Aim aim, const std::vec
   return proportional_cut(weights, capacities, placement);
 }
 
+/// If the last stages lie on all the ranks, and are not the only ones: they share the head evenly, and the others the
+/// blocks.
+std::optional<std::vector<Range>> even_head_cut(const Estimator& estimator) {
+  const size_t ranks = estimator.schedule().ranks();
+  const size_t stages = estimator.schedule().stages();
+  const size_t slices = estimator.model().options().head_slices;
+  const size_t blocks = estimator.model().spec().blocks;
+  if (ranks == 1 || stages < 2 * ranks || slices < ranks || stages - ranks > 2 * blocks ||
+      !estimator.request().choices.partition.empty()) {
+    return std::nullopt;
+  }
+  std::vector<Range> cut;
+  const auto add_until = [&](size_t end) { cut.push_back({cut.empty() ? 0 : cut.back().end, end}); };
+  const size_t unit = stages - ranks <= blocks ? 2 : 1;
+  for (size_t stage = 0; stage < stages - ranks; ++stage) {
+    add_until(1 + unit * share(2 * blocks / unit, stages - ranks, stage).end);
+  }
+  for (size_t rank = 0; rank < ranks; ++rank) add_until(1 + 2 * blocks + share(slices, ranks, rank).end);
+  return cut;
+}
+
 /// Takes `count` layers from one stage and gives as many to another. The stages between slide along.
 std::optional<std::vector<Range>> shifted(std::vector<Range> stages, size_t from, size_t to, size_t count) {
   if (stages[from].size() <= count) return std::nullopt;
@@ -93,7 +114,10 @@ class Search {
     best_.layout.placement = estimator.schedule().placement();
   }
 
-  Layout from_first_cut() { return from(first_cut(estimator_, aim_, best_.layout.placement)); }
+  Layout from_first_cut() {
+    if (std::optional<std::vector<Range>> cut = even_head_cut(estimator_)) consider(std::move(*cut));
+    return from(first_cut(estimator_, aim_, best_.layout.placement));
+  }
 
   Layout from(std::vector<Range> start) {
     const size_t stages = start.size();

@@ -56,7 +56,7 @@ struct Candidate {
 };
 
 /// The plainest go first, to win a tie.
-std::vector<Candidate> candidates(const PlanRequest& request) {
+std::vector<Candidate> candidates(const Model& model, const PlanRequest& request) {
   const PlanChoices& choices = request.choices;
   const size_t usual = choices.chunks.value_or(kUsualChunks);
   if (choices.schedule != "auto") return {{choices.schedule, stages_per_rank(choices.schedule, usual)}};
@@ -68,13 +68,17 @@ std::vector<Candidate> candidates(const PlanRequest& request) {
   for (const std::string& name : names) {
     all.push_back({name, stages_per_rank(name, usual)});
     if (choices.chunks || !has_chunks(name) || request.mesh().ranks() == 1) continue;
-    for (const size_t chunks : {2 * usual, 4 * usual}) all.push_back({name, chunks});
+    // Where every rank can have some of the head, that is a stage of its own.
+    const bool shared_head = request.ranks.size() > 1 && model.options().head_slices >= request.ranks.size();
+    for (const size_t chunks : {2U, 4U, 8U}) {
+      if (chunks > usual || shared_head) all.push_back({name, chunks + (shared_head ? 1 : 0)});
+    }
   }
   return all;
 }
 
 std::vector<Candidate> usable_candidates(const Model& model, const PlanRequest& request) {
-  std::vector<Candidate> usable = candidates(request);
+  std::vector<Candidate> usable = candidates(model, request);
   const auto objection_to = [&](const Candidate& one) {
     return objection(model, request, "--schedule " + one.name, request.ranks.size() * one.chunks);
   };

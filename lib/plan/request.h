@@ -122,6 +122,8 @@ struct PlanRequest {
   double operations_per_byte = 64;
   /// The network's delay, one way, in the same unit.
   double latency_operations = 0;
+  /// Whether the ranks are known to talk over a network, whose protocol takes their cores' time.
+  bool spans_hosts = false;
 
   /// A large message is announced, asked for and sent.
   double message_delay() const { return 3 * latency_operations; }

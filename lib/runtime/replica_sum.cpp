@@ -63,7 +63,7 @@ void ReplicaSum::fetch_from(size_t place) {
 
 void ReplicaSum::before_layer(size_t index) {
   if (unfetched_ > 0) fetch_from(place_of(index));
-  group_.keep_summing();
+  group_.keep_moving();
 }
 
 void ReplicaSum::finish_gather() {

@@ -23,7 +23,7 @@ class ReplicaSum {
   void weights_changed() { unfetched_ = order_.size(); }
   /// These do nothing unless the weights have changed. The first must come before the others.
   void start_gather();
-  /// Waits for the layer's weights. It also moves the gradients' sum along.
+  /// Waits for the layer's weights. It also moves the rest of the exchange along.
   void before_layer(size_t index);
   void finish_gather();
 

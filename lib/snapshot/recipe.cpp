@@ -25,7 +25,7 @@ std::vector<SettingChange> ResumeCheck::compare(const fs::path& snapshot, const 
   bool only_optimizer = true;
   for (const auto& [key, then] : saved) {
     const auto found = recipe.find(key);
-    if (found == recipe.end() || found->second == then) continue;
+    if (found == recipe.end() || found->second == then || free_flags.contains(key)) continue;
     if (equivalents.contains(key) && equivalents.at(key) == then) continue;
     const bool of_optimizer = optimizer_flags.contains(key);
     if (of_optimizer && change_optimizer) {

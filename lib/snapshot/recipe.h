@@ -33,6 +33,8 @@ struct ResumeCheck {
   bool change_optimizer = false;
   /// Other values that mean the same as this launch's.
   Recipe equivalents{};
+  /// The flags that change only the rounding, which a launch may.
+  std::set<std::string> free_flags{};
 
   /// Returns the changes that are allowed, after `step`. Throws an `InputError` that names each of the others.
   std::vector<SettingChange> compare(const fs::path& snapshot, const Recipe& saved, size_t step) const;

@@ -38,7 +38,7 @@ CASES = {
     "llama-135m": Case("llama-135m", "--batch-size 8 --seq-len 512", 2),
     "half-speed": Case("gpt-11m", "--batch-size 16 --seq-len 256", 14, slows_a_rank=True),
     "tcp-stages": Case("gpt-11m", "--batch-size 16 --seq-len 256", 14, gbits=1),
-    "tcp-replicas": Case("llama-small", "--batch-size 8 --microbatch-size 1 --seq-len 256 --replicas 2", 14, gbits=1),
+    "tcp-replicas": Case("llama-small", "--batch-size 8 --microbatch-size 1 --seq-len 256 --replicas 2", 26, gbits=1),
 }
 
 

@@ -31,6 +31,7 @@ TEST_CASE("DPO gives the paper's loss, gradients and rewards, in full and with L
       CHECK(std::abs(step["reward_accuracy"].get<double>() - rewards[index]["accuracy"].get<double>()) < 1e-6);
     }
     check_steps(train(stagecoach_on(4) + dpo_training(lora) + flags("--replicas 2")), answers);
+    check_steps(train(stagecoach_on(4) + dpo_training(lora) + flags("--head-slices 4 --schedule zb-v")), answers);
   }
 }
 

@@ -2,6 +2,7 @@
 
 #include "pipeline/executor.h"
 #include "schedules/generators.h"
+#include "schedules/pieces.h"
 #include "support/models.h"
 
 namespace stagecoach::test {
@@ -37,16 +38,20 @@ struct Split {
   size_t chunks = 2;
   RecomputedLayers recomputed{};
   size_t threads = 1;
+  /// As `Schedule::pieces`.
+  size_t pieces = 1;
 };
 
 /// A whole pipeline on one rank, with its stages cut evenly.
 struct Rig {
   Rig(const Model& model, const Split& split, size_t microbatches)
-      : schedule(make_schedule(split.schedule, 1, microbatches, split.chunks)),
-        executor(world, model, layout(model, split), {Threads(split.threads), &pool}) {}
+      : schedule(make_schedule(split.schedule, 1, places_for(microbatches, split.pieces), split.chunks)),
+        executor(world, model, layout(model, split), {Threads(split.threads), &pool}) {
+    schedule.pieces = split.pieces;
+  }
 
   Layout layout(const Model& model, const Split& split) const {
-    Layout cut{{}, schedule.placement(), split.recomputed};
+    Layout cut{{}, schedule.placement(), split.recomputed, model.options().head_slices};
     for (size_t stage = 0; stage < schedule.stages(); ++stage) {
       cut.stages.push_back(share(model.layers().size(), schedule.stages(), stage));
     }

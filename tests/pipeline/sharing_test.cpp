@@ -4,6 +4,7 @@
 #include <numeric>
 #include <random>
 
+#include "data/pieces.h"
 #include "data/prefix_tree.h"
 #include "pipeline/rig.h"
 #include "support/families.h"
@@ -39,6 +40,11 @@ Batch branching_batch(std::mt19937_64& random, size_t sequences, size_t longest,
 Batch with_tree(Batch batch, const Model& model) {
   grow_trees(batch, {.long_after = model.spec().default_block.long_rope_after,
                      .keeps_every_token = model.spec().mixture_blocks > 0});
+  return batch;
+}
+
+Batch in_pieces(Batch batch, size_t tokens) {
+  cut_into_pieces(batch, {tokens, 100}, 1);
   return batch;
 }
 
@@ -122,7 +128,8 @@ TEST_CASE("a batch that is nearly all shared has PyTorch's loss and gradient, in
   }
 }
 
-TEST_CASE("random trees have the loss and gradients of their whole sequences, in full and with LoRA") {
+TEST_CASE(
+    "random trees, whole or in pieces, have the loss and gradients of their whole sequences, in full and with LoRA") {
   std::mt19937_64 random(1);
   size_t with_prefixes = 0;
   for (const std::string_view name : every_architecture()) {
@@ -140,6 +147,7 @@ TEST_CASE("random trees have the loss and gradients of their whole sequences, in
         const Batch shared = with_tree(plain, model);
         with_prefixes += shared.trees[0].prefixes;
         check_same_mathematics(model, plain, shared);
+        check_same_mathematics(model, plain, in_pieces(lora ? plain : shared, 1 + shared.computed_tokens() % 20));
       }
     }
   }
@@ -156,21 +164,23 @@ TEST_CASE("so have trees that are longer than a tile of attention and a piece of
     const Batch shared = with_tree(plain, model);
     REQUIRE(shared.trees[0].prefixes > 1);
     check_same_mathematics(model, plain, shared);
+    check_same_mathematics(model, plain, in_pieces(shared, 450));
   }
 }
 
-TEST_CASE("no schedule, round, thread count or choice of checkpoints changes a bit of a tree's gradients") {
+TEST_CASE(
+    "no schedule, round, thread count, cut of the head or choice of checkpoints changes a bit of a tree's gradients") {
   std::mt19937_64 random(3);
   for (const std::string_view name : {"qwen3", "mistral-window", "qwen3.5", "olmoe", "gpt-neox"}) {
-    ModelOptions options{.positions = 500};
-    options.router_loss = 0.5;
+    ModelOptions options{.positions = 500, .router_loss = 0.5, .head_slices = 4};
     const LoadedModel model(oracle_source(name), options);
-    const Batch batch = with_tree(branching_batch(random, 9, 500, 2), model);
+    const Batch batch = in_pieces(with_tree(branching_batch(random, 9, 500, 2), model), name == "qwen3" ? 1000 : 100);
     REQUIRE(batch.trees[0].prefixes > 0);
     const Outcome expected = outcome_of(model, batch);
     for (const std::string& schedule : schedule_names()) {
-      Split split{schedule, 3, all_block_layers(model.layers().size()), 1 + random() % 3};
-      for (auto&& recomputed : split.recomputed) recomputed = recomputed && random() % 2 == 0;
+      Split split{schedule, 2 + random() % 7, RecomputedLayers(model.layers().size()), 1 + random() % 3,
+                  random() % 2 == 0 ? 1 : std::ranges::max(batch.trees[0].piece_counts())};
+      for (size_t layer = 1; layer + 1 < model.layers().size(); ++layer) split.recomputed[layer] = random() % 2 == 0;
       INFO(name, " under ", schedule);
       const Outcome found = outcome_of(model, batch, split, 2 + random() % 4);
       CHECK(found.loss == doctest::Approx(expected.loss).epsilon(1e-14));

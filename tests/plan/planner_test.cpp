@@ -5,6 +5,7 @@
 #include "plan/advice.h"
 #include "plan/deployment.h"
 #include "plan/host_split.h"
+#include "plan/layer_timing.h"
 #include "schedules/validator.h"
 
 namespace stagecoach::test {
@@ -128,6 +129,56 @@ TEST_CASE("auto recomputes nothing with room to spare, and otherwise no layer th
   }
 }
 
+TEST_CASE("a rank that was timed at half the speed gets a third of the work") {
+  const Model model = gpt(12);
+  PlanRequest request = request_for(2, kAmple, {.schedule = "1f1b"}, {32, 1, 256});
+  request.ranks[0].paces.assign(model.layers().size(), 2);
+  CHECK(make_plan(model, request).layout.blocks_on(0).size() == 4);
+}
+
+TEST_CASE("ranks of nearly one speed get the same paces, and one that was not timed gets the mean") {
+  std::vector<std::vector<double>> ranks{{1, 2}, {2, 4}, {1.25, 2}, {}};
+  pool_paces(ranks);
+  CHECK(ranks[0] == std::vector{1.125, 2.0});
+  CHECK(ranks[2] == ranks[0]);
+  CHECK(ranks[1] == std::vector{2.0, 4.0});
+  CHECK(ranks[3][1] == doctest::Approx(8.0 / 3));
+}
+
+TEST_CASE("every layer gets a pace, unless the rank has no memory to time any") {
+  const Model model = gpt(2, 64);
+  const PlanRequest request = request_for(1, kAmple);
+  Plan plan = make_plan(model, request);
+  const std::vector<double> paces = time_layers(model, request, plan, 0, 100);
+  REQUIRE(paces.size() == model.layers().size());
+  CHECK(std::ranges::min(paces) > 0);
+  CHECK(paces[1] == paces[3]);
+  plan.memory[0] = {};
+  CHECK(time_layers(model, request, plan, 0, 100).empty());
+}
+
+TEST_CASE("replicas take the memory of breadth-first only where their link is slow") {
+  const Model model = gpt(8);
+  PlanRequest request = request_for(1, kAmple, {}, {8, 1, 256, 2});
+  request.operations_per_byte = 1;
+  CHECK(make_plan(model, request).schedule.name != "breadth-first");
+  request.operations_per_byte = 1000;
+  CHECK(make_plan(model, request).schedule.name == "breadth-first");
+}
+
+TEST_CASE("slices of a large head, and pieces of a lone sequence, keep two ranks busy") {
+  const auto idle = [](size_t head_slices, StepSizes sizes) {
+    const Model model(gpt(6, 384, 65536).spec(), {.positions = 1024, .head_slices = head_slices});
+    return make_plan(model, request_for(2, kAmple, {}, sizes)).idle_share();
+  };
+  CHECK(idle(1, {16, 1, 256}) > 0.25);
+  CHECK(idle(16, {16, 1, 256}) < 0.1);
+  StepSizes lone{1, 1, 1024};
+  CHECK(idle(16, lone) > 0.4);
+  lone.pieces = {128, 10'000};
+  CHECK(idle(16, lone) < 0.2);
+}
+
 TEST_CASE("the partition counts the head, and follows each rank's memory and threads") {
   const auto blocks_on_first = [](const Model& model, const PlanRequest& request) {
     const Plan plan = make_plan(model, request);
@@ -212,7 +263,7 @@ TEST_CASE("a recommendation uses all of a cluster's cores, within its memory") {
   const Model model = gpt(12, 768, 50257);
   const auto best_for = [&](size_t bytes_per_node, double gigabits) {
     return recommend(model, {4, 4, bytes_per_node, gigabits}, {"1f1b"},
-                     [](size_t replicas) {
+                     [](size_t replicas, std::optional<size_t> /*piece_tokens*/) {
                        return StepSizes{64, 1, 256, replicas};
                      })
         .value_or(Deployment());

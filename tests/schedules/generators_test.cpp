@@ -131,7 +131,8 @@ TEST_CASE("unusable requests are refused with the cause") {
     return message_of<ScheduleError>([&] { make_schedule(name, ranks, microbatches, chunks); });
   };
   CHECK(refusal("zb", 2, 2) ==
-        "zb: no built-in schedule has this name. Use one of gpipe, 1f1b, interleaved, zb-h1, zb-v, v-half.");
+        "zb: no built-in schedule has this name. Use one of gpipe, 1f1b, interleaved, zb-h1, zb-v, v-half, "
+        "breadth-first.");
   CHECK(contains(refusal("interleaved", 2, 2, 0), "0 chunks"));
   CHECK(contains(refusal("interleaved", 2, 2, SIZE_MAX), "too many"));
   for (const std::string& name : schedule_names()) {

@@ -3,6 +3,7 @@
 #include <doctest/doctest.h>
 
 #include "data/helpers.h"
+#include "snapshot/snapshot_folder.h"
 
 namespace stagecoach::test {
 namespace {
@@ -80,6 +81,12 @@ TEST_CASE("a run of format 1 knows two extensions, four keys and no start token"
   };
   CHECK(ids_of("a.txt", "the inn") == tokenizer.encode("the inn"));
   CHECK(ids_of("a.jsonl", R"({"prompt": "the", "completion": " inn</s>"})") == tokenizer.encode("the inn</s></s>"));
+}
+
+TEST_CASE("a released run goes on with its head in one slice, and its microbatches whole") {
+  const GivenOptions options = Manifest::read(list_snapshots(fixture("release-0.1.0/full")).front()).state.options;
+  CHECK(options.at("head-slices").front() == "1");
+  CHECK(options.at("piece-tokens").front() == "off");
 }
 
 }  // namespace

@@ -4,6 +4,10 @@
 
 namespace stagecoach::test {
 
+/// The cases of fixtures/oracle that have a model of their own.
+inline constexpr std::array kOracleModels{"gpt2-tied", "gpt2-untied", "llama", "llama-bias",
+                                          "mistral",   "qwen2",       "qwen3", "llama-bf16"};
+
 /// The cases of fixtures/oracle that fixtures/families.py describes.
 inline constexpr std::array kOracleFamilies{"mistral-window", "qwen2-yarn",      "gemma2",        "gemma3", "phi3",
                                             "smollm3",        "granite",         "olmo2",         "olmo3",  "gpt-neox",

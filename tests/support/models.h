@@ -6,13 +6,10 @@
 
 #include "formats/model_source.h"
 #include "model/architectures/architectures.h"
+#include "support/families.h"
 #include "support/scratch.h"
 
 namespace stagecoach::test {
-
-/// The cases of fixtures/oracle that have a model of their own.
-inline constexpr std::array kOracleModels{"gpt2-tied", "gpt2-untied", "llama", "llama-bias",
-                                          "mistral",   "qwen2",       "qwen3", "llama-bf16"};
 
 inline fs::path oracle(std::string_view name) { return fixture("oracle") / name; }
 

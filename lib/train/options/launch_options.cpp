@@ -24,7 +24,7 @@ RunOptionGroup parallel_group() {
               {"schedule", schedule_form(), "The order of each rank's work. Default: auto, the fastest that fits.",
                [](Arg a, Settings& s) { s.choices.schedule = a.text(); }},
               {"chunks", "N",
-               "Stages on each rank under interleaved and breadth-first. Default: 2, and auto also tries 4 and 8.",
+               "Stages on each rank under interleaved and breadth-first. Default: 2, and auto tries up to 9.",
                [](Arg a, Settings& s) { s.choices.chunks = a.count(1, 1024); }},
               {"partition", "auto|N,N,...",
                "Blocks on each stage. Default: auto, which balances the work and may cut inside a block.",

@@ -113,10 +113,8 @@ void warn_of_idle_options(const Console& console, const Job& job, size_t steps) 
 /// Only for a job on one host that has no trouble with its cores, and is long enough to be worth starting again.
 void warn_of_slow_split(const Console& console, const Job& job, size_t steps) {
   constexpr double kShortRunSeconds = 120;
-  const std::vector<RankResources>& ranks = job.survey().ranks;
   const double seconds = static_cast<double>(steps) * job.plan().operations / (typical_core_gflops() * 1e9);
-  const auto is_elsewhere = [&](const RankResources& rank) { return rank.host != ranks.front().host; };
-  if (seconds < kShortRunSeconds || !job.survey().warnings.empty() || std::ranges::any_of(ranks, is_elsewhere)) return;
+  if (seconds < kShortRunSeconds || !job.survey().warnings.empty() || job.survey().spans_hosts()) return;
   if (const auto warning = split_warning(job.model(), job.request(), job.settings().hosts.memory_budget)) {
     console.warn(*warning);
   }

@@ -119,14 +119,18 @@ size_t Forecast::fastest_ranks(RankEnvironment host) const {
 }
 
 std::optional<Deployment> Forecast::deploy_on(const Cluster& cluster) const {
-  return recommend(*model_, cluster, plan_choices(settings_.choices, settings_.optimizer), [&](size_t replicas) {
-    SizeSettings sizes = settings_.sizes;
+  // A survey of the data takes a while, and pieces change none of it.
+  std::optional<StepSizes> surveyed;
+  const auto sizes_with = [&](size_t replicas, std::optional<size_t> piece_tokens) {
+    Settings settings = settings_;
+    SizeSettings& sizes = settings.sizes;
     // A count that the user gave, or one beyond the batch, comes back changed and is passed over.
-    if (!settings_.given.contains("replicas")) {
-      sizes.replicas = std::min(replicas, step_sizes(sizes, data_).batch_size);
-    }
-    return sizes_for(sizes);
-  });
+    if (!settings_.given.contains("replicas")) sizes.replicas = std::min(replicas, step_sizes(sizes, data_).batch_size);
+    if (!surveyed || surveyed->replicas != sizes.replicas) surveyed = sizes_for(sizes);
+    if (!sizes.piece_tokens) sizes.piece_tokens = piece_tokens;
+    return with_piece_rule(*surveyed, settings, *model_, data_);
+  };
+  return recommend(*model_, cluster, plan_choices(settings_.choices, settings_.optimizer), sizes_with);
 }
 
 }  // namespace stagecoach

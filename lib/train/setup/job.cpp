@@ -26,6 +26,7 @@ namespace stagecoach {
 Job::Job(World& world, const Console& console, Settings given, Kind kind)
     : settings_(std::move(given)), survey_(survey_hosts(world, settings_.hosts)) {
   request_.ranks = pipeline_limits(survey_.ranks, Mesh(world.size(), settings_.sizes.replicas));
+  request_.spans_hosts = survey_.spans_hosts();
   request_.choices = plan_choices(settings_.choices, settings_.optimizer);
   if (!settings_.model.lora_init.empty()) {
     settings_.model.token_ids = AdapterConfig(settings_.model.lora_init).tokens_of();

@@ -72,6 +72,9 @@ ResumeCheck resume_check(const Job& job, const RunState& state) {
   for (const auto& [flag, value] : recorded_where(job, [](OnResume rule) { return rule == OnResume::kOptimizer; })) {
     check.optimizer_flags.insert(flag);
   }
+  for (const auto& [flag, value] : recorded_where(job, [](OnResume rule) { return rule == OnResume::kFree; })) {
+    check.free_flags.insert(flag);
+  }
   check.equivalents = older_data_hashes(state.first_format, *job.data().dataset, job.validation().dataset.get());
   return check;
 }
