@@ -2,10 +2,9 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 #include <utility>
 
-#include "plan/checkpoint_choice.h"
+#include "plan/first_cuts.h"
 
 namespace stagecoach {
 namespace {
@@ -14,79 +13,6 @@ namespace {
 constexpr size_t kSearchEffort = 6'000'000;
 constexpr size_t kRoughEffort = kSearchEffort / 20;
 constexpr size_t kEffortPerLayer = 25;
-
-/// Cuts the layers so that each rank's `weights` are near its share of `capacities`, counting the embedding and head.
-std::vector<Range> proportional_cut(const std::vector<double>& weights, const std::vector<double>& capacities,
-                                    const std::vector<size_t>& placement) {
-  std::vector<double> fixed(capacities.size());
-  fixed[placement.front()] += weights.front();
-  fixed[placement.back()] += weights.back();
-  const double blocks = std::accumulate(weights.begin() + 1, weights.end() - 1, 0.0);
-
-  // Pour the blocks in, like water, over what is fixed.
-  const auto room = [&](size_t rank, double level) { return std::max(0.0, level * capacities[rank] - fixed[rank]); };
-  double low = 0;
-  double high = (blocks + weights.front() + weights.back()) / std::ranges::min(capacities);
-  for (int round = 0; round < 64; ++round) {
-    const double level = (low + high) / 2;
-    double poured = 0;
-    for (size_t rank = 0; rank < capacities.size(); ++rank) poured += room(rank, level);
-    (poured < blocks ? low : high) = level;
-  }
-
-  std::vector<Range> stages;
-  double wanted = weights.front();
-  double taken = 0;
-  size_t end = 0;
-  for (size_t stage = 0; stage < placement.size(); ++stage) {
-    wanted += ratio(room(placement[stage], high), std::ranges::count(placement, placement[stage]));
-    const size_t begin = end;
-    const size_t most = weights.size() - (placement.size() - 1 - stage);
-    while (end < most && (end == begin || taken + weights[end] / 2 <= wanted)) taken += weights[end++];
-    stages.push_back({begin, end});
-  }
-  stages.back().end = weights.size();
-  return stages;
-}
-
-std::vector<Range> first_cut(const Estimator& estimator, Aim aim, const std::vector<size_t>& placement) {
-  const LayerNeeds& needs = estimator.needs();
-  const PlanRequest& request = estimator.request();
-  if (!request.choices.partition.empty())
-    return stages_of_blocks(request.choices.partition, estimator.model().options().head_slices);
-  std::vector<double> weights;
-  std::vector<double> capacities;
-  for (size_t layer = 0; layer < needs.costs.size(); ++layer) {
-    weights.push_back(aim == Aim::kFastest ? needs.costs[layer].operations()
-                                           : static_cast<double>(needs.state_bytes(layer)));
-  }
-  for (size_t rank = 0; rank < request.ranks.size(); ++rank) {
-    capacities.push_back(aim == Aim::kFastest ? estimator.speed(rank)
-                                              : ratio(request.ranks[rank].budget_bytes, request.ranks[0].budget_bytes));
-  }
-  return proportional_cut(weights, capacities, placement);
-}
-
-/// If the last stages lie on all the ranks, and are not the only ones: they share the head evenly, and the others the
-/// blocks.
-std::optional<std::vector<Range>> even_head_cut(const Estimator& estimator) {
-  const size_t ranks = estimator.schedule().ranks();
-  const size_t stages = estimator.schedule().stages();
-  const size_t slices = estimator.model().options().head_slices;
-  const size_t blocks = estimator.model().spec().blocks;
-  if (ranks == 1 || stages < 2 * ranks || slices < ranks || stages - ranks > 2 * blocks ||
-      !estimator.request().choices.partition.empty()) {
-    return std::nullopt;
-  }
-  std::vector<Range> cut;
-  const auto add_until = [&](size_t end) { cut.push_back({cut.empty() ? 0 : cut.back().end, end}); };
-  const size_t unit = stages - ranks <= blocks ? 2 : 1;
-  for (size_t stage = 0; stage < stages - ranks; ++stage) {
-    add_until(1 + unit * share(2 * blocks / unit, stages - ranks, stage).end);
-  }
-  for (size_t rank = 0; rank < ranks; ++rank) add_until(1 + 2 * blocks + share(slices, ranks, rank).end);
-  return cut;
-}
 
 /// Takes `count` layers from one stage and gives as many to another. The stages between slide along.
 std::optional<std::vector<Range>> shifted(std::vector<Range> stages, size_t from, size_t to, size_t count) {
@@ -114,14 +40,11 @@ class Search {
     best_.layout.placement = estimator.schedule().placement();
   }
 
-  Layout from_first_cut() {
-    if (std::optional<std::vector<Range>> cut = even_head_cut(estimator_)) consider(std::move(*cut));
-    return from(first_cut(estimator_, aim_, best_.layout.placement));
-  }
+  Layout from_first_cut() { return from(first_cuts(estimator_, aim_, best_.layout.placement)); }
 
-  Layout from(std::vector<Range> start) {
-    const size_t stages = start.size();
-    consider(std::move(start));
+  Layout from(const std::vector<std::vector<Range>>& starts) {
+    const size_t stages = starts.front().size();
+    for (const std::vector<Range>& start : starts) consider(start);
     bool improved = estimator_.request().choices.partition.empty();
     while (std::exchange(improved, false)) {
       for (size_t distance = 1; distance < stages && !improved; ++distance) {
@@ -193,7 +116,7 @@ Plan choose_layout(const Estimator& estimator, SearchEffort effort) {
   Plan fastest = estimator.weigh(Search(estimator, Aim::kFastest, effort).from_first_cut());
   if (fastest.fits()) return fastest;
   Plan leanest = estimator.weigh(Search(estimator, Aim::kLeanest, effort).from_first_cut());
-  return leanest.fits() ? estimator.weigh(Search(estimator, Aim::kFastest, effort).from(leanest.layout.stages))
+  return leanest.fits() ? estimator.weigh(Search(estimator, Aim::kFastest, effort).from({leanest.layout.stages}))
                         : leanest;
 }
 
