@@ -161,8 +161,9 @@ void ReplicaGroup::finish_sum() {
 void ReplicaGroup::start_gather() {
   ungathered_ = buckets_.count;
   for (size_t bucket = buckets_.count; bucket-- > 0;) {
-    for (size_t step = 1; step < members_.size(); ++step)
+    for (size_t step = 1; step < members_.size(); ++step) {
       send(bucket, me_, (me_ + step) % members_.size(), &Array::weights);
+    }
   }
   gather(ungathered_);
 }
@@ -176,8 +177,9 @@ void ReplicaGroup::gather(size_t needed_from) {
       std::vector<Request>& requests = gathering_.emplace_back();
       for (size_t member = 0; member < members_.size(); ++member) {
         const Pieces theirs = member == me_ ? Pieces() : pieces_of(bucket, member, &Array::weights);
-        if (!theirs.empty())
+        if (!theirs.empty()) {
           requests.push_back(world_.receive_pieces(theirs, members_[member], kWeightsTag, kWeightsPurpose));
+        }
       }
     }
     const auto has_arrived = [&](Request& request) { return world_.finished(request); };

@@ -36,8 +36,9 @@ SpanTree unshared_tree(const Batch& batch, Range microbatches) {
 std::vector<size_t> positions_in(const SpanTree& tree, size_t microbatch) {
   std::vector<size_t> positions;
   for (size_t span = tree.spans_in(microbatch).begin; span < tree.spans_in(microbatch).end; ++span) {
-    for (size_t row = 0; row < tree.rows(span).size(); ++row)
+    for (size_t row = 0; row < tree.rows(span).size(); ++row) {
       positions.push_back(tree.parts[span].first_position + row);
+    }
   }
   return positions;
 }

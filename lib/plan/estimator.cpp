@@ -117,8 +117,9 @@ double Estimator::closing_operations(const Plan& plan, const Timeline* timeline)
     if (model_.options().engines.integers && !model_.options().lora) {
       closing += 2 * kBandingOperations * ratio(bytes, sizeof(float)) / speed(rank);
     }
-    if (timeline && sizes.replicas > 1)
+    if (timeline && sizes.replicas > 1) {
       closing += replica_waits(model_, request_, needs_, plan.layout, *timeline, rank);
+    }
     longest = std::max(longest, closing);
   }
   return longest + (plan.memory.size() * sizes.replicas > 1 ? kTripsPerStep * trip : 0);

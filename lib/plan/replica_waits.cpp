@@ -60,8 +60,8 @@ double replica_waits(const Model& model, const PlanRequest& request, const Layer
   const double whole = exchange_operations(request, bytes);
   if (whole == 0) return 0;
   // A layer's last bytes share a bucket with the next one's first.
-  const double delay = request.message_delay() +
-                       whole / 2 / static_cast<double>(Buckets(bytes / sizeof(float), request.sizes.replicas).count);
+  const Buckets buckets(bytes / sizeof(float), request.sizes.replicas);
+  const double delay = request.message_delay() + ratio(whole, 2 * buckets.count);
 
   double stall = 0;
   double arrived = delay;

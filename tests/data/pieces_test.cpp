@@ -28,8 +28,9 @@ TEST_CASE("whatever the positions, the pieces hold every row, and none is empty 
   for (size_t turn = 0; turn < 500; ++turn) {
     const PieceRule rule{1 + random() % 40, 1 + random() % 50};
     std::vector<size_t> positions{random() % 100};
-    for (size_t rows = random() % 700; rows > 0; --rows)
+    for (size_t rows = random() % 700; rows > 0; --rows) {
       positions.push_back(random() % 60 == 0 ? 0 : positions.back() + 1);
+    }
     const std::vector<size_t> sizes = rule.sizes(positions);
     REQUIRE(sizes.size() == rule.count_for(positions.size()));
     CHECK(std::accumulate(sizes.begin(), sizes.end(), size_t{0}) == positions.size());

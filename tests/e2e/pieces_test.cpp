@@ -31,8 +31,9 @@ std::string write_wide_model(const Scratch& scratch, size_t vocabulary, bool tie
 /// Ids from all over the vocabulary.
 Words wide_training(const Scratch& scratch, size_t vocabulary, bool tied) {
   std::vector<std::uint32_t> ids(4000);
-  for (size_t index = 0; index < ids.size(); ++index)
+  for (size_t index = 0; index < ids.size(); ++index) {
     ids[index] = static_cast<std::uint32_t>(index * 7919 % vocabulary);
+  }
   const std::string data =
       scratch.write("ids.bin", {reinterpret_cast<const char*>(ids.data()), ids.size() * sizeof(ids[0])});
   return Words{"train", "--model", write_wide_model(scratch, vocabulary, tied), "--data", data} +

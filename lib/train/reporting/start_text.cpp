@@ -103,6 +103,9 @@ void warn_of_idle_options(const Console& console, const Job& job, size_t steps) 
       reason && settings.sizes.piece_tokens > 0) {
     console.warn(fmt::format("--piece-tokens does nothing here, since {}.", *reason));
   }
+  if (settings.sizes.head_slices > 1 && !settings.model.token_ids.empty()) {
+    console.warn("--head-slices does nothing while LoRA trains some tokens' rows of the head.");
+  }
   console.warn_of(idle_task_options(job.task(), settings.given));
   if (job.rate().warmup_steps > steps) {
     console.warn(fmt::format("--warmup-steps {} is more than the run's {}, so the rate never reaches --lr.",

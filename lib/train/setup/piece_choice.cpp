@@ -32,8 +32,9 @@ std::optional<std::string_view> objection_to_pieces(const Settings& settings, co
 StepSizes with_piece_rule(StepSizes sizes, const Settings& settings, const Model& model, const DataProfile& data) {
   constexpr size_t kUsualTokens = 1024;
   const size_t tokens = settings.sizes.piece_tokens.value_or(data.longest > 2 * kUsualTokens ? kUsualTokens : 0);
-  if (tokens == 0 || tokens >= sizes.microbatch_size * data.longest || objection_to_pieces(settings, data))
+  if (tokens == 0 || tokens >= sizes.microbatch_size * data.longest || objection_to_pieces(settings, data)) {
     return sizes;
+  }
   sizes.pieces = {tokens, doubling_position(model, data)};
   sizes.equal_lengths = data.examples == 0;
   return sizes;
