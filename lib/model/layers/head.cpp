@@ -1,7 +1,9 @@
 #include "model/layers/head.h"
 
 #include <cmath>
+#include <utility>
 
+#include "base/error.h"
 #include "kernels/rows.h"
 #include "model/layers/target_list.h"
 
