@@ -65,12 +65,16 @@ bool is_adapted(std::string_view tensor, const LoraSettings& lora) {
   return module != tensor && module.find_first_of("0123456789") != std::string_view::npos && lora.adapts(module);
 }
 
-/// The bytes of `stored` that `tensor` has.
-StoredTensor part_for(StoredTensor stored, const NamedTensor& tensor) {
+/// Up to `count` of its elements, from `first` on.
+StoredTensor elements_of(StoredTensor stored, size_t first, size_t count) {
   const size_t size = size_of(stored.dtype.value_or(Dtype::kF32));
-  stored.bytes =
-      run_from(stored.bytes.begin + tensor.elements_before() * size, tensor.elements.size() * size, stored.bytes.end);
+  stored.bytes = run_from(stored.bytes.begin + first * size, count * size, stored.bytes.end);
   return stored;
+}
+
+/// The part of `stored` that `tensor` has.
+StoredTensor part_for(const StoredTensor& stored, const NamedTensor& tensor) {
+  return elements_of(stored, tensor.elements_before(), tensor.elements.size());
 }
 
 }  // namespace
@@ -232,10 +236,8 @@ std::string WeightFiles::identity() const {
 }
 
 std::vector<std::byte> WeightFiles::Found::floats_from(size_t first) const {
-  StoredTensor part = *tensor;
-  const size_t size = size_of(part.dtype.value_or(Dtype::kF32));
-  part.bytes = run_from(part.bytes.begin + first * size, kRunElements * size, part.bytes.end);
-  std::vector<std::byte> floats(part.bytes.size() / size * sizeof(float));
+  const StoredTensor part = elements_of(*tensor, first, kRunElements);
+  std::vector<std::byte> floats(part.bytes.size() / size_of(part.dtype.value_or(Dtype::kF32)) * sizeof(float));
   file->read(part, Dtype::kF32, floats);
   return floats;
 }
@@ -334,9 +336,7 @@ std::vector<PassedTensor> WeightFiles::passed_on(const ModelSpec& spec) const {
 std::vector<float> WeightFiles::head_row(const ModelSpec& spec, Token token) const {
   const std::string table = spec.tied ? spec.body_prefix + spec.token_table : spec.head;
   const Found found = find(spec, {table + ".weight", {spec.vocab_size, spec.width}});
-  StoredTensor part = *found.tensor;
-  part.bytes = share(part.bytes.size(), spec.vocab_size, static_cast<size_t>(token));
-  part.bytes = {found.tensor->bytes.begin + part.bytes.begin, found.tensor->bytes.begin + part.bytes.end};
+  const StoredTensor part = elements_of(*found.tensor, static_cast<size_t>(token) * spec.width, spec.width);
   std::vector<float> row(spec.width);
   found.file->read(part, Dtype::kF32, std::as_writable_bytes(std::span(row)));
   return row;

@@ -74,6 +74,7 @@ double Executor::run_rounds(const Schedule& schedule, const Pass& pass) {
   const size_t each = std::min(count, whole_microbatches(schedule));
   const size_t prefixes = pass.tree ? pass.tree->prefixes : 0;
   const size_t pieces = pass.tree ? pass.tree->microbatches() - prefixes : count;
+  // Without pieces, the schedule is walked as it is, so that the step allocates nothing.
   const bool cut = pieces > count || schedule.pieces > 1;
   const std::vector<size_t> counts = !cut        ? std::vector<size_t>()
                                      : pass.tree ? pass.tree->piece_counts()

@@ -114,12 +114,14 @@ PassNeeds::PassNeeds(const Model& model, const StepSizes& sizes, size_t threads)
     : MicrobatchNeeds(model, workload_of(sizes, threads)), shared_bytes(costs.size()) {
   const TreeSurvey most = sizes.most();
   tokens = sizes.microbatches() * most.tokens + most.prefix_tokens;
-  const size_t largest = workload_of(sizes, threads).tokens;
-  for (const size_t size : sizes.piece_sizes()) piece_shares.push_back(std::min(1.0, ratio(size, largest)));
+  const Workload of_largest = workload_of(sizes, threads);
+  const size_t largest = of_largest.tokens;
+  const std::vector<size_t> pieces = sizes.piece_sizes();
+  for (const size_t size : pieces) piece_shares.push_back(std::min(1.0, ratio(size, largest)));
   piece_amount = ratio(most.tokens, largest);
   if (std::ranges::min(piece_shares) < 1) {
-    Workload least = workload_of(sizes, threads);
-    least.tokens = std::min(largest, std::ranges::min(sizes.piece_sizes()));
+    Workload least = of_largest;
+    least.tokens = std::ranges::min(pieces);
     least.tree.earlier_tokens += largest - least.tokens;
     least.tree.targets = std::min(least.tree.targets, least.tokens * least.tree.spans);
     smallest_piece = {model, least};

@@ -43,24 +43,23 @@ std::vector<LayerTimes> times_of_layers(const Model& model, const LayerNeeds& ne
   return layers;
 }
 
-}  // namespace
-
-double exchange_operations(const PlanRequest& request, size_t bytes) {
-  const Buckets buckets(bytes / sizeof(float), request.sizes.replicas);
-  if (buckets.count == 0) return 0;
+/// The time that a rank's link takes for the replicas' sum of so many bytes of gradients. Their weights take as long.
+double exchange_operations(const PlanRequest& request, size_t bytes, const Buckets& buckets) {
   return std::max(request.sizes.summing_traffic() / 2 * static_cast<double>(bytes) * request.operations_per_byte,
                   request.message_delay() * ratio(buckets.count, buckets.window));
 }
+
+}  // namespace
 
 double replica_waits(const Model& model, const PlanRequest& request, const LayerNeeds& needs, const Layout& layout,
                      const Timeline& timeline, size_t rank) {
   const std::vector<LayerTimes> layers = times_of_layers(model, needs, layout, timeline.spans[rank]);
   size_t bytes = 0;
   for (const LayerTimes& layer : layers) bytes += layer.bytes;
-  const double whole = exchange_operations(request, bytes);
+  const Buckets buckets(bytes / sizeof(float), request.sizes.replicas);
+  const double whole = buckets.count == 0 ? 0 : exchange_operations(request, bytes, buckets);
   if (whole == 0) return 0;
   // A layer's last bytes share a bucket with the next one's first.
-  const Buckets buckets(bytes / sizeof(float), request.sizes.replicas);
   const double delay = request.message_delay() + ratio(whole, 2 * buckets.count);
 
   double stall = 0;

@@ -5,9 +5,6 @@
 
 namespace stagecoach {
 
-/// The time that a rank's link takes for the replicas' sum of so many bytes of gradients. Their weights take as long.
-double exchange_operations(const PlanRequest& request, size_t bytes);
-
 /// What the rank's work does not hide of the replicas' exchange. The gradients leave as the backward finishes them, so
 /// the sum may end after the timeline does. The weights arrive in the order of their use, and a forward may wait for
 /// them.

@@ -56,8 +56,8 @@ RunOptionGroup size_group() {
           {"piece-tokens",
            "N|off",
            "Cut a longer microbatch into a piece for each so many tokens, so that one long sequence fills the "
-           "pipeline. "
-           "It changes results only by rounding. Default: 1024 if the data has sequences of over 2,048 tokens.",
+           "pipeline. It changes results only by rounding. Default: 1024 if the data has sequences of over 2,048 "
+           "tokens.",
            [](Arg a, Settings& s) { s.sizes.piece_tokens = a.text() == "off" ? 0 : a.count(); },
            {kFree,
             [](JobOf j) { return j.request().sizes.pieces.cuts() ? spelt(j.request().sizes.pieces.tokens) : ""; }}},
