@@ -20,8 +20,8 @@ Command embed_command() {
   settings.hosts.precision = Precision::kF32;
   OptionGroup group =
       pick_options("Options", settings,
-                   {"model", "ignore", "precision", "base-bits", "data", "data-format", "encoding", "line-ends",
-                    "columns", "prompt-format", "seq-len", "threads", "timeout", "memory-budget"});
+                   {"model", "ignore", "precision", "base-bits", "data", "data-format", "sheet", "encoding",
+                    "line-ends", "columns", "prompt-format", "seq-len", "threads", "timeout", "memory-budget"});
   const auto explain = [&](std::string_view name, std::string help) {
     std::ranges::find(group.options, name, &Option::name)->help = std::move(help);
   };

@@ -181,6 +181,7 @@ Command eval_command() {
                 // Scoring the training data would flatter the model.
                 options.erase("data");
                 if (auto held_out = options.extract("val-data")) options["data"] = held_out.mapped();
+                if (auto sheet = options.extract("val-sheet")) options["sheet"] = sheet.mapped();
               }};
 }
 

@@ -95,9 +95,9 @@ OptionGroup file_options(GenerateOptions& options) {
        {"batch-size", "N",
         "Records that are answered together, over all ranks. Default: 64 for each rank, or 1024 for a classifier.",
         [&](Arg a) { settings.sizes.batch_size = a.count(1, 1 << 20); }}}};
-  const OptionGroup shared = pick_options(
-      "", settings,
-      {"data-format", "encoding", "line-ends", "columns", "prompt-format", "as-chat", "timeout", "memory-budget"});
+  const OptionGroup shared = pick_options("", settings,
+                                          {"data-format", "sheet", "encoding", "line-ends", "columns", "prompt-format",
+                                           "as-chat", "timeout", "memory-budget"});
   group.options.insert(group.options.end(), shared.options.begin(), shared.options.end());
   return group;
 }

@@ -14,6 +14,8 @@ find_package(CURL 7.62 REQUIRED)
 find_package(OpenSSL 1.1 REQUIRED COMPONENTS Crypto)
 find_package(Iconv REQUIRED)
 find_package(ZLIB REQUIRED)
+find_package(LibArchive REQUIRED)
+find_package(EXPAT REQUIRED)
 if(STAGECOACH_PARQUET)
   find_package(Parquet REQUIRED)
   # conda-forge's Arrow needs the libstdc++ beside it, which is newer than the compiler's.

@@ -45,8 +45,8 @@ void take_trained_model(GivenOptions& options) {
     options.erase(name);
   }
   // The model remembers these, and fits them to each file.
-  for (const char* name :
-       {"columns", "prompt-format", "as-chat", "no-chat", "system", "system-file", "chat-template", "data-format"}) {
+  for (const char* name : {"columns", "prompt-format", "as-chat", "no-chat", "system", "system-file", "chat-template",
+                           "data-format", "sheet"}) {
     options.erase(name);
   }
   if (auto out = options.extract("out")) options["model"] = {fs::path(out.mapped().front()) / "model"};

@@ -52,6 +52,11 @@ class Gzip final : public ByteReader::Codec {
 
 class Zstd final : public ByteReader::Codec {
  public:
+  // `zstd --long` makes windows that a decoder takes only if it is told to.
+  Zstd() {
+    ZSTD_DCtx_setParameter(stream_.get(), ZSTD_d_windowLogMax, ZSTD_dParam_getBounds(ZSTD_d_windowLogMax).upperBound);
+  }
+
   Step unpack(std::string_view from, std::span<char> to) override {
     ZSTD_inBuffer in{from.data(), from.size(), 0};
     ZSTD_outBuffer out{to.data(), to.size(), 0};
@@ -98,6 +103,11 @@ bool ByteReader::read(std::string& bytes) {
   while (end < bytes.size()) {
     if (used_ == packed_.size()) packed_ = read_raw(), used_ = 0;
     if (packed_.empty() && at_frame_end_) break;
+    // Tapes and some stores fill a file's last block with zeros. No frame starts with one.
+    if (at_frame_end_ && packed_[used_] == '\0') {
+      used_ = std::min(packed_.find_first_not_of('\0', used_), packed_.size());
+      continue;
+    }
     const Codec::Step step = at_place(file_.path().string(), [&] {
       return codec_->unpack(std::string_view(packed_).substr(used_), std::span(bytes).subspan(end));
     });
@@ -111,6 +121,14 @@ bool ByteReader::read(std::string& bytes) {
   bytes.resize(end);
   require_modest_swelling(file_.path(), offset_ - packed_.size() + used_, unpacked_ += end - start);
   return end > start;
+}
+
+File open_unpacked(const fs::path& path) {
+  ByteReader bytes(path);
+  if (!bytes.compressed()) return File::open(path);
+  File unpacked = File::temporary();
+  for (std::string piece; bytes.read(piece); piece.clear()) unpacked.append(piece);
+  return unpacked;
 }
 
 }  // namespace stagecoach

@@ -39,4 +39,7 @@ class ByteReader {
   bool at_frame_end_ = false;
 };
 
+/// For a format that is read from its end: the file, or if it is compressed a temporary one with its contents.
+File open_unpacked(const fs::path& path);
+
 }  // namespace stagecoach

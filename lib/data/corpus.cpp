@@ -78,8 +78,6 @@ void Corpus::check_options() {
                                [&](const fs::path& path) { return test(format_of(path, reading.of(path))); });
   };
   const bool records = any_is(holds_records);
-  const bool decoded =
-      any_is([](DataFormat format) { return format != DataFormat::kParquet && format != DataFormat::kTokens; });
   if (!records && (!reading.columns.empty() || !reading.prompt_format.empty())) {
     throw InputError("{} needs records, but {} is read as plain text or tokens. Name its kind with --data-format.",
                      reading.columns.empty() ? "--prompt-format" : "--columns", options_->files[0].string());
@@ -92,7 +90,7 @@ void Corpus::check_options() {
     if (given) warnings_.add(fmt::format("{} does nothing for the files of {}.", option, options_->flag));
   };
   idle(!examples_ && !options_->chat_template.empty(), "--chat-template");
-  idle(!decoded && !reading.encoding.empty(), "--encoding");
+  idle(!any_is(is_text_file) && !reading.encoding.empty(), "--encoding");
   idle(reading.token_dtype != TokenDtype::kAuto &&
            !any_is([](DataFormat format) { return format == DataFormat::kTokens; }),
        "--token-dtype");

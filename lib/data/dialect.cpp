@@ -21,10 +21,20 @@ Reading Dialect::reading_of(const fs::path& path, const Reading& given) const {
 }
 
 std::unique_ptr<RecordReader> Dialect::open_records(const RecordSource& source) const {
-  const DataFormat format = format_of(source.path, source.reading);
-  if (format == DataFormat::kCsv) return open_csv(source, find_csv_layout(source));
-  if (format == DataFormat::kText) return open_lines(source);
-  return format == DataFormat::kParquet ? open_parquet(source) : open_json(source, format == DataFormat::kJsonLines);
+  switch (const DataFormat format = format_of(source.path, source.reading)) {
+    case DataFormat::kText:
+      return open_lines(source);
+    case DataFormat::kCsv:
+      return open_csv(source, find_csv_layout(source));
+    case DataFormat::kWorkbook:
+      return open_workbook(source);
+    case DataFormat::kParquet:
+      return open_parquet(source);
+    case DataFormat::kArrow:
+      return open_arrow(source);
+    default:
+      return open_json(source, format == DataFormat::kJsonLines);
+  }
 }
 
 Value Dialect::unpack(std::string_view text, std::string_view where) const { return parse_value(text, where); }

@@ -4,23 +4,28 @@
 
 namespace stagecoach {
 
-DataFormat format_of(const fs::path& path, const Reading& reading) {
-  if (reading.format != DataFormat::kAuto) return reading.format;
+std::optional<DataFormat> format_by_name(const fs::path& path) {
   std::string extension = extension_of(path);
-
   if (extension == ".gz" || extension == ".zst" || extension == ".zstd") extension = extension_of(path.stem());
   if (extension == ".jsonl" || extension == ".ndjson") return DataFormat::kJsonLines;
   if (extension == ".json") return DataFormat::kJson;
   if (extension == ".csv" || extension == ".tsv") return DataFormat::kCsv;
+  if (extension == ".xlsx" || extension == ".xlsm") return DataFormat::kWorkbook;
   if (extension == ".parquet") return DataFormat::kParquet;
+  if (extension == ".arrow" || extension == ".feather") return DataFormat::kArrow;
   if (extension == ".npy" || extension == ".bin") return DataFormat::kTokens;
-  for (const char* other :
-       {".xlsx", ".xls", ".ods", ".arrow", ".feather", ".zip", ".tar", ".bz2", ".xz", ".pdf", ".docx"}) {
-    if (extension != other) continue;
-    throw InputError("{} is a {} file, which is not read. Save or unpack it as CSV, JSON Lines, Parquet or text.",
-                     path.string(), extension);
+  for (const char* other : {".xls", ".xlsb", ".ods", ".zip", ".tar", ".bz2", ".xz", ".pdf", ".docx"}) {
+    if (extension == other) return std::nullopt;
   }
   return DataFormat::kText;
+}
+
+DataFormat format_of(const fs::path& path, const Reading& reading) {
+  if (reading.format != DataFormat::kAuto) return reading.format;
+  if (const std::optional<DataFormat> format = format_by_name(path)) return *format;
+  throw InputError(
+      "{} is a kind of file that is not read. Save or unpack it as CSV, .xlsx, JSON Lines, Parquet or text.",
+      path.string());
 }
 
 void require_system_text(const Reading& reading) {

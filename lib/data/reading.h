@@ -15,9 +15,12 @@
 
 namespace stagecoach {
 
-enum class DataFormat { kAuto, kText, kJsonLines, kJson, kCsv, kParquet, kTokens };
+enum class DataFormat { kAuto, kText, kJsonLines, kJson, kCsv, kWorkbook, kParquet, kArrow, kTokens };
 
 constexpr bool holds_records(DataFormat format) { return format != DataFormat::kText && format != DataFormat::kTokens; }
+
+/// Whether `--encoding` applies.
+constexpr bool is_text_file(DataFormat format) { return format <= DataFormat::kCsv; }
 
 /// The width of the ids in a token file that has no header.
 enum class TokenDtype { kAuto, kUint16, kUint32, kUint64 };
@@ -28,6 +31,9 @@ struct Reading {
   /// Empty for UTF-8.
   std::string encoding{};
   bool plain_newlines = true;
+  /// Of a workbook that has several, and the option that names it.
+  std::string sheet{};
+  std::string_view sheet_flag = "--sheet";
   /// A column's name for each role.
   std::map<std::string, std::string> columns{};
   std::string prompt_format{};
@@ -69,7 +75,9 @@ struct Reading {
 /// Throws an `InputError` if the text of `--system` is evidently a file's name.
 void require_system_text(const Reading& reading);
 
-/// By the extension, after any .gz or .zst, unless `reading` names one. Never `kAuto`.
+/// By the extension, after any .gz or .zst. Nothing for a kind of file that is not read.
+std::optional<DataFormat> format_by_name(const fs::path& path);
+/// The same, unless `reading` names one. Never `kAuto`. A kind that is not read is an `InputError`.
 DataFormat format_of(const fs::path& path, const Reading& reading);
 
 /// What the user should know of how the data was read, each thing once.

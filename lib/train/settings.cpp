@@ -5,6 +5,15 @@
 
 namespace stagecoach {
 
+DataOptions ValidationSettings::options(DataOptions training) const {
+  training.files = files;
+  training.keep_short_tail = true;
+  training.flag = "--val-data";
+  training.reading.sheet_flag = "--val-sheet";
+  if (!sheet.empty()) training.reading.sheet = sheet;
+  return training;
+}
+
 void check_combination(const Settings& settings) {
   const auto needs = [](bool given, std::string_view flag, bool present, std::string_view other) {
     if (given && !present) throw InputError("{} needs {}.", flag, other);
@@ -17,6 +26,7 @@ void check_combination(const Settings& settings) {
   needs(!settings.model.lora_targets.empty(), "--lora-targets", lora, "--lora-rank");
   needs(settings.model.base_bits > 0, "--base-bits", lora, "--lora-rank, since quantized weights cannot be trained");
   needs(!settings.model.lora_init.empty(), "--lora-init", lora, "--lora-rank");
+  needs(!settings.validation.sheet.empty(), "--val-sheet", !settings.validation.files.empty(), "--val-data");
   needs(settings.validation.every.has_value(), "--eval-every", settings.validation.wanted(), kValidation);
   needs(settings.validation.patience.has_value(), "--patience", settings.validation.wanted(), kValidation);
   needs(settings.save.keep_best, "--keep-best", settings.validation.wanted(), kValidation);

@@ -24,6 +24,7 @@ constexpr std::string_view to_string(DynamicBatching mode) {
 
 struct ValidationSettings {
   std::vector<fs::path> files;
+  std::string sheet;
   /// A share of the data, or from 1 up a count.
   std::optional<double> split;
   std::optional<size_t> every;
@@ -32,6 +33,8 @@ struct ValidationSettings {
   bool accepted = false;
 
   bool wanted() const { return !files.empty() || split; }
+  /// How its files are read, where `training` says how those of `--data` are.
+  DataOptions options(DataOptions training) const;
 };
 
 struct LengthSettings {

@@ -131,7 +131,7 @@ TEST_CASE("a file that is cut, damaged or swells is refused") {
   CHECK(contains(refuse("a.json", R"([{"text": "a"}, {"text": "b"})"), "ends before its array does"));
   CHECK(contains(refuse("a.csv", "text\na\n\"b\nc\n"), "a.csv, line 3: a cell's quote is never closed"));
   CHECK(contains(refuse("a.csv", "prompt,completion\na,b\na,b,c\n"), "a.csv, line 3: the row has 3 cells"));
-  CHECK(contains(refuse("a.xlsx", "PK"), "Save or unpack it as CSV"));
+  CHECK(contains(refuse("a.ods", "PK"), "Save or unpack it as CSV"));
 }
 
 TEST_CASE("--data-format overrides the extension, and JSON is learnt as text only if that says so") {

@@ -32,9 +32,9 @@ void CsvRows::take_cell(void* bytes, size_t count, void* self) {
 
 void CsvRows::end_row(int /*terminator*/, void* self) { static_cast<CsvRows*>(self)->ended_ = true; }
 
-void CsvRows::refuse(std::string_view problem) const {
-  throw InputError("{}, line {}: {}.", path_.string(), row_.line, problem);
-}
+std::string CsvRows::place_of(size_t line) const { return fmt::format("{}, line {}", path_.string(), line); }
+
+void CsvRows::refuse(std::string_view problem) const { throw InputError("{}: {}.", place_of(row_.line), problem); }
 
 void CsvRows::feed(std::string_view bytes) {
   for (;;) {
@@ -52,8 +52,7 @@ void CsvRows::feed(std::string_view bytes) {
   }
 }
 
-bool CsvRows::read(CsvRow& row) {
-  const auto is_blank = [](const std::string& cell) { return cell.find_first_not_of(" \t") == std::string::npos; };
+bool CsvRows::read(TableRow& row) {
   row_ = {};
   while (!text_.ahead().empty()) {
     row_.line = text_.line();
@@ -68,7 +67,7 @@ bool CsvRows::read(CsvRow& row) {
       feed(ahead.substr(0, count));
     }
     if (!ended_ && csv_fini(parser_.get(), take_cell, end_row, this) != 0) refuse("a cell's quote is never closed");
-    if (!std::ranges::all_of(row_.cells, is_blank)) {
+    if (!row_.is_blank()) {
       row = std::move(row_);
       return true;
     }

@@ -3,35 +3,23 @@
 #include <memory>
 
 #include "data/containers/data_text.h"
+#include "data/containers/table_rows.h"
 
 struct csv_parser;
 
 namespace stagecoach {
 
-struct CsvRow {
-  size_t line = 0;
-  /// Without the empty ones at its end.
-  std::vector<std::string> cells;
-  /// The rows that were skipped just before it: how many had only empty cells, the line of the first of those, and
-  /// whether any was a blank line.
-  size_t empty_rows = 0;
-  size_t first_empty_line = 0;
-  bool after_blank_line = false;
-};
-
-/// The rows of a CSV file that are not empty.
-class CsvRows {
+class CsvRows final : public TableRows {
  public:
-  static constexpr size_t kMostCells = 16'384;
-
   /// With `padded`, the spaces around a cell are no part of it.
   CsvRows(const fs::path& path, const Reading& reading, char delimiter, bool padded = false);
   CsvRows(const CsvRows&) = delete;
   CsvRows& operator=(const CsvRows&) = delete;
-  ~CsvRows();
+  ~CsvRows() override;
 
-  /// False at the end of the file.
-  bool read(CsvRow& row);
+  bool read(TableRow& row) override;
+  std::string place_of(size_t line) const override;
+  bool is_delimited() const override { return true; }
 
  private:
   static void take_cell(void* bytes, size_t count, void* self);
@@ -42,7 +30,7 @@ class CsvRows {
   fs::path path_;
   DataText text_;
   std::unique_ptr<csv_parser> parser_;
-  CsvRow row_;
+  TableRow row_;
   size_t cells_ = 0;
   bool ended_ = false;
 };

@@ -50,6 +50,10 @@ std::unique_ptr<RecordReader> open_json(const RecordSource& source, bool by_line
 /// A "prompt" for each line of text that is not blank.
 std::unique_ptr<RecordReader> open_lines(const RecordSource& source);
 std::unique_ptr<RecordReader> open_parquet(const RecordSource& source);
+/// Arrow's own format, as a stream or as a file.
+std::unique_ptr<RecordReader> open_arrow(const RecordSource& source);
+/// One sheet of an .xlsx file.
+std::unique_ptr<RecordReader> open_workbook(const RecordSource& source);
 
 struct CsvLayout {
   char delimiter = ',';
@@ -59,7 +63,7 @@ struct CsvLayout {
   bool padded = false;
 };
 
-/// The header is the row with the most names that are wanted. Where none has any, it is the first of the widest.
+/// By the delimiter that gives the likeliest header.
 CsvLayout find_csv_layout(const RecordSource& source);
 std::unique_ptr<RecordReader> open_csv(const RecordSource& source, const CsvLayout& layout);
 

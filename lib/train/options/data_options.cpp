@@ -53,6 +53,8 @@ RunOptionGroup data_group() {
                [](Arg a, Settings& s) { take_data(a, s.validation.files, s); },
                {kSameContents, deciding_validation},
                kOwnPath},
+              {"val-sheet", "NAME", "The sheet of --val-data, if it is not that of --sheet.",
+               [](Arg a, Settings& s) { s.validation.sheet = a.text(); }},
               {"val-split",
                "X",
                "Hold out this share of --data instead, or from 1 up this many samples, chosen by --seed.",
@@ -87,9 +89,11 @@ RunOptionGroup reading_group() {
                  s.data.use = std::array<std::optional<ModelUse>, 4>{std::nullopt, ModelUse::kGenerate,
                                                                      ModelUse::kClassify, ModelUse::kEmbed}[a.choice()];
                }},
-              {"data-format", "auto|text|jsonl|json|csv|parquet|tokens",
+              {"data-format", "auto|text|jsonl|json|csv|xlsx|parquet|arrow|tokens",
                "Default: auto, by the extension before any .gz or .zst. csv takes commas, semicolons or tabs.",
                [](Arg a, Settings& s) { s.data.reading.format = static_cast<DataFormat>(a.choice()); }},
+              {"sheet", "NAME", "Of a workbook that has several. Default: the only one that has the columns.",
+               [](Arg a, Settings& s) { s.data.reading.sheet = a.text(); }},
               {"encoding", "NAME",
                "Of files with no byte-order mark: any that iconv knows, such as windows-1252. Default: UTF-8.",
                [](Arg a, Settings& s) {

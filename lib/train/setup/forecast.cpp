@@ -20,9 +20,8 @@ Forecast::Forecast(const Console& console, Settings settings) : settings_(std::m
   check_combination(settings_);
 
   const auto are_there = [](const std::vector<fs::path>& files) { return std::ranges::all_of(files, is_there); };
-  const auto kind_if_there = [&](const std::vector<fs::path>& files) {
-    DataOptions options = settings_.data;
-    options.files = are_there(files) ? files : std::vector<fs::path>();
+  const auto kind_if_there = [&](DataOptions options) {
+    if (!are_there(options.files)) options.files.clear();
     return kind_of(options);
   };
   const bool records =
@@ -34,7 +33,7 @@ Forecast::Forecast(const Console& console, Settings settings) : settings_(std::m
   adopt_framing(settings_.model.lora_init, source_);
   if (!settings_.model.lora_init.empty()) source_.adopt_head(settings_.model.lora_init);
   settings_.data = training_data(settings_.data, source_);
-  const DataKind kind = kind_if_there(settings_.data.files);
+  const DataKind kind = kind_if_there(settings_.data);
   const bool examples = kind != DataKind::kText && !settings_.data.files.empty() && are_there(settings_.data.files);
   const std::unique_ptr<Task> task = choose_task(kind, settings_.given);
   // The files decide the frozen weights' type, and whether the head is tied. The config may misstate both.
@@ -56,9 +55,8 @@ Forecast::Forecast(const Console& console, Settings settings) : settings_(std::m
     if (settings_.validation.split) {
       parts = split_dataset(std::move(parts.training), *settings_.validation.split, settings_.seed);
     }
-    options.files = settings_.validation.files;
-    options.flag = "--val-data";
-    if (!options.files.empty() && are_there(options.files) && kind_if_there(options.files) != DataKind::kText) {
+    options = settings_.validation.options(options);
+    if (!options.files.empty() && are_there(options.files) && kind_if_there(options) != DataKind::kText) {
       parts.held_out = task->open(options, threads);
     }
     data_ = DataProfile::of(parts.training->summary(), seq_len);

@@ -119,9 +119,7 @@ void Job::open_data(World& world, Kind kind) {
   }
 
   const ValidationSettings& validation = settings_.validation;
-  options.files = validation.files;
-  options.keep_short_tail = true;
-  options.flag = "--val-data";
+  options = validation.options(options);
   if (!options.files.empty()) validation_ = open(options);
   if (validation.split) validation_ = hold_out(world, data_, *validation.split, options, settings_.seed);
   validation_.held_out = true;
@@ -129,7 +127,8 @@ void Job::open_data(World& world, Kind kind) {
 
 void Job::require_comparable(DataKind training) const {
   if (settings_.validation.files.empty() || task_->use() != ModelUse::kGenerate) return;
-  const DataKind held_out = kind_of(settings_.validation.files, settings_.data.reading);
+  const DataOptions options = settings_.validation.options(settings_.data);
+  const DataKind held_out = kind_of(options.files, options.reading);
   if (choose_task(held_out, settings_.given)->method() == task_->method()) return;
   throw InputError("--data holds {} and --val-data holds {}, so their losses would not compare. Give both one kind.",
                    to_string(training), to_string(held_out));
