@@ -76,6 +76,11 @@ class TargetFinder {
     return capabilities_.wants_parts ? turn["content"].list().front()["text"] : turn["content"];
   }
 
+  Value with_text(const Value& turn, const Value& text) const {
+    return turn.with("content",
+                     capabilities_.wants_parts ? Value(List{turn["content"].list()[0].with("text", text)}) : text);
+  }
+
   std::optional<std::string> try_to_write(const Chat& chat, bool prompts) const {
     try {
       return write_(chat, prompts);
@@ -97,9 +102,7 @@ class TargetFinder {
       const auto start = static_cast<size_t>(inner.data() - content.data());
       const Range span = tagged ? Range{inner.find('>') + 1, inner.rfind('<')} : Range{0, inner.size()};
       content.insert(start + span.end, mark(2 * index + 1)).insert(start + span.begin, mark(2 * index));
-      turn =
-          turn.with("content",
-                    capabilities_.wants_parts ? Value(List{turn["content"].list()[0].with("text", content)}) : content);
+      turn = with_text(turn, content);
     }
     const std::string written = try_to_write(marked_, false).value_or("");
     std::string plain;
@@ -158,11 +161,30 @@ class TargetFinder {
     const auto through = try_to_write(chat_.first(index + 1), false);
     if (!before || !prompt || !through) return std::nullopt;
     const size_t start = shared_start(*prompt, text_);
-    if (start < shared_start(*before, *prompt)) return std::nullopt;
+    if (const size_t header = shared_start(*before, *prompt); start < header) {
+      return index + 1 == chat_.turns.size() ? after_rewritten_turns(std::string_view(*prompt).substr(header))
+                                             : std::nullopt;
+    }
     const std::optional<Range> own = start <= through->size() ? closed(index, *through, start, true) : std::nullopt;
     if (own && text_.starts_with(through->substr(0, own->end))) return own;
     // The turn is written otherwise once it is not the last.
     return chat_.turns[index]["tool_calls"].truthy() ? std::nullopt : closed(index, text_, start, false);
+  }
+
+  /// The last turn, where the template writes an earlier one otherwise than in the prompt. That happens to an answer
+  /// that another follows. A stand-in for the turn shows where its `header` is.
+  std::optional<Range> after_rewritten_turns(std::string_view header) const {
+    const size_t index = chat_.turns.size() - 1;
+    Chat other = chat_.first(index);
+    other.add("assistant", with_text(chat_.turns[index], mark(0))["content"]);
+    const std::string written = try_to_write(other, false).value_or("");
+    const std::string_view first_line = header.substr(0, header.find('\n', 1));
+    const size_t marked = written.rfind(mark(0));
+    const size_t at = marked == kNotFound || first_line.empty() ? kNotFound : written.rfind(first_line, marked);
+    if (at == kNotFound || !text_.starts_with(std::string_view(written).substr(0, at + first_line.size()))) {
+      return std::nullopt;
+    }
+    return closed(index, text_, at + shared_start(header, text_.substr(at)), true);
   }
 
   /// From `start` to the end of the first closing marker after the turn's own words. `ends` is whether `text` does.

@@ -60,13 +60,13 @@ std::vector<std::string> find_altered(const Chat& chat, std::string_view text) {
 
 class ChatTemplate::Program {
  public:
-  Program(std::string name, std::string source, Dict special_tokens, std::time_t clock)
+  Program(std::string name, std::string source, Dict special_tokens, std::time_t clock, bool needs_tools = false)
       : name_(std::move(name)),
         source_(std::move(source)),
         template_(at_place(place(), [&] { return jinja::Template(source_); })),
         special_tokens_(std::move(special_tokens)),
         clock_(clock),
-        capabilities_([&](const Chat& chat, bool prompts) { return render(chat, prompts).text; }) {}
+        capabilities_([&](const Chat& chat, bool prompts) { return render(chat, prompts).text; }, needs_tools) {}
 
   const std::string& name() const { return name_; }
   const std::string& source() const { return source_; }
@@ -117,7 +117,7 @@ ChatTemplate ChatTemplate::load(const fs::path& model_folder, std::string_view n
       title, source ? *source : without_preamble(read_text(name, jinja::kMostSourceBytes), folder_of(name)),
       special_tokens, clock);
   if (const auto other = name.empty() ? read_chat_template(model_folder, "tool_use") : std::nullopt) {
-    chats.for_tools_ = std::make_shared<Program>("model's tool_use", *other, special_tokens, clock);
+    chats.for_tools_ = std::make_shared<Program>("model's tool_use", *other, special_tokens, clock, true);
   }
   return chats;
 }

@@ -56,8 +56,9 @@ size_t shared_start(std::string_view a, std::string_view b) {
   return in_marker ? last : character_start(a, length);
 }
 
-TemplateCapabilities::TemplateCapabilities(ChatWriter write) {
+TemplateCapabilities::TemplateCapabilities(ChatWriter write, bool needs_tools) {
   const auto attempt = [&](Chat chat, bool prompts) -> std::string {
+    if (needs_tools) chat.tools = parse_value(kTools, "the probe");
     for (Value& turn : chat.turns) turn = wants_parts ? turn.with("content", as_parts(turn["content"])) : turn;
     try {
       return write(chat, prompts);

@@ -7,7 +7,8 @@ namespace stagecoach {
 
 /// What a template does, as found by having it write some small chats.
 struct TemplateCapabilities {
-  explicit TemplateCapabilities(ChatWriter write);
+  /// A template that is used only for chats with tools may fail on any other.
+  TemplateCapabilities(ChatWriter write, bool needs_tools);
 
   /// `chat` in the form that the template reads. Anything that it would leave out is an `InputError` that names the
   /// key.

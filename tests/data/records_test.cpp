@@ -122,7 +122,7 @@ TEST_CASE("finding a chat's targets writes it a few times, however many turns en
     for (const Value& turn : chat.turns) text += "<" + turn["role"].string() + ">" + turn["content"].string() + "<e>";
     return text + (prompts ? "<assistant>" : "");
   };
-  const TemplateCapabilities capabilities(write);
+  const TemplateCapabilities capabilities(write, false);
   Chat chat;
   for (size_t turn = 0; turn < 300; ++turn) {
     chat.add("user", turn % 2 == 0 ? fmt::format("<t{0}>Q</t{0}>", turn) : "Q ->");
