@@ -5,6 +5,7 @@
 #include "data/containers/record_reader.h"
 #include "data/dataset.h"
 #include "data/example_encoder.h"
+#include "data/records/cell_value.h"
 #include "data/records/remembered_columns.h"
 
 namespace stagecoach {
@@ -37,7 +38,10 @@ std::unique_ptr<RecordReader> Dialect::open_records(const RecordSource& source) 
   }
 }
 
-Value Dialect::unpack(std::string_view text, std::string_view where) const { return parse_value(text, where); }
+Value Dialect::unpack(std::string_view text, std::string_view where) const {
+  const std::optional<Value> value = value_in_cell(text);
+  return value ? *value : parse_value(text, where);
+}
 
 std::span<const char* const> Dialect::learning_keys() const {
   static constexpr std::array kKeys{"weight",      "train",     "training",       "loss",

@@ -31,7 +31,7 @@ class Dialect {
   /// How one of the files is read.
   virtual Reading reading_of(const fs::path& path, const Reading& given) const;
   virtual std::unique_ptr<RecordReader> open_records(const RecordSource& source) const;
-  /// JSON that a record holds as a string.
+  /// A list or an object that a record holds as a string.
   virtual Value unpack(std::string_view text, std::string_view where) const;
   /// The keys by which a turn says whether it is learnt.
   virtual std::span<const char* const> learning_keys() const;

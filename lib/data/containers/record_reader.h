@@ -45,7 +45,8 @@ struct RecordSource {
   DataWarnings& warnings;
 };
 
-/// A record on each line; or else an array of them, or one after another with any line breaks inside.
+/// A record on each line; or else an array of them, which may be the only one in an object, or one after another
+/// with any line breaks inside.
 std::unique_ptr<RecordReader> open_json(const RecordSource& source, bool by_lines);
 /// A "prompt" for each line of text that is not blank.
 std::unique_ptr<RecordReader> open_lines(const RecordSource& source);

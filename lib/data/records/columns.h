@@ -12,12 +12,16 @@
 namespace stagecoach {
 
 /// Which of one file's columns plays which role, and which were never used. Names match in any letter case.
+/// In a name that the user gives, a dot goes into an object or a list, and a bar comes before another name to try.
 class Columns final : public FieldFilter {
  public:
   /// Those that mean something in a record, unless they are ignored.
   static std::vector<std::string_view> known_keys();
   /// The form in which names are compared.
   static std::string fold(std::string_view name);
+
+  /// The keys of a record under which what `name` stands for may lie, folded.
+  static std::vector<std::string> keys_for(std::string_view name);
 
   /// `reading` must outlive it. It wants `more_keys` as well as the known ones.
   explicit Columns(const Reading& reading, const std::vector<std::string>& more_keys = {});
@@ -34,9 +38,9 @@ class Columns final : public FieldFilter {
   /// The column that plays it: the one that the user named, or else its namesake, unless that has another role.
   std::string name_of(const std::string& role) const;
   /// Undefined if the record lacks it.
-  const Value& find(const Record& record, std::string_view name) const;
-  bool was_seen(std::string_view name) const { return seen_.contains(fold(name)); }
-  void use(std::string_view name) { used_.insert(fold(name)); }
+  Value find(const Record& record, std::string_view name) const;
+  bool was_seen(std::string_view name) const;
+  void use(std::string_view name);
 
   /// `format`, with the cells of the columns that it names, which then count as used.
   std::string fill(const PromptFormat& format, const Record& record);

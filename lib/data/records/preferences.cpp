@@ -12,11 +12,13 @@ namespace stagecoach {
 bool RecordParser::holds_preference() const {
   if (columns_.is_mapped("chosen") || columns_.is_mapped("rejected")) return true;
   if (columns_.is_mapped("completion") || columns_.is_mapped("messages") || columns_.is_mapped("text")) return false;
+  if (has("preferred_output") || has("non_preferred_output")) return true;
   return columns_.was_seen("chosen") && columns_.was_seen("rejected") && (has("chosen") || has("rejected"));
 }
 
 std::pair<Content, Content> RecordParser::preference() {
   if (reading_.columns.empty()) refuse_unsupported_keys();
+  if (!has("chosen") && (has("preferred_output") || has("non_preferred_output"))) return preferred_outputs();
   for (const char* role : {"chosen", "rejected"}) {
     if (!has(role)) refuse_missing(columns_.name_of(role));
   }
@@ -30,15 +32,29 @@ std::pair<Content, Content> RecordParser::preference() {
   }
   if (has("instruction")) return {alpaca("chosen"), alpaca("rejected")};
   if (!has("messages") && !has("conversations")) return transcripts();
-  Chat chosen = messages(has("messages") ? "messages" : "conversations");
-  if (is_assistant(chosen.turns.back())) {
-    throw InputError(R"(the chat ends with the assistant's turn, so "chosen" and "rejected" answer nothing.)");
+  return with_each_answer(messages(has("messages") ? "messages" : "conversations"), "chosen", "rejected");
+}
+
+std::pair<Content, Content> RecordParser::with_each_answer(Chat prompt, const std::string& better,
+                                                           const std::string& worse) {
+  if (is_assistant(prompt.turns.back())) {
+    throw InputError(R"(the chat ends with the assistant's turn, so "{}" and "{}" answer nothing.)", better, worse);
   }
-  chosen.learnt.assign(chosen.turns.size(), false);
-  Chat rejected = chosen;
-  add_answer("chosen", chosen);
-  add_answer("rejected", rejected);
-  return {std::move(chosen), std::move(rejected)};
+  prompt.learnt.assign(prompt.turns.size(), false);
+  Chat rejected = prompt;
+  add_answer(better, prompt);
+  add_answer(worse, rejected);
+  return {std::move(prompt), std::move(rejected)};
+}
+
+/// As OpenAI has it: "input" is the request, with its turns and tools.
+std::pair<Content, Content> RecordParser::preferred_outputs() {
+  if (!has("input")) refuse_missing("input");
+  const Value request = unpack_json(take("input"), "input", reading_);
+  Chat prompt;
+  add_turns(request["messages"], "input.messages", Answers::kContext, reading_, prompt, turn_keys_);
+  if (request["tools"].truthy()) prompt.tools = read_tools(request["tools"], "input.tools", reading_);
+  return with_each_answer(with_context(std::move(prompt)), "preferred_output", "non_preferred_output");
 }
 
 std::string RecordParser::worse_answer_key() const {
@@ -60,7 +76,7 @@ std::string RecordParser::worse_answer_key() const {
 std::pair<Content, Content> RecordParser::with_worse_answer() {
   const std::string key = worse_answer_key();
   Content chosen = content();
-  if (const auto* pair = std::get_if<Completion>(&chosen)) return {*pair, Completion{pair->prompt, take_text(key)}};
+  if (const auto* pair = std::get_if<Completion>(&chosen)) return {*pair, Completion{pair->prompt, take_answer(key)}};
   auto* chat = std::get_if<Chat>(&chosen);
   if (!chat || !is_assistant(chat->turns.back())) {
     throw InputError("\"{}\" is a worse answer, but the record ends with no answer to prefer to it.", key);

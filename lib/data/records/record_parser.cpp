@@ -62,10 +62,10 @@ bool RecordParser::left_open(const std::string& role) const {
 /// An empty cell is how a table leaves a value out.
 bool RecordParser::has(const std::string& role) const {
   const Value& value = columns_.find(record_, columns_.name_of(role));
-  return record_.cells ? value.truthy() : !value.is_absent();
+  return !value.is_absent() && !(record_.cells && value == Value(""));
 }
 
-const Value& RecordParser::take(const std::string& role) {
+Value RecordParser::take(const std::string& role) {
   const std::string name = columns_.name_of(role);
   columns_.use(name);
   return columns_.find(record_, name);
@@ -73,7 +73,8 @@ const Value& RecordParser::take(const std::string& role) {
 
 void RecordParser::refuse_missing(const std::string& name) const {
   if (columns_.was_seen(name)) {
-    if (record_.cells) throw InputError("the cell of \"{}\" is empty. Fill it, or remove the row.", name);
+    if (record_.cells && columns_.find(record_, name).is_string())
+      throw InputError("the cell of \"{}\" is empty. Fill it, or remove the row.", name);
     throw InputError("the key \"{}\" is missing, or has no value. Give it one, or remove the record.", name);
   }
   throw InputError("the key \"{}\" is missing. The file has {}. {}", name, columns_.all(), kColumnsRemedy);
@@ -89,19 +90,24 @@ std::string RecordParser::take_text(const std::string& role) {
   throw InputError("\"{}\" must be a string, not {}.", name, value.type_name());
 }
 
-/// A half of a pair is text, unless it is a list of turns, or a cell with one in it.
+std::string RecordParser::take_answer(const std::string& role) {
+  const Value value = take(role);
+  return value.is_dict() || value.is_list() ? to_json(value) : take_text(role);
+}
+
+/// A half of a pair is text or data, unless it is turns, or a cell with some in it.
 std::optional<Value> RecordParser::take_turns(const std::string& role) {
-  const Value& value = take(role);
-  if (value.is_list()) return value;
-  if (value.is_dict() && (role == "chosen" || role.starts_with("rejected"))) return Value(List{value});
-  if (!record_.cells || !value.is_string() || !value.string().starts_with('[')) return std::nullopt;
-  try {
-    const Value turns = unpack_json(value, role, reading_);
-    if (turns.truthy() && (turns.list()[0]["role"].truthy() || turns.list()[0]["from"].truthy())) return turns;
-  } catch (const InputError&) {
-    if (value.string().starts_with("[{'role'") || value.string().starts_with("[{'content'")) throw;
+  Value value = take(role);
+  if (value.is_list() && role == "prompt") return value;
+  if (record_.cells && value.is_string() && value.string().starts_with('[')) {
+    try {
+      value = unpack_json(value, role, reading_);
+    } catch (const InputError&) {
+      if (value.string().starts_with("[{'role'") || value.string().starts_with("[{'content'")) throw;
+    }
   }
-  return std::nullopt;
+  if (value.is_dict() && role != "prompt") value = Value(List{value});
+  return value.is_list() && std::ranges::any_of(value.list(), is_turn) ? std::optional(value) : std::nullopt;
 }
 
 void RecordParser::refuse_unsupported_keys() const {
@@ -202,7 +208,7 @@ void RecordParser::add_answer(const std::string& role, Chat& chat) {
   if (const std::optional<Value> turns = take_turns(role)) {
     add_turns(*turns, columns_.name_of(role), Answers::kLearnt, reading_, chat, turn_keys_);
   } else if (!left_open(role)) {
-    chat.add("assistant", take_text(role), true);
+    chat.add("assistant", take_answer(role), true);
   }
 }
 
@@ -213,7 +219,7 @@ Content RecordParser::pair(const std::string& answer) {
   Completion texts;
   if (formatted) texts.prompt = columns_.fill(columns_.prompt_format(), record_);
   if (!formatted && !asked) texts.prompt = take_text("prompt");
-  if (!answered && !left_open(answer)) texts.completion = take_text(answer);
+  if (!answered && !left_open(answer)) texts.completion = take_answer(answer);
 
   if (!asked && !answered && !reading_.makes_chats()) {
     // A user who names the columns has chosen, and is told of the others.

@@ -56,8 +56,10 @@ class RecordParser {
 
  private:
   bool has(const std::string& role) const;
-  const Value& take(const std::string& role);
+  Value take(const std::string& role);
   std::string take_text(const std::string& role);
+  /// The same, but an object or a list is its JSON text.
+  std::string take_answer(const std::string& role);
   std::optional<Value> take_turns(const std::string& role);
   [[noreturn]] void refuse_missing(const std::string& name) const;
   void refuse_unsupported_keys() const;
@@ -87,6 +89,9 @@ class RecordParser {
   std::pair<Content, Content> with_worse_answer();
   std::optional<std::pair<Content, Content>> whole_chats();
   std::pair<Content, Content> transcripts();
+  std::pair<Content, Content> preferred_outputs();
+  /// `prompt`, with the answer of each role after it.
+  std::pair<Content, Content> with_each_answer(Chat prompt, const std::string& better, const std::string& worse);
 
   Chat with_context(Chat chat);
   /// Puts the text of the model's prompt format around each question.

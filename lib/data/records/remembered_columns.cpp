@@ -13,10 +13,10 @@ namespace {
 /// The names in a file's header, or in its first record.
 class NamesInFile final : public FieldFilter {
  public:
-  NamesInFile(const fs::path& path, const Reading& reading)
-      : given_(reading), remembered_(PromptFormat(reading.remembered.prompt_format).columns()) {
-    for (const auto& [role, name] : reading.remembered.columns) remembered_.push_back(name);
-    std::ranges::transform(remembered_, remembered_.begin(), Columns::fold);
+  NamesInFile(const fs::path& path, const Reading& reading) : given_(reading) {
+    std::vector<std::string> names = PromptFormat(reading.remembered.prompt_format).columns();
+    for (const auto& [role, name] : reading.remembered.columns) names.push_back(name);
+    for (const std::string& name : names) std::ranges::move(Columns::keys_for(name), std::back_inserter(remembered_));
     try {
       DataWarnings said_later;
       Record first;
@@ -32,7 +32,9 @@ class NamesInFile final : public FieldFilter {
   void sees(const std::string& name) override {
     if (wants(name)) seen_.insert(Columns::fold(name));
   }
-  bool has(std::string_view name) const { return seen_.contains(Columns::fold(name)); }
+  bool has(std::string_view name) const {
+    return std::ranges::any_of(Columns::keys_for(name), [&](const std::string& key) { return seen_.contains(key); });
+  }
 
  private:
   Columns given_;

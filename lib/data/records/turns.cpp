@@ -102,10 +102,10 @@ void add_turn(const Value& turn, bool learnt, const Reading& reading, Chat& chat
 
   const Value& content = turn[content_key];
   const bool silent = is_call || (!calls.empty() && content.is_absent());
-  const bool is_result = role->second == "tool" && content.is_dict();
+  const bool is_data = (assistant || role->second == "tool") && content.is_dict();
   Dict members{{"role", role->second},
                {"content", silent              ? ""
-                           : is_result         ? to_json(content)
+                           : is_data           ? to_json(content)
                            : content.is_list() ? join_parts(content.list())
                                                : string_at(turn, content_key)}};
   if (reasoning != kReasoningKeys.end()) members.emplace_back("reasoning_content", string_at(turn, *reasoning));
@@ -131,6 +131,16 @@ void add_turn(const Value& turn, bool learnt, const Reading& reading, Chat& chat
 }
 
 }  // namespace
+
+bool is_turn(const Value& value) {
+  const Value& role = value["role"].is_absent() ? value["from"] : value["role"];
+  if (!role.is_string()) return false;
+  const auto has = [&](const char* key) { return !value[key].is_absent(); };
+  const std::string name = lower_case(role.string());
+  if (name == "assistant" || (has("role") && has("content"))) return true;
+  return std::ranges::any_of(kRoleNames, [&](const auto& names) { return names.first == name; }) &&
+         std::ranges::any_of(std::array{"content", "value", "tool_calls", "function_call"}, has);
+}
 
 Value unpack_json(const Value& value, std::string_view key, const Reading& reading) {
   return value.is_string() ? reading.dialect->unpack(value.string(), fmt::format("\"{}\"", key)) : value;

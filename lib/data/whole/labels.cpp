@@ -7,7 +7,7 @@
 #include "base/error.h"
 #include "base/strings.h"
 #include "base/units.h"
-#include "data/records/cell_list.h"
+#include "data/records/cell_value.h"
 #include "text/unicode.h"
 #include "text/value_json.h"
 

@@ -5,7 +5,7 @@
 #include "base/error.h"
 #include "base/strings.h"
 #include "base/units.h"
-#include "data/records/cell_list.h"
+#include "data/records/cell_value.h"
 #include "text/unicode.h"
 
 namespace stagecoach {
@@ -94,7 +94,9 @@ void TextRecordReader::assign(const char* role, Names given, Names usual) {
   }
   const auto offer = [&](const std::string& name) {
     const auto has_it = [&](const auto& column) { return Columns::fold(column.second) == Columns::fold(name); };
-    if (has_column(name) && columns_.wants(name) && std::ranges::none_of(reading_.columns, has_it) &&
+    const bool wanted =
+        std::ranges::any_of(Columns::keys_for(name), [&](const auto& key) { return columns_.wants(key); });
+    if (has_column(name) && wanted && std::ranges::none_of(reading_.columns, has_it) &&
         std::ranges::none_of(roles_, has_it)) {
       roles_.emplace(role, name);
     }
@@ -179,7 +181,7 @@ void TextRecordReader::require_used_roles() const {
   }
 }
 
-const Value& TextRecordReader::take(const std::string& name) {
+Value TextRecordReader::take(const std::string& name) {
   columns_.use(name);
   return columns_.find(record_, name);
 }

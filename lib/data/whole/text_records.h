@@ -65,7 +65,7 @@ class TextRecordReader {
   [[noreturn]] void refuse_columns() const;
   void require_used_roles() const;
 
-  const Value& take(const std::string& name);
+  Value take(const std::string& name);
   std::string text_in(const std::string& name, const Value& value) const;
   /// A column may hold a list of them.
   std::vector<std::string> texts_in(const std::string& name);

@@ -66,9 +66,9 @@ Reading Format2Dialect::reading_of(const fs::path& path, const Reading& given) c
   // With these two stated, neither JSON in a text file nor a system turn that looks like a file's name is refused.
   reading.format = format_of(path, given);
   reading.system_from_file = true;
-  reading.ignored_keys.insert(
-      reading.ignored_keys.end(),
-      {"response", "context", "rejected_response", "rejected_messages", "kto_tag", "loss_weight", "sample_weight"});
+  reading.ignored_keys.insert(reading.ignored_keys.end(),
+                              {"response", "context", "rejected_response", "rejected_messages", "kto_tag",
+                               "loss_weight", "sample_weight", "preferred_output", "non_preferred_output"});
   // It took "text" whatever other keys stood beside it.
 
   const bool unnamed = reading.columns.size() == reading.columns.count("system") && reading.prompt_format.empty();
