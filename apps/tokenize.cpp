@@ -44,6 +44,7 @@ void run(const TokenizeOptions& options) {
   source.require_not_among_files(options.out, "--out");
   const Threads threads(settings.hosts.threads.value_or(available_cores()));
   DataOptions data = training_data(settings.data, source);
+  data.find_files(WantedSplit::kTraining);
 
   source.require_positions(data.seq_len, fmt::format("--seq-len {}", data.seq_len));
   DataWarnings warnings;

@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "cli/lookup.h"
+#include "data/data_files.h"
 
 namespace stagecoach {
 
@@ -17,9 +18,13 @@ void require_distinct_outputs(const Command& command, const GivenOptions& given,
   }
   for (const auto& [name, values] : given) {
     std::error_code missing;
-    if (!options.at(name)->rules.writes || !fs::is_regular_file(values.front(), missing)) continue;
+    if (!options.at(name)->rules.writes || fs::is_directory(values.front(), missing)) continue;
     for (const auto& [reader, path] : inputs) {
-      if (!fs::equivalent(values.front(), path, missing)) continue;
+      if (lies_among_data(values.front(), path)) {
+        throw InputError("--{} {} would lie among the files of --{} {}, and be read as data. Choose another place.",
+                         name, values.front(), reader, path.string());
+      }
+      if (!fs::is_regular_file(values.front(), missing) || !fs::equivalent(values.front(), path, missing)) continue;
       throw InputError("--{} {} would overwrite the --{} file, {}. Choose another name.", name, values.front(), reader,
                        path.string());
     }

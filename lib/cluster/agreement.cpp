@@ -55,18 +55,16 @@ void require_same_options(World& world, const GivenOptions& given, const Options
                    join({mine.begin(), mine.end()}, " "), join(only_theirs, " "));
 }
 
-void require_same_data(World& world, const std::vector<fs::path>& files, std::string_view flag) {
+void require_same_data(World& world, std::span<const fs::path> files, std::string_view flag) {
   if (world.size() == 1) return;
-  require_same(world, fmt::format("the number of {} files", flag), std::to_string(files.size()));
+  std::string mine;
   for (const fs::path& path : files) {
-    std::error_code ignored;
-    const std::string mine = fs::is_regular_file(path, ignored) ? sample_hash(path) : "";
-    if (const std::string theirs = of_root(world, mine); !mine.empty() && mine != theirs) {
-      throw InputError(
-          "{} {} differs from rank 0's copy. Make the data the same, or remove it here: only rank 0 reads it.", flag,
-          path.string());
-    }
+    if (std::error_code ignored; fs::is_regular_file(path, ignored)) mine += sample_hash(path) + "\n";
   }
+  if (const std::string theirs = of_root(world, mine); mine.empty() || mine == theirs) return;
+  throw InputError(
+      "{} {}{} differs from rank 0's copy. Make the data the same, or remove it here: only rank 0 reads it.", flag,
+      files.front().string(), files.size() > 1 ? ", or a file beside it," : "");
 }
 
 }  // namespace stagecoach

@@ -15,6 +15,6 @@ void require_same_options(World& world, const GivenOptions& given, const Options
 
 /// Only rank 0 reads data, so the others need not have the files. But one that has other contents shows
 /// that the hosts were not prepared as their user believes.
-void require_same_data(World& world, const std::vector<fs::path>& files, std::string_view flag);
+void require_same_data(World& world, std::span<const fs::path> files, std::string_view flag);
 
 }  // namespace stagecoach

@@ -16,8 +16,6 @@ namespace {
 constexpr size_t kTaskBytes = 64 * kKiB;
 size_t round_bytes(const Threads& threads) { return 8 * kTaskBytes * threads.count(); }
 
-constexpr std::string_view kNoMixing = "Examples and plain text cannot be mixed: give one kind.";
-
 DataKind kind_of_file(const fs::path& path, const Reading& given) {
   const Reading reading = given.of(path);
   if (!holds_records(format_of(path, reading))) return DataKind::kText;
@@ -49,22 +47,28 @@ void refuse_json_as_text(const fs::path& path, std::string_view start, const Rea
 }  // namespace
 
 DataKind kind_of(const std::vector<fs::path>& files, const Reading& reading) {
-  return files.empty() ? DataKind::kText : kind_of_file(files[0], reading);
+  for (const fs::path& path : files) {
+    if (const DataKind kind = kind_of_file(path, reading); kind != DataKind::kText) return kind;
+  }
+  return DataKind::kText;
 }
 
 Corpus::Corpus(const DataOptions& options, const Threads& threads)
-    : options_(&options), threads_(&threads), examples_(kind_of(options.files, options.reading) != DataKind::kText) {
+    : options_(&options), threads_(&threads), warnings_(options.file_warnings) {
   if (options.files.empty()) throw InputError("{} needs at least one file.", options.flag);
+  std::map<DataKind, fs::path> kinds;
   for (const fs::path& path : options.files) {
     if (File::open(path).size() == 0) throw InputError("{} {} is empty.", options.flag, path.string());
     if (extension_of(path) == ".idx" && fs::exists(fs::path(path).replace_extension(".bin"))) {
       throw InputError("{} {} is the index of a token file. Name only the .bin file.", options.flag, path.string());
     }
-    if ((kind_of_file(path, options.reading) != DataKind::kText) != examples_) {
-      throw InputError("{}: {} holds examples, but {} holds plain text. {}", options.flag,
-                       (examples_ ? options.files[0] : path).string(), (examples_ ? path : options.files[0]).string(),
-                       kNoMixing);
-    }
+    kinds.emplace(kind_of_file(path, options.reading), path);
+  }
+  examples_ = kinds.rbegin()->first != DataKind::kText;
+  if (kinds.size() > 1 && kinds.contains(DataKind::kPreferences)) {
+    throw InputError("{}: {} holds preferences, which cannot be mixed with the {} of {}. Give one kind.", options.flag,
+                     kinds[DataKind::kPreferences].string(), to_string(kinds.begin()->first),
+                     kinds.begin()->second.string());
   }
   check_options();
 }
@@ -108,7 +112,12 @@ const ChatTemplate* Corpus::chat_template() const {
 }
 
 Framing Corpus::framing(const std::vector<bool>& learnt) {
-  const Reading reading = options_->reading.of(options_->files.front());
+  // The columns that are remembered are those of the first file that needs some.
+  Reading reading = options_->reading.of(options_->files.front());
+  for (const fs::path& path : options_->files) {
+    if (!reading.columns_may_be_absent || !reading.columns.empty() || !reading.prompt_format.empty()) break;
+    reading = options_->reading.of(path);
+  }
   const Framing& before = reading.remembered;
   Framing framing = survey_.framing(reading);
   framing.columns = reading.columns;
@@ -135,27 +144,25 @@ std::optional<Token> Corpus::stop_token() {
   return chat_template() ? tokenizer.find(chat_template()->end_of_turn()) : tokenizer.end_of_text();
 }
 
-void Corpus::for_each_plain(FunctionRef<void(File, const TokenLayout&)> token_file,
+void Corpus::for_each_plain(std::span<const fs::path> files, FunctionRef<void(File, const TokenLayout&)> token_file,
                             FunctionRef<void(std::span<const Token>)> visit) {
-  // The last id of the document before, or -1 if that was empty.
-  std::optional<Token> last;
   std::vector<Token> ids;
   const auto start_document = [&] {
     const std::optional<Token> end = encoder().tokenizer().end_of_text();
-    if (end && last && encoder().needs_end_after(*last)) ids.push_back(*end);
-    last = -1;
+    if (end && last_id_ && encoder().needs_end_after(*last_id_)) ids.push_back(*end);
+    last_id_ = -1;
   };
   const auto flush = [&] {
     if (!ids.empty()) visit(ids);
     ids.clear();
   };
-  for (const fs::path& path : options_->files) {
+  for (const fs::path& path : files) {
     const Reading reading = options_->reading.of(path);
     if (holds_records(format_of(path, reading))) {
-      encode_records(path, [&](std::span<const Example> document) {
+      encode_records(path, false, [&](std::span<const Example> document) {
         start_document();
         ids.insert(ids.end(), document[0].ids.begin(), document[0].ids.end());
-        if (!document[0].ids.empty()) last = document[0].ids.back();
+        if (!document[0].ids.empty()) last_id_ = document[0].ids.back();
         if (ids.size() >= kTaskBytes) flush();
       });
       flush();
@@ -163,7 +170,7 @@ void Corpus::for_each_plain(FunctionRef<void(File, const TokenLayout&)> token_fi
       start_document();
       flush();
       encode_text(path, [&](std::span<const Token> piece) {
-        last = piece.back();
+        last_id_ = piece.back();
         visit(piece);
       });
     } else {
@@ -175,13 +182,43 @@ void Corpus::for_each_plain(FunctionRef<void(File, const TokenLayout&)> token_fi
         warnings_.add(*doubt);
       }
       token_file(std::move(file), layout);
-      last.reset();
+      last_id_.reset();
     }
   }
 }
 
-void Corpus::for_each_example(FunctionRef<void(std::span<const Example>)> visit) {
-  for (const fs::path& path : options_->files) encode_records(path, visit);
+void Corpus::for_each_example(std::span<const fs::path> files, FunctionRef<void(std::span<const Example>)> visit) {
+  const auto is_plain = [&](const fs::path& path) { return kind_of_file(path, options_->reading) == DataKind::kText; };
+  while (!files.empty()) {
+    const auto plain = static_cast<size_t>(std::ranges::find_if_not(files, is_plain) - files.begin());
+    plain > 0 ? encode_windows(files.first(plain), visit) : encode_records(files.front(), true, visit);
+    files = files.subspan(std::max<size_t>(plain, 1));
+  }
+}
+
+void Corpus::encode_windows(std::span<const fs::path> files, FunctionRef<void(std::span<const Example>)> visit) {
+  // For examples, the sequence length is by default all that the model can take.
+  const size_t limit = options_->seq_len == 0 ? options_->most_positions : options_->seq_len;
+  const size_t length = limit < options_->most_positions ? limit : std::min(limit, kUsualWindow);
+  Example window{.ids = {}, .targets = {}, .is_window = true};
+  const auto finish = [&] {
+    if (window.ids.size() < 2) return;
+    window.targets = {{0, window.ids.size()}};
+    visit({&window, 1});
+    window.ids = {window.ids.back()};
+  };
+  const auto add = [&](std::span<const Token> ids) {
+    for (const Token id : ids) {
+      window.ids.push_back(id);
+      if (window.ids.size() > length) finish();
+    }
+  };
+  has_windows_ = true;
+  last_id_.reset();
+  for_each_plain(
+      files, [&](const File& file, const TokenLayout& layout) { scan_tokens(file, layout, options_->vocab_size, add); },
+      add);
+  finish();
 }
 
 void Corpus::encode_text(const fs::path& path, FunctionRef<void(std::span<const Token>)> visit) {
@@ -224,7 +261,7 @@ void Corpus::encode_text(const fs::path& path, FunctionRef<void(std::span<const 
   }
 }
 
-void Corpus::encode_records(const fs::path& path, FunctionRef<void(std::span<const Example>)> visit) {
+void Corpus::encode_records(const fs::path& path, bool examples, FunctionRef<void(std::span<const Example>)> visit) {
   ExampleEncoder& records_encoder = encoder();
   RecordParser reader(path, options_->reading.of(path), warnings_);
   for (bool more = true; more;) {
@@ -233,10 +270,10 @@ void Corpus::encode_records(const fs::path& path, FunctionRef<void(std::span<con
       std::optional<ParsedRecord> record = reader.read();
       more = record.has_value();
       if (!record) break;
-      if (record->is_example() != examples_) {
-        throw InputError("{}: {}. {}", record->place,
-                         examples_ ? "a \"text\" record among examples" : "an example among \"text\" records",
-                         kNoMixing);
+      if (record->is_example() != examples) {
+        throw InputError("{}: {}. Examples and plain text cannot be mixed in one file: save them as two.",
+                         record->place,
+                         examples ? "a \"text\" record among examples" : "an example among \"text\" records");
       }
       if (!preferences_) preferences_ = record->rejected.has_value();
       if (preferences_ != record->rejected.has_value()) {
@@ -253,7 +290,7 @@ void Corpus::encode_records(const fs::path& path, FunctionRef<void(std::span<con
     for (const std::vector<Example>& record : sequences) {
       for (const Example& example : record) {
         for (const std::string& what : example.altered) {
-          warnings_.add(fmt::format("{}: the chat template leaves out or rewrites {}.", path.string(), what));
+          warnings_.add(path, fmt::format("the chat template leaves out or rewrites {}.", what));
         }
       }
       visit(record);

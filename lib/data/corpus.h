@@ -21,24 +21,28 @@ inline constexpr size_t kMostUncutTextBytes = 256 * kMiB;
 /// are loaded when a file first needs them.
 class Corpus {
  public:
-  /// Refuses missing and empty files, and a mix of examples and plain text, before any long work.
+  /// Refuses missing and empty files before any long work.
   /// Both arguments must outlive the corpus.
   Corpus(const DataOptions& options, const Threads& threads);
 
   const DataOptions& options() const { return *options_; }
   bool holds_examples() const { return examples_; }
 
-  /// For plain text: visits each token file, and the ids of the other files in pieces, in the files' order.
-  void for_each_plain(FunctionRef<void(File, const TokenLayout&)> token_file,
+  /// For plain text: visits each token file, and the ids of the other files in pieces, in the files' order. The stream
+  /// goes on from one call to the next.
+  void for_each_plain(std::span<const fs::path> files, FunctionRef<void(File, const TokenLayout&)> token_file,
                       FunctionRef<void(std::span<const Token>)> visit);
-  /// Visits each record's sequences. A preference has two: the chosen, then the rejected.
-  void for_each_example(FunctionRef<void(std::span<const Example>)> visit);
+  /// Visits each record's sequences. A preference has two: the chosen, then the rejected. Plain text among the files
+  /// comes as windows.
+  void for_each_example(std::span<const fs::path> files, FunctionRef<void(std::span<const Example>)> visit);
 
   /// These describe what has been visited. With chats among it, the stop token is the end of a turn.
   std::optional<Token> stop_token();
   bool holds_preferences() const { return preferences_.value_or(false); }
   const ChatTemplate* chat_template() const;
-  AnswerKind answer_kind() const { return survey_.kind(options_->reading.remembered.labels); }
+  AnswerKind answer_kind() const {
+    return has_windows_ ? AnswerKind::kFreeText : survey_.kind(options_->reading.remembered.labels);
+  }
   /// Without its task. `learnt` says for each id whether it is a target.
   Framing framing(const std::vector<bool>& learnt = {});
   const std::vector<std::string>& warnings() const { return warnings_.lines(); }
@@ -47,13 +51,17 @@ class Corpus {
   ExampleEncoder& encoder();
   void check_options();
   void encode_text(const fs::path& path, FunctionRef<void(std::span<const Token>)> visit);
-  /// Visits the sequences of each of a file's records.
-  void encode_records(const fs::path& path, FunctionRef<void(std::span<const Example>)> visit);
+  void encode_windows(std::span<const fs::path> files, FunctionRef<void(std::span<const Example>)> visit);
+  /// Visits the sequences of each of a file's records, which are all `examples` or all documents.
+  void encode_records(const fs::path& path, bool examples, FunctionRef<void(std::span<const Example>)> visit);
 
   const DataOptions* options_;
   const Threads* threads_;
   bool examples_ = false;
+  bool has_windows_ = false;
   std::optional<bool> preferences_;
+  /// The last id of the document before, or -1 if that was empty.
+  std::optional<Token> last_id_;
   std::unique_ptr<ExampleEncoder> encoder_;
   DataWarnings warnings_;
   AnswerSurvey survey_;

@@ -4,9 +4,21 @@
 #include "base/machine.h"
 #include "data/corpus.h"
 #include "data/example_dataset.h"
+#include "data/records/remembered_columns.h"
 #include "data/window_dataset.h"
 
 namespace stagecoach {
+
+void DataOptions::find_files(WantedSplit wanted) {
+  if (!sources.empty()) return;
+  FoundFiles found = find_data_files(files, wanted, reading.format, flag);
+  files = std::move(found.files);
+  sources = std::move(found.sources);
+  file_warnings = std::move(found.warnings);
+  const auto has_them = [&](const fs::path& path) { return has_named_columns(path, reading); };
+  const bool names_columns = !reading.columns.empty() || !reading.prompt_format.empty();
+  if (files.size() > 1 && names_columns && std::ranges::any_of(files, has_them)) reading.columns_may_be_absent = true;
+}
 
 std::unique_ptr<Dataset> open_dataset(const DataOptions& options, const Threads& threads) {
   if (options.seq_len == 0) throw InputError("--seq-len must be 1 or more.");

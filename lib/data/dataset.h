@@ -10,6 +10,7 @@
 #include "base/file.h"
 #include "base/threads.h"
 #include "data/answer_kind.h"
+#include "data/data_files.h"
 #include "data/reading.h"
 #include "data/whole/labels.h"
 
@@ -37,7 +38,26 @@ struct DataOptions {
   // For whole texts.
   TextRules text_rules{};
   LabelRules labels{};
+
+  /// Both are empty until `find_files` has run.
+  std::vector<DataSource> sources{};
+  std::vector<std::string> file_warnings{};
+  /// The loss is to be given for each source too.
+  bool scores_sources = false;
+
+  /// Replaces any folders and patterns among `files` by what they hold, unless it has done so before.
+  void find_files(WantedSplit wanted);
+  /// Before `find_files`, all the files are one source.
+  std::vector<DataSource> all_sources() const {
+    return sources.empty() ? std::vector{DataSource{"", {0, files.size()}}} : sources;
+  }
+  std::span<const fs::path> files_of(const DataSource& source) const {
+    return std::span(files).subspan(source.files.begin, source.files.size());
+  }
 };
+
+/// The length of a window of plain text, unless `--seq-len` gives one.
+inline constexpr size_t kUsualWindow = 256;
 
 inline constexpr Token kNoTarget = -1;
 
@@ -55,6 +75,7 @@ struct Sample {
   Range sequence(size_t index) const {
     return {index == 0 ? 0 : cuts[index - 1], index < cuts.size() ? cuts[index] : tokens.size()};
   }
+  size_t targets() const { return labels.size() - static_cast<size_t>(std::ranges::count(labels, kNoTarget)); }
   /// Keeps the vectors' memory.
   void clear() {
     tokens.clear();
@@ -73,6 +94,17 @@ constexpr std::string_view to_string(DataKind kind) {
   return std::array{"text", "examples", "preferences", "labelled texts",
                     "queries with answers"}[static_cast<size_t>(kind)];
 }
+
+/// The samples of one `DataSource`.
+struct SourceSamples {
+  std::string name;
+  Range samples;
+  /// How many an epoch takes from it, if the sources have weights. `samples` is then of the data before mixing.
+  size_t drawn = 0;
+};
+
+/// With more sources than this, only their joint loss is given.
+inline constexpr size_t kMostScoredSources = 16;
 
 struct DataSummary {
   size_t samples = 0;
@@ -98,6 +130,18 @@ struct DataSummary {
   ModelUse use = ModelUse::kGenerate;
   /// As `LabelCoder::unseen`.
   std::vector<std::pair<std::string, size_t>> unseen_labels{};
+  std::vector<SourceSamples> sources{};
+  /// A pass over the data gives each source's loss, and so no batch spans two.
+  bool scores_sources = false;
+
+  /// Makes the samples after the last source's, up to `end`, those of another.
+  void add_source(const std::string& name, size_t end) {
+    sources.push_back({name, {sources.empty() ? 0 : sources.back().samples.end, end}});
+  }
+  void score_sources() { scores_sources = sources.size() > 1 && sources.size() <= kMostScoredSources; }
+  const SourceSamples& source_of(size_t sample) const {
+    return *std::ranges::find_if(sources, [&](const SourceSamples& one) { return sample < one.samples.end; });
+  }
 };
 
 /// The names of a classifier's labels, by their indices in `LabelCoder`.
@@ -155,7 +199,7 @@ class Dataset {
 /// Tokenizes and checks all the files: whatever is wrong with them is an `InputError` here, not in a later read.
 std::unique_ptr<Dataset> open_dataset(const DataOptions& options, const Threads& threads);
 
-/// That of the first file's first record, which is all that it reads. Text if there is no file.
+/// By the first record of the first file that holds examples. Text if none does.
 DataKind kind_of(const std::vector<fs::path>& files, const Reading& reading = {});
 /// The same, but whole texts if the options, the model or the columns call for those.
 DataKind kind_of(const DataOptions& options);

@@ -18,7 +18,12 @@ std::shared_ptr<const Dialect> Dialect::usual() {
 DataOptions Dialect::settle(const DataOptions& options, const Threads& /*threads*/) const { return options; }
 
 Reading Dialect::reading_of(const fs::path& path, const Reading& given) const {
-  return with_remembered_columns(path, given);
+  Reading reading = given;
+  if (given.columns_may_be_absent && !has_named_columns(path, given)) {
+    reading.columns.clear();
+    reading.prompt_format.clear();
+  }
+  return with_remembered_columns(path, reading);
 }
 
 std::unique_ptr<RecordReader> Dialect::open_records(const RecordSource& source) const {

@@ -28,7 +28,7 @@ size_t append_marked(const Example& example, size_t length, std::vector<Token>& 
 
 /// Of the ids before a record's last answer. A chat's first question is often a greeting that many share.
 std::uint64_t prompt_hash(const Example& last) {
-  const size_t length = last.targets.empty() ? last.ids.size() : last.targets.back().begin;
+  const size_t length = last.targets.empty() || last.is_window ? last.ids.size() : last.targets.back().begin;
   return hash_bytes(std::as_bytes(std::span(last.ids).first(length)));
 }
 
@@ -128,11 +128,16 @@ ExampleDataset::ExampleDataset(Corpus& corpus) : dialect_(corpus.options().readi
     }
     if (ids.size() >= 64 * kKiB) flush();
   };
-  corpus.for_each_example([&](std::span<const Example> sequences) {
+  const auto add_record = [&](std::span<const Example> sequences) {
     if (corpus.holds_preferences()) return add_sample({&sequences[0], &sequences[1]}, prompt_hash(sequences[0]));
     for (const Example& sequence : sequences) add_sample({&sequence}, prompt_hash(sequences.back()));
-  });
+  };
+  for (const DataSource& source : options.all_sources()) {
+    corpus.for_each_example(options.files_of(source), add_record);
+    summary_.add_source(source.name, summary_.samples);
+  }
   flush();
+  if (options.scores_sources) summary_.score_sources();
 
   summary_.preferences = corpus.holds_preferences();
   summary_.sequences_per_sample = summary_.preferences ? 2 : 1;

@@ -17,6 +17,8 @@ struct Example {
   std::vector<Range> targets;  ///< of `ids`
   /// As `WrittenChat::altered`.
   std::vector<std::string> altered{};
+  /// It is a window of plain text among examples, and so has no prompt.
+  bool is_window = false;
 
   /// Adds ids, which are targets from `first_target` on.
   void append(std::span<const Token> more, size_t first_target);

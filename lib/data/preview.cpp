@@ -112,7 +112,7 @@ std::string preview(const Dataset& dataset, const Tokenizer& tokenizer, size_t c
                            ids.begin() + static_cast<std::ptrdiff_t>(to));
       };
       const Sample one{part(sample.tokens), part(sample.labels)};
-      const size_t targets = one.labels.size() - static_cast<size_t>(std::ranges::count(one.labels, kNoTarget));
+      const size_t targets = one.targets();
       text += fmt::format("{} {}: {}, {} in [[ ]]\n{}\n", title, index + 1, plural(one.tokens.size(), "token"),
                           plural(targets, "target"), marked_text(one, tokenizer));
     };
@@ -123,6 +123,16 @@ std::string preview(const Dataset& dataset, const Tokenizer& tokenizer, size_t c
          summary.preferences ? sample.cuts.front() : 0, sample.tokens.size());
   }
   return text;
+}
+
+std::string describe_mixture(const DataSummary& summary) {
+  std::vector<std::string> parts;
+  for (const SourceSamples& source : summary.sources) {
+    if (source.drawn == 0) continue;
+    parts.push_back(fmt::format("{:.3g}% from {} ({:.3g} times)", 100 * ratio(source.drawn, summary.samples),
+                                visible(source.name), ratio(source.drawn, source.samples.size())));
+  }
+  return parts.empty() ? "" : "each epoch takes " + join(parts, ", ");
 }
 
 std::string describe_data(const DataSummary& summary, size_t seq_len) {

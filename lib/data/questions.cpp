@@ -6,7 +6,7 @@
 
 namespace stagecoach {
 
-QuestionReader::QuestionReader(DataOptions options) : options_(std::move(options)) {
+QuestionReader::QuestionReader(DataOptions options) : options_(std::move(options)), warnings_(options_.file_warnings) {
   options_.reading.asking = true;
   if (options_.model_use == ModelUse::kClassify) {
     whole_encoder_ = std::make_unique<WholeTextEncoder>(whole_text_encoder(options_));

@@ -37,6 +37,8 @@ struct Reading {
   /// A column's name for each role.
   std::map<std::string, std::string> columns{};
   std::string prompt_format{};
+  /// Some file has the columns that those two name, so one that has none of them is read by its own keys.
+  bool columns_may_be_absent = false;
   /// Whether a plain prompt is the user's turn of a chat. Absent if the model decides.
   std::optional<bool> as_chat{};
   /// Empty text for none, whatever the model remembers.
@@ -83,9 +85,18 @@ DataFormat format_of(const fs::path& path, const Reading& reading);
 /// What the user should know of how the data was read, each thing once.
 class DataWarnings {
  public:
+  DataWarnings() = default;
+  explicit DataWarnings(std::vector<std::string> lines) : lines_(std::move(lines)) {}
+
   void add(std::string line) {
     constexpr size_t kMost = 50;
     if (lines_.size() < kMost && std::ranges::count(lines_, line) == 0) lines_.push_back(std::move(line));
+  }
+  /// The same for what holds of a file, unless it has been said of another, such as an earlier shard.
+  void add(const fs::path& path, std::string_view what) {
+    const std::string ending = ": " + std::string(what);
+    const auto says_it = [&](const std::string& line) { return line.ends_with(ending); };
+    if (std::ranges::none_of(lines_, says_it)) add(path.string() + ending);
   }
   const std::vector<std::string>& lines() const { return lines_; }
 

@@ -85,9 +85,10 @@ size_t Sampler::read_in_order(size_t position, size_t batch_size, size_t microba
     throw Error("cannot fill a batch of {} sequences in microbatches of {}.", batch_size, microbatch_size);
   }
   const DataSummary& summary = dataset_->summary();
-  const size_t count = std::min(batch_size, summary.samples - position % summary.samples);
-  const RandomKey epoch_key = key_.with(position / summary.samples);
   const size_t first = position % summary.samples;
+  const size_t end = summary.scores_sources && !shuffle_ ? summary.source_of(first).samples.end : summary.samples;
+  const size_t count = std::min(batch_size, end - first);
+  const RandomKey epoch_key = key_.with(position / summary.samples);
   reset(batch, count, summary.longest_sample);
   cuts_.clear();
   for (size_t index = first; index < first + count; ++index) {

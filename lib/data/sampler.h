@@ -16,10 +16,10 @@ class Sampler {
   /// `dataset` must outlive the sampler.
   Sampler(const Dataset& dataset, bool shuffle, std::uint64_t seed);
 
-  /// `position` counts samples from the run's start, across epochs. A batch stops at its epoch's end, so it
-  /// may be short. It has ceil(sequences / microbatch_size) microbatches of at most that size: in order for
-  /// plain text, and balanced by tokens for examples. Allocates only for a batch of more sequences than before.
-  /// Both sizes count a preference as one.
+  /// `position` counts samples from the run's start, across epochs. A batch stops at its epoch's end, and at
+  /// that of a source that is scored, so it may be short. It has ceil(sequences / microbatch_size) microbatches of at
+  /// most that size: in order for plain text, and balanced by tokens for examples. Allocates only for a batch of more
+  /// sequences than before. Both sizes count a preference as one.
   void fill(size_t position, size_t batch_size, size_t microbatch_size, Batch& batch);
   /// The same for examples, with the batch's `trees`. Only the tokens that an example does not share are balanced.
   void fill(size_t position, size_t batch_size, size_t microbatch_size, const Sharing& sharing, Batch& batch);

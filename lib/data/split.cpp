@@ -23,11 +23,24 @@ class Subset final : public Dataset {
     choice_ = fmt::format("{} {}", hash_bytes(std::as_bytes(std::span(listed_))), all_but);
     const size_t all = summary_.samples;
     summary_.samples = all_but ? all - listed_.size() : listed_.size();
+    const auto in_before = [&](size_t index) {
+      const auto count = static_cast<size_t>(std::ranges::lower_bound(listed_, index) - listed_.begin());
+      return all_but ? index - count : count;
+    };
+    for (SourceSamples& source : summary_.sources) {
+      source.samples = {in_before(source.samples.begin), in_before(source.samples.end)};
+    }
     // Each then counts the samples that are in before it.
     for (size_t place = 0; all_but && place < listed_.size(); ++place) listed_[place] -= place;
     if (!all_but) {
       summary_.cut_examples = summary_.long_examples = summary_.examples_without_target = 0;
       summary_.warnings.clear();
+      summary_.score_sources();
+      for (const SourceSamples& source : summary_.sources) {
+        if (source.samples.size() > 0 || !summary_.scores_sources) continue;
+        summary_.warnings.push_back(fmt::format(
+            "--val-split holds out nothing of {}, which so has no validation loss of its own.", source.name));
+      }
     }
     if (summary_.examples) {
       count_tokens();
@@ -59,7 +72,7 @@ class Subset final : public Dataset {
     for (size_t index = 0; index < summary_.samples; ++index) {
       whole_->read(index_in_whole(index), sample);
       summary_.tokens += sample.tokens.size();
-      summary_.targets += sample.labels.size() - static_cast<size_t>(std::ranges::count(sample.labels, kNoTarget));
+      summary_.targets += sample.targets();
       summary_.longest_sample = std::max(summary_.longest_sample, sample.tokens.size());
     }
   }

@@ -29,11 +29,12 @@ void for_each_token(const DataOptions& options, const Threads& threads, Function
                     DataWarnings* warnings) {
   Corpus corpus(options, threads);
   if (corpus.holds_examples()) {
-    corpus.for_each_example([&](std::span<const Example> sequences) {
+    corpus.for_each_example(options.files, [&](std::span<const Example> sequences) {
       for (const Example& sequence : sequences) visit(sequence.ids);
     });
   } else {
     corpus.for_each_plain(
+        options.files,
         [&](const File& file, const TokenLayout& layout) { scan_tokens(file, layout, options.vocab_size, visit); },
         visit);
   }

@@ -27,9 +27,14 @@ constexpr size_t kMostOpenFiles = 256;
 
 WindowDataset::WindowDataset(Corpus& corpus) : seq_len_(corpus.options().seq_len) {
   const DataOptions& options = corpus.options();
-  corpus.for_each_plain(
-      [&](File file, const TokenLayout& layout) { add_token_file(std::move(file), layout, options.vocab_size); },
-      [&](std::span<const Token> ids) { add_tokenized(ids, id_width(options.vocab_size)); });
+  for (const DataSource& source : options.all_sources()) {
+    corpus.for_each_plain(
+        options.files_of(source),
+        [&](File file, const TokenLayout& layout) { add_token_file(std::move(file), layout, options.vocab_size); },
+        [&](std::span<const Token> ids) { add_tokenized(ids, id_width(options.vocab_size)); });
+    // A window belongs to the source that has its middle.
+    summary_.add_source(source.name, (id_count_ + seq_len_ / 2) / seq_len_);
+  }
 
   summary_.warnings = corpus.warnings();
   summary_.framing = corpus.framing();
@@ -38,6 +43,11 @@ WindowDataset::WindowDataset(Corpus& corpus) : seq_len_(corpus.options().seq_len
   if (summary_.tokens == 0) refuse_too_short(options, id_count_);
   summary_.samples = ceil_div(summary_.tokens, seq_len_);
   summary_.longest_sample = std::min(summary_.tokens, seq_len_);
+  for (SourceSamples& source : summary_.sources) {
+    source.samples = {std::min(source.samples.begin, summary_.samples), std::min(source.samples.end, summary_.samples)};
+  }
+  summary_.sources.back().samples.end = summary_.samples;
+  if (options.scores_sources) summary_.score_sources();
 }
 
 void WindowDataset::add_token_file(File file, const TokenLayout& layout, size_t vocab_size) {

@@ -65,6 +65,7 @@ BulkJob::BulkJob(World& world, const Console& console, const InferenceSettings& 
   }
   if (world.is_root()) {
     DataOptions options = with_model(settings.data, source_);
+    options.find_files(WantedSplit::kTest);
     limit_records(options.reading, survey_.ranks.front().budget_bytes);
     read_through(console, options, compared);
     trim_heap();

@@ -59,7 +59,7 @@ class TokenizedTexts {
   TokenizedTexts(const Console& console, const DataOptions& options, const std::string& prompt_name,
                  const Threads& threads) {
     const WholeTextEncoder encoder = whole_text_encoder(options);
-    DataWarnings warnings;
+    DataWarnings warnings(options.file_warnings);
     for (const fs::path& path : options.files) {
       TextRecordReader reader(path, options.reading, TextShape::kAlone, warnings);
       const std::string prompt = prompt_for(encoder.rules(), prompt_name, reader);
@@ -162,6 +162,7 @@ void write_embeddings(World& world, const InferenceSettings& settings, const std
 
   DataOptions options = with_model(settings.data, source);
   source.require_positions(options.seq_len, fmt::format("--seq-len {}", options.seq_len));
+  if (world.is_root()) options.find_files(WantedSplit::kTest);
   options.reading.asking = true;
   limit_records(options.reading, mine.budget_bytes);
   const auto texts = world.is_root()

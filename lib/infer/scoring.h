@@ -10,7 +10,7 @@ struct Evaluation {
   /// The mean over the terms of the task's objective.
   double loss = 0;
   size_t terms = 0;
-  /// The task's own figures, over all samples.
+  /// The task's own figures, over all samples, and then the loss of each source that is scored.
   Metrics metrics{};
   /// A classifier's.
   std::optional<AnswerScores> answers{};

@@ -14,6 +14,7 @@ namespace stagecoach {
 namespace {
 
 constexpr std::string_view kValidationPrefix = "val_";
+constexpr std::string_view kSourcePrefix = "loss/";
 
 StepRecord from_json_line(std::string_view line) {
   auto json = nlohmann::ordered_json::parse(line);
@@ -38,9 +39,16 @@ StepRecord from_json_line(std::string_view line) {
 
 }  // namespace
 
-std::string Metric::label() const { return replace_all(name, "_", " "); }
+Metric Metric::loss_of(const std::string& source, double loss) { return {std::string(kSourcePrefix) + source, loss}; }
+
+bool Metric::is_of_source() const { return name.starts_with(kSourcePrefix); }
+
+std::string Metric::label() const {
+  return is_of_source() ? "loss on " + without_prefix(name, kSourcePrefix) : replace_all(name, "_", " ");
+}
 
 std::string Metric::shown() const {
+  if (is_of_source()) return fmt::format("{:.4f}", value);
   return name.ends_with("accuracy") || name.ends_with("_f1") || name.starts_with("recall")
              ? fmt::format("{:.1f}%", 100 * value)
              : fmt::format("{:.3f}", value);

@@ -15,6 +15,10 @@ struct Metric {
   std::string name;
   double value = 0;
 
+  /// The loss over one of several files or folders.
+  static Metric loss_of(const std::string& source, double loss);
+  bool is_of_source() const;
+
   /// The name in words, and the value as people read it.
   std::string label() const;
   std::string shown() const;

@@ -70,7 +70,8 @@ std::string result_rows(const RunState& state, const History& history, size_t st
     if (record.step != step) continue;
     for (const Metric& metric : record.metrics) rows += card_row("its " + metric.label(), metric.shown());
     for (const Metric& metric : record.validation_metrics) {
-      rows += card_row("its validation " + metric.label(), metric.shown());
+      // A card may be passed on, so it names no file.
+      if (!metric.is_of_source()) rows += card_row("its validation " + metric.label(), metric.shown());
     }
   }
   const ValidationLosses losses = validation_losses(state.initial_validation_loss, history);

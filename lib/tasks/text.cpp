@@ -8,7 +8,7 @@ class TextTask final : public Task {
  public:
   std::string_view name() const override { return "text"; }
   bool accepts(DataKind kind, const GivenOptions& /*given*/) const override { return kind == DataKind::kText; }
-  size_t default_seq_len() const override { return 256; }
+  size_t default_seq_len() const override { return kUsualWindow; }
   /// `plan` does not count the windows, and must find the same batch size.
   TaskRecipe recipe(const RecipeInputs& inputs) const override {
     TaskRecipe recipe = next_token_recipe(inputs);

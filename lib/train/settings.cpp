@@ -1,16 +1,19 @@
 #include "train/settings.h"
 
 #include "base/error.h"
-#include "base/strings.h"
+#include "base/units.h"
 
 namespace stagecoach {
 
 DataOptions ValidationSettings::options(DataOptions training) const {
   training.files = files;
+  training.sources.clear();
+  training.scores_sources = true;
   training.keep_short_tail = true;
   training.flag = "--val-data";
   training.reading.sheet_flag = "--val-sheet";
   if (!sheet.empty()) training.reading.sheet = sheet;
+  training.find_files(WantedSplit::kValidation);
   return training;
 }
 
@@ -44,6 +47,11 @@ void check_combination(const Settings& settings) {
   needs(settings.save.every > 0, "--save-every", !settings.save.no_save, kFolder);
   if (settings.save.no_save && !settings.save.out.empty()) {
     throw InputError("--no-save keeps nothing, but --out names a folder. Give one.");
+  }
+  if (const size_t words = settings.data.files.size();
+      !settings.data_weights.empty() && settings.data_weights.size() != words) {
+    throw InputError("--data-weights has {}, but --data has {}. Give one for each. A pattern in quotes counts as one.",
+                     plural(settings.data_weights.size(), "weight"), plural(words, "name"));
   }
   if (settings.length.steps && settings.length.epochs) {
     throw InputError("--steps and --epochs both set the run's length. Give one.");

@@ -33,7 +33,7 @@ struct ValidationSettings {
   bool accepted = false;
 
   bool wanted() const { return !files.empty() || split; }
-  /// How its files are read, where `training` says how those of `--data` are.
+  /// Its files and how they are read, where `training` says how those of `--data` are.
   DataOptions options(DataOptions training) const;
 };
 
@@ -68,6 +68,8 @@ struct RateSettings {
 struct Settings {
   ModelSettings model;
   DataOptions data{.reading = {.clock = local_clock()}};
+  /// Empty, or one for each word of `--data`.
+  std::vector<double> data_weights;
   ValidationSettings validation;
   bool shuffle = true;
   std::uint64_t seed = 0;

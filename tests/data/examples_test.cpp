@@ -160,16 +160,5 @@ TEST_CASE("a wrong record is named by file, line and key") {
   }
 }
 
-TEST_CASE("files of examples and of plain text cannot be mixed") {
-  const Scratch scratch;
-  const fs::path examples = scratch.write("a.jsonl", completion("a", "b"));
-  const fs::path text = scratch.write("b.txt", "some text");
-  CHECK(kind_of({text}) == DataKind::kText);
-  CHECK(kind_of({scratch.write("c.jsonl", R"({"text": "a"})")}) == DataKind::kText);
-  for (const auto& files : {std::vector{examples, text}, std::vector{text, examples}}) {
-    CHECK(contains(refusal(byte_options(files)), "a.jsonl holds examples, but " + text.string() + " holds plain text"));
-  }
-}
-
 }  // namespace
 }  // namespace stagecoach::test

@@ -303,8 +303,7 @@ void RecordParser::wrap_questions(Content& content) const {
 
 void RecordParser::warn_of_unused(std::string_view jinja) const {
   if (const std::string names = columns_.unused(); !names.empty()) {
-    warnings_.add(
-        fmt::format("{}: not used: {}. --columns and --prompt-format choose what is.", path_.string(), names));
+    warnings_.add(path_, fmt::format("not used: {}. --columns and --prompt-format choose what is.", names));
   }
   std::vector<std::string> unread;
   for (const std::string& key : turn_keys_) {

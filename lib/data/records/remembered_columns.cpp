@@ -44,6 +44,17 @@ class NamesInFile final : public FieldFilter {
 
 }  // namespace
 
+bool has_named_columns(const fs::path& path, const Reading& reading) {
+  const std::optional<DataFormat> format = reading.format == DataFormat::kAuto ? format_by_name(path) : reading.format;
+  if (!format || !holds_records(*format)) return false;
+  std::vector<std::string> names = PromptFormat(reading.prompt_format).columns();
+  for (const auto& [role, name] : reading.columns) {
+    if (role != "system") names.push_back(name);
+  }
+  const NamesInFile file(path, reading);
+  return std::ranges::any_of(names, [&](const std::string& name) { return file.has(name); });
+}
+
 Reading with_remembered_columns(const fs::path& path, const Reading& given) {
   const Framing& model = given.remembered;
   if ((model.columns.empty() && model.prompt_format.empty()) || !holds_records(format_of(path, given))) return given;

@@ -8,4 +8,7 @@ namespace stagecoach {
 /// the user has named no others for their roles.
 Reading with_remembered_columns(const fs::path& path, const Reading& given);
 
+/// Whether the file has any column that `--columns` or `--prompt-format` names, but for the system turn's.
+bool has_named_columns(const fs::path& path, const Reading& reading);
+
 }  // namespace stagecoach

@@ -270,8 +270,7 @@ void TextRecordReader::parse() {
 
 void TextRecordReader::warn_at_end() {
   if (const std::string names = reading_.asking ? "" : columns_.unused(); !names.empty()) {
-    warnings_.add(
-        fmt::format("{}: not used: {}. --columns and --prompt-format choose what is.", path_.string(), names));
+    warnings_.add(path_, fmt::format("not used: {}. --columns and --prompt-format choose what is.", names));
   }
   if (blanks_ == 0) return;
   warnings_.add(fmt::format("{} has no text{}. Such a record keeps its place, with {}.", first_blank_,

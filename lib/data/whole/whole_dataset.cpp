@@ -95,7 +95,8 @@ WholeTextDataset::WholeTextDataset(const DataOptions& options, TextShape shape, 
   const size_t round_bytes = 256 * kKiB * threads.count();
   const WholeTextEncoder encoder = whole_text_encoder(options);
   LabelSurvey survey(options.labels);
-  DataWarnings warnings;
+  DataWarnings warnings(options.file_warnings);
+  const std::vector<DataSource> sources = options.all_sources();
   std::vector<size_t> starts{0};
   for (const fs::path& path : options.files) {
     TextRecordReader reader(path, options.reading, shape, warnings);
@@ -119,10 +120,14 @@ WholeTextDataset::WholeTextDataset(const DataOptions& options, TextShape shape, 
       starts_.append(std::as_bytes(std::span(starts)));
       starts.clear();
     }
+    if (const DataSource& source = sources[summary_.sources.size()]; &path == &options.files_of(source).back()) {
+      summary_.add_source(source.name, summary_.samples);
+    }
     if (&path == &options.files.front()) {
       summary_.framing = {.columns = reader.roles(), .prompt_format = reader.prompt_format()};
     }
   }
+  if (options.scores_sources) summary_.score_sources();
   summary_.examples = true;
   summary_.use = shape == TextShape::kLabelled ? ModelUse::kClassify : ModelUse::kEmbed;
   if (shape == TextShape::kLabelled) settle_labels(survey, options, warnings);

@@ -1,3 +1,5 @@
+#include <fmt/ranges.h>
+
 #include <cmath>
 
 #include "base/strings.h"
@@ -14,6 +16,8 @@ std::string deciding_validation(JobOf job) {
   const bool decides = job.settings().save.keep_best || job.settings().validation.patience;
   return decides ? recipe_hash(job.validation().dataset->fingerprint()) : "";
 }
+
+std::string spell_weights(JobOf job) { return fmt::format("{}", fmt::join(job.settings().data_weights, ",")); }
 
 void take_system(std::string text, Reading& reading) {
   if (reading.system) throw InputError("--system and --system-file both give the system turn. Give one.");
@@ -43,10 +47,18 @@ RunOptionGroup data_group() {
           {
               {"data",
                "FILE...",
-               "Text; JSON Lines, JSON, CSV or Parquet of texts, examples or chats; or token files.",
+               "Text; JSON Lines, JSON, CSV, .xlsx, Parquet or Arrow of texts, examples or chats; token files; or "
+               "folders or patterns of those.",
                [](Arg a, Settings& s) { take_data(a, s.data.files, s); },
                {kSameContents, [](JobOf j) { return recipe_hash(j.data().dataset->fingerprint()); }},
                kRequiredPath},
+              {"data-weights",
+               "X,...",
+               "The share of the samples that comes from each --data. Default: each sample once in an epoch.",
+               [](Arg a, Settings& s) {
+                 for (Arg item : a.items()) s.data_weights.push_back(item.positive());
+               },
+               {kFixed, spell_weights}},
               {"val-data",
                "FILE...",
                "Held-out data, whose loss is measured before, during and after training.",

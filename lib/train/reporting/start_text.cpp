@@ -134,6 +134,9 @@ void announce(const Console& console, const Job& job, const TrainingLength& leng
   if (!job.survey().placement.empty()) console.say("Placement    {}", job.survey().placement);
   if (job.timed()) console.say("Timed        {}", describe_timings(job));
   console.say("Data         {}", describe_data(data.summary(), job.seq_len()));
+  if (const std::string mixture = describe_mixture(data.summary()); !mixture.empty()) {
+    console.say("Mixture      {}", mixture);
+  }
   if (job.validation().dataset) {
     console.say("Validation   {}", describe_data(job.validation().dataset->summary(), job.seq_len()));
   }

@@ -6,6 +6,7 @@
 #include "base/machine.h"
 #include "cluster/hosts.h"
 #include "cluster/topology.h"
+#include "data/mixture.h"
 #include "plan/advice.h"
 #include "plan/host_split.h"
 #include "runtime/shared_data.h"
@@ -18,6 +19,7 @@ namespace stagecoach {
 
 Forecast::Forecast(const Console& console, Settings settings) : settings_(std::move(settings)) {
   check_combination(settings_);
+  settings_.data.find_files(WantedSplit::kTraining);
 
   const auto are_there = [](const std::vector<fs::path>& files) { return std::ranges::all_of(files, is_there); };
   const auto kind_if_there = [&](DataOptions options) {
@@ -55,6 +57,7 @@ Forecast::Forecast(const Console& console, Settings settings) : settings_(std::m
     if (settings_.validation.split) {
       parts = split_dataset(std::move(parts.training), *settings_.validation.split, settings_.seed);
     }
+    parts.training = mix_sources(std::move(parts.training), settings_.data_weights);
     options = settings_.validation.options(options);
     if (!options.files.empty() && are_there(options.files) && kind_if_there(options) != DataKind::kText) {
       parts.held_out = task->open(options, threads);

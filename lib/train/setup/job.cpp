@@ -9,6 +9,7 @@
 #include "base/units.h"
 #include "cluster/agreement.h"
 #include "comm/collectives.h"
+#include "data/mixture.h"
 #include "data/split.h"
 #include "plan/advice.h"
 #include "report/trace.h"
@@ -31,6 +32,7 @@ Job::Job(World& world, const Console& console, Settings given, Kind kind)
   if (!settings_.model.lora_init.empty()) {
     settings_.model.token_ids = AdapterConfig(settings_.model.lora_init).tokens_of();
   }
+  settings_.data.find_files(kind == Kind::kTraining ? WantedSplit::kTraining : WantedSplit::kTest);
   source_ = find_model(world, console, settings_.model);
 
   settings_.data =
@@ -106,12 +108,13 @@ void Job::open_data(World& world, Kind kind) {
   const Threads threads(survey_.ranks[world.rank()].threads);
   const auto open = [&](const DataOptions& options) {
     SharedData data = share_dataset(world, world.is_root() ? task_->open(options, threads) : nullptr, options.seq_len);
-    require_same_data(world, options.files, options.flag);
+    require_same(world, fmt::format("the number of {} files", options.flag), std::to_string(options.sources.size()));
+    for (const DataSource& source : options.sources) require_same_data(world, options.files_of(source), options.flag);
     return data;
   };
   DataOptions options = settings_.data;
   if (world.is_root()) options = options.reading.dialect->settle(options, threads);
-  options.keep_short_tail = kind == Kind::kEvaluation;
+  options.keep_short_tail = options.scores_sources = kind == Kind::kEvaluation;
   data_ = open(options);
   if (source_.spec.classifies()) {
     fit_to_labels(share_labels(world, data_), source_, settings_.data);
@@ -123,6 +126,10 @@ void Job::open_data(World& world, Kind kind) {
   if (!options.files.empty()) validation_ = open(options);
   if (validation.split) validation_ = hold_out(world, data_, *validation.split, options, settings_.seed);
   validation_.held_out = true;
+  if (settings_.data_weights.empty()) return;
+  data_ =
+      share_dataset(world, world.is_root() ? mix_sources(std::move(data_.dataset), settings_.data_weights) : nullptr,
+                    options.seq_len);
 }
 
 void Job::require_comparable(DataKind training) const {

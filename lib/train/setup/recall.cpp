@@ -19,7 +19,8 @@ namespace {
 std::string whole_path(const RunOption& option, const std::string& word) {
   const bool names_file =
       option.name == "chat-template" ? !builtin_template(word) : option.rules.across_ranks == AcrossRanks::kOwnPath;
-  return names_file && is_there(word) ? fs::absolute(word).string() : word;
+  return names_file && (is_there(word) || (option.form == "FILE..." && is_pattern(word))) ? fs::absolute(word).string()
+                                                                                          : word;
 }
 
 std::optional<std::string> word_of(const GivenOptions& given, const char* name) {
