@@ -24,9 +24,9 @@ TEST_CASE("templates write what Jinja2 writes") {
 
 TEST_CASE("a construct that is lacking, or a fault, is refused with its line") {
   for (const char* source :
-       {"{% include 'a.txt' %}", "{% import 'os' as os %}", "{% extends 'a' %}", "{{ s | wordwrap }}",
-        "{{ s.encode() }}", "{{ open('a') }}", "{{ f(*s) }}", "{{ 1 +", "{% endif %}", "{{ 1 + s }}", "{{ gone.key }}",
-        "{{ 1 // 0 }}", "{{ s.__class__.__mro__ }}", "{{ raise_exception('no') }}"}) {
+       {"{% include 'a.txt' %}", "{% import 'os' as os %}", "{% extends 'a' %}", "{{ s | random }}", "{{ s.encode() }}",
+        "{{ open('a') }}", "{{ f(s) }}", "{{ 1 +", "{% endif %}", "{{ 1 + s }}", "{{ gone.key }}", "{{ 1 // 0 }}",
+        "{{ s.__class__.__mro__ }}", "{{ raise_exception('no') }}"}) {
     INFO(source);
     CHECK(objection(std::string("a\nb\n") + source).starts_with("line 3: "));
   }

@@ -258,7 +258,11 @@ Node ExpressionParser::with_arguments(Kind kind, Node first, std::string name, b
   std::vector<std::string> keywords;
   parts.push_back(std::move(first));
   while (parenthesized && !accept(")")) {
-    if (sees("*")) throw LineError(peek().line, "arguments with * are not implemented.");
+    if (keywords.empty() && accept("*")) {
+      parts.push_back(make(Kind::kSpread, expression()));
+      if (!sees(")")) expect(",");
+      continue;
+    }
     if (accept("**")) {
       keywords.emplace_back();
     } else if (!keywords.empty() || sees("=", 1)) {

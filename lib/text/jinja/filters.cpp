@@ -1,44 +1,18 @@
 // Jinja's filters and tests, with the `tojson` of `transformers`.
 
+#include "text/jinja/filters.h"
+
 #include <algorithm>
+#include <charconv>
 #include <cmath>
-#include <map>
 
 #include "base/strings.h"
 #include "base/units.h"
-#include "text/jinja/operations.h"
 #include "text/unicode.h"
 #include "text/value_json.h"
 
 namespace stagecoach::jinja {
 namespace {
-
-struct FilterCall {
-  const Value& value;
-  const Arguments& arguments;
-  Budget& budget;
-
-  Value get(size_t index, std::string_view name, const Value& fallback = {}) const {
-    return arguments.get(index, name, fallback);
-  }
-  Value text() const {
-    budget.spend(value.is_string() ? 0 : value.bytes());
-    return value.is_string() ? value : Value(to_text(value));
-  }
-  List items() const {
-    List all = items_of(value, budget).list();
-    budget.spend(2 * all.size());
-    return all;
-  }
-  Value method(std::string_view name) const { return call_method(text(), name, {arguments.positional}, budget); }
-};
-using Use = const FilterCall&;
-
-struct Filter {
-  size_t most_arguments;
-  std::string_view names;
-  Value (*run)(Use);
-};
 
 /// `path` is like "function.name". Without one, the item itself.
 Value at_path(Value item, const Value& path, Budget& budget) {
@@ -115,6 +89,66 @@ Value unique(Use use) {
   return Value(std::move(kept), Value::Flavour::kGenerator);
 }
 
+size_t count_above_zero(Use use, std::string_view name) {
+  const std::int64_t count = use.get(0, name).integer();
+  if (count < 1) throw InputError("the count must be 1 or more.");
+  return static_cast<size_t>(count);
+}
+
+/// The items in `range`, with the filter's filler after them up to `length`.
+Value filled_run(Use use, const List& items, Range range, size_t length) {
+  const auto some = std::span(items).subspan(range.begin, range.size());
+  List run(some.begin(), some.end());
+  const Value filler = use.get(1, "fill_with");
+  use.budget.spend(filler.is_absent() ? 8 : 8 + std::min(length, kMostValueBytes));
+  if (!filler.is_absent()) run.resize(length, filler);
+  return Value(std::move(run));
+}
+
+Value batches(Use use) {
+  const List items = use.items();
+  const size_t length = count_above_zero(use, "linecount");
+  List runs;
+  for (size_t first = 0; first < items.size(); first += length) {
+    runs.push_back(filled_run(use, items, run_from(first, length, items.size()), length));
+  }
+  return Value(std::move(runs), Value::Flavour::kGenerator);
+}
+
+Value slices(Use use) {
+  const List items = use.items();
+  const size_t count = count_above_zero(use, "slices");
+  const size_t least = items.size() / count;
+  List runs;
+  for (size_t first = 0; runs.size() < count;) {
+    const size_t length = least + (runs.size() < items.size() % count ? 1 : 0);
+    runs.push_back(filled_run(use, items, {first, first + length}, least + 1));
+    first += length;
+  }
+  return Value(std::move(runs), Value::Flavour::kGenerator);
+}
+
+Value groups(Use use) {
+  List keyed;
+  for (const Value& item : use.items()) {
+    const Value key = at_path(item, use.get(0, "attribute"), use.budget);
+    keyed.emplace_back(List{key.is_undefined() ? use.get(1, "default") : key, item});
+  }
+  const Value case_sensitive = use.get(2, "case_sensitive");
+  const Value ordered = sorted(keyed, size_t{0}, case_sensitive, false, use.budget);
+  const auto key_of = [&](const Value& entry) { return sort_key(entry, size_t{0}, case_sensitive, use.budget); };
+  List all;
+  for (auto entry = ordered.list().begin(); entry != ordered.list().end();) {
+    const Value first = *entry;
+    List members;
+    for (; entry != ordered.list().end() && (members.empty() || key_of(*entry) == key_of(first)); ++entry) {
+      members.push_back(entry->list()[1]);
+    }
+    all.emplace_back(List{first.list()[0], Value(std::move(members))}, Value::Flavour::kTuple);
+  }
+  return Value(std::move(all));
+}
+
 Value joined_items(Use use) {
   List pieces;
   for (const Value& item : use.items()) {
@@ -164,6 +198,15 @@ std::optional<double> as_number(Use use) {
 Value as_integer(Use use) {
   if (use.value.is_integer()) return use.value.integer();
   const std::optional<double> number = as_number(use);
+  if (const std::int64_t base = use.get(1, "base", size_t{10}).integer();
+      use.value.is_string() && base >= 2 && base <= 36) {
+    const std::string lower = lower_case(strip_spaces(use.value.string()));
+    const std::string digits = without_prefix(lower, base == 16 ? "0x" : base == 8 ? "0o" : base == 2 ? "0b" : "");
+    std::int64_t whole = 0;
+    const auto [end, fault] =
+        std::from_chars(digits.data(), digits.data() + digits.size(), whole, static_cast<int>(base));
+    if (fault == std::errc() && end == digits.data() + digits.size()) return whole;
+  }
   return number && std::abs(*number) < 0x1p63 ? Value(static_cast<std::int64_t>(*number))
                                               : use.get(0, "default", size_t{0});
 }
@@ -179,9 +222,9 @@ Value escaped(Use use) {
   return safe ? use.value : Value(escape_html(use.text().string()), Value::Flavour::kSafeString);
 }
 
-const std::map<std::string_view, Filter>& filters() {
+const Filters& filters() {
   constexpr size_t kAny = SIZE_MAX;
-  static const std::map<std::string_view, Filter> kFilters{
+  static const Filters kFilters{
       {"tojson", {4, "ensure_ascii indent separators sort_keys", as_json}},
       {"string", {0, "", [](Use u) { return u.text(); }}},
       {"safe",
@@ -191,12 +234,17 @@ const std::map<std::string_view, Filter>& filters() {
           return Value(u.text().string(), Value::Flavour::kSafeString);
         }}},
       {"escape", {0, "", escaped}},
-      {"trim", {1, "", [](Use u) { return u.method("strip"); }}},
+      {"forceescape", {0, "", [](Use u) { return apply_filter("escape", u.text().string(), {}, u.budget); }}},
+      {"trim", {1, "chars", [](Use u) { return call_method(u.text(), "strip", {{u.get(0, "chars")}}, u.budget); }}},
       {"upper", {0, "", [](Use u) { return u.method("upper"); }}},
       {"lower", {0, "", [](Use u) { return u.method("lower"); }}},
-      {"title", {0, "", [](Use u) { return u.method("title"); }}},
       {"capitalize", {0, "", [](Use u) { return u.method("capitalize"); }}},
-      {"replace", {3, "", [](Use u) { return u.method("replace"); }}},
+      {"replace",
+       {3, "old new count",
+        [](Use u) {
+          const List given{to_text(u.get(0, "old")), to_text(u.get(1, "new")), u.get(2, "count", std::int64_t{-1})};
+          return call_method(u.text(), "replace", {given}, u.budget);
+        }}},
       {"format",
        {kAny, "",
         [](Use u) {
@@ -204,7 +252,16 @@ const std::map<std::string_view, Filter>& filters() {
         }}},
       {"indent", {3, "width first blank", indented}},
       {"default", {2, "default_value boolean", with_default}},
-      {"int", {1, "default", as_integer}},
+      {"int", {2, "default base", as_integer}},
+      {"attr",
+       {1, "name",
+        [](Use u) {
+          const std::string name = u.get(0, "name").string();
+          return has_method(u.value, name) ? attribute_of(u.value, name, u.budget) : Value();
+        }}},
+      {"batch", {2, "linecount fill_with", batches}},
+      {"slice", {2, "slices fill_with", slices}},
+      {"groupby", {3, "attribute default case_sensitive", groups}},
       {"float",
        {1, "default",
         [](Use u) {
@@ -263,6 +320,22 @@ const std::map<std::string_view, Filter>& filters() {
   return kFilters;
 }
 
+const Filter* filter_named(std::string_view name) {
+  if (name == "d" || name == "e" || name == "count") name = name == "d" ? "default" : name == "e" ? "escape" : "length";
+  for (const Filters* table : {&filters(), &text_filters()}) {
+    if (const auto found = table->find(name); found != table->end()) return &found->second;
+  }
+  return nullptr;
+}
+
+const std::map<std::string_view, std::string_view>& comparing_tests() {
+  static const std::map<std::string_view, std::string_view> kSigns{
+      {"eq", "=="}, {"equalto", "=="}, {"==", "=="},         {"ne", "!="}, {"!=", "!="}, {"lt", "<"},
+      {"<", "<"},   {"lessthan", "<"}, {"le", "<="},         {"<=", "<="}, {"gt", ">"},  {">", ">"},
+      {"ge", ">="}, {">=", ">="},      {"greaterthan", ">"}, {"in", "in"}};
+  return kSigns;
+}
+
 std::optional<bool> test_alone(std::string_view name, const Value& value) {
   const bool has_items = value.is_undefined() || value.is_string() || value.is_list() || value.is_dict();
   if (name == "defined" || name == "undefined") return value.is_undefined() == (name == "undefined");
@@ -278,30 +351,36 @@ std::optional<bool> test_alone(std::string_view name, const Value& value) {
   if (name == "float") return value.is_float();
   if (name == "odd" || name == "even") return (value.integer() % 2 == 0) == (name == "even");
   if (name == "callable") return value.handle() && value.handle()->kind != Handle::Kind::kNamespace;
+  if (name == "escaped") return value.flavour() == Value::Flavour::kSafeString;
+  if (name == "lower" || name == "upper") {
+    const std::string text = to_text(value);
+    return (text == to_lower(text)) == (name == "lower") && (text == to_upper(text)) == (name == "upper");
+  }
+  if (name == "filter") return value.is_string() && filter_named(value.string()) != nullptr;
+  if (name == "test") {
+    const std::string other = value.is_string() ? value.string() : "";
+    return comparing_tests().contains(other) || other == "divisibleby" || other == "sameas" ||
+           test_alone(other, size_t{0}).has_value();
+  }
   return std::nullopt;
 }
 
 }  // namespace
 
 Value apply_filter(std::string_view name, const Value& value, const Arguments& arguments, Budget& budget) {
-  const auto found = filters().find(name == "d"       ? "default"
-                                    : name == "e"     ? "escape"
-                                    : name == "count" ? "length"
-                                                      : name);
-  if (found == filters().end()) throw InputError("the filter {:.40} is not implemented.", name);
-  arguments.allow(found->second.most_arguments, found->second.names);
-  return found->second.run({value, arguments, budget});
+  const Filter* filter = filter_named(name);
+  if (!filter) throw InputError("the filter {:.40} is not implemented.", name);
+  arguments.allow(filter->most_arguments, filter->names);
+  return filter->run({value, arguments, budget});
 }
 
 bool apply_test(std::string_view name, const Value& value, std::span<const Value> arguments, Budget& budget) {
-  static const std::map<std::string_view, std::string_view> kSigns{
-      {"eq", "=="}, {"equalto", "=="}, {"==", "=="},         {"ne", "!="}, {"!=", "!="}, {"lt", "<"},
-      {"<", "<"},   {"lessthan", "<"}, {"le", "<="},         {"<=", "<="}, {"gt", ">"},  {">", ">"},
-      {"ge", ">="}, {">=", ">="},      {"greaterthan", ">"}, {"in", "in"}};
+  if (name == "lower" || name == "upper") budget.spend(value.bytes());
   if (const std::optional<bool> result = arguments.empty() ? test_alone(name, value) : std::nullopt) return *result;
   if (arguments.size() == 1) {
     const Value& other = arguments[0];
-    if (kSigns.contains(name)) return apply_operator(kSigns.at(name), value, other, budget).truthy();
+    if (comparing_tests().contains(name))
+      return apply_operator(comparing_tests().at(name), value, other, budget).truthy();
     if (name == "divisibleby") return !apply_operator("%", value.number(), other, budget).truthy();
     if (name == "sameas") return value.type_name() == other.type_name() && apply_test("eq", value, arguments, budget);
   }

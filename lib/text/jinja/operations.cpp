@@ -1,5 +1,7 @@
 #include "text/jinja/operations.h"
 
+#include <fmt/printf.h>
+
 #include <algorithm>
 #include <cmath>
 
@@ -65,23 +67,46 @@ Value joined(const Value& left, const Value& right, Budget& budget) {
   return {safe(left) + safe(right), Flavour::kSafeString};
 }
 
+/// `field` is such as "%5.2f".
+std::string formatted_field(std::string_view field, const Value& value, Budget& budget) {
+  constexpr size_t kLongestField = 7;
+  const char kind = field.back();
+  if (field.size() > kLongestField || std::string_view("srdixXoeEfgG").find(kind) == std::string_view::npos) {
+    throw InputError("the format {:.20} is not implemented.", field);
+  }
+  const std::string start(field.substr(0, field.size() - 1));
+  std::string text;
+  try {
+    if (kind == 's' || kind == 'r') {
+      text = fmt::sprintf(start + 's', kind == 's' ? to_text(value) : to_repr(value));
+    } else if (std::string_view("eEfgG").find(kind) != std::string_view::npos) {
+      text = fmt::sprintf(field, value.number());
+    } else {
+      text =
+          fmt::sprintf(field, apply_filter("int", value.is_integer() ? value : value.number(), {}, budget).integer());
+    }
+  } catch (const fmt::format_error&) {
+    throw InputError("the format {} is not valid.", field);
+  }
+  budget.spend(text.size() / 16);
+  return text;
+}
+
 Value formatted(std::string_view format, const Value& given, Budget& budget) {
   const List values = given.is_list() && given.flavour() == Flavour::kTuple ? given.list() : List{given};
   budget.spend(format.size() / 16);
   budget.spend_on(given);
   std::string text;
   auto next = values.begin();
-  for (size_t at = 0; (at = format.find('%')) != std::string_view::npos; format.remove_prefix(at + 2)) {
-    const std::string_view kind = format.substr(at + 1, 1);
-    if (kind != "%" && kind != "s" && kind != "d" && kind != "r") {
-      throw InputError("only %s, %d and %r are implemented.");
-    }
-    if (kind != "%" && next == values.end()) throw InputError("the format has too few values.");
+  for (size_t at = 0, end = 0; (at = format.find('%')) != std::string_view::npos; format.remove_prefix(end + 1)) {
+    end = std::min(format.find_first_not_of("-+ 0123456789.", at + 1), format.size() - 1);
     text += format.substr(0, at);
-    text += kind == "%"   ? "%"
-            : kind == "s" ? to_text(*next++)
-            : kind == "r" ? to_repr(*next++)
-                          : to_repr(next++->integer());
+    if (end > at && format[end] == '%') {
+      text += '%';
+      continue;
+    }
+    if (next == values.end()) throw InputError("the format has too few values.");
+    text += formatted_field(format.substr(at, end + 1 - at), *next++, budget);
   }
   if (next != values.end()) throw InputError("the format has too many values.");
   return text.append(format);
@@ -183,6 +208,10 @@ Value item_of(const Value& object, const Value& key, Budget& budget) {
 Value attribute_of(const Value& object, std::string_view name, Budget& budget) {
   if (object.is_undefined()) require_defined(object, name);
   if (object.is_dict()) budget.spend(object.dict().size() * (1 + name.size() / 64) / 4);
+  // The pairs that `groupby` makes have names for their halves.
+  if (object.flavour() == Flavour::kTuple && (name == "grouper" || name == "list")) {
+    return item_of(object, size_t{name == "list" ? 1U : 0U}, budget);
+  }
   return has_method(object, name) ? Value(Handle{Handle::Kind::kMethod, 0}) : object[name];
 }
 

@@ -27,6 +27,7 @@ struct Node {
     kOperator,    ///< left, right
     kChoice,      ///< condition, value, otherwise
     kCapture,     ///< a body, whose text is the value
+    kSpread,      ///< an argument with *, whose items are arguments
     kBody,        ///< statements
     kPrint,       ///< value
     kIf,          ///< condition, body, condition, body...

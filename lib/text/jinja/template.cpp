@@ -258,7 +258,15 @@ class Interpreter {
 
   List evaluate_all(std::span<const Node> nodes) {
     List values;
-    for (const Node& node : nodes) values.push_back(evaluate(node));
+    for (const Node& node : nodes) {
+      if (node.kind != Kind::kSpread) {
+        values.push_back(evaluate(node));
+        continue;
+      }
+      const Value items = items_of(evaluate(node.parts[0]), budget_);
+      budget_.spend(items.list().size());
+      values.insert(values.end(), items.list().begin(), items.list().end());
+    }
     budget_.spend(2 * values.size());
     return values;
   }
