@@ -84,7 +84,7 @@ void find_folders(ModelSource& source, HubFiles files, const HubProgress& progre
     if (adapted) source.adapter_folders.insert(source.adapter_folders.begin(), *folder);
     const bool own_model =
         !adapted || (file_in(*folder, kConfigFile) && (files != HubFiles::kAll || WeightFiles::are_in(*folder)));
-    if (source.folder.empty() && (own_model || file_in(*folder, kTokenizerFile))) source.folder = *folder;
+    if (source.folder.empty() && (own_model || tokenizer_file_in(*folder))) source.folder = *folder;
     if (own_model) {
       source.weights_folder = *folder;
       source.config_text = read_text(*folder / kConfigFile, kMostConfigBytes);

@@ -1,5 +1,4 @@
 stagecoach_layer(report PUBLIC stagecoach_snapshot)
 
 # Both are headers alone, which no installed header includes.
-find_path(protozero_INCLUDE_DIR protozero/pbf_writer.hpp REQUIRED)
 target_include_directories(stagecoach_report SYSTEM PRIVATE ${protozero_INCLUDE_DIR} ${Boost_INCLUDE_DIRS})

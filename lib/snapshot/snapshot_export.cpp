@@ -14,6 +14,7 @@
 #include "snapshot/snapshot_folder.h"
 #include "snapshot/snapshot_history.h"
 #include "snapshot/snapshot_tensors.h"
+#include "text/tokenizer_files.h"
 
 namespace stagecoach {
 namespace {
@@ -63,7 +64,7 @@ ModelSource folder_source(const Console& console, const ExportRequest& request) 
   if (rebased) {
     source.merge_adapter(request.from, rules);
     source.adopt_head(request.from);
-    if (file_in(request.from, kTokenizerFile)) source.folder = request.from;
+    if (tokenizer_file_in(request.from)) source.folder = request.from;
     if (Framing own = Framing::read(request.from); !own.task.empty()) source.framing = std::move(own);
   }
   source.use_for(source.own_use);

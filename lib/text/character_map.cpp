@@ -12,7 +12,7 @@ namespace {
 
 [[noreturn]] void refuse_map() { throw InputError("its precompiled_charsmap is damaged"); }
 
-std::string from_base64(std::string_view text) {
+std::string bytes_of_base64(std::string_view text) {
   namespace archive = boost::archive::iterators;
   using Decoder = archive::transform_width<archive::binary_from_base64<std::string_view::const_iterator>, 8, 6>;
   if (text.size() % 4 != 0) refuse_map();
@@ -33,7 +33,9 @@ size_t value_of(std::uint32_t unit) { return unit & 0x7fffffff; }
 
 }  // namespace
 
-CharacterMap::CharacterMap(std::string_view base64) : bytes_(from_base64(base64)) {
+CharacterMap CharacterMap::from_base64(std::string_view text) { return CharacterMap(bytes_of_base64(text)); }
+
+CharacterMap::CharacterMap(std::string bytes) : bytes_(std::move(bytes)) {
   std::uint32_t trie_bytes = 0;
   if (bytes_.size() >= sizeof(trie_bytes)) std::memcpy(&trie_bytes, bytes_.data(), sizeof(trie_bytes));
   replacements_ = sizeof(trie_bytes) + trie_bytes;

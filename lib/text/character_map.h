@@ -11,8 +11,10 @@ namespace stagecoach {
 /// SentencePiece's precompiled normalizer: a double-array trie from short runs of text to what replaces them.
 class CharacterMap {
  public:
-  /// From tokenizer.json's Base64. A damaged map is an `InputError`.
-  explicit CharacterMap(std::string_view base64);
+  /// A damaged map is an `InputError`.
+  explicit CharacterMap(std::string bytes);
+  /// As tokenizer.json has it.
+  static CharacterMap from_base64(std::string_view text);
 
   /// As `tokenizers` applies it: to each short grapheme cluster as a whole, or else to each of its characters.
   std::string apply(std::string_view text) const;

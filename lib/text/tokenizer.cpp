@@ -34,11 +34,10 @@ bool ends_run(std::string_view text, size_t offset) {
 
 void require_byte_model(const fs::path& model_folder, size_t vocab_size) {
   const std::string model = model_folder.empty() ? "the model" : model_folder.string();
-  for (const char* name : {"tokenizer.model", "spiece.model", "vocab.json"}) {
+  for (const char* name : {"spiece.model", "sentencepiece.bpe.model"}) {
     if (!file_in(model_folder, name)) continue;
     throw MissingFile(model_folder / "tokenizer.json",
-                      fmt::format("{} has {}{} but no tokenizer.json. Add that file, or {}.", model, name,
-                                  extension_of(name) == ".model" ? " (SentencePiece)" : "", kWayRound));
+                      fmt::format("{} has {} but no tokenizer.json. Add that file, or {}.", model, name, kWayRound));
   }
   if (vocab_size == kByteTokens) return;
   throw MissingFile(
@@ -153,8 +152,7 @@ Tokenizer Tokenizer::load(const fs::path& model_folder, size_t vocab_size, Funct
   Tokenizer tokenizer(nullptr, vocab_size);
   if (spec) {
     complete(*spec);
-    tokenizer.stages_ = std::make_unique<Stages>(
-        *spec, file_in(model_folder, "tokenizer.json").value_or(model_folder / "vocab.txt").string());
+    tokenizer.stages_ = std::make_unique<Stages>(*spec, tokenizer_file_in(model_folder).value_or("").string());
   }
 
   const std::optional<std::string> eos_text = read_eos_token(model_folder);

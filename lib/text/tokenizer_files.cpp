@@ -144,8 +144,8 @@ class SpecReader {
       refuse("more than one Precompiled normalizer");
     }
     try {
-      spec_.normalizations.push_back(
-          {.kind = Normalization::Kind::kCharacterMap, .map = std::make_shared<CharacterMap>(base64)});
+      spec_.normalizations.push_back({.kind = Normalization::Kind::kCharacterMap,
+                                      .map = std::make_shared<CharacterMap>(CharacterMap::from_base64(base64))});
     } catch (const InputError& error) {
       damaged(error.what());
     }
@@ -288,10 +288,21 @@ class SpecReader {
 
 TokenizerSpec read_tokenizer_spec(const fs::path& path) { return SpecReader(path).read(); }
 
-std::optional<TokenizerSpec> find_tokenizer_spec(const fs::path& model_folder) {
-  if (const auto path = file_in(model_folder, "tokenizer.json")) return read_tokenizer_spec(*path);
-  if (const auto path = file_in(model_folder, "vocab.txt")) return read_word_list(*path);
+std::optional<fs::path> tokenizer_file_in(const fs::path& model_folder) {
+  for (const char* name : {"tokenizer.json", "vocab.txt", "tokenizer.model", "vocab.json"}) {
+    if (auto path = file_in(model_folder, name)) return path;
+  }
   return std::nullopt;
+}
+
+std::optional<TokenizerSpec> find_tokenizer_spec(const fs::path& model_folder) {
+  const std::optional<fs::path> path = tokenizer_file_in(model_folder);
+  if (!path) return std::nullopt;
+  const fs::path name = path->filename();
+  return name == "tokenizer.json" ? read_tokenizer_spec(*path)
+         : name == "vocab.txt"    ? read_word_list(*path)
+         : name == "vocab.json"   ? read_merge_list(*path)
+                                  : read_sentence_piece(*path);
 }
 
 }  // namespace stagecoach

@@ -43,9 +43,16 @@ struct TokenizerSpec {
 
 /// A part that is not implemented is an `InputError` that names it.
 TokenizerSpec read_tokenizer_spec(const fs::path& path);
-/// From BERT's vocab.txt, and the settings beside it.
+// From the files of a folder that has no tokenizer.json, and the settings beside them.
+/// BERT's vocab.txt.
 TokenizerSpec read_word_list(const fs::path& path);
-/// From whichever of the two the folder has.
+/// vocab.json, with the merges.txt beside it.
+TokenizerSpec read_merge_list(const fs::path& path);
+/// tokenizer.model.
+TokenizerSpec read_sentence_piece(const fs::path& path);
+
+/// The first of those four files that the folder has, and what it holds.
+std::optional<fs::path> tokenizer_file_in(const fs::path& model_folder);
 std::optional<TokenizerSpec> find_tokenizer_spec(const fs::path& model_folder);
 
 /// Accents are stripped if text is lowercased, unless `strips_accents` says otherwise.
