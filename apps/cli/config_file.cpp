@@ -57,7 +57,7 @@ std::string add_config_line(const Command& command, const OptionsByName& options
   if (option.is_switch()) {
     given.erase(name);
     if (Argument(name, "true|false|on|off|yes|no|1|0", {value}).choice() % 2 == 0) given[name];
-  } else if (option.takes_many() && !value.empty() && !fs::exists(value, ignored)) {
+  } else if (option.takes_many() && !option.form.ends_with(",...") && !value.empty() && !fs::exists(value, ignored)) {
     std::ranges::copy(boost::program_options::split_unix(value, " \t", "'\"", ""), std::back_inserter(given[name]));
   } else {
     if (!option.takes_many()) given[name].clear();

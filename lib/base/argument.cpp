@@ -1,5 +1,7 @@
 #include "base/argument.h"
 
+#include <span>
+
 #include <algorithm>
 
 #include "base/error.h"
@@ -69,7 +71,9 @@ size_t Argument::choice() const {
 
 std::vector<Argument> Argument::items() const {
   std::vector<Argument> items;
-  for (const std::string_view piece : split(text(), ',')) {
+  std::string all = text();
+  for (const std::string& next : std::span(words_).subspan(1)) all += (all.ends_with(',') ? "" : ",") + next;
+  for (const std::string_view piece : split(all, ',')) {
     items.emplace_back(name_, form_, std::vector{std::string(trim(piece))});
   }
   return items;

@@ -30,7 +30,7 @@ class Argument {
   double seconds() const;
   /// The place of the word among the choices.
   size_t choice() const;
-  /// The pieces between commas.
+  /// The pieces between commas, of all the words.
   std::vector<Argument> items() const;
 
   [[noreturn]] void refuse(std::string_view wanted) const;
