@@ -13,7 +13,7 @@ Command export_command() {
       "Options",
       {
           {"from",
-           "DIR",
+           "DIR|HUB_ID",
            "A run's folder, for its newest whole snapshot, or its best under --keep-best; one folder in its "
            "snapshots/; or the folder of a model or "
            "an adapter.",

@@ -75,9 +75,11 @@ void find_folders(ModelSource& source, HubFiles files, const HubProgress& progre
     }
     std::optional<fs::path> folder = local_folder(name);
     if (!folder) {
-      const std::string pinned = rules.commit.empty() ? name : name.substr(0, name.find('@')) + "@" + rules.commit;
+      // The base of an adapter on the hub has the revision that the adapter names.
+      const bool pins = !rules.commit.empty() && source.commit.empty();
+      const std::string pinned = pins ? name.substr(0, name.find('@')) + "@" + rules.commit : name;
       folder = fetch_model(pinned, files, HubSettings::from_environment(), progress);
-      source.commit = folder->filename();
+      if (source.commit.empty()) source.commit = folder->filename();
     }
     if (!source.framing.chat && source.framing.task.empty()) source.framing = framing_in(*folder);
     const bool adapted = file_in(*folder, kAdapterConfigFile).has_value();
@@ -101,6 +103,16 @@ void find_folders(ModelSource& source, HubFiles files, const HubProgress& progre
   }
 }
 
+/// Has the model asked as the `adapter` in that folder was trained, if that is recorded.
+void adopt_framing(const fs::path& adapter, ModelSource& source) {
+  Framing framing = Framing::read(adapter);
+  if (framing.task.empty()) return;
+  source.framing = std::move(framing);
+  if (read_chat_template(adapter) != read_chat_template(source.folder)) {
+    source.adapter_template = file_in(adapter, kChatTemplateFile).value_or("");
+  }
+}
+
 }  // namespace
 
 ModelSource ModelSource::locate(const std::string& name, HubFiles files, const HubProgress& progress,
@@ -120,27 +132,36 @@ ModelSource ModelSource::locate(const std::string& name, HubFiles files, const H
 ModelSource ModelSource::find(const std::string& name, HubFiles files, const HubProgress& progress,
                               const FolderRules& rules) {
   ModelSource source = locate(name, files, progress, rules);
-  if (files == HubFiles::kAll) source.open_weights(rules, progress);
+  if (files == HubFiles::kAll) {
+    source.open_weights(rules, progress);
+    return source;
+  }
+  for (const fs::path& place : source.adapter_folders) {
+    if (const std::optional<fs::path> path = file_in(place, kAdapterWeightsFile)) {
+      source.change_tables(false, AdapterContents::resized_vocabulary(SafetensorsFile(*path), source.spec).value_or(0));
+    }
+  }
   return source;
 }
 
-void adopt_framing(const fs::path& adapter, ModelSource& source) {
-  Framing framing = Framing::read(adapter);
-  if (framing.task.empty()) return;
-  source.framing = std::move(framing);
-  if (read_chat_template(adapter) != read_chat_template(source.folder)) {
-    source.adapter_template = file_in(adapter, kChatTemplateFile).value_or("");
+void prepare_for_lora(const ModelSettings& settings, ModelSource& source) {
+  std::optional<LoraSettings> lora = settings.lora();
+  if (!lora) return;
+  if (const fs::path& start = settings.lora_init; !start.empty()) {
+    source.start_adapter_from(start, *lora, settings.rules);
+    if (settings.rules.checks_bases) require_base_of(start, source);
+    lora->layout = source.adapter_layout;
+    // Only its own tokenizer has the tokens that it added.
+    if (lora->layout.vocab_size > 0 && tokenizer_file_in(start)) source.folder = start;
+    adopt_framing(start, source);
+    source.adopt_head(start);
   }
+  source.fit_to(*lora);
 }
 
 ModelSource open_model(const ModelSettings& settings, const HubProgress& progress) {
   ModelSource source = ModelSource::find(settings.name, settings.files(), progress, settings.pinned_rules());
-  if (const std::optional<LoraSettings> lora = settings.lora(); lora && !settings.lora_init.empty()) {
-    source.adapter = WeightFiles::of_adapter(settings.lora_init, *lora, settings.rules);
-    if (settings.rules.checks_bases) require_base_of(settings.lora_init, source);
-    adopt_framing(settings.lora_init, source);
-    source.adopt_head(settings.lora_init);
-  }
+  prepare_for_lora(settings, source);
   return source;
 }
 

@@ -71,6 +71,7 @@ ModelDescription::ModelDescription(const ModelSource& source)
       config_text_(source.config_text),
       class_name_(source.spec.class_with_head()),
       untied_(source.untied),
+      resized_(source.stored_spec && source.stored_spec->vocab_size != source.spec.vocab_size),
       ignored_keys_(source.ignored_keys),
       framing_(source.framing),
       head_(source.spec.sequence_head),
@@ -187,7 +188,15 @@ void ModelDescription::write(const fs::path& folder, Dtype dtype) const {
   config["architectures"] = {class_name_};
   if (head_) describe_labels(config);
   if (head_ && !head_->classifies) write_sentence_modules(folder, *head_, width_, text_rules_);
-  if (untied_) config["tie_word_embeddings"] = false;
+  const auto set_for_text = [&](const char* key, const Json& value) {
+    if (config.contains("text_config")) config["text_config"][key] = value;
+    if (!config.contains("text_config") || config.contains(key)) config[key] = value;
+  };
+  if (untied_) {
+    config["tie_word_embeddings"] = false;
+    set_for_text("tie_word_embeddings", false);
+  }
+  if (resized_) set_for_text("vocab_size", vocab_size_);
   config["dtype"] = config["torch_dtype"] = dtype == Dtype::kBf16  ? "bfloat16"
                                             : dtype == Dtype::kF16 ? "float16"
                                                                    : "float32";

@@ -44,6 +44,7 @@ class ModelDescription {
   std::string config_text_;
   std::string class_name_;
   bool untied_;
+  bool resized_;
   std::vector<std::string> ignored_keys_;
   std::vector<Token> stop_tokens_;
   std::string chat_template_;

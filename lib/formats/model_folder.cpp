@@ -34,34 +34,94 @@ void write_weights(const fs::path& path, const Model& model, const WeightStream&
   file.sync();
 }
 
+/// Whether LoRA trains a tied model's one table whole.
+bool saves_tied_table(const ModelSpec& spec, const LoraSettings& lora) {
+  return spec.tied && lora.layout.saved.contains(spec.head + ".weight");
+}
+
+/// Adds the tensor `name` to a file again, as `second_name`.
+void repeat_tensor(const fs::path& path, const std::string& name, const std::string& second_name) {
+  const SafetensorsFile original(path);
+  std::vector<TensorHeading> headings;
+  for (const auto& [own, stored] : original.tensors()) {
+    headings.push_back({own, stored.shape, Dtype::kF32, &stored});
+    if (own == name) headings.push_back({second_name, stored.shape, Dtype::kF32, &stored});
+  }
+  fs::remove(path);
+  File file = File::create(path);
+  file.append(safetensors_header(headings));
+  for (const TensorHeading& heading : headings) {
+    original.copy(*heading.like, [&](std::span<const std::byte> piece) { file.append(piece); });
+  }
+  file.sync();
+}
+
+Json number_as_typed(double number) { return number == std::floor(number) ? Json(std::llround(number)) : Json(number); }
+
+/// As `peft` names a module of an `AdapterLayout`.
+std::string whole_name(const ModelSpec& spec, const std::string& bare) {
+  return bare == spec.head ? bare : spec.body_prefix + bare;
+}
+
+Json target_modules(const Model& model) {
+  const std::vector<std::string> modules = model.adapted_modules();
+  if (!model.spec().wrapped) return modules;
+  // A list would match the modules of a vision tower too.
+  const auto in_blocks =
+      static_cast<size_t>(std::ranges::count_if(model.spec().linear_modules(), [&](const std::string& module) {
+        return std::ranges::count(modules, module) > 0;
+      }));
+  const auto tables = modules.begin() + static_cast<std::ptrdiff_t>(in_blocks);
+  std::vector<std::string> patterns(tables, modules.end());
+  if (in_blocks > 0)
+    patterns.push_back(fmt::format(R"(.*language_model\..*\.({}))", join({modules.begin(), tables}, "|")));
+  return join(patterns, "|");
+}
+
+void describe_layout(const ModelSpec& spec, const LoraSettings& lora, Json& config) {
+  const AdapterLayout& layout = lora.layout;
+  if (layout.dora) config["use_dora"] = true;
+  if (!layout.modules.empty()) config["target_modules"] = Json::array();
+  for (const auto& [bare, size] : layout.modules) {
+    const std::string module = whole_name(spec, bare);
+    config["target_modules"].push_back(module);
+    if (size.rank != lora.rank) config["rank_pattern"][module] = size.rank;
+    if (size.alpha != lora.alpha) config["alpha_pattern"][module] = number_as_typed(size.alpha);
+  }
+  std::set<std::string> saved;
+  for (const std::string& tensor : layout.saved) saved.insert(whole_name(spec, tensor.substr(0, tensor.rfind('.'))));
+  if (saves_tied_table(spec, lora)) {
+    saved.erase(spec.head);
+    config["ensure_weight_tying"] = true;
+  }
+  for (const DenseSpec& dense : spec.classifies() ? spec.classifier.dense : std::vector<DenseSpec>()) {
+    saved.emplace(split(spec.bare_name(dense.name), '.').front());
+  }
+  if (!saved.empty()) config["modules_to_save"] = saved;
+}
+
 std::string adapter_config(const Model& model, const AdapterBase& base) {
   const ModelSpec& spec = model.spec();
   const LoraSettings& lora = model.options().lora.value();
-  // A list would match the modules of a vision tower too.
-  const Json targets = spec.wrapped
-                           ? Json(fmt::format(R"(.*language_model\..*\.({}))", join(model.adapted_modules(), "|")))
-                           : Json(model.adapted_modules());
-  Json config = {
-      {"peft_type", "LORA"},
-      {"task_type", spec.classifies() ? "SEQ_CLS"
-                    : spec.embeds()   ? "FEATURE_EXTRACTION"
-                                      : "CAUSAL_LM"},
-      {"base_model_name_or_path", base.name},
-      {"revision", base.commit.empty() ? Json() : Json(base.commit)},
-      {"r", lora.rank},
-      {"lora_alpha", lora.alpha == std::floor(lora.alpha) ? Json(std::llround(lora.alpha)) : Json(lora.alpha)},
-      {"lora_dropout", 0.0},
-      {"bias", "none"},
-      {"fan_in_fan_out", spec.transposed_weights},
-      {"target_modules", targets},
-      {"inference_mode", true}};
-  if (spec.classifies()) {
-    std::set<std::string> modules;
-    for (const DenseSpec& dense : spec.classifier.dense) {
-      modules.emplace(split(spec.bare_name(dense.name), '.').front());
-    }
-    config["modules_to_save"] = modules;
+  Json config = {{"peft_type", "LORA"},
+                 {"task_type", spec.classifies() ? "SEQ_CLS"
+                               : spec.embeds()   ? "FEATURE_EXTRACTION"
+                                                 : "CAUSAL_LM"},
+                 {"base_model_name_or_path", base.name},
+                 {"revision", base.commit.empty() ? Json() : Json(base.commit)},
+                 {"r", lora.rank},
+                 {"lora_alpha", number_as_typed(lora.alpha)},
+                 {"lora_dropout", 0.0},
+                 {"bias", "none"},
+                 {"fan_in_fan_out", spec.transposed_weights},
+                 {"target_modules", target_modules(model)},
+                 {"inference_mode", true}};
+  if (spec.wrapped) {
+    // For CAUSAL_LM, `peft` would load no such model, or only its text model, whose modules have other names.
+    config["task_type"] = nullptr;
+    config["auto_mapping"] = {{"base_model_class", "AutoModelForImageTextToText"}, {"parent_library", "transformers"}};
   }
+  describe_layout(spec, lora, config);
   if (!lora.tokens.empty()) {
     config[AdapterConfig::kTokensKey][spec.body_prefix + spec.token_table] = lora.tokens;
     if (!spec.tied) config[AdapterConfig::kTokensKey][spec.head] = lora.tokens;
@@ -99,6 +159,11 @@ void write_dense_modules(const fs::path& folder, const Model& model, Dtype dtype
 void write_adapter(const fs::path& folder, const fs::path& destination, const Model& model, const AdapterBase& base,
                    LayerWriter write_layer) {
   write_weights(folder / kAdapterWeightsFile, model, {.adapter = true}, write_layer);
+  if (const ModelSpec& spec = model.spec(); saves_tied_table(spec, model.options().lora.value())) {
+    // `peft` wants it under both names.
+    repeat_tensor(folder / kAdapterWeightsFile, peft_name(spec.table_module(), ".weight"),
+                  peft_name(spec.head, ".weight"));
+  }
   publish_file(folder / kAdapterConfigFile, adapter_config(model, base));
   base.write_record(folder, destination);
 }

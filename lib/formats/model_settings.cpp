@@ -13,10 +13,17 @@ ModelOptions ModelSettings::options(const ModelSource& source, ModelOptions use)
     throw InputError("--router-loss balances a mixture's experts, but {} has none.", source.name);
   }
   use.lora = lora();
+  if (use.lora) use.lora->layout = source.adapter_layout;
   use.frozen_dtype = source.frozen_dtype();
   use.base_bits = base_bits;
   use.router_loss = router_loss;
   return use;
+}
+
+void ModelSettings::find_starting_adapter(const HubProgress& progress) {
+  if (lora_init.empty()) return;
+  lora_init = find_adapter(lora_init, progress);
+  token_ids = AdapterConfig(lora_init).tokens_of();
 }
 
 FolderRules ModelSettings::pinned_rules() const {

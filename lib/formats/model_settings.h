@@ -9,8 +9,8 @@ struct ModelSettings;
 /// The model, with any `lora_init` as its adapter. Its weights are opened unless it is `from_scratch`.
 ModelSource open_model(const ModelSettings& settings, const HubProgress& progress);
 
-/// Has the model asked as the `adapter` in that folder was trained, if that is recorded.
-void adopt_framing(const fs::path& adapter, ModelSource& source);
+/// Readies the model for the settings' LoRA, if any, which starts from any `lora_init`.
+void prepare_for_lora(const ModelSettings& settings, ModelSource& source);
 
 /// Which model the user named, and how it is to be adapted and held.
 struct ModelSettings {
@@ -34,6 +34,8 @@ struct ModelSettings {
   decltype(&open_model) open = open_model;
 
   std::optional<LoraSettings> lora() const;
+  /// Downloads `lora_init` if it is on the hub, and takes its tokens.
+  void find_starting_adapter(const HubProgress& progress);
 
   /// `use`, with what these settings and the model's files decide.
   ModelOptions options(const ModelSource& source, ModelOptions use) const;

@@ -19,8 +19,25 @@ const WeightFiles* files_for(const ModelSource& source, const Parameter& paramet
       return &*source.head_weights;
     }
   }
-  const std::optional<WeightFiles>& files = parameter.role == Role::kAdapter ? source.adapter : source.weights;
+  const bool saved = source.adapter_layout.saved.contains(source.spec.bare_name(parameter.tensors.front().name));
+  const std::optional<WeightFiles>& files = parameter.role == Role::kAdapter || saved ? source.adapter : source.weights;
   return files && (!parameter.rows_of_table || files->holds(source.spec, parameter)) ? &*files : nullptr;
+}
+
+/// The merged adapters that bear on a parameter of the model's own, from the last that replaces it on.
+std::span<const MergedAdapter> updates_for(const ModelSource& source, const Parameter& parameter) {
+  if (source.adapter && files_for(source, parameter) == &*source.adapter) return {};
+  std::span<const MergedAdapter> updates = source.merged;
+  for (size_t index = 0; index < source.merged.size(); ++index) {
+    if (source.merged[index].replaces(parameter)) updates = std::span(source.merged).subspan(index);
+  }
+  return updates;
+}
+
+/// As `files_for`, but null if an adapter replaces what they hold, which may then have another shape.
+const WeightFiles* files_to_read(const ModelSource& source, const Parameter& parameter) {
+  const std::span<const MergedAdapter> updates = updates_for(source, parameter);
+  return !updates.empty() && updates.front().replaces(parameter) ? nullptr : files_for(source, parameter);
 }
 
 }  // namespace
@@ -65,10 +82,26 @@ void ModelSource::open_weights(const FolderRules& rules, const HubProgress& prog
 void ModelSource::merge_adapter(const fs::path& place, const FolderRules& rules) {
   const AdapterConfig config(place);
   if (rules.checks_bases) require_base_of(place, *this);
-  merged.emplace_back(config, Model(spec, {}));
-  config.require_known_keys(rules.ignored);
-  const bool exact = spec.table_dtype == Dtype::kF32 || config.trains_tokens() || !weights;
+  const AdapterContents& contents = merged.emplace_back(AdapterContents(config, spec, rules.ignored), spec).contents();
+  const bool exact = spec.table_dtype == Dtype::kF32 || contents.changes_tables || !weights;
   spec.table_dtype = exact ? Dtype::kF32 : weights->matrix_dtype();
+  change_tables(contents.unties, contents.vocab_size);
+}
+
+void ModelSource::change_tables(bool unties, size_t vocab_size) {
+  unties = unties && spec.tied;
+  if (!unties && vocab_size == 0) return;
+  if (!stored_spec) stored_spec = spec;
+  if (vocab_size > 0) spec.vocab_size = vocab_size;
+  if (!unties) return;
+  spec.tied = false;
+  untied = spec.stores_one_table = true;
+}
+
+void ModelSource::fit_to(const LoraSettings& lora) {
+  adapter_layout = lora.layout;
+  const bool adapts = spec.adapts_table(lora, spec.table_module()) || spec.adapts_table(lora, spec.head);
+  change_tables(adapts || lora.layout.unties, lora.layout.vocab_size);
 }
 
 std::vector<std::string> ModelSource::ignored_in_base(const FolderRules& rules) const {
@@ -105,7 +138,7 @@ std::uint64_t ModelSource::fingerprint() const {
 std::uint64_t ModelSource::hash_of(const Layer& layer) const {
   std::vector<std::uint64_t> hashes;
   for (const Parameter& parameter : layer.parameters()) {
-    const WeightFiles* files = files_for(*this, parameter);
+    const WeightFiles* files = files_to_read(*this, parameter);
     if (!files) continue;
     for (const NamedTensor& tensor : parameter.tensors) hashes.push_back(files->hash_of(spec, tensor));
   }
@@ -115,7 +148,7 @@ std::uint64_t ModelSource::hash_of(const Layer& layer) const {
 void ModelSource::check(const Model& model) const {
   for (const auto& layer : model.layers()) {
     for (const Parameter& parameter : layer->parameters()) {
-      if (const WeightFiles* files = files_for(*this, parameter)) files->check(spec, parameter);
+      if (const WeightFiles* files = files_to_read(*this, parameter)) files->check(spec, parameter);
     }
   }
 }
@@ -123,12 +156,9 @@ void ModelSource::check(const Model& model) const {
 void ModelSource::load(Layer& layer, const Workspace& workspace, std::uint64_t seed) const {
   const auto fill = [this, seed](Parameter& parameter, const Workspace& space) {
     parameter.allocate(space);
-    if (const WeightFiles* files = files_for(*this, parameter)) {
-      files->load(spec, parameter);
-      for (const MergedAdapter& update : merged) update.add_to(parameter, space.threads);
-    } else {
-      parameter.randomize(space.threads, RandomKey(seed).with("weights"));
-    }
+    if (!files_for(*this, parameter)) return parameter.randomize(space.threads, RandomKey(seed).with("weights"));
+    if (const WeightFiles* files = files_to_read(*this, parameter)) files->load(spec, parameter);
+    for (const MergedAdapter& update : updates_for(*this, parameter)) update.add_to(parameter, space.threads);
   };
   const bool lossy = std::ranges::any_of(layer.parameters(), &ProductUse::is_lossy, &Parameter::use);
   Hasher hasher;

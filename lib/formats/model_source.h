@@ -1,6 +1,6 @@
 #pragma once
 
-#include "formats/adapter_files.h"
+#include "formats/merged_adapter.h"
 #include "formats/weight_files.h"
 #include "hub/hub.h"
 #include "text/framing.h"
@@ -21,14 +21,15 @@ struct ModelSource {
   std::optional<WeightFiles> weights;
   /// Without them a LoRA adapter starts afresh.
   std::optional<WeightFiles> adapter;
+  AdapterLayout adapter_layout;
   /// Where the config and the weights are: `folder`, unless that holds only an adapter and a tokenizer.
   fs::path weights_folder;
-  /// If they come from the hub.
+  /// Of the topmost folder that comes from the hub, if any does.
   std::string commit;
   /// The folders whose adapters are added to the weights, in order, and those adapters once the weights are open.
   std::vector<fs::path> adapter_folders;
   std::vector<MergedAdapter> merged;
-  /// Whether the config says tied, but `spec` does not, because a head of its own is stored.
+  /// Whether the config says tied, but `spec` does not, because a head of its own is stored or adapted.
   bool untied = false;
   /// The config's keys and the tensors that are left out, here and in a model that is saved.
   std::vector<std::string> ignored_keys;
@@ -45,9 +46,9 @@ struct ModelSource {
   LabelScheme own_labels;
   /// The adapter that holds that head, if one does.
   fs::path adapter_of_head;
-  // `use_for` sets these.
-  /// What `spec` was before, which describes the files.
+  /// What `spec` was before an adapter or `use_for` changed it, which describes the files.
   std::optional<ModelSpec> stored_spec;
+  // `use_for` sets these.
   LabelScheme labels;
   TextRules text_rules;
   /// No file holds the head that `spec` has.
@@ -66,9 +67,16 @@ struct ModelSource {
   void open_weights(const FolderRules& rules, const HubProgress& progress = {});
   /// Has the adapter in `place` added to the weights as they are read.
   void merge_adapter(const fs::path& place, const FolderRules& rules);
+  /// Has LoRA start from the adapter in `place`. Throws an `InputError` unless all of it can be trained, and it has
+  /// `lora`'s rank, alpha, targets and tokens.
+  void start_adapter_from(const fs::path& place, LoraSettings lora, const FolderRules& rules);
+  /// Gives `spec` the tables that such LoRA needs.
+  void fit_to(const LoraSettings& lora);
   /// What the base may hold and not use: what the rules ignore, and what its adapter's run did.
   std::vector<std::string> ignored_in_base(const FolderRules& rules) const;
 
+  /// `vocab_size` is 0 to keep it.
+  void change_tables(bool unties, size_t vocab_size);
   /// Gives `spec` the head for this use. A classifier keeps its own unless `wanted` names other labels.
   void use_for(ModelUse use, const LabelScheme& wanted = {});
   /// That of `generate`, which asks a classifier for its labels.

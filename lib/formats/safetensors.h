@@ -19,6 +19,12 @@ struct StoredTensor {
   std::vector<size_t> shape;
   /// In the file.
   Range bytes;
+
+  /// Up to `count` of its elements, from `first` on. The shape stays.
+  StoredTensor elements(size_t first, size_t count) const {
+    const size_t size = size_of(dtype.value_or(Dtype::kF32));
+    return {dtype, dtype_name, shape, run_from(bytes.begin + first * size, count * size, bytes.end)};
+  }
 };
 
 /// A safetensors file whose header has been checked against its size. Tensors are read only when asked for.

@@ -8,10 +8,10 @@
 #include "base/error.h"
 #include "base/hash.h"
 #include "base/strings.h"
-#include "formats/adapter_files.h"
+#include "formats/adapter_config.h"
 #include "hub/file_names.h"
 #include "model/architectures/unused_keys.h"
-#include "model/layers/trained_tokens.h"
+#include "model/layers/adapter.h"
 
 namespace stagecoach {
 namespace {
@@ -49,7 +49,8 @@ std::vector<std::string> spellings_of(const ModelSpec& spec, const std::string& 
   const std::string wrapper(name.starts_with(kPeftPrefix) ? kPeftPrefix : "");
   const std::string bare = spec.bare_name(name.substr(wrapper.size()));
   std::vector<std::string> names{spec.stored_name(name), name};
-  if (wrapper.empty() || spec.sequence_head) names.push_back(wrapper + bare);
+  names.push_back(wrapper + bare);
+  if (spec.mixture_blocks > 0) names.insert(names.end(), {beside_fused_experts(name), beside_fused_experts(bare)});
   if (!spec.sequence_head) return names;
   names.insert(names.end(), {wrapper + spec.family_prefix + bare, std::string(kPeftPrefix) + name});
   for (const std::string& usual : std::vector(names)) {
@@ -57,24 +58,6 @@ std::vector<std::string> spellings_of(const ModelSpec& spec, const std::string& 
         replace_all(replace_all(usual, "LayerNorm.weight", "LayerNorm.gamma"), "LayerNorm.bias", "LayerNorm.beta"));
   }
   return names;
-}
-
-/// Whether a run would load an adapter's tensor. Only the modules of blocks have a number in their names.
-bool is_adapted(std::string_view tensor, const LoraSettings& lora) {
-  const std::string_view module = tensor.substr(0, tensor.rfind(".lora_"));
-  return module != tensor && module.find_first_of("0123456789") != std::string_view::npos && lora.adapts(module);
-}
-
-/// Up to `count` of its elements, from `first` on.
-StoredTensor elements_of(StoredTensor stored, size_t first, size_t count) {
-  const size_t size = size_of(stored.dtype.value_or(Dtype::kF32));
-  stored.bytes = run_from(stored.bytes.begin + first * size, count * size, stored.bytes.end);
-  return stored;
-}
-
-/// The part of `stored` that `tensor` has.
-StoredTensor part_for(const StoredTensor& stored, const NamedTensor& tensor) {
-  return elements_of(stored, tensor.elements_before(), tensor.elements.size());
 }
 
 }  // namespace
@@ -132,47 +115,10 @@ std::optional<WeightFiles> WeightFiles::of_model(const fs::path& folder, const F
   return std::nullopt;
 }
 
-WeightFiles WeightFiles::of_adapter(const fs::path& folder, const LoraSettings& lora, const FolderRules& rules) {
-  const AdapterConfig adapter(folder);
-  const Config& config = adapter.config();
-  if (adapter.rank() != lora.rank) config.refuse("r", fmt::format("--lora-rank is {}", lora.rank));
-  if (adapter.alpha() != lora.alpha) config.refuse("lora_alpha", fmt::format("--lora-alpha is {}", lora.alpha));
-  if (config.has("use_rslora")) config.refuse("use_rslora", "only plain LoRA can be trained further");
-  adapter.require_plain();
-
-  std::string hint = "Give the adapter's own base model, and its targets in --lora-targets.";
-  for (const char* key : {"layers_to_transform", "exclude_modules"}) {
-    if (config.items(key).empty()) continue;
-    hint = fmt::format(
-        "Its \"{}\" leaves some blocks out, and --lora-init needs all. Give the adapter to --model instead, which "
-        "merges it.",
-        key);
-  }
-  WeightFiles weights(adapter.weights_path(), {adapter.weights_path()}, hint);
-  size_t tables = 0;
-  for (const auto& [name, place] : weights.index_) {
-    if (name.ends_with(kTrainedRowsSuffix) && adapter.trains_tokens()) {
-      if (adapter.tokens_of(name) != lora.tokens) {
-        config.refuse(AdapterConfig::kTokensKey,
-                      "the run trains other tokens, and the same for the embedding and the head");
-      }
-      ++tables;
-      continue;
-    }
-    if (adapter.is_of_head(name)) continue;
-    if (is_adapted(name, lora)) {
-      adapter.require_targeted(name);
-      continue;
-    }
-    throw InputError(
-        "{} holds \"{}\", which this run would leave out. Give --lora-targets all of the adapter's modules; only the "
-        "blocks' linear layers can be adapted.",
-        weights.origin_.string(), name);
-  }
-  if (adapter.trains_tokens() && tables == 0) {
-    config.refuse(AdapterConfig::kTokensKey, "the adapter holds no such rows");
-  }
-  adapter.require_known_keys(rules.ignored);
+WeightFiles WeightFiles::of_adapter(const fs::path& folder, const std::map<std::string, std::string>& names) {
+  WeightFiles weights = of_adapted_head(folder);
+  weights.index_.clear();
+  for (const auto& [name, stored] : names) weights.index_[name] = {0, stored};
   return weights;
 }
 
@@ -204,7 +150,7 @@ std::uint64_t WeightFiles::fingerprint() const {
 
 std::uint64_t WeightFiles::hash_of(const ModelSpec& spec, const NamedTensor& tensor) const {
   Found found = find(spec, tensor);
-  const StoredTensor part = part_for(*found.tensor, tensor);
+  const StoredTensor part = found.part_for(tensor);
   found.tensor = &part;
   Hasher hasher;
   for (size_t first = 0; first < tensor.elements.size(); first += kRunElements) hasher.add(found.floats_from(first));
@@ -235,8 +181,14 @@ std::string WeightFiles::identity() const {
   return text;
 }
 
+StoredTensor WeightFiles::Found::part_for(const NamedTensor& named) const {
+  const size_t count = named.elements.size();
+  return tensor->elements(fused ? (fused->expert * fused->parts + fused->part) * count : named.elements_before(),
+                          count);
+}
+
 std::vector<std::byte> WeightFiles::Found::floats_from(size_t first) const {
-  const StoredTensor part = elements_of(*tensor, first, kRunElements);
+  const StoredTensor part = tensor->elements(first, kRunElements);
   std::vector<std::byte> floats(part.bytes.size() / size_of(part.dtype.value_or(Dtype::kF32)) * sizeof(float));
   file->read(part, Dtype::kF32, floats);
   return floats;
@@ -252,9 +204,16 @@ std::optional<WeightFiles::Found> WeightFiles::look_up(const ModelSpec& spec, co
 }
 
 std::optional<WeightFiles::Found> WeightFiles::look_for(const ModelSpec& spec, const NamedTensor& tensor) const {
-  const auto found = look_up(spec, tensor.name);
-  const bool is_table = tensor.name == spec.body_prefix + spec.token_table + ".weight";
-  return !found && spec.tied && is_table ? look_up(spec, spec.head + ".weight") : found;
+  if (auto found = look_up(spec, tensor.name)) return found;
+  const std::string table = spec.table_module() + ".weight";
+  const std::string head = spec.head + ".weight";
+  if ((spec.tied || spec.stores_one_table) && (tensor.name == table || tensor.name == head)) {
+    return look_up(spec, tensor.name == table ? head : table);
+  }
+  const std::optional<FusedPart> fused = fused_part_of(tensor.name);
+  std::optional<Found> found = fused ? look_up(spec, fused->name) : std::nullopt;
+  if (found) found->fused = fused;
+  return found;
 }
 
 WeightFiles::Found WeightFiles::find(const ModelSpec& spec, const NamedTensor& tensor) const {
@@ -262,20 +221,25 @@ WeightFiles::Found WeightFiles::find(const ModelSpec& spec, const NamedTensor& t
   if (!found) {
     throw InputError("{} lacks the tensor \"{}\". {}", origin_.string(), spec.stored_name(tensor.name), absence_hint_);
   }
-  const auto [file, name, stored] = *found;
+  const auto& [file, name, stored, fused] = *found;
   if (!stored->dtype) {
     throw InputError("{}: \"{}\" is {}. Weights must be F32, F16 or BF16.", file->path().string(), *name,
                      stored->dtype_name);
   }
-  if (stored->shape != tensor.whole_shape()) {
+  std::vector<size_t> shape = tensor.whole_shape();
+  // The router's shape holds the count of experts to the config's.
+  if (fused)
+    shape = {std::max(stored->shape.empty() ? 0 : stored->shape[0], fused->expert + 1), fused->parts * shape[0],
+             shape[1]};
+  if (stored->shape != shape) {
     throw InputError("{}: \"{}\" is {}, but config.json asks for {}.", file->path().string(), *name,
-                     format_shape(stored->shape), format_shape(tensor.whole_shape()));
+                     format_shape(stored->shape), format_shape(shape));
   }
   return *found;
 }
 
 bool WeightFiles::has_own_head(const ModelSpec& spec) const {
-  const auto table = look_up(spec, spec.body_prefix + spec.token_table + ".weight");
+  const auto table = look_up(spec, spec.table_module() + ".weight");
   const auto head = look_up(spec, spec.head + ".weight");
   if (!table || !head) return false;
   if (head->tensor->shape != table->tensor->shape || !head->tensor->dtype || !table->tensor->dtype) return true;
@@ -334,9 +298,9 @@ std::vector<PassedTensor> WeightFiles::passed_on(const ModelSpec& spec) const {
 }
 
 std::vector<float> WeightFiles::head_row(const ModelSpec& spec, Token token) const {
-  const std::string table = spec.tied ? spec.body_prefix + spec.token_table : spec.head;
+  const std::string table = spec.tied ? spec.table_module() : spec.head;
   const Found found = find(spec, {table + ".weight", {spec.vocab_size, spec.width}});
-  const StoredTensor part = elements_of(*found.tensor, static_cast<size_t>(token) * spec.width, spec.width);
+  const StoredTensor part = found.tensor->elements(static_cast<size_t>(token) * spec.width, spec.width);
   std::vector<float> row(spec.width);
   found.file->read(part, Dtype::kF32, std::as_writable_bytes(std::span(row)));
   return row;
@@ -348,8 +312,8 @@ void WeightFiles::check(const ModelSpec& spec, const Parameter& parameter) const
 
 void WeightFiles::load(const ModelSpec& spec, Parameter& parameter) const {
   for (const NamedTensor& tensor : parameter.tensors) {
-    const auto [file, name, stored] = find(spec, tensor);
-    file->read(part_for(*stored, tensor), parameter.shape.dtype, bytes_of(parameter.value, tensor));
+    const Found found = find(spec, tensor);
+    found.file->read(found.part_for(tensor), parameter.shape.dtype, bytes_of(parameter.value, tensor));
   }
 }
 

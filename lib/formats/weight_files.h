@@ -1,6 +1,7 @@
 #pragma once
 
 #include "formats/folder_rules.h"
+#include "formats/fused_experts.h"
 #include "formats/safetensors.h"
 #include "model/model.h"
 
@@ -23,9 +24,8 @@ class WeightFiles {
   static bool are_in(const fs::path& folder);
   /// Nothing if the folder has no weights. Weights in another format are an `InputError`.
   static std::optional<WeightFiles> of_model(const fs::path& folder, const FolderRules& rules = {});
-  /// An adapter to train further. Throws an `InputError` unless it is plain LoRA with `lora`'s rank, alpha and targets.
-  /// `lora` must train any tokens that it has.
-  static WeightFiles of_adapter(const fs::path& folder, const LoraSettings& lora, const FolderRules& rules = {});
+  /// An adapter's tensors. `names` has the stored name of each, by the one that it is to be found under.
+  static WeightFiles of_adapter(const fs::path& folder, const std::map<std::string, std::string>& names);
 
   /// The files that hold a classifier's head in an adapter's folder, or an embedding model's dense modules.
   static WeightFiles of_adapted_head(const fs::path& folder);
@@ -70,7 +70,11 @@ class WeightFiles {
     const SafetensorsFile* file;
     const std::string* name;
     const StoredTensor* tensor;
+    /// If that holds all of a block's experts: the place of the one that was asked for.
+    std::optional<FusedPart> fused{};
 
+    /// The elements that `named` has.
+    StoredTensor part_for(const NamedTensor& named) const;
     /// A short run of its elements, as the bytes of float32.
     std::vector<std::byte> floats_from(size_t first) const;
   };
@@ -79,7 +83,7 @@ class WeightFiles {
   void add_file(const fs::path& path, const std::string& prefix);
   /// By its name in the model, under any of the spellings that files have.
   std::optional<Found> look_up(const ModelSpec& spec, const std::string& name) const;
-  /// The same, but a tied table may go by the head's name.
+  /// The same, but a tied table may go by either name, and an expert's may be part of a fused one.
   std::optional<Found> look_for(const ModelSpec& spec, const NamedTensor& tensor) const;
   Found find(const ModelSpec& spec, const NamedTensor& tensor) const;
 

@@ -2,7 +2,7 @@
 
 #include "base/error.h"
 #include "base/hash.h"
-#include "formats/adapter_files.h"
+#include "formats/output_lengths.h"
 #include "kernels/convert.h"
 #include "kernels/matmul.h"
 #include "model/layers/trained_tokens.h"
@@ -15,17 +15,11 @@ bool includes(const WeightStream& stream, const Layer& layer, const Parameter& p
   return parameter.role != Role::kAdapter && DenseSpec::folder_of(parameter.tensors.front().name) == stream.module;
 }
 
-/// Calls `visit` with runs of whole rows of each tensor. A vector is one row.
-void for_each_piece(const WeightStream& stream, const Layer& layer,
-                    FunctionRef<void(const Parameter&, const NamedTensor&, Range rows)> visit) {
-  for (const Parameter& parameter : layer.parameters()) {
-    if (!includes(stream, layer, parameter)) continue;
-    for (const NamedTensor& tensor : parameter.tensors) {
-      const size_t rows = tensor.elements.size() / tensor.shape.back();
-      const size_t step = std::max<size_t>(1, WeightStream::kPieceBytes / float_bytes(1, tensor.shape.back()));
-      for (size_t row = 0; row < rows; row += step) visit(parameter, tensor, {row, std::min(row + step, rows)});
-    }
-  }
+/// Calls `visit` with runs of whole rows. A vector is one row.
+void for_each_run(const NamedTensor& tensor, FunctionRef<void(Range rows)> visit) {
+  const size_t rows = tensor.elements.size() / tensor.shape.back();
+  const size_t step = std::max<size_t>(1, WeightStream::kPieceBytes / float_bytes(1, tensor.shape.back()));
+  for (size_t row = 0; row < rows; row += step) visit(run_from(row, step, rows));
 }
 
 /// A weight that is held only as codes is exported as its files have it.
@@ -50,6 +44,24 @@ void merge(const Workspace& workspace, const LowRankUpdate& update, Range rows, 
   matmul(workspace, Product::kABt, a_t.matrix(), b, weights, adding);
 }
 
+/// Some rows of a tensor, with any low-rank update. `original` is the parameter's value if its use is lossy.
+Tensor updated_rows(const Workspace& workspace, const Parameter& parameter, const Tensor& original,
+                    const NamedTensor& tensor, Range rows) {
+  const size_t cols = tensor.shape.back();
+  const Range held{tensor.elements.begin / cols + rows.begin, tensor.elements.begin / cols + rows.end};
+  Tensor floats = workspace.floats(rows.size(), cols);
+  if (!original.empty()) {
+    widen(original.any_matrix().slice_rows(held), floats.matrix());
+  } else if (parameter.is_matrix()) {
+    Tensor unpacked;
+    widen(parameter.read_rows(held, unpacked, workspace.pool), floats.matrix());
+  } else {
+    widen(parameter.value.any_matrix().slice_cols(tensor.elements), floats.matrix());
+  }
+  if (tensor.update) merge(workspace, *tensor.update, rows, floats.matrix());
+  return floats;
+}
+
 }  // namespace
 
 std::vector<WeightStream> WeightStream::of_modules(const ModelSpec& spec, Dtype dtype) {
@@ -66,9 +78,10 @@ std::string WeightStream::header(const Model& model, std::span<const PassedTenso
       if (!includes(*this, *layer, parameter)) continue;
       for (const NamedTensor& tensor : parameter.tensors) {
         if (tensor.rows_before > 0) continue;
-        const std::string wrapper(adapter && parameter.role != Role::kAdapter ? kPeftPrefix : "");
-        headings.push_back(
-            {wrapper + model.spec().stored_name(tensor.name).substr(module.size()), tensor.whole_shape(), dtype});
+        const std::string name = !adapter ? model.spec().stored_name(tensor.name).substr(module.size())
+                                 : parameter.role == Role::kAdapter ? tensor.name
+                                                                    : peft_name(tensor.name, "");
+        headings.push_back({name, tensor.whole_shape(), dtype});
       }
     }
   }
@@ -80,38 +93,40 @@ std::string WeightStream::header(const Model& model, std::span<const PassedTenso
 
 std::vector<size_t> WeightStream::piece_sizes(const Layer& layer) const {
   std::vector<size_t> sizes;
-  for_each_piece(*this, layer, [&](const Parameter&, const NamedTensor& tensor, Range rows) {
-    sizes.push_back(rows.size() * tensor.shape.back() * size_of(dtype));
-  });
+  for (const Parameter& parameter : layer.parameters()) {
+    if (!includes(*this, layer, parameter)) continue;
+    for (const NamedTensor& tensor : parameter.tensors) {
+      for_each_run(tensor, [&](Range rows) { sizes.push_back(rows.size() * tensor.shape.back() * size_of(dtype)); });
+    }
+  }
   return sizes;
 }
 
 void WeightStream::write(const Layer& layer, const Workspace& workspace, ByteSink sink) const {
-  Tensor original;
-  for_each_piece(*this, layer, [&](const Parameter& parameter, const NamedTensor& tensor, Range rows) {
-    const size_t cols = tensor.shape.back();
-    const size_t first = tensor.elements.begin / cols;
-    if (first + rows.begin == 0) {
-      original = {};
-      if (parameter.use.is_lossy()) original = read_again(parameter, workspace);
+  for (const Parameter& parameter : layer.parameters()) {
+    if (!includes(*this, layer, parameter)) continue;
+    const Tensor original = parameter.use.is_lossy() ? read_again(parameter, workspace) : Tensor();
+    for (const NamedTensor& tensor : parameter.tensors) {
+      const auto updated = [&](Range rows) { return updated_rows(workspace, parameter, original, tensor, rows); };
+      std::optional<OutputLengths> dora;
+      if (const std::optional<LowRankUpdate>& update = tensor.update; update && update->lengths) {
+        OutputLengths& lengths =
+            dora.emplace(update->lengths->value.floats().subspan(update->lengths_at.begin, update->lengths_at.size()),
+                         update->transposed);
+        for_each_run(tensor, [&](Range rows) { lengths.measure(updated(rows).matrix(), rows.begin); });
+      }
+      for_each_run(tensor, [&](Range rows) {
+        Tensor floats = updated(rows);
+        if (dora) dora->scale(floats.matrix(), rows.begin);
+        if (const std::optional<LoraSettings>& lora = layer.options().lora; lora && parameter.trained_rows) {
+          replace_rows(lora->tokens, parameter.trained_rows->value.matrix(), rows.begin, floats.matrix());
+        }
+        Tensor piece({rows.size(), floats.cols(), dtype}, workspace.pool);
+        narrow(floats.floats(), dtype, piece.bytes());
+        sink(piece.bytes());
+      });
     }
-    Tensor floats = workspace.floats(rows.size(), cols);
-    if (!original.empty()) {
-      widen(original.any_matrix().slice_rows({first + rows.begin, first + rows.end}), floats.matrix());
-    } else if (parameter.is_matrix()) {
-      Tensor unpacked;
-      widen(parameter.read_rows({first + rows.begin, first + rows.end}, unpacked, workspace.pool), floats.matrix());
-    } else {
-      widen(parameter.value.any_matrix().slice_cols(tensor.elements), floats.matrix());
-    }
-    if (tensor.update) merge(workspace, *tensor.update, rows, floats.matrix());
-    if (const std::optional<LoraSettings>& lora = layer.options().lora; lora && parameter.trained_rows) {
-      replace_rows(lora->tokens, parameter.trained_rows->value.matrix(), rows.begin, floats.matrix());
-    }
-    Tensor piece({rows.size(), cols, dtype}, workspace.pool);
-    narrow(floats.floats(), dtype, piece.bytes());
-    sink(piece.bytes());
-  });
+  }
 }
 
 }  // namespace stagecoach

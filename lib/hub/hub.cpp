@@ -69,6 +69,7 @@ class Fetch {
   /// A model trains on token files without a tokenizer, so `kAll` does not insist on one.
   bool has_essentials(const std::string& commit) const {
     const auto has = [&](std::string_view name) { return cache_.has(commit, name); };
+    if (has(kAdapterConfigFile) && has(kAdapterWeightsFile) && !has(kWeightsFile) && !has(kIndexFile)) return true;
     if (!has(kConfigFile)) return false;
     if (files_ == HubFiles::kTokenizer) return has(kTokenizerFile) || cache_.known_absent(commit, kTokenizerFile);
     if (files_ == HubFiles::kConfig || has(kWeightsFile)) return true;
@@ -93,8 +94,11 @@ class Fetch {
 
   /// The weights come last, so that a copy that has them is not short of a tokenizer.
   void download_commit(Remote& remote, const std::string& commit) {
-    require(remote, commit, kConfigFile);
+    const bool has_config = obtain(remote, commit, kConfigFile);
+    if (!has_config) require(remote, commit, kAdapterConfigFile);
     for (const std::string_view name : companions()) obtain(remote, commit, name);
+    // An adapter's weights are small, and say which head and vocabulary the model has.
+    if (!has_config) return require(remote, commit, kAdapterWeightsFile);
     if (files_ == HubFiles::kConfig) return;
     for (const std::string& name : module_files(commit)) obtain(remote, commit, name);
     // The only named template that is ever chosen.
@@ -109,6 +113,7 @@ class Fetch {
     if (files_ != HubFiles::kAll) return;
     if (obtain(remote, commit, kWeightsFile)) return;
     if (!obtain(remote, commit, kIndexFile)) {
+      if (obtain(remote, commit, kAdapterConfigFile)) return require(remote, commit, kAdapterWeightsFile);
       throw InputError(
           "{} has no safetensors weights ({} or {}) at commit {}, and pickle files such as pytorch_model.bin are not "
           "read. Name a revision that has them, as {}@REVISION, or save the model to a folder with `save_pretrained` "

@@ -77,7 +77,12 @@ Remote::Remote(ModelId id, const HubSettings& settings, ProgressLog& progress)
       progress_(progress) {}
 
 std::string Remote::resolve(const std::string& revision, bool patient) {
-  const Response response = inquire(url_of(revision, kConfigFile), settings_.contact_seconds, patient);
+  Response response = inquire(url_of(revision, kConfigFile), settings_.contact_seconds, patient);
+  if (const std::string_view cause = response.header("x-error-code");
+      response.status == 404 && (cause.empty() || cause == "EntryNotFound")) {
+    Response of_adapter = inquire(url_of(revision, kAdapterConfigFile), settings_.contact_seconds, patient);
+    if (of_adapter.status != 404) response = std::move(of_adapter);
+  }
   if (response.status == 404) fail(response);
   std::string commit = commit_in(response);
   if (is_commit(revision) && commit != revision) fail_as_no_hub("another commit than was asked for");

@@ -9,14 +9,24 @@
 namespace stagecoach {
 namespace {
 
+/// The embedding, and any head that predicts tokens.
+std::vector<std::string> table_modules(const ModelSpec& spec) {
+  return spec.sequence_head ? std::vector{spec.table_module()} : std::vector{spec.table_module(), spec.head};
+}
+
 void require_known_targets(const ModelSpec& spec, const LoraSettings& lora) {
-  const std::vector<std::string> modules = spec.linear_modules();
+  std::vector<std::string> modules = spec.linear_modules();
+  std::ranges::move(table_modules(spec), std::back_inserter(modules));
   for (const std::string& target : lora.targets) {
     const LoraSettings alone{.targets = {target}};
     if (std::ranges::none_of(modules, [&](const std::string& module) { return alone.adapts(module); })) {
-      throw InputError("--lora-targets: a {} block has no module \"{}\". It has {}; the part after the dot is enough.",
+      throw InputError("--lora-targets: a {} model has no module \"{}\". It has {}; the part after the dot is enough.",
                        spec.architecture, target, join(modules, ", "));
     }
+  }
+  if (!lora.tokens.empty() && spec.changes_tables(lora)) {
+    throw InputError(
+        "single tokens cannot be trained where LoRA also trains the embedding or the head. Choose one way.");
   }
   for (const Token token : lora.tokens) {
     if (token >= 0 && static_cast<size_t>(token) < spec.vocab_size) continue;
@@ -58,6 +68,9 @@ size_t Model::sum_over_parameters(FunctionRef<size_t(const Parameter&)> measure)
 std::vector<std::string> Model::adapted_modules() const {
   std::vector<std::string> modules = spec_.linear_modules();
   std::erase_if(modules, [&](const std::string& module) { return !options_.lora || !options_.lora->adapts(module); });
+  for (std::string& module : table_modules(spec_)) {
+    if (options_.lora && spec_.adapts_table(*options_.lora, module)) modules.push_back(std::move(module));
+  }
   return modules;
 }
 

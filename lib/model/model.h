@@ -34,7 +34,7 @@ class Model {
   /// Without adapters.
   size_t own_parameters() const { return count_parameters(Role::kTrained) + count_parameters(Role::kFrozen); }
   size_t trained_parameters() const { return count_parameters(Role::kTrained) + count_parameters(Role::kAdapter); }
-  /// The modules of a block that LoRA adapts.
+  /// The modules of a block that LoRA adapts, and any tables.
   std::vector<std::string> adapted_modules() const;
   /// What every rank holds, whichever layers it has.
   size_t shared_bytes() const { return rope_.memory_bytes(); }

@@ -1,6 +1,9 @@
 #pragma once
 
+#include <algorithm>
+#include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -10,20 +13,50 @@
 
 namespace stagecoach {
 
-struct LoraSettings {
+struct LoraSize {
   size_t rank = 0;
   /// The update is scaled by alpha / rank.
+  double alpha = 0;
+
+  float scale() const { return static_cast<float>(ratio(alpha, rank)); }
+  bool operator==(const LoraSize&) const = default;
+};
+
+/// What only an adapter that `peft` wrote can have. Names are as `ModelSpec::bare_name` gives them.
+struct AdapterLayout {
+  /// Unless it is empty, just these modules are adapted, each with its own size.
+  std::map<std::string, LoraSize> modules{};
+  /// The tensors that are trained whole: tables and norms.
+  std::set<std::string> saved{};
+  /// DoRA: each output's weights are scaled to a length that is trained.
+  bool dora = false;
+  /// It gives a tied model's head other numbers than the embedding.
+  bool unties = false;
+  /// Of its tables, if that is not the model's.
+  size_t vocab_size = 0;
+};
+
+struct LoraSettings {
+  size_t rank = 0;
   double alpha = 0;
   /// A module is adapted if its name ends with one of these, as in `peft`. Empty for all in the blocks.
   std::vector<std::string> targets;
   /// Those whose rows of the embedding and the head are trained too.
   std::vector<Token> tokens{};
+  AdapterLayout layout{};
 
-  bool adapts(std::string_view module) const {
-    for (const std::string& target : targets) {
-      if (module == target || module.ends_with("." + target)) return true;
+  bool names(std::string_view module) const {
+    return std::ranges::any_of(
+        targets, [&](const std::string& target) { return module == target || module.ends_with("." + target); });
+  }
+  bool adapts(std::string_view module) const { return targets.empty() || names(module); }
+
+  /// Nothing if the module is not adapted. `bare` is its name in the layout.
+  std::optional<LoraSize> size_for(std::string_view module, const std::string& bare, bool in_block) const {
+    if (!layout.modules.empty()) {
+      return layout.modules.contains(bare) ? std::optional(layout.modules.at(bare)) : std::nullopt;
     }
-    return targets.empty();
+    return (in_block ? adapts(module) : names(module)) ? std::optional(LoraSize{rank, alpha}) : std::nullopt;
   }
 };
 

@@ -102,7 +102,7 @@ void Parameter::add_to_hash(Hasher& hasher) const {
 }
 
 void Parameter::release() {
-  value = gradient = balance = Tensor();
+  value = gradient = balance = squares = Tensor();
   packed = {};
   forward_bands = backward_bands = {};
 }

@@ -22,6 +22,9 @@ struct LowRankUpdate {
   Range b_rows;
   float scale = 0;
   bool transposed = false;
+  /// For DoRA: the length that each output's weights are then scaled to. They are its elements `lengths_at`.
+  const Parameter* lengths = nullptr;
+  Range lengths_at{};
 };
 
 /// A tensor as files name it: some consecutive elements of a parameter.
@@ -96,6 +99,8 @@ struct Parameter {
   /// For an input gradient in 8 bits, as band.h describes it: a number for each output. Some models' queries and keys
   /// differ so much in size that, without it, their gradient would be mostly noise.
   Tensor balance;
+  /// For DoRA, once it has been used: the sum of the squares of each output's weights.
+  Tensor squares;
   /// If its use is lossy: makes the value as it was, in the workspace's pool.
   std::function<Tensor(const Workspace&)> original;
   std::uint64_t original_hash = 0;

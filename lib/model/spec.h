@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <functional>
 #include <map>
 #include <memory>
@@ -13,6 +14,7 @@
 #include "kernels/attention.h"
 #include "kernels/delta_rule.h"
 #include "kernels/routing.h"
+#include "model/options.h"
 #include "model/sequence_head_spec.h"
 
 namespace stagecoach {
@@ -159,6 +161,8 @@ struct ModelSpec {
   bool ties_token_head = false;
 
   bool tied = false;
+  /// An adapter has untied it, so the files have one table for both.
+  bool stores_one_table = false;
   /// Looking this token up gives its row no gradient.
   std::optional<Token> padding_token;
 
@@ -208,6 +212,19 @@ struct ModelSpec {
   const std::string& optional_prefix() const { return sequence_head ? family_prefix : body_prefix; }
   /// A name in the body, as the family's class without a head spells it.
   std::string bare_name(const std::string& name) const { return without_prefix(name, optional_prefix()); }
+
+  /// That of the embedding.
+  std::string table_module() const { return body_prefix + token_table; }
+  /// Whether LoRA adapts that module, or `head`.
+  bool adapts_table(const LoraSettings& lora, const std::string& module) const {
+    return lora.size_for(module, bare_name(module), false).has_value();
+  }
+  /// Whether it adapts either, or trains either whole.
+  bool changes_tables(const LoraSettings& lora) const {
+    return std::ranges::any_of(std::array{table_module(), head}, [&](const std::string& module) {
+      return adapts_table(lora, module) || lora.layout.saved.contains(bare_name(module) + ".weight");
+    });
+  }
 
   std::string stored_name(const std::string& name) const {
     for (const auto& [prefix, stored] : stored_prefixes) {

@@ -19,11 +19,13 @@ std::string describe_model(const ModelSource& source, const Model& model) {
                                  spec.architecture, plural(spec.blocks, "block"), spec.width,
                                  format_count(model.own_parameters()), spec.tied ? ", tied embeddings" : "");
   if (const std::optional<LoraSettings>& lora = model.options().lora) {
-    text += fmt::format("LoRA         rank {}, alpha {}, on {}: {} trained parameters; the rest frozen in {}\n",
-                        lora->rank, lora->alpha,
+    text += fmt::format("{}         rank {}, alpha {}{}, on {}{}: {} trained parameters; the rest frozen in {}\n",
+                        lora->layout.dora ? "DoRA" : "LoRA", lora->rank, lora->alpha,
+                        lora->layout.modules.empty() ? "" : " or as the adapter has each module",
                         !lora->targets.empty()    ? join(lora->targets, ", ")
                         : spec.mixture_blocks > 0 ? "the blocks' linear layers outside the experts"
                                                   : "every linear layer of the blocks",
+                        lora->layout.saved.empty() ? "" : ", with " + plural(lora->layout.saved.size(), "whole tensor"),
                         format_count(model.trained_parameters()),
                         model.options().base_bits > 0      ? fmt::format("{} bits", model.options().base_bits)
                         : model.options().engines.integers ? "int8"

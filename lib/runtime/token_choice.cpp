@@ -101,6 +101,10 @@ std::vector<Token> choose_trained_tokens(const Console& console, const ModelSett
     if (settings.token_ids.empty() && (automatic || is("none"))) return {};
     throw InputError("--train-tokens is only for a model that writes text.");
   }
+  if (const std::optional<LoraSettings> lora = settings.options(source, {}).lora;
+      lora && source.spec.changes_tables(*lora) && (automatic || is("none"))) {
+    return settings.token_ids;
+  }
   if (words.empty() && data.summary().chat_template.empty()) return settings.token_ids;
   const Tokenizer tokenizer = options.reading.dialect->load_tokenizer(options);
   std::set<Token> untrained = untrained_tokens(source, tokenizer, data);

@@ -31,7 +31,9 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(BatchSizeChange, step, size, reason)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(DynamicBatchingState::Trial, size, steps, speed)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(DynamicBatchingState, history, steps, memory_sum, performance_sum, ceiling, trials,
                                    settled)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LoraSettings, rank, alpha, targets, tokens)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LoraSize, rank, alpha)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(AdapterLayout, modules, saved, dora, unties, vocab_size)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(LoraSettings, rank, alpha, targets, tokens, layout)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Engines, floats, small, integers)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(SettingChange, step, option, from, to)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RunState, progress, recipe, microbatch_size, engines, planned_steps, batching,

@@ -133,6 +133,7 @@ void export_one(const Console& console, const ExportRequest& request, const fs::
                                 : settings.find(console.notes());
     console.warn_of(source.warnings);
     require_base(kConfigKey, source.config_fingerprint());
+    if (state.lora) source.fit_to(*state.lora);
     source.use_for(use, labels);
     description.pass_on(source);
   }
@@ -236,6 +237,7 @@ void export_snapshot(const Console& console, const ExportRequest& given) {
     request.out = request.out.has_filename() ? request.out : request.out.parent_path();
     require_new_folder(request);
   }
+  request.from = find_adapter(request.from, console.notes());
   const bool is_model = file_in(request.from, kConfigFile) || file_in(request.from, kAdapterConfigFile);
   const bool one = !is_model && fs::exists(request.from / kManifestFile);
   const std::vector<fs::path> snapshots = one ? std::vector{request.from} : list_snapshots(request.from);

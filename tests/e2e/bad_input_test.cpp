@@ -51,7 +51,8 @@ TEST_CASE("bad options are refused with the values that would work") {
                  {flags("--dynamic-batching global --batch-size 8 --max-batch-size 4"), {"--max-batch-size 4"}},
                  {flags("--lora-rank 2 --lora-targets c_attn"), {"--lora-targets", "c_attn", "q_proj"}},
                  {{"--lora-rank", "2", "--lora-init", oracle("lora-qwen3/adapter")}, {"adapter_config", "--lora-rank"}},
-                 {flags("--lora-rank 3 --lora-targets q_proj --lora-init") + Words{oracle("lora-qwen3/adapter")},
+                 {flags("--lora-rank 3 --lora-targets q_proj --lora-init") +
+                      Words{oracle("lora-qwen3/adapter"), "--model", oracle("qwen3/model")},
                   {"down_proj", "--lora-targets"}},
                  {{"--model", oracle("lora-qwen3/adapter")}, {"a LoRA adapter", "--lora-init"}},
                  {{"--val-data", ""}, {"--val-data cannot be ''"}},
@@ -96,7 +97,7 @@ TEST_CASE("bad data is refused by file and place") {
       0,
       {{data("empty.txt", ""), {"empty.txt", "empty"}},
        {data("short.txt", "Too short."), {"short.txt", "too short", "--seq-len 9 or less"}},
-       {{"--data", scratch.path()}, {"is a folder"}},
+       {{"--data", scratch.write("nothing/.hidden", "a").parent_path()}, {"is a folder that holds no data"}},
        {data("latin.txt", "one\ncaf\xe9 au lait\n"), {"latin.txt, line 2", "UTF-8"}},
        {data("broken.jsonl", example + "{\"prompt\": \n"), {"broken.jsonl, line 2", "not valid JSON"}},
        {data("deep.jsonl", std::string(1000, '[')), {"deep.jsonl, line 1", "limit"}},

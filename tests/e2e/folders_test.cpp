@@ -243,8 +243,8 @@ TEST_CASE("a run's own adapter gives its merged model's loss, and LoRA on an ada
 TEST_CASE("an adapter's setting that changes the mathematics is named") {
   const Json settings = Json::parse(R"([{"init_lora_weights": "pissa"}, {"init_lora_weights": "pissa_niter_4"},
     {"init_lora_weights": "olora"}, {"init_lora_weights": "corda"}, {"alora_invocation_tokens": [1]}, {"use_dora": true},
-    {"bias": "all"}, {"peft_type": "IA3"}, {"layer_replication": [[0, 2]]}, {"trainable_token_indices": [3]},
-    {"alpha_pattern": {"q_proj": 1}}, {"layers_to_transform": 1}, {"target_modules": ["q_proj"]},
+    {"lora_bias": true}, {"peft_type": "IA3"}, {"layer_replication": [[0, 2]]}, {"trainable_token_indices": [3]},
+    {"alpha_pattern": {"([": 1}}, {"layers_to_transform": 1}, {"target_modules": ["q_proj"]},
     {"target_modules": ".*q_proj"}, {"target_modules": "(["}, {"exclude_modules": ["v_proj"]}, {"use_next_years_lora": true}])");
   for (const Json& setting : settings) {
     const FolderCopy adapter("lora-qwen3/adapter");
@@ -258,23 +258,6 @@ TEST_CASE("an adapter's setting that changes the mathematics is named") {
       CHECK(outcome.status == 2);
     }
   }
-}
-
-TEST_CASE("an adapter of some blocks merges, and --lora-init names the setting") {
-  FolderCopy some("lora-qwen3/adapter");
-  some.set({{"base_model_name_or_path", oracle("qwen3/model")}});
-  for (auto& [name, values] : some.tensors) {
-    if (!contains(name, ".1.")) values.assign(values.size(), 0);
-  }
-  some.save();
-  const double expected = quiet_loss(some.path());
-  std::erase_if(some.tensors, [](const auto& tensor) { return !contains(tensor.first, ".1."); });
-  some.save();
-  some.set({{"layers_to_transform", {1}}});
-  CHECK(quiet_loss(some.path()) == expected);
-  check_failure(
-      run(stagecoach_on(0) + oracle_training("qwen3") + Words{"--lora-rank", "3", "--lora-init", some.path()}), 2,
-      {"layers_to_transform", "--model"});
 }
 
 TEST_CASE("dropout rates that a run replaces are named") {

@@ -150,7 +150,8 @@ TEST_CASE("weights that do not fit the config are refused by name") {
 
 TEST_CASE("an adapter is refused unless all of it would be used") {
   const auto refusal = [](const LoraSettings& lora) {
-    return message_of<InputError>([&] { WeightFiles::of_adapter(oracle("lora-qwen3") / "adapter", lora); });
+    return message_of<InputError>(
+        [&] { oracle_source("qwen3").start_adapter_from(oracle("lora-qwen3") / "adapter", lora, {}); });
   };
   CHECK(refusal({3, 6, {}}) == "(nothing thrown)");
   CHECK(contains(refusal({4, 6, {}}), "--lora-rank is 4"));
@@ -174,7 +175,7 @@ TEST_CASE("an export adds the adapter's product to each weight") {
     const LoraSettings lora{3, 6, {}};
     const fs::path folder = oracle("lora-" + name) / "adapter";
     ModelSource source = oracle_source(name == "gpt2" ? "gpt2-tied" : name);
-    source.adapter = WeightFiles::of_adapter(folder, lora);
+    source.start_adapter_from(folder, lora, {});
     const Scratch scratch;
     const SafetensorsFile merged(scratch.write("merged", exported(LoadedModel(source, {.lora = lora}), {})));
     const SafetensorsFile base(source.folder / "model.safetensors");

@@ -29,6 +29,14 @@ TEST_CASE_FIXTURE(MockHub, "only the wanted files are fetched") {
   CHECK(files_in(fetch(HubFiles::kAll)) == files);
 }
 
+TEST_CASE_FIXTURE(MockHub, "an adapter is fetched in place of a model, and then needs no network") {
+  files = {{"adapter_config.json", "{}"}, {"adapter_model.safetensors", "lora"}, {"tokenizer.json", "{}"}};
+  CHECK(files_in(fetch(HubFiles::kConfig)).size() == 2);
+  CHECK(files_in(fetch()) == files);
+  settings.offline = true;
+  CHECK(files_in(fetch()) == files);
+}
+
 TEST_CASE_FIXTURE(MockHub, "each shard of an index is fetched once") {
   shard({"b.safetensors", "a.safetensors", "b.safetensors"});
   CHECK(files_in(fetch()) == files);

@@ -19,7 +19,7 @@ struct Case {
     ModelSource source = oracle_source(model);
     ModelOptions options{.positions = 64, .frozen_dtype = source.frozen_dtype()};
     if (name.starts_with("lora")) {
-      source.adapter = WeightFiles::of_adapter(oracle(name) / "adapter", options.lora.emplace(LoraSettings{3, 6, {}}));
+      source.start_adapter_from(oracle(name) / "adapter", options.lora.emplace(LoraSettings{3, 6, {}}), {});
     }
     return {source, options};
   }

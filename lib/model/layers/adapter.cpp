@@ -7,21 +7,14 @@ namespace stagecoach {
 
 Adapter::Adapter(Layer& owner, const std::string& prefix, const LinearSpec& linear, size_t inputs, Parameter& weight)
     : engine_(owner.engines().small) {
-  const std::optional<LoraSettings>& lora = owner.options().lora;
-  if (!lora) return;
   std::vector<NamedTensor> a_tensors;
-  std::vector<NamedTensor> b_tensors;
   size_t output = 0;
-  size_t b_row = 0;
   for (size_t index = 0; index < linear.modules.size(); ++index) {
     const auto& [name, outputs] = linear.modules[index];
-    if (lora->adapts(prefix + name)) {
-      const std::string stem = "base_model.model." + (prefix + name);
-      a_tensors.push_back({stem + ".lora_A.weight", {lora->rank, inputs}});
-      b_tensors.push_back({stem + ".lora_B.weight", {outputs, lora->rank}});
+    if (const std::optional<LoraSize> size = owner.lora_size(prefix + name)) {
+      a_tensors.push_back({peft_name(prefix + name, kLoraA), {size->rank, inputs}});
       modules_.push_back(
-          {index, {output, output + outputs}, {b_row, b_row + outputs}, {width(), width() + lora->rank}});
-      b_row += outputs;
+          {prefix + name, index, {output, output + outputs}, {width(), width() + size->rank}, size->scale()});
     }
     output += outputs;
   }
@@ -30,18 +23,46 @@ Adapter::Adapter(Layer& owner, const std::string& prefix, const LinearSpec& line
   // As `peft` starts them: b is zero, so the model is at first unchanged.
   const Initializer uniform{Initializer::Kind::kUniform, 1 / std::sqrt(static_cast<float>(inputs))};
   a_ = &owner.parameters().emplace_back(std::move(a_tensors), uniform, Role::kAdapter, Dtype::kF32);
-  b_ = &owner.parameters().emplace_back(std::move(b_tensors), Initializer{}, Role::kAdapter, Dtype::kF32);
-  scale_ = static_cast<float>(ratio(lora->alpha, lora->rank));
+  for (auto first = modules_.begin(); first != modules_.end();) {
+    const auto differs = [&](const Module& module) { return module.narrow.size() != first->narrow.size(); };
+    const auto end = std::find_if(first, modules_.end(), differs);
+    add_b(owner, {first, end});
+    first = end;
+  }
   for (const Module& module : modules_) {
     weight.tensors[module.tensor].update =
-        LowRankUpdate{a_, module.narrow, b_, module.b_rows, scale_, owner.spec().transposed_weights};
+        LowRankUpdate{a_, module.narrow, module.b, module.b_rows, module.scale, weight.use.inputs_in_rows};
   }
+}
+
+void Adapter::add_b(Layer& owner, std::span<Module> run) {
+  std::vector<NamedTensor> tensors;
+  for (size_t row = 0; Module & module : run) {
+    tensors.push_back({peft_name(module.name, kLoraB), {module.outputs.size(), module.narrow.size()}});
+    module.b_rows = {row, row + module.outputs.size()};
+    row = module.b_rows.end;
+  }
+  Parameter& b = owner.parameters().emplace_back(std::move(tensors), Initializer{}, Role::kAdapter, Dtype::kF32);
+  for (Module& module : run) module.b = &b;
+}
+
+size_t Adapter::elements() const {
+  size_t count = modules_.empty() ? 0 : a_->shape.elements();
+  for (const Module& module : modules_) count += module.outputs.size() * module.narrow.size();
+  return count;
 }
 
 void Adapter::record(const Workspace& workspace, AnyMatrix x, AdapterTape& tape) const {
   if (modules_.empty()) return;
   tape.narrow = workspace.floats(x.rows, width());
-  multiply(workspace, engine_, as_is(x), transposed(a_->value.matrix()), tape.narrow.matrix(), {.scale = scale_});
+  const auto fill = [&](Range narrow, float scale) {
+    multiply(workspace, engine_, as_is(x), transposed(a_matrix().slice_rows(narrow)),
+             tape.narrow.matrix().slice_cols(narrow), {.scale = scale});
+  };
+  const float first_scale = modules_.front().scale;
+  if (std::ranges::count(modules_, first_scale, &Module::scale) == std::ssize(modules_))
+    return fill({0, width()}, first_scale);
+  for (const Module& module : modules_) fill(module.narrow, module.scale);
 }
 
 void Adapter::start_output(const Workspace& workspace, const AdapterTape& tape, AnyMatrix residual, AnyOutput y) const {
@@ -55,7 +76,7 @@ void Adapter::start_output(const Workspace& workspace, const AdapterTape& tape, 
   const auto skip_to = [&](size_t end) { continue_to(end, {}, {nullptr, end - done, 0}); };
   for (const Module& module : modules_) {
     skip_to(module.outputs.begin);
-    continue_to(module.outputs.end, module.narrow, b_->value.matrix().slice_rows(module.b_rows));
+    continue_to(module.outputs.end, module.narrow, module.b_matrix());
   }
   skip_to(y.cols);
 }
@@ -64,9 +85,8 @@ void Adapter::start_input_gradient(const Workspace& workspace, AnyMatrix grad_y,
                                    AnyOutput grad_x) const {
   tape.grad_narrow = workspace.floats(grad_y.rows, width());
   for (const Module& module : modules_) {
-    multiply(workspace, engine_, as_is(grad_y.slice_cols(module.outputs)),
-             as_is(b_->value.matrix().slice_rows(module.b_rows)), tape.grad_narrow.matrix().slice_cols(module.narrow),
-             {.scale = scale_});
+    multiply(workspace, engine_, as_is(grad_y.slice_cols(module.outputs)), as_is(module.b_matrix()),
+             tape.grad_narrow.matrix().slice_cols(module.narrow), {.scale = module.scale});
   }
   multiply(workspace, engine_, as_is(tape.grad_narrow.matrix()), as_is(a_->value.matrix()), grad_x);
 }
@@ -75,7 +95,8 @@ void Adapter::backward_weight(const Workspace& workspace, AnyMatrix x, AnyMatrix
   if (modules_.empty()) return;
   for (const Module& module : modules_) {
     add_outer_products(workspace, engine_, grad_y.slice_cols(module.outputs),
-                       tape.narrow.matrix().slice_cols(module.narrow), b_->gradient.matrix().slice_rows(module.b_rows));
+                       tape.narrow.matrix().slice_cols(module.narrow),
+                       module.b->gradient.matrix().slice_rows(module.b_rows));
   }
   add_outer_products(workspace, engine_, tape.grad_narrow.matrix(), x, a_->gradient.matrix());
 }
@@ -89,8 +110,9 @@ size_t Adapter::scratch_bytes(const Workload& workload, size_t inputs, size_t ou
 
 double Adapter::operations(size_t tokens) const {
   if (modules_.empty()) return 0;
+  const size_t rank = modules_.front().narrow.size();
   return product_operations(tokens, a_->shape.cols, width(), engine_) +
-         product_operations(tokens, b_->shape.rows, b_->shape.cols, engine_);
+         product_operations(tokens, (elements() - a_->shape.elements()) / rank, rank, engine_);
 }
 
 }  // namespace stagecoach

@@ -4,7 +4,19 @@
 
 namespace stagecoach {
 
-/// LoRA's narrow values between its two matrices, [tokens, adapted modules * rank], and their gradient.
+/// What the names of an adapter's tensors start with, and what `peft` adds to a module's for each of them.
+inline constexpr std::string_view kPeftPrefix = "base_model.model.";
+inline constexpr std::string_view kLoraA = ".lora_A.weight";
+inline constexpr std::string_view kLoraB = ".lora_B.weight";
+inline constexpr std::string_view kTableLoraA = ".lora_embedding_A";
+inline constexpr std::string_view kTableLoraB = ".lora_embedding_B";
+inline constexpr std::string_view kDoraLengths = ".lora_magnitude_vector";
+
+inline std::string peft_name(std::string_view module, std::string_view part) {
+  return std::string(kPeftPrefix).append(module).append(part);
+}
+
+/// LoRA's narrow values between its two matrices, [tokens, the adapted modules' ranks], and their gradient.
 struct AdapterTape {
   Tensor narrow;
   Tensor grad_narrow;
@@ -15,6 +27,21 @@ struct AdapterTape {
 /// LoRA on some modules of one linear: y += scale * (x a^T) b^T. Their `a`s are multiplied as one.
 class Adapter {
  public:
+  struct Module {
+    std::string name;
+    /// Its tensor in the linear's weight.
+    size_t tensor;
+    /// Its columns of y, and its rows of `a`.
+    Range outputs;
+    Range narrow;
+    float scale;
+    /// Neighbours of one rank share a parameter.
+    Parameter* b = nullptr;
+    Range b_rows{};
+
+    ConstMatrix b_matrix() const { return b->value.matrix().slice_rows(b_rows); }
+  };
+
   /// `weight` is the linear's, with a named tensor for each of the modules.
   Adapter(Layer& owner, const std::string& prefix, const LinearSpec& linear, size_t inputs, Parameter& weight);
 
@@ -27,27 +54,21 @@ class Adapter {
 
   /// The columns of the tape: 0 if no module is adapted.
   size_t width() const { return modules_.empty() ? 0 : modules_.back().narrow.end; }
-  size_t elements() const { return modules_.empty() ? 0 : a_->shape.elements() + b_->shape.elements(); }
+  size_t elements() const;
+  std::span<const Module> modules() const { return modules_; }
+  /// [width, inputs]
+  ConstMatrix a_matrix() const { return a_->value.matrix(); }
   /// For each of F, I and W.
   double operations(size_t tokens) const;
   /// The most that any of its products takes, in a linear layer of these sizes.
   size_t scratch_bytes(const Workload& workload, size_t inputs, size_t outputs) const;
 
  private:
-  struct Module {
-    /// Its tensor in the linear's weight.
-    size_t tensor;
-    /// Its columns of y, its rows of `b`, and its rows of `a`.
-    Range outputs;
-    Range b_rows;
-    Range narrow;
-  };
+  void add_b(Layer& owner, std::span<Module> run);
 
   Engine engine_;
   std::vector<Module> modules_;
   Parameter* a_ = nullptr;
-  Parameter* b_ = nullptr;
-  float scale_ = 0;
 };
 
 }  // namespace stagecoach

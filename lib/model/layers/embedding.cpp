@@ -34,14 +34,16 @@ Tensor types_in(Tensor input) {
 
 Embedding::Embedding(const ModelSpec& spec, const ModelOptions& options) : Layer(spec, options, 0) {
   const auto add_table = [&](const std::string& name, size_t rows) {
-    return &add_parameter({{spec.body_prefix + name + ".weight", {rows, spec.width}}},
-                          {Initializer::Kind::kNormal, spec.initial_deviation});
+    return &add_savable({spec.body_prefix + name + ".weight", {rows, spec.width}},
+                        {Initializer::Kind::kNormal, spec.initial_deviation});
   };
   if (!spec.tied) tokens_ = add_table(spec.token_table, spec.vocab_size);
   if (!spec.position_table.empty()) positions_ = add_table(spec.position_table, spec.first_position + spec.positions);
   if (!spec.type_table.empty()) types_ = add_table(spec.type_table, spec.token_types);
   if (!spec.embedding_norm.empty()) norm_.emplace(*this, spec.body_prefix + spec.embedding_norm, spec.width);
-  if (tokens_) trained_tokens_ = TrainedTokens(*this, *tokens_);
+  if (!tokens_) return;
+  trained_tokens_ = TrainedTokens(*this, *tokens_);
+  adapter_ = TableAdapter(*this, *tokens_);
 }
 
 Tensor Embedding::rows_of(const Tensor& tokens, const LayerContext& context) const {
@@ -59,6 +61,7 @@ Tensor Embedding::sum_for(const Tensor& input, const LayerContext& context) cons
   Tensor sum = context.workspace().floats(ids.rows(), spec().width);
   gather_rows(threads, table.any_matrix(), rows_of(ids, context).tokens(), sum.matrix());
   trained_tokens_.overlay(ids.tokens(), sum.matrix());
+  adapter_.add_update(context.workspace(), ids.tokens(), sum.matrix());
   if (spec().embedding_scale != 1) scale_to(threads, sum.matrix(), spec().embedding_scale, sum.matrix());
   const auto add_rows = [&](const Parameter& other, const Tensor& indices) {
     Tensor rows(sum.shape(), context.workspace().pool);
@@ -96,7 +99,7 @@ Tensor Embedding::backward_input(Tensor grad_output, Tape& tape, const LayerCont
   const Threads& threads = context.threads();
   const Tensor input = std::move(tape.input);
   Tensor& table = tokens_ ? tokens_->gradient : context.step->token_rows->gradients;
-  if (table.empty() && trained_tokens_.empty()) return {};
+  if (table.empty() && !trains_any()) return {};
 
   const Matrix grad = grad_output.matrix();
   if (const Dropout mask = dropout(context, 0); spec().residual_dropout && mask.active()) {
@@ -113,6 +116,7 @@ Tensor Embedding::backward_input(Tensor grad_output, Tape& tape, const LayerCont
     if (spec().first_position > 0) std::fill_n(rows.row(spec().first_position - 1), rows.cols, 0.0F);
   }
   if (spec().embedding_scale != 1) scale_to(threads, grad, spec().embedding_scale, grad);
+  adapter_.add_gradients(context.workspace(), tokens.tokens(), spec().padding_token, grad);
   for (size_t row = 0; row < grad.rows; ++row) {
     if (tokens.tokens()[row] == spec().padding_token) std::fill_n(grad.row(row), grad.cols, 0.0F);
   }
@@ -130,9 +134,9 @@ LayerCost Embedding::cost(const Workload& workload) const {
   return {.forward = passes,
           .input = passes,
           .kept_bytes = ids,
-          .forward_bytes = 3 * ids + stream + (positions_ ? stream : statistics),
-          .backward_bytes =
-              3 * ids + stream + (norm_ && (!frozen() || !trained_tokens_.empty()) ? 2 * stream + statistics : 0)};
+          .forward_bytes = 3 * ids + stream + (positions_ ? stream : statistics) + adapter_.scratch_bytes(workload),
+          .backward_bytes = 3 * ids + stream + (norm_ && trains_any() ? 2 * stream + statistics : 0) +
+                            adapter_.scratch_bytes(workload)};
 }
 
 }  // namespace stagecoach

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "model/layers/norm.h"
+#include "model/layers/table_adapter.h"
 #include "model/layers/trained_tokens.h"
 
 namespace stagecoach {
@@ -16,6 +17,7 @@ class Embedding final : public Layer {
   LayerCost cost(const Workload& workload) const override;
 
  private:
+  bool trains_any() const { return std::ranges::any_of(parameters(), &Parameter::trainable); }
   /// Where each token's vector is in the table or the step's rows.
   Tensor rows_of(const Tensor& tokens, const LayerContext& context) const;
 
@@ -28,6 +30,7 @@ class Embedding final : public Layer {
   Parameter* types_ = nullptr;
   std::optional<Norm> norm_;
   TrainedTokens trained_tokens_;
+  TableAdapter adapter_;
 };
 
 }  // namespace stagecoach

@@ -56,8 +56,9 @@ struct Head::Tile {
 };
 
 size_t Head::possible_slices(const ModelSpec& spec, const ModelOptions& options) {
-  // The rows that LoRA trains are one parameter, and lie beside the whole table that they amend.
-  if (spec.sequence_head || (options.lora && !options.lora->tokens.empty())) return 1;
+  // What LoRA trains here is one parameter, which lies beside the whole table that it amends.
+  const std::optional<LoraSettings>& lora = options.lora;
+  if (spec.sequence_head || (lora && (!lora->tokens.empty() || spec.adapts_table(*lora, spec.head)))) return 1;
   return std::clamp<size_t>(options.head_slices, 1, ceil_div(spec.vocab_size, slice_grain(spec)));
 }
 
@@ -67,7 +68,8 @@ Head::Head(const ModelSpec& spec, const ModelOptions& options, Head* before)
       vocabulary_(vocabulary_of(spec, options.head_slices, index() + 1 - spec.layers())),
       norm_(before ? std::nullopt : std::make_optional<Norm>(*this, spec.body_prefix + spec.final_norm, spec.width)),
       table_(add_weight({table_part(spec, vocabulary_)}, spec.initial_deviation, false, spec.tied)),
-      trained_tokens_(*this, table_) {}
+      trained_tokens_(*this, table_),
+      adapter_(*this, "", {{{spec.head, vocabulary_.size()}}}, spec.width, table_) {}
 
 TensorShape Head::input_shape(Sequences sequences) const {
   return before_ ? output_shape(sequences) : Layer::input_shape(sequences);
@@ -214,7 +216,11 @@ LogitSlice Head::slice_in(const Head& first, const Tile& tile, float* logits) co
 void Head::score_from(const Head& first, const Workspace& workspace, const Tile& tile, float* logits) const {
   if (this != &first) before_->score_from(first, workspace, tile, logits);
   const LogitSlice slice = slice_in(first, tile, logits);
-  multiply(workspace, engines().floats, as_is(values_in(tile.passed)), table_.factor(), slice.logits);
+  AdapterTape tape;
+  adapter_.record(workspace, values_in(tile.passed), tape);
+  if (adapter_.width() > 0) adapter_.start_output(workspace, tape, {}, slice.logits);
+  multiply(workspace, engines().floats, as_is(values_in(tile.passed)), table_.factor(), slice.logits,
+           adapter_.width() > 0 ? Epilogue{.residual = slice.logits} : Epilogue{});
   trained_tokens_.score(workspace, values_in(tile.passed), slice.logits);
   add_to_softmax(workspace.threads, slice, totals_in(tile.passed));
 }
@@ -237,8 +243,14 @@ void Head::differentiate(const Workspace& workspace, const Tile& tile, const Log
     add_outer_products(workspace, engines().linear(), slice.logits, normed, table_.gradient.matrix());
   }
   const Tensor taken = trained_tokens_.take_gradients(workspace, normed, slice.logits);
+  if (adapter_.width() > 0) {
+    AdapterTape tape;
+    adapter_.record(workspace, normed, tape);
+    adapter_.start_input_gradient(workspace, slice.logits, tape, sum);
+    adapter_.backward_weight(workspace, normed, slice.logits, tape);
+  }
   multiply(workspace, engines().linear(), as_is(slice.logits), table_.factor().flipped(), sum,
-           is_last() ? Epilogue{} : Epilogue{.residual = sum});
+           is_last() && adapter_.width() == 0 ? Epilogue{} : Epilogue{.residual = sum});
   trained_tokens_.add_input_gradient(workspace.threads, taken, sum);
 }
 
@@ -297,13 +309,14 @@ LayerCost Head::cost(const Workload& workload) const {
   const size_t widest = first->vocabulary_.size() + (first == this ? 0 : slice_grain(spec()));
   const size_t panels = std::max(
       {product_scratch_bytes(engines().floats, most, width, threads),
+       adapter_.scratch_bytes({.tokens = most, .threads = threads}, width, vocabulary),
        product_scratch_bytes(engines().linear(), most, widest, threads),
        table_.trainable() ? outer_products_scratch_bytes(engines().linear(), most, widest, width, threads) : 0});
   // Each position's label, and the numbers of each prediction and target.
   const size_t labels = workload.tokens * sizeof(Token);
   const size_t lists = labels + float_bytes(listed, 6) + listed * TargetList::kBytesPerTarget;
   const size_t scratch =
-      logits + float_bytes(most, 2 * (width + kTotalsWidth) + kNormStatistics) + lists +
+      logits + float_bytes(most, 2 * (width + kTotalsWidth + adapter_.width()) + kNormStatistics) + lists +
       std::max(panels + trained_tokens_.scratch_bytes(most, threads), float_bytes(most, first->norm_ ? width : 0));
   return {.forward = scores_in_forward ? scoring : 0,
           .input = (is_last() ? scoring : 0) + (products - 1) * time_on(engines().linear()) + passes,

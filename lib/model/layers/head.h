@@ -1,6 +1,7 @@
 #pragma once
 
 #include "kernels/loss.h"
+#include "model/layers/adapter.h"
 #include "model/layers/norm.h"
 #include "model/layers/trained_tokens.h"
 
@@ -82,6 +83,7 @@ class Head final : public Layer {
   std::optional<Norm> norm_;
   Parameter& table_;
   TrainedTokens trained_tokens_;
+  Adapter adapter_;
 };
 
 }  // namespace stagecoach

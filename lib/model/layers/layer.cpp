@@ -3,7 +3,8 @@
 namespace stagecoach {
 
 Parameter& Layer::add_weight(std::vector<NamedTensor> tensors, float deviation, bool inputs_in_rows, bool looked_up) {
-  Parameter& weight = add_parameter(std::move(tensors), {Initializer::Kind::kNormal, deviation});
+  const Initializer normal{Initializer::Kind::kNormal, deviation};
+  Parameter& weight = is_head() ? add_savable(tensors.front(), normal) : add_parameter(std::move(tensors), normal);
   const Dtype dtype = weight.shape.dtype;
   const bool bf16 = precision_of(engines().floats) == Precision::kBf16;
   const bool in_block = is_in_block(index_, spec_.layers());

@@ -135,7 +135,18 @@ class Layer {
         is_in_block(index_, spec_.layers()) ? options_.frozen_dtype : spec_.table_dtype.value_or(options_.frozen_dtype);
     return parameters_.emplace_back(std::move(tensors), initializer, frozen() ? Role::kFrozen : Role::kTrained, dtype);
   }
-  /// The same for a matrix that it multiplies by. `looked_up` is whether the embedding reads its rows too.
+  /// The same for one that an adapter may train whole. Its gradient must be found in a frozen layer too.
+  Parameter& add_savable(NamedTensor tensor, Initializer initializer) {
+    const bool saved = options_.lora && options_.lora->layout.saved.contains(spec_.bare_name(tensor.name));
+    if (!saved) return add_parameter({std::move(tensor)}, initializer);
+    return parameters_.emplace_back(std::vector{std::move(tensor)}, initializer, Role::kTrained, Dtype::kF32);
+  }
+  /// The size of LoRA on one of its modules, if that has it.
+  std::optional<LoraSize> lora_size(const std::string& module) const {
+    if (!options_.lora) return std::nullopt;
+    return options_.lora->size_for(module, spec_.bare_name(module), is_in_block(index_, spec_.layers()));
+  }
+  /// `add_parameter` for a matrix that it multiplies by. `looked_up` is whether the embedding reads its rows too.
   Parameter& add_weight(std::vector<NamedTensor> tensors, float deviation, bool inputs_in_rows, bool looked_up = false);
   /// Packs its weights for their products, in `pool`. That is only for speed, and changes no result. A frozen
   /// weight then has no `value`, and a trained one needs `Parameter::repack` after any change but the optimizer's.

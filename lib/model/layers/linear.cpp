@@ -1,5 +1,6 @@
 #include "model/layers/linear.h"
 
+#include "kernels/convert.h"
 #include "kernels/rows.h"
 
 namespace stagecoach {
@@ -28,22 +29,49 @@ Linear::Linear(Layer& owner, const std::string& prefix, const LinearSpec& linear
       weight_(owner.add_weight(weights_of(prefix, linear, inputs, owner.spec().transposed_weights), deviation,
                                owner.spec().transposed_weights)),
       bias_(linear.bias ? &owner.add_parameter(biases_of(prefix, linear), {}) : nullptr),
-      adapter_(owner, prefix, linear, inputs, weight_) {}
+      adapter_(owner, prefix, linear, inputs, weight_) {
+  const std::optional<LoraSettings>& lora = owner.options().lora;
+  if (lora && lora->layout.dora && adapter_.width() > 0) dora_.emplace(owner, adapter_, weight_);
+}
+
+void Linear::product(const Workspace& workspace, AnyMatrix x, const AdapterTape& tape, Epilogue epilogue,
+                     AnyOutput y) const {
+  if (adapter_.width() > 0) {
+    adapter_.start_output(workspace, tape, epilogue.residual, y);
+    epilogue.residual = y;
+  }
+  multiply(workspace, engine_, as_is(x), weight_.factor(), y, epilogue);
+}
+
+Tensor Linear::unscaled(const Workspace& workspace, AnyMatrix x, const AdapterTape& tape) const {
+  Tensor y = workspace.floats(x.rows, outputs());
+  product(workspace, x, tape, {}, y.any_output());
+  return y;
+}
 
 Tensor Linear::forward(const Workspace& workspace, AnyMatrix x, AnyMatrix residual, AdapterTape& tape,
                        Dtype dtype) const {
+  const std::span<const float> bias = bias_ ? bias_->value.floats() : std::span<float>();
   Tensor y({x.rows, outputs(), dtype}, workspace.pool);
-  if (adapter_.width() > 0) {
-    adapter_.record(workspace, x, tape);
-    adapter_.start_output(workspace, tape, residual, y.any_output());
-    residual = y.any_matrix();
+  adapter_.record(workspace, x, tape);
+  if (!dora_) {
+    product(workspace, x, tape, {residual, bias}, y.any_output());
+    return y;
   }
-  multiply(workspace, engine_, as_is(x), weight_.factor(), y.any_output(),
-           {residual, bias_ ? bias_->value.floats() : std::span<float>()});
+  Tensor sum = dora_->scaled(workspace, unscaled(workspace, x, tape).any_matrix());
+  add_bias(workspace.threads, sum.matrix(), bias, sum.matrix());
+  if (!residual.empty()) {
+    Tensor floats(sum.shape(), workspace.pool);
+    widen(residual, floats.matrix());
+    add_to(workspace.threads, floats.matrix(), sum.matrix());
+  }
+  copy_to(workspace.threads, sum.matrix(), y.any_output());
   return y;
 }
 
 Tensor Linear::backward_input(const Workspace& workspace, AnyMatrix grad_y, AdapterTape& tape, Dtype dtype) const {
+  const Tensor scaled = dora_ ? dora_->scaled(workspace, grad_y) : Tensor();
+  if (dora_) grad_y = scaled.any_matrix();
   Tensor grad_x({grad_y.rows, inputs_, dtype}, workspace.pool);
   const bool adapted = adapter_.width() > 0;
   if (adapted) adapter_.start_input_gradient(workspace, grad_y, tape, grad_x.any_output());
@@ -53,6 +81,10 @@ Tensor Linear::backward_input(const Workspace& workspace, AnyMatrix grad_y, Adap
 }
 
 void Linear::backward_weight(const Workspace& workspace, AnyMatrix x, AnyMatrix grad_y, const AdapterTape& tape) {
+  if (dora_) {
+    dora_->backward(workspace, unscaled(workspace, x, tape).matrix(), grad_y);
+    return adapter_.backward_weight(workspace, x, dora_->scaled(workspace, grad_y).any_matrix(), tape);
+  }
   adapter_.backward_weight(workspace, x, grad_y, tape);
   if (frozen()) return;
   const bool by_input = weight_.use.inputs_in_rows;
@@ -63,18 +95,21 @@ void Linear::backward_weight(const Workspace& workspace, AnyMatrix x, AnyMatrix 
 size_t Linear::scratch_bytes(const Workload& workload) const {
   const auto [tokens, threads] = std::pair(workload.tokens, workload.threads);
   const TensorShape& shape = weight_.shape;
-  return std::max({product_scratch_bytes(engine_, tokens, std::max(inputs_, outputs()), threads),
+  const size_t rows = dora_ ? std::max(tokens, dora_->extra_rows()) : tokens;
+  return (dora_ ? dora_->scratch_bytes(tokens) : 0) +
+         std::max({product_scratch_bytes(engine_, rows, std::max(inputs_, outputs()), threads),
                    frozen() ? 0 : outer_products_scratch_bytes(engine_, tokens, shape.rows, shape.cols, threads),
                    adapter_.scratch_bytes(workload, inputs_, outputs())});
 }
 
 LayerCost Linear::cost(size_t tokens) const {
   const double product = product_operations(tokens, inputs_, outputs(), engine_) + banding_operations(weight_);
-  const double adapter = adapter_.operations(tokens);
+  const double adapter =
+      adapter_.operations(tokens) + (dora_ ? product_operations(dora_->extra_rows(), inputs_, outputs(), engine_) : 0);
   const size_t multiplied = (frozen() ? 2 : 3) * weight_.shape.elements() + 3 * adapter_.elements();
   return {.forward = product + adapter,
           .input = product + adapter,
-          .weight = (frozen() ? 0 : product) + adapter,
+          .weight = (frozen() && !dora_ ? 0 : product) + adapter,
           .useful_flops = 2 * static_cast<double>(tokens) * static_cast<double>(multiplied)};
 }
 

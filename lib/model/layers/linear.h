@@ -1,6 +1,6 @@
 #pragma once
 
-#include "model/layers/adapter.h"
+#include "model/layers/dora.h"
 
 namespace stagecoach {
 
@@ -8,6 +8,8 @@ namespace stagecoach {
 class Linear {
  public:
   Linear(Layer& owner, const std::string& prefix, const LinearSpec& linear, size_t inputs, float deviation);
+  Linear(const Linear&) = delete;
+  Linear& operator=(const Linear&) = delete;
 
   /// `residual`, unless empty, is added to the result. That is rounded to `dtype`.
   Tensor forward(const Workspace& workspace, AnyMatrix x, AnyMatrix residual, AdapterTape& tape,
@@ -27,11 +29,16 @@ class Linear {
   size_t scratch_bytes(const Workload& workload) const;
 
  private:
+  /// y = x weight^T + LoRA's update, after `Adapter::record`, with `epilogue`.
+  void product(const Workspace& workspace, AnyMatrix x, const AdapterTape& tape, Epilogue epilogue, AnyOutput y) const;
+  Tensor unscaled(const Workspace& workspace, AnyMatrix x, const AdapterTape& tape) const;
+
   size_t inputs_;
   Engine engine_;
   Parameter& weight_;
   Parameter* bias_;
   Adapter adapter_;
+  std::optional<Dora> dora_;
 };
 
 }  // namespace stagecoach

@@ -11,11 +11,11 @@ class Norm {
  public:
   Norm(Layer& owner, const std::string& name, size_t width) : Norm(owner, name, width, owner.spec().norm_offset) {}
   Norm(Layer& owner, const std::string& name, size_t width, float offset)
-      : gain_(&owner.add_parameter({{name + ".weight", {width}}}, {Initializer::Kind::kConstant, 1 - offset})),
+      : gain_(&owner.add_savable({name + ".weight", {width}}, {Initializer::Kind::kConstant, 1 - offset})),
         epsilon_(owner.spec().norm_epsilon),
         offset_(offset),
         centres_(owner.spec().layer_norm) {
-    if (centres_ && owner.spec().norm_bias) bias_ = &owner.add_parameter({{name + ".bias", {width}}}, {});
+    if (centres_ && owner.spec().norm_bias) bias_ = &owner.add_savable({name + ".bias", {width}}, {});
   }
 
   void forward(const Threads& threads, ConstMatrix x, Matrix statistics, AnyOutput y) const {

@@ -1,10 +1,9 @@
 #include "model/layers/trained_tokens.h"
 
-#include <fmt/core.h>
-
 #include <utility>
 
 #include "kernels/rows.h"
+#include "model/layers/adapter.h"
 
 namespace stagecoach {
 
@@ -22,8 +21,7 @@ TrainedTokens::TrainedTokens(Layer& owner, Parameter& table) {
   if (!lora || lora->tokens.empty()) return;
   tokens_ = lora->tokens;
   const std::string& weight = table.tensors.front().name;
-  const std::string name =
-      fmt::format("base_model.model.{}{}", weight.substr(0, weight.rfind('.')), kTrainedRowsSuffix);
+  const std::string name = peft_name(weight.substr(0, weight.rfind('.')), kTrainedRowsSuffix);
   rows_ = &owner.parameters().emplace_back(std::vector<NamedTensor>{{name, {tokens_.size(), owner.spec().width}}},
                                            Initializer{}, Role::kAdapter, Dtype::kF32);
   rows_->rows_of_table = &table;

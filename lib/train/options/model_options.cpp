@@ -64,13 +64,13 @@ RunOptionGroup model_group() {
            {kFixed, [](JobOf j) { return if_lora(j, [](const LoraSettings& lora) { return spelt(lora.alpha); }); }}},
           {"lora-targets",
            "NAME,...",
-           "The modules to adapt, such as q_proj,v_proj. Default: every linear layer of the blocks.",
+           "The modules to adapt, such as q_proj,v_proj,lm_head. Default: every linear layer of the blocks.",
            [](Arg a, Settings& s) {
              for (Arg item : a.items()) s.model.lora_targets.push_back(item.text());
            },
            {kFixed, [](JobOf j) { return join(j.model().adapted_modules(), ","); }}},
           {"lora-init",
-           "DIR",
+           "DIR|HUB_ID",
            "Start from this peft adapter. Its base, rank, alpha and targets are the defaults.",
            [](Arg a, Settings& s) { s.model.lora_init = a.text(); },
            {kSameContents, starting_adapter},

@@ -30,20 +30,19 @@ Forecast::Forecast(const Console& console, Settings settings) : settings_(std::m
       are_there(settings_.data.files) && std::ranges::any_of(settings_.data.files, [&](const fs::path& path) {
         return holds_records(format_of(path, settings_.data.reading));
       });
+  settings_.model.rules.checks_bases = false;
+  settings_.model.find_starting_adapter(console.notes());
   source_ = ModelSource::find(settings_.model.name, records ? HubFiles::kTokenizer : HubFiles::kConfig, console.notes(),
                               settings_.model.rules);
-  adopt_framing(settings_.model.lora_init, source_);
-  if (!settings_.model.lora_init.empty()) source_.adopt_head(settings_.model.lora_init);
+  // The files decide the frozen weights' type, and whether the head is tied. The config may misstate both.
+  if (!settings_.model.from_scratch && !source_.weights_folder.empty() && WeightFiles::are_in(source_.weights_folder)) {
+    source_.open_weights(settings_.model.rules);
+  }
+  prepare_for_lora(settings_.model, source_);
   settings_.data = training_data(settings_.data, source_);
   const DataKind kind = kind_if_there(settings_.data);
   const bool examples = kind != DataKind::kText && !settings_.data.files.empty() && are_there(settings_.data.files);
   const std::unique_ptr<Task> task = choose_task(kind, settings_.given);
-  // The files decide the frozen weights' type, and whether the head is tied. The config may misstate both.
-  if (!settings_.model.from_scratch && !source_.weights_folder.empty() && WeightFiles::are_in(source_.weights_folder)) {
-    FolderRules rules = settings_.model.rules;
-    rules.checks_bases = false;
-    source_.open_weights(rules);
-  }
   console.warn_of(source_.warnings);
   fit_to_task(*task, source_, settings_.data);
   const size_t seq_len = settings_.data.seq_len;

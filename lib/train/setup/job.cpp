@@ -29,9 +29,7 @@ Job::Job(World& world, const Console& console, Settings given, Kind kind)
   request_.ranks = pipeline_limits(survey_.ranks, Mesh(world.size(), settings_.sizes.replicas));
   request_.spans_hosts = survey_.spans_hosts();
   request_.choices = plan_choices(settings_.choices, settings_.optimizer);
-  if (!settings_.model.lora_init.empty()) {
-    settings_.model.token_ids = AdapterConfig(settings_.model.lora_init).tokens_of();
-  }
+  settings_.model.find_starting_adapter(console.notes());
   settings_.data.find_files(kind == Kind::kTraining ? WantedSplit::kTraining : WantedSplit::kTest);
   source_ = find_model(world, console, settings_.model);
 

@@ -6,7 +6,7 @@
 #include "base/strings.h"
 #include "comm/collectives.h"
 #include "formats/adapter_base.h"
-#include "formats/adapter_files.h"
+#include "formats/adapter_config.h"
 #include "snapshot/resume.h"
 #include "text/builtin_templates.h"
 #include "train/options.h"
@@ -46,7 +46,7 @@ RecalledOptions find_recalled(const GivenOptions& given) {
     }
   }
   const auto adapter = word_of(given, "lora-init");
-  return adapter ? options_of_adapter(*adapter, given) : RecalledOptions();
+  return adapter ? options_of_adapter(find_adapter(*adapter, Console(true).notes()), given) : RecalledOptions();
 }
 
 }  // namespace

@@ -1,17 +1,21 @@
 #pragma once
 
-#include "formats/safetensors.h"
-#include "model/architectures/config.h"
-#include "model/model.h"
+#include <regex>
 
-// Folders that `peft` saved.
+#include "formats/safetensors.h"
+#include "hub/hub.h"
+#include "model/architectures/config.h"
+#include "model/options.h"
 
 namespace stagecoach {
 
-/// What the names of its tensors start with.
-inline constexpr std::string_view kPeftPrefix = "base_model.model.";
+/// Whether an adapter's tensor belongs to the parts of a vision-language model that read images.
+bool is_of_vision(std::string_view tensor);
 
-/// A folder's adapter_config.json.
+/// The folder of the adapter that the user names, which is downloaded if that is a name on the hub.
+fs::path find_adapter(const fs::path& name, const HubProgress& progress);
+
+/// The adapter_config.json of a folder that `peft` saved.
 class AdapterConfig {
  public:
   static constexpr const char* kTokensKey = "trainable_token_indices";
@@ -21,6 +25,15 @@ class AdapterConfig {
   const Config& config() const { return config_; }
   size_t rank() const { return config_.size("r", 8); }
   double alpha() const { return config_.number("lora_alpha", 8); }
+  /// Of one module or parameter, by its name in `peft`.
+  LoraSize size_for(const std::string& name) const;
+  bool uses_dora() const { return config_.has("use_dora"); }
+  bool keeps_tied() const { return config_.has("ensure_weight_tying"); }
+  /// Whether "modules_to_save" has the module trained whole.
+  bool saves(const std::string& module) const;
+  bool targets_parameter(const std::string& name) const;
+  /// Before release 0.19, `peft` took an expert's outputs for its inputs.
+  bool swaps_expert_sides() const;
   /// As `--lora-targets` would name them.
   std::vector<std::string> targets() const;
   /// Whether it also holds a classifier's head, in full.
@@ -38,53 +51,22 @@ class AdapterConfig {
   /// Throws an `InputError` if the weights are there only as a pickle.
   fs::path weights_path() const;
 
-  /// Throws an `InputError` that names any setting that changes LoRA's mathematics, or needs an altered base.
-  void require_plain() const;
-  /// Throws an `InputError` if `peft` would leave this tensor's module unadapted.
-  void require_targeted(const std::string& tensor) const;
+  /// Throws an `InputError` that names any setting that is not implemented, or needs an altered base.
+  void require_implemented() const;
+  /// Throws an `InputError` if `peft` would leave this module unadapted.
+  void require_targeted(const std::string& module) const;
   /// Throws an `InputError` that names the settings that are on, unknown and not `ignored`.
   void require_known_keys(const std::vector<std::string>& ignored) const;
 
  private:
+  /// The keys of "rank_pattern" or "alpha_pattern", in order.
+  using Patterns = std::vector<std::pair<std::string, std::regex>>;
+  Patterns patterns_in(const std::string& key) const;
+
   fs::path folder_;
   Config config_;
-};
-
-/// An adapter that is added to a model's weights as they are read.
-class MergedAdapter {
- public:
-  /// Throws an `InputError` unless it is plain LoRA, and each of its tensors fits a weight of `model`.
-  MergedAdapter(const AdapterConfig& config, const Model& model);
-
-  /// To a parameter that is F32. The sums have the same bits on any CPU, since a resume compares them.
-  void add_to(Parameter& parameter, const Threads& threads) const;
-  std::uint64_t fingerprint() const;
-  /// Whether its tensors are those of that file.
-  bool holds(const fs::path& weights) const;
-
- private:
-  /// The stored names of a: [rank, inputs], and of b: [outputs, rank].
-  struct Pair {
-    std::string a;
-    std::string b;
-  };
-
-  struct Rows {
-    std::string stored_name;
-    std::vector<Token> tokens;
-  };
-
-  std::string key_of(const std::string& name) const { return without_prefix(name, prefix_); }
-  void take_rows(const AdapterConfig& config, const ModelSpec& spec, const std::string& stored_name);
-
-  SafetensorsFile file_;
-  float scale_;
-  bool transposed_;
-  /// The model's `optional_prefix`.
-  std::string prefix_;
-  /// By the name of the weight, without that.
-  std::map<std::string, Pair> pairs_;
-  std::map<std::string, Rows> rows_;
+  Patterns rank_patterns_;
+  Patterns alpha_patterns_;
 };
 
 }  // namespace stagecoach
