@@ -104,8 +104,10 @@ TEST_CASE("plan gives the total time, what it assumed, and when fewer nodes woul
     return json_of(stagecoach_on(0) + flags("plan --model llama-small --ranks 2 --replicas 2 --threads 1") +
                    flags(network))["step_seconds"];
   };
-  CHECK(step("--network-gbits 1") > step("--network-gbits 10"));
-  CHECK(step("--network-latency 20") > step("--network-gbits 10"));
+  // Each plan times this machine anew, so the links differ by far more than that can.
+  const Json fast = step("--network-gbits 10");
+  CHECK(step("--network-gbits 0.01") > fast);
+  CHECK(step("--network-latency 2000") > fast);
 }
 
 }  // namespace stagecoach::test
