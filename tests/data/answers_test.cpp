@@ -11,11 +11,11 @@
 namespace stagecoach::test {
 namespace {
 
-TEST_CASE("ids equal those of the tokenizers library") {
+TEST_CASE("ids equal those of the tokenizers library, or of SentencePiece") {
   const Json answers = read_json_object(fixture("tokenizers/answers.json"));
   const std::vector<std::string> texts = answers["texts"];
   REQUIRE(texts.size() > 30);
-  for (const std::string name : {"chat", "split", "sparse", "pieces", "old-pieces"}) {
+  for (const std::string name : {"chat", "split", "sparse", "pieces", "old-pieces", "merge-list", "sentence-piece"}) {
     const Tokenizer tokenizer = Tokenizer::load(tokenizer_folder(name), 512);
     for (size_t i = 0; i < texts.size(); ++i) {
       INFO(name, ": ", texts[i]);
