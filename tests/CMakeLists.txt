@@ -36,9 +36,10 @@ endforeach()
 # These load the oracle's models.
 target_link_libraries(model_tests PRIVATE stagecoach_formats)
 target_link_libraries(optim_tests PRIVATE stagecoach_formats)
-target_link_libraries(data_tests PRIVATE ZLIB::ZLIB stagecoach_dependency::zstd)
+target_link_libraries(data_tests PRIVATE ZLIB::ZLIB stagecoach_dependency::zstd LibArchive::LibArchive)
 if(STAGECOACH_PARQUET)
   target_compile_definitions(data_tests PRIVATE STAGECOACH_PARQUET)
+  target_link_libraries(data_tests PRIVATE Parquet::parquet_shared)
 endif()
 
 include(library/test.cmake)

@@ -5,6 +5,11 @@
 #include "base/text_reader.h"
 #include "helpers.h"
 #include "text/value_json.h"
+#include "workbooks.h"
+
+#ifdef STAGECOACH_PARQUET
+#include "arrow_files.h"
+#endif
 
 namespace stagecoach::test {
 namespace {
@@ -23,15 +28,40 @@ std::string zstd_frame(std::string_view text) {
   return frame;
 }
 
-std::string as_table(const List& records, const std::vector<std::string>& names, char delimiter, std::string_view end) {
-  std::string text = join(names, {&delimiter, 1}) + std::string(end);
+/// It needs a window of 2 GiB, as one from `zstd --long=31` does.
+std::string long_zstd_frame(std::string_view text) {
+  const std::unique_ptr<ZSTD_CCtx, size_t (*)(ZSTD_CCtx*)> context(ZSTD_createCCtx(), ZSTD_freeCCtx);
+  ZSTD_CCtx_setParameter(context.get(), ZSTD_c_contentSizeFlag, 0);
+  std::string frame(ZSTD_compressBound(text.size()), '\0');
+  frame.resize(ZSTD_compress2(context.get(), frame.data(), frame.size(), text.data(), text.size()));
+  // RFC 8878's Window_Descriptor.
+  frame.at(5) = static_cast<char>((31 - 10) << 3);
+  return frame;
+}
+
+/// Under a header. A list is written as JSON, or as Python prints it.
+Table cells_of(const List& records, bool as_python = false) {
+  Table table{{"Prompt", " completion ", "MESSAGES", "system", "instruction", "input", "output"}};
   for (const Value& record : records) {
     std::vector<std::string> cells;
-    for (const std::string& name : names) {
+    for (const std::string& name : table.front()) {
       const Value& value = record[lower_case(trim(name))];
-      const std::string cell = value.is_absent() ? "" : value.is_string() ? value.string() : to_json(value);
+      cells.push_back(value.is_absent()   ? ""
+                      : value.is_string() ? value.string()
+                      : as_python         ? to_repr(value)
+                                          : to_json(value));
+    }
+    table.push_back(cells);
+  }
+  return table;
+}
+
+std::string delimited(Table table, char delimiter, std::string_view end) {
+  std::string text;
+  for (std::vector<std::string>& cells : table) {
+    for (std::string& cell : cells) {
       const bool plain = cell.find_first_of(std::string("\"\r\n") + delimiter) == std::string::npos;
-      cells.push_back(plain ? cell : '"' + replace_all(cell, "\"", "\"\"") + '"');
+      if (!plain) cell = '"' + replace_all(cell, "\"", "\"\"") + '"';
     }
     text += join(cells, {&delimiter, 1}) + std::string(end);
   }
@@ -40,8 +70,10 @@ std::string as_table(const List& records, const std::vector<std::string>& names,
 
 Value random_record(RandomKey key) {
   const auto text = [&](const char* which) {
-    return "a" + random_text(key.with(which),
-                             {"the", " ", ",", ";", "\t", "\"", "\n", "é", "馬", "0012", "NA", "{", "\\", "]"}, 9);
+    return "a" +
+           random_text(key.with(which),
+                       {"the", " ", ",", ";", "\t", "\"", "\n", "é", "馬", "0012", "NA", "{", "\\", "]", "'", "<", "&"},
+                       9);
   };
   const auto turn = [&](const char* role) { return Value(Dict{{"role", role}, {"content", text(role)}}); };
   const std::vector<Dict> shapes{
@@ -53,13 +85,13 @@ Value random_record(RandomKey key) {
 }
 
 std::uint64_t fingerprint_of(const fs::path& path) {
-  return open_dataset(chat_options({path}), Threads(2))->fingerprint();
+  DataOptions options = chat_options({path});
+  options.find_files(WantedSplit::kTraining);
+  return open_dataset(options, Threads(2))->fingerprint();
 }
 
 TEST_CASE("the same records give the same ids in every container") {
   const Scratch scratch;
-  const std::vector<std::string> names{"Prompt",      " completion ", "MESSAGES", "system",
-                                       "instruction", "input",        "output"};
   for (std::uint64_t seed = 0; seed < 12; ++seed) {
     List records;
     std::string lines;
@@ -67,17 +99,29 @@ TEST_CASE("the same records give the same ids in every container") {
       lines += to_json(records.emplace_back(random_record(RandomKey(100 * seed + row)))) + "\n";
     }
     const std::uint64_t expected = fingerprint_of(scratch.write("a.jsonl", lines));
+    const Table table = cells_of(records);
+    Table titled = table;
+    titled.insert(titled.begin(), {{"Export of March"}, {}});
+    titled.insert(titled.end() - 1, {"", ""});
     const std::vector<std::pair<std::string, std::string>> files{
+#ifdef STAGECOACH_PARQUET
+        {"a.parquet", parquet_of(table)},
+        {"a.arrow", arrow_stream_of(table)},
+#endif
+        {"a.xlsx", workbook_of(table, true)},
+        {"a.XLSX", workbook_of(titled, false)},
+        {"a.json", to_json(Value(Dict{{"version", "1"}, {"data", Value(records)}}))},
+        {"a.csv", delimited(cells_of(records, true), ',', "\n")},
         {"a.ndjson", lines},
         {"a.json", lines},
         {"a.json", to_json(Value(records), {.indent = "  ", .ascii = true})},
-        {"a.csv", as_table(records, names, ',', "\n")},
+        {"a.csv", delimited(table, ',', "\n")},
         {"a.CSV",
          "\xef\xbb\xbf"
          "Export of March;;\r\n;;\r\n" +
-             as_table(records, names, ';', "\r\n") + ";;\r\n\r\n"},
-        {"a.csv", "sep=|\r\n" + as_table(records, names, '|', "\r\n")},
-        {"a.tsv", as_table(records, names, '\t', "\r")}};
+             delimited(table, ';', "\r\n") + ";;\r\n\r\n"},
+        {"a.csv", "sep=|\r\n" + delimited(table, '|', "\r\n")},
+        {"a.tsv", delimited(table, '\t', "\r")}};
     for (const auto& [name, text] : files) {
       const std::string context = fmt::format("seed {}, {}:\n{}", seed, name, text);
       INFO(context);
@@ -85,25 +129,43 @@ TEST_CASE("the same records give the same ids in every container") {
       CHECK(fingerprint_of(scratch.write(name, text)) == expected);
       CHECK(fingerprint_of(scratch.write(name + ".gz", gzipped(text.substr(0, cut)) + gzipped(text.substr(cut)))) ==
             expected);
-      CHECK(fingerprint_of(scratch.write(name + ".zst",
-                                         zstd_frame(text.substr(0, cut)) + zstd_frame(text.substr(cut)))) == expected);
+      CHECK(fingerprint_of(scratch.write(
+                name + ".zst", zstd_frame(text.substr(0, cut)) + long_zstd_frame(text.substr(cut)))) == expected);
+      CHECK(fingerprint_of(scratch.write(name + ".gz", gzipped(text) + std::string(cut + 1, '\0'))) == expected);
     }
+    const Scratch folder;
+    for (size_t row = 0; row < records.size(); ++row) {
+      const std::string name = fmt::format("{}/{:02}", row / 10, row);
+      if (row % 2 == 0) folder.write(name + ".jsonl", to_json(records[row]));
+      if (row % 2 == 1) folder.write(name + ".xlsx", workbook_of(cells_of({records[row]}), true));
+    }
+    CHECK(fingerprint_of(folder.path()) == expected);
+    CHECK(fingerprint_of(folder / "*/*") == expected);
   }
 }
 
-TEST_CASE("Parquet gives the ids of the same JSON Lines, or says how to get Arrow") {
+TEST_CASE("the lists that pandas writes give the ids of the same JSON Lines") {
+  for (const char* name : {"records/mixed-pandas.csv", "records/mixed-numpy.csv"}) {
+    CHECK(fingerprint_of(fixture(name)) == fingerprint_of(fixture("records/mixed.jsonl")));
+  }
+}
+
+TEST_CASE("Parquet and Arrow give the ids of the same JSON Lines, or say how to get Arrow") {
   const fs::path path = fixture("records/mixed.parquet");
 #ifdef STAGECOACH_PARQUET
   const Scratch scratch;
   const std::string bytes = read_bytes(path, kMiB);
   const std::uint64_t expected = fingerprint_of(fixture("records/mixed.jsonl"));
-  CHECK(fingerprint_of(path) == expected);
+  for (const char* name : {"mixed.parquet", "mixed-json.parquet", "mixed.feather", "saved"}) {
+    CHECK(fingerprint_of(fixture("records") / name) == expected);
+  }
   CHECK(fingerprint_of(scratch.write("a.parquet.gz", gzipped(bytes))) == expected);
   CHECK(contains(warnings_of(chat_options({path})), "not used: \"id\""));
   CHECK(
       contains(refusal(chat_options({scratch.write("a.parquet", bytes.substr(0, 900))})), "cannot be read as Parquet"));
 #else
   CHECK(contains(refusal(chat_options({path})), "-DSTAGECOACH_PARQUET=ON"));
+  CHECK(contains(refusal(chat_options({fixture("records/mixed.feather")})), "-DSTAGECOACH_PARQUET=ON"));
 #endif
 }
 

@@ -48,6 +48,9 @@ TEST_CASE("each shape is learnt as it is meant") {
        "<u>q<e><a>[[a<e>]]<u>I<e><a>[[O<e>]]"},
       {R"({"instruction": "I", "input": "X", "response": "O"})", "<u>I\\nX<e><a>[[O<e>]]"},
       {R"({"instruction": "I", "context": "X", "response": "O", "category": "qa"})", "<u>I\\nX<e><a>[[O<e>]]"},
+      {R"({"prompt": "P", "completion": {"z": null, "é": [1, 2.5]}})", R"(P[[{"z": null, "é": [1, 2.5]}]])"},
+      {R"({"prompt": "P", "completion": ["a", "b"]})", R"(P[[["a", "b"]]])"},
+      {chat(R"({"role": "assistant", "content": "N"}, )" + answered), "<u>Q<e><a>[[N<e>]]<a>[[A<e>]]"},
       {R"({"prompt": "P", "completion": "C", "label": 1, "loss_weight": 1.0})", "P[[C]]"},
       {chat(R"({"role": "assistant", "content": "N", "loss_weight": 0.0}, )" + asked + ", " + answered),
        "<u>Q<e><a>N<e><u>Q<e><a>[[A<e>]]"},
@@ -93,6 +96,43 @@ TEST_CASE("a worse answer beside an example makes it a preference") {
     CHECK(OneRecord(fmt::format(R"({{{}, "rejected_response": "B"}})", example), {.as_chat = true}).learnt() ==
           expected);
   }
+  CHECK(OneRecord(R"({"input": {"messages": [{"role": "user", "content": "Q"}]},
+                      "preferred_output": [{"role": "assistant", "content": "A"}],
+                      "non_preferred_output": [{"role": "assistant", "content": "B"}]})",
+                  {}, "a.json")
+            .learnt() == expected);
+}
+
+TEST_CASE("--columns reaches into objects and lists, and takes the first key that a record has") {
+  const auto learnt = [](const char* text, const char* prompt, const char* completion, const char* name = "a.jsonl") {
+    return OneRecord(text, {.columns = {{"prompt", prompt}, {"completion", completion}}}, name).learnt();
+  };
+  CHECK(learnt(R"({"t": {"en": "P", "de": "C"}})", "t.en", "T.De") == "P[[C]]");
+  CHECK(learnt(R"({"t.en": "P", "t": {"en": "no", "all": ["C", "no"]}})", "t.en", "t.all.0") == "P[[C]]");
+  CHECK(learnt(R"({"question": null, "query": "P", "a": "C"})", "question|query", "a|b") == "P[[C]]");
+  CHECK(learnt("q,answers\nP,\"{'text': ['C'], 'start': [3]}\"\n", "q", "answers.text.0", "a.csv") == "P[[C]]");
+  CHECK(contains(
+      refusal(OneRecord(R"({"t": {"en": "P"}})", {.columns = {{"prompt", "t.en"}, {"completion", "t.fr"}}}).options()),
+      "t.fr"));
+}
+
+TEST_CASE("records are taken from an object that wraps them, unless two arrays could be meant") {
+  const std::string records = R"([{"prompt": "P", "completion": "C"}])";
+  CHECK(OneRecord(R"({"tags": ["a"], "data": )" + records + "}", {}, "a.json").learnt() == "P[[C]]");
+  const std::string both = fmt::format(R"({{"train": {0}, "test": {0}}})", records);
+  CHECK(contains(refusal(OneRecord(both, {}, "a.json").options()), R"("test")"));
+}
+
+TEST_CASE("a template for tools may need them") {
+  OneRecord record(R"({"tools": [{"type": "function", "function": {"name": "f"}}],
+                       "messages": [{"role": "user", "content": "Q"}, {"role": "assistant", "content": "A"}]})",
+                   {}, "a.json");
+  const fs::path folder = record.options().model_folder / "additional_chat_templates";
+  make_folder(folder);
+  File::create(folder / "tool_use.jinja")
+      .append("{{ raise_exception('no tools') if not tools }}{{ tools[0].function.name }}" +
+              std::string(kShortTemplate));
+  CHECK(record.learnt() == "f<u>Q<e><a>[[A<e>]]");
 }
 
 TEST_CASE("a tool's schema keeps its nulls, and a turn's are absent keys") {

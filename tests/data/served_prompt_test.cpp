@@ -119,5 +119,16 @@ TEST_CASE("reasoning is split from the answer, whoever opened it") {
   CHECK(parts(" Write </think> last", false) == "| Write </think> last");
 }
 
+TEST_CASE("two answers in a row are both learnt, also where the template rewrites the first") {
+  const Scratch scratch;
+  DataOptions options = chat_options({scratch.write("a.json", R"({"messages": [{"role": "user", "content": "Far?"},
+    {"role": "assistant", "content": "Wait."}, {"role": "assistant", "content": "No."}]})")});
+  options.chat_template = "qwen3";
+  const auto answers = learnt_answers(options, Tokenizer::load(options.model_folder, kChatVocab));
+  REQUIRE(answers.size() == 2);
+  CHECK(answers[0].second.ends_with("Wait.<|im_end|>"));
+  CHECK(answers[1].second.ends_with("No.<|im_end|>"));
+}
+
 }  // namespace
 }  // namespace stagecoach::test

@@ -16,7 +16,7 @@ class TableRecords final : public RecordReader {
     for (size_t index = 0; index < titles && rows_->read(header_); ++index) {
       if (lower_case(header_.cells[0]).starts_with("sep=")) continue;
       source.warnings.add(fmt::format("{} is above the header, so it is taken as a title: {:.60}",
-                                      rows_->place_of(header_.line), to_repr(join(header_.cells, " "))));
+                                      rows_->place_of(header_.line), to_repr(trim(join(header_.cells, " ")))));
     }
     rows_->read(header_);
     for (size_t index = 0; index < header_.cells.size(); ++index) {
