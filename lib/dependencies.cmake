@@ -23,10 +23,14 @@ if(STAGECOACH_PARQUET)
   if(arrow_libstdcxx)
     set_property(TARGET Parquet::parquet_shared APPEND PROPERTY INTERFACE_LINK_LIBRARIES ${arrow_libstdcxx})
   endif()
-  # The same holds for libcrypto, of which a program can load only one.
+  # The same holds for these two, since a program can load only one of each.
   find_library(arrow_libcrypto libcrypto.so.3 PATHS ${Parquet_DIR}/../.. NO_DEFAULT_PATH)
   if(arrow_libcrypto)
     set_property(TARGET OpenSSL::Crypto PROPERTY IMPORTED_LOCATION ${arrow_libcrypto})
+  endif()
+  find_library(arrow_libcurl libcurl.so.4 PATHS ${Parquet_DIR}/../.. NO_DEFAULT_PATH)
+  if(arrow_libcurl)
+    set_property(TARGET CURL::libcurl PROPERTY IMPORTED_LOCATION ${arrow_libcurl})
   endif()
 endif()
 

@@ -39,7 +39,11 @@ target_link_libraries(optim_tests PRIVATE stagecoach_formats)
 target_link_libraries(data_tests PRIVATE ZLIB::ZLIB stagecoach_dependency::zstd LibArchive::LibArchive)
 if(STAGECOACH_PARQUET)
   target_compile_definitions(data_tests PRIVATE STAGECOACH_PARQUET)
-  target_link_libraries(data_tests PRIVATE Parquet::parquet_shared)
+  # On its own, since Arrow's include folder may hold other releases of libraries that the tests use.
+  add_library(arrow_files STATIC support/arrow_files.cpp)
+  target_include_directories(arrow_files PRIVATE .)
+  target_link_libraries(arrow_files PRIVATE Parquet::parquet_shared)
+  target_link_libraries(data_tests PRIVATE arrow_files)
 endif()
 
 include(library/test.cmake)

@@ -17,7 +17,7 @@ namespace {
 /// Before anything is loaded.
 void check_answer_path(const AnswerOutput& output) {
   const fs::path& out = output.path;
-  for (const char* other : {".tsv", ".xlsx", ".parquet", ".gz", ".zst"}) {
+  for (const char* other : {".tsv", ".xlsx", ".parquet", ".arrow", ".feather", ".gz", ".zst"}) {
     if (extension_of(out) == other) {
       throw InputError("--out {} would hold plain JSON Lines. Name it .jsonl or .csv.", out.string());
     }

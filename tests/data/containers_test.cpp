@@ -4,12 +4,9 @@
 
 #include "base/text_reader.h"
 #include "helpers.h"
+#include "support/arrow_files.h"
+#include "support/workbooks.h"
 #include "text/value_json.h"
-#include "workbooks.h"
-
-#ifdef STAGECOACH_PARQUET
-#include "arrow_files.h"
-#endif
 
 namespace stagecoach::test {
 namespace {
@@ -39,17 +36,17 @@ std::string long_zstd_frame(std::string_view text) {
   return frame;
 }
 
-/// Under a header. A list is written as JSON, or as Python prints it.
-Table cells_of(const List& records, bool as_python = false) {
+[[maybe_unused]] constexpr size_t kColumnsWithLists = 3;
+
+/// Under a header. A list is written as JSON, or as Python prints it. In the first `json_columns`, so is text.
+Table cells_of(const List& records, bool as_python = false, size_t json_columns = 0) {
   Table table{{"Prompt", " completion ", "MESSAGES", "system", "instruction", "input", "output"}};
   for (const Value& record : records) {
     std::vector<std::string> cells;
     for (const std::string& name : table.front()) {
       const Value& value = record[lower_case(trim(name))];
-      cells.push_back(value.is_absent()   ? ""
-                      : value.is_string() ? value.string()
-                      : as_python         ? to_repr(value)
-                                          : to_json(value));
+      const bool as_text = value.is_string() && cells.size() >= json_columns;
+      cells.push_back(value.is_absent() ? "" : as_text ? value.string() : as_python ? to_repr(value) : to_json(value));
     }
     table.push_back(cells);
   }
@@ -105,8 +102,8 @@ TEST_CASE("the same records give the same ids in every container") {
     titled.insert(titled.end() - 1, {"", ""});
     const std::vector<std::pair<std::string, std::string>> files{
 #ifdef STAGECOACH_PARQUET
-        {"a.parquet", parquet_of(table)},
-        {"a.arrow", arrow_stream_of(table)},
+        {"a.parquet", parquet_of(cells_of(records, false, kColumnsWithLists), kColumnsWithLists)},
+        {"a.arrow", arrow_stream_of(cells_of(records, false, kColumnsWithLists), kColumnsWithLists)},
 #endif
         {"a.xlsx", workbook_of(table, true)},
         {"a.XLSX", workbook_of(titled, false)},

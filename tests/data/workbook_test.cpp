@@ -2,7 +2,7 @@
 
 #include "data/containers/workbook/number_format.h"
 #include "helpers.h"
-#include "workbooks.h"
+#include "support/workbooks.h"
 
 namespace stagecoach::test {
 namespace {

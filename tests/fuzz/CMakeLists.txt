@@ -1,8 +1,9 @@
 # With STAGECOACH_FUZZ each is a libFuzzer program. Otherwise it is only compiled, so that it keeps up with the code.
-foreach(name jinja records safetensors tokenizer)
+foreach(name arrow jinja records safetensors tokenizer tokenizer_files workbook)
   if(STAGECOACH_FUZZ)
     add_executable(fuzz_${name} ${name}.cpp ../support/scratch.cpp)
-    target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)
+    # libFuzzer links the system's libstdc++ first. Arrow finds its own newer one when the program starts.
+    target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer LINKER:--allow-shlib-undefined)
   else()
     add_library(fuzz_${name} OBJECT ${name}.cpp)
   endif()
@@ -11,3 +12,4 @@ foreach(name jinja records safetensors tokenizer)
   target_link_libraries(fuzz_${name} PRIVATE stagecoach_data)
 endforeach()
 target_link_libraries(fuzz_safetensors PRIVATE stagecoach_formats)
+target_link_libraries(fuzz_workbook PRIVATE LibArchive::LibArchive)

@@ -3,8 +3,10 @@
 
 import gzip
 import json
+import re
 import struct
 import sys
+import zipfile
 from pathlib import Path
 
 FIXTURES = Path(__file__).parent.parent / "fixtures"
@@ -16,6 +18,8 @@ RECORDS = [
     {"instruction": "a", "input": "b", "output": "c", "history": [["q", "a"]], "system": "s"},
     {"conversations": [{"from": "human", "value": "a"}, {"from": "gpt", "value": "b"}]},
     {"text": "some text", "a": None},
+    {"input": {"messages": [{"role": "user", "content": "a"}]}, "preferred_output": [CALL], "non_preferred_output": [CALL]},
+    {"prompt": "a", "completion": {"b": [1, None]}},
 ]
 
 
@@ -23,6 +27,18 @@ def shortened(path: Path) -> bytes:
     spec = json.loads(path.read_text(encoding="utf-8"))
     spec["model"]["merges"] = spec["model"]["merges"][:9]
     return json.dumps(spec, ensure_ascii=False, separators=(",", ":")).encode() + b"\0 the <x> inn"
+
+
+def unzipped(path: Path) -> bytes:
+    """With only the first rows of a long sheet."""
+    with zipfile.ZipFile(path) as book:
+        parts = {name: book.read(name) for name in book.namelist() if "theme" not in name and "docProps" not in name}
+    short = {name: re.sub(rb'<row r="\d\d.*?</row>', b"", xml, flags=re.DOTALL) for name, xml in parts.items()}
+    return b"".join(name.encode() + b"\0" + xml + b"\0" for name, xml in short.items())
+
+
+def joined(folder: str, *names: str) -> bytes:
+    return b"\0".join((FIXTURES / "tokenizers" / folder / name).read_bytes() for name in ["tokenizer_config.json", *names])
 
 
 def main() -> None:
@@ -35,7 +51,13 @@ def main() -> None:
         "records": [b"\0" + json.dumps(record).encode() for record in RECORDS]
         + [b"\1" + json.dumps(RECORDS[:3], indent=1).encode(), b"\2" + table, b"\2" + gzip.compress(table),
            b"\3text\na\tb", b"\4some\r\ntext", b"\5" + (FIXTURES / "records/int64.npy").read_bytes(), b"\6" + b"a\0" * 9,
-           b"\7" + (FIXTURES / "records/mixed.parquet").read_bytes()],
+           b"\7" + (FIXTURES / "records/formula.xlsx").read_bytes(),
+           b"\1" + json.dumps({"version": 1, "data": RECORDS[1:3]}).encode(),
+           b"\2" + (FIXTURES / "records/mixed-numpy.csv").read_bytes()[:400],
+           b"\x62a\n\"{'b': array(['x', None], dtype=object), 'c': (1.5, True)}\"\n"],
+        "arrow": [path.read_bytes() for kind in ["*.parquet", "*.feather", "*.arrow"] for path in FIXTURES.rglob(kind)],
+        "workbook": [unzipped(path) for path in FIXTURES.glob("records/*.xlsx")],
+        "tokenizer_files": [joined("merge-list", "vocab.json", "merges.txt"), joined("sentence-piece", "tokenizer.model")],
         "safetensors": [struct.pack("<Q", len(header)) + header + bytes(32)],
         "tokenizer": [shortened(path) for path in FIXTURES.glob("tokenizers/*/tokenizer.json")],
     }

@@ -117,7 +117,8 @@ BatchRecords::BatchRecords(const RecordSource& source, std::string_view format)
       pool_(&counted_, static_cast<std::int64_t>(kFreeUnpackedBytes + kMostSwelling * file_.size())) {}
 
 std::shared_ptr<arrow::io::RandomAccessFile> BatchRecords::open_input() {
-  PARQUET_ASSIGN_OR_THROW(auto input, arrow::io::ReadableFile::Open(dup(file_.descriptor()), pool()));
+  // Not from `pool`, which a thread of Arrow's could outlive with what it has read. That is at most the file's size.
+  PARQUET_ASSIGN_OR_THROW(auto input, arrow::io::ReadableFile::Open(dup(file_.descriptor())));
   PARQUET_THROW_NOT_OK(input->Seek(0));
   return input;
 }

@@ -13,10 +13,11 @@ using Table = std::vector<std::vector<std::string>>;
 /// Of a ZIP file, by their names.
 using Parts = std::map<std::string, std::string>;
 
-inline std::string zipped(const Parts& parts) {
+inline std::string zipped(const Parts& parts, const char* compression = "deflate") {
   std::string bytes;
   const std::unique_ptr<archive, int (*)(archive*)> zip(archive_write_new(), archive_write_free);
   archive_write_set_format_zip(zip.get());
+  archive_write_set_format_option(zip.get(), "zip", "compression", compression);
   archive_write_set_bytes_in_last_block(zip.get(), 1);
   const auto append = [](archive*, void* into, const void* block, size_t count) {
     static_cast<std::string*>(into)->append(static_cast<const char*>(block), count);
