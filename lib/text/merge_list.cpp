@@ -29,12 +29,14 @@ void read_merges(const fs::path& path, BpeSpec& model) {
   const std::string text = read_text(path, kMostJsonFileBytes);
   for (size_t number = 0; std::string_view line : split(text, '\n')) {
     ++number;
-    if (line.ends_with('\r')) line.remove_suffix(1);
+    line = trim(line);
     if (line.empty() || line.starts_with("#version")) continue;
     const std::vector<std::string_view> sides = split(line, ' ');
     if (sides.size() != 2) throw InputError("{}, line {}: a merge must be two tokens.", path.string(), number);
     for (const std::string_view side : sides) model.merges.push_back(side);
   }
+  if (model.merges.size() == 0)
+    throw InputError("{} holds no merges, one to a line. Download it again.", path.string());
 }
 
 std::string family_of(const TokenizerSettings& settings) {

@@ -25,6 +25,13 @@ TEST_CASE("ids equal those of the tokenizers library, or of SentencePiece") {
   }
 }
 
+TEST_CASE("a merges.txt that has lost its merges is refused") {
+  const Scratch scratch;
+  fs::copy(tokenizer_folder("merge-list"), scratch.path());
+  scratch.write("merges.txt", "#version: 0.2\n");
+  CHECK(contains(message_of<InputError>([&] { Tokenizer::load(scratch.path(), 512); }), "holds no merges"));
+}
+
 TEST_CASE("a chat's ids equal those of apply_chat_template") {
   const Scratch scratch;
   const Json chats = read_json_object(fixture("tokenizers/answers.json"))["chats"];

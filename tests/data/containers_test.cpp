@@ -174,6 +174,14 @@ TEST_CASE("a cell is text, in the encoding that is named") {
   CHECK(all_ids(options) == all_ids(byte_options({scratch.write("a.txt", "0012NA true 5\" café")})));
 }
 
+TEST_CASE("a last column without a name is left out") {
+  const Scratch scratch;
+  const DataOptions options = byte_options({scratch.write("a.csv", "prompt,completion,\na,b,a note\nc,d,\n")});
+  CHECK(all_ids(options) == Ids{'a', 'b', 'c', 'd'});
+  CHECK(contains(warnings_of(options), "to the right of its header"));
+  CHECK(contains(refusal(byte_options({scratch.write("b.csv", "prompt,completion,\na,b, c,\n")})), "Put quotes"));
+}
+
 TEST_CASE("a file that is cut, damaged or swells is refused") {
   const Scratch scratch;
   const std::string text = random_text(RandomKey(1), {"a", "b", "c"}, 5000);

@@ -68,6 +68,7 @@ bool CsvRows::read(TableRow& row) {
     }
     if (!ended_ && csv_fini(parser_.get(), take_cell, end_row, this) != 0) refuse("a cell's quote is never closed");
     if (!row_.is_blank()) {
+      row_.width = cells_;
       row = std::move(row_);
       return true;
     }

@@ -81,7 +81,8 @@ class TableRecords final : public RecordReader {
   };
 
   void judge_long_row(const TableRow& row, const std::string& place) const {
-    if (!rows_->is_delimited()) {
+    // A stray delimiter would make the row wider than the header.
+    if (row.width == header_.width) {
       return source_.warnings.add(
           fmt::format("{} has cells to the right of its header. They are not used.", source_.path.string()));
     }

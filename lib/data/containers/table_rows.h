@@ -17,6 +17,8 @@ struct TableRow {
   bool after_blank_line = false;
   /// The cells that have a formula, but no result.
   std::vector<size_t> uncomputed{};
+  /// The cells between its delimiters, if it has those, with the empty ones.
+  size_t width = 0;
 
   bool is_blank() const {
     return std::ranges::all_of(
