@@ -4,6 +4,7 @@
 #include <glob.h>
 
 #include <array>
+#include <map>
 #include <set>
 
 #include "base/error.h"
@@ -24,10 +25,12 @@ bool is_hidden_name(const std::string& name) {
   return name.starts_with('.') || name.starts_with("~$") || std::ranges::count(kNames, lower_case(name)) > 0;
 }
 
-/// What `datasets` saves beside the records, and the index of a token file.
+/// What `datasets` and others save beside the records, and the index of a token file.
 bool is_bookkeeping(const fs::path& path) {
+  constexpr std::array kNames{"dataset_info.json", "dataset_infos.json", "dataset_dict.json", "config.json",
+                              "metadata.json"};
   const std::string name = path.filename();
-  if (name == "dataset_info.json" || name == "dataset_infos.json" || name == "dataset_dict.json") return true;
+  if (std::ranges::count(kNames, name) > 0) return true;
   if (name == "state.json" || name.starts_with("cache-")) return is_there(folder_of(path) / "dataset_info.json");
   return extension_of(path) == ".idx" && is_there(fs::path(path).replace_extension(".bin"));
 }
@@ -50,6 +53,21 @@ size_t size_if_file(const fs::path& path) {
   return !none ? bytes : fs::exists(path, none) ? 0 : 1;
 }
 
+/// Whether the pattern matches the path, or a folder above it. A part that is ** stands for any folders, or none.
+bool matches_parts(fs::path::iterator pattern, fs::path::iterator pattern_end, fs::path::iterator part,
+                   fs::path::iterator end) {
+  if (pattern == pattern_end || pattern->empty()) return true;
+  if (part == end) return false;
+  if (*pattern != "**") {
+    return fnmatch(pattern->c_str(), part->c_str(), 0) == 0 && matches_parts(++pattern, pattern_end, ++part, end);
+  }
+  return matches_parts(std::next(pattern), pattern_end, part, end) || matches_parts(pattern, pattern_end, ++part, end);
+}
+
+bool matches(const fs::path& pattern, const fs::path& path) {
+  return matches_parts(pattern.begin(), pattern.end(), path.begin(), path.end());
+}
+
 /// The files of one folder or pattern.
 class Listing {
  public:
@@ -61,23 +79,45 @@ class Listing {
         if (part.string().find_first_of("*?[") != std::string::npos) break;
         root_ /= part;
       }
-      add_matches(word);
+      if (std::ranges::count(word, fs::path("**")) > 0) {
+        add_deep_matches(word);
+      } else {
+        add_matches(word);
+      }
     }
     std::ranges::sort(files_, {}, [](const fs::path& path) -> const std::string& { return path.native(); });
   }
 
   bool is_empty() const { return files_.empty(); }
 
-  /// Text on the one hand, and records or token files on the other: the kind with the most bytes stays.
+  /// Records and token files, if there are any, and otherwise text. Beside those, a little text is only notes.
   void keep_main_kind() {
-    const auto kind_of_file = [](const fs::path& path) {
-      const std::optional<DataFormat> format = format_by_name(path);
-      return format == DataFormat::kText ? 1U : format ? 0U : 2U;
-    };
-    std::array<size_t, 3> bytes{};
-    for (const fs::path& path : files_) bytes[kind_of_file(path)] += size_if_file(path);
-    const unsigned main = bytes[0] + bytes[1] == 0 ? 2 : bytes[1] > bytes[0] ? 1 : 0;
-    leave_out("of another kind", [&](const fs::path& path) { return kind_of_file(path) != main; });
+    const auto is_text = [](const fs::path& path) { return format_by_name(path) == DataFormat::kText; };
+    const auto is_data = [&](const fs::path& path) { return format_by_name(path) && !is_text(path); };
+    size_t of_data = 0;
+    size_t of_documents = 0;
+    for (const fs::path& path : files_) {
+      const std::string extension = extension_of(without_compression(path));
+      of_data += is_data(path) ? size_if_file(path) : 0;
+      of_documents += extension == ".txt" || extension == ".md" ? size_if_file(path) : 0;
+    }
+    if (of_data > 0 && of_documents > of_data) {
+      throw InputError("{} holds both text and records, such as {}. Choose with a pattern in quotes, such as '{}'.",
+                       title_, std::ranges::find_if(files_, is_data)->string(), (root_ / "**/*.txt").string());
+    }
+    if (of_data == 0 && std::ranges::none_of(files_, is_text)) return;
+    leave_out("of another kind", [&](const fs::path& path) { return of_data > 0 ? !is_data(path) : !is_text(path); });
+  }
+
+  void refuse_copies() const {
+    std::map<fs::path, const fs::path*> by_stem;
+    for (const fs::path& path : files_) {
+      if (format_by_name(path) == DataFormat::kText) continue;
+      const fs::path* first = by_stem.emplace(without_compression(path).replace_extension(), &path).first->second;
+      if (first == &path) continue;
+      throw InputError("{} holds {} and {}, which may be the same records. Name the files that are meant.", title_,
+                       first->string(), path.filename().string());
+    }
   }
 
   void keep_split(WantedSplit wanted, DataFormat format) {
@@ -94,9 +134,15 @@ class Listing {
     // Among documents, such a word may be chance, so those without one are not left out for it.
     const bool of_documents = (format == DataFormat::kAuto ? format_by_name(files_[0]) : format) == DataFormat::kText;
     const bool with_unnamed = of_documents && (chosen == kTraining || chosen == kNone);
+    if (!of_documents && has(kNone)) refuse_chance_words();
+    const size_t warned = warnings_.size();
     leave_out("of other splits, by their names", [&](const fs::path& path) {
       return !is_of(chosen)(path) && !(with_unnamed && (is_of(kNone)(path) || is_of(kTraining)(path)));
     });
+    if (wanted == WantedSplit::kValidation && is_held_out(chosen)) warnings_.resize(warned);
+    if (wanted != WantedSplit::kTraining && chosen == kTraining) {
+      warnings_.push_back(title_ + " has only training data, by the names of its files. That is what is read.");
+    }
     if (wanted == WantedSplit::kTraining && (chosen == kValidation || chosen == kTest)) {
       warnings_.push_back(title_ + " has only held-out data, by the names of its files. That is what is trained on.");
     }
@@ -137,11 +183,18 @@ class Listing {
     if (fault) throw InputError("{}: cannot list {}: {}.", title_, folder.string(), fault.message());
   }
 
+  /// `glob` takes ** for *.
+  void add_deep_matches(fs::path pattern) {
+    if (root_.empty()) pattern = (root_ = ".") / pattern;
+    if (is_there(root_)) add_folder(root_);
+    std::erase_if(files_, [&](const fs::path& path) { return !matches(pattern, path); });
+  }
+
   void add_matches(const fs::path& pattern) {
-    glob_t matches{};
-    const std::unique_ptr<glob_t, void (*)(glob_t*)> owner(&matches, globfree);
-    if (glob(pattern.c_str(), GLOB_NOSORT, nullptr, &matches) != 0) return;
-    for (const fs::path path : std::span(matches.gl_pathv, matches.gl_pathc)) {
+    glob_t found{};
+    const std::unique_ptr<glob_t, void (*)(glob_t*)> owner(&found, globfree);
+    if (glob(pattern.c_str(), GLOB_NOSORT, nullptr, &found) != 0) return;
+    for (const fs::path path : std::span(found.gl_pathv, found.gl_pathc)) {
       if (std::error_code no_folder; !fs::is_directory(path, no_folder)) {
         add_file(path);
       } else if (!is_hidden_name(path.filename()) && !holds_run_or_model(path)) {
@@ -162,6 +215,19 @@ class Listing {
     warnings_.push_back(fmt::format("{} leaves out {} {}: {}{}. A file that is named itself is always read.", title_,
                                     plural(count, "file"), what, join(names, ", "),
                                     count > names.size() ? " and more" : ""));
+  }
+
+  /// Beside files that name no split, a word inside a name, as in "staff-training.csv", may be a topic.
+  void refuse_chance_words() const {
+    const fs::path* unclear = nullptr;
+    for (const fs::path& path : files_) {
+      const NamedSplit split = split_in(path.lexically_relative(root_));
+      if (split.starts_name) return;
+      if (split.name != SplitName::kNone) unclear = &path;
+    }
+    if (!unclear) return;
+    throw InputError("{}: {} may be a split, by its name, or like the other files. Name the files that are meant.",
+                     title_, unclear->filename().string());
   }
 
   /// A dataset's card may assign any files to a split.
@@ -228,8 +294,7 @@ bool is_pattern(const fs::path& word) {
 
 bool lies_among_data(const fs::path& path, const fs::path& word) {
   if (is_hidden_name(path.filename())) return false;
-  if (is_pattern(word))
-    return fnmatch(resolved(word).c_str(), resolved(path).c_str(), FNM_PATHNAME | FNM_LEADING_DIR) == 0;
+  if (is_pattern(word)) return matches(resolved(word), resolved(path));
   std::error_code no_folder;
   return fs::is_directory(word, no_folder) && is_within(path, word);
 }
@@ -246,7 +311,10 @@ FoundFiles find_data_files(std::span<const fs::path> words, WantedSplit wanted, 
     if (listing && !listing->is_empty()) {
       if (format == DataFormat::kAuto) listing->keep_main_kind();
       listing->keep_split(wanted, format);
-      if (is_folder) listing->require_one_subset();
+      if (is_folder) {
+        listing->require_one_subset();
+        if (format == DataFormat::kAuto) listing->refuse_copies();
+      }
       listing->move_to(found);
     } else if (is_folder) {
       throw InputError("{} {} is a folder that holds no data.", flag, word.string());

@@ -129,8 +129,9 @@ std::string describe_mixture(const DataSummary& summary) {
   std::vector<std::string> parts;
   for (const SourceSamples& source : summary.sources) {
     if (source.drawn == 0) continue;
-    parts.push_back(fmt::format("{:.3g}% from {} ({:.3g} times)", 100 * ratio(source.drawn, summary.samples),
-                                visible(source.name), ratio(source.drawn, source.samples.size())));
+    const double rounds = ratio(source.drawn, source.samples.size());
+    parts.push_back(fmt::format("{:.3g}% from {} ({})", 100 * ratio(source.drawn, summary.samples),
+                                visible(source.name), rounds == 1 ? "once" : fmt::format("{:.2f} times", rounds)));
   }
   return parts.empty() ? "" : "each epoch takes " + join(parts, ", ");
 }

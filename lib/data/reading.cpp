@@ -4,9 +4,13 @@
 
 namespace stagecoach {
 
+fs::path without_compression(fs::path path) {
+  const std::string extension = extension_of(path);
+  return extension == ".gz" || extension == ".zst" || extension == ".zstd" ? path.replace_extension() : path;
+}
+
 std::optional<DataFormat> format_by_name(const fs::path& path) {
-  std::string extension = extension_of(path);
-  if (extension == ".gz" || extension == ".zst" || extension == ".zstd") extension = extension_of(path.stem());
+  const std::string extension = extension_of(without_compression(path));
   if (extension == ".jsonl" || extension == ".ndjson") return DataFormat::kJsonLines;
   if (extension == ".json") return DataFormat::kJson;
   if (extension == ".csv" || extension == ".tsv") return DataFormat::kCsv;
@@ -14,7 +18,8 @@ std::optional<DataFormat> format_by_name(const fs::path& path) {
   if (extension == ".parquet") return DataFormat::kParquet;
   if (extension == ".arrow" || extension == ".feather") return DataFormat::kArrow;
   if (extension == ".npy" || extension == ".bin") return DataFormat::kTokens;
-  for (const char* other : {".xls", ".xlsb", ".ods", ".zip", ".tar", ".bz2", ".xz", ".pdf", ".docx"}) {
+  for (const char* other :
+       {".xls", ".xlsb", ".ods", ".zip", ".tar", ".bz2", ".xz", ".pdf", ".docx", ".png", ".jpg", ".jpeg", ".gif"}) {
     if (extension == other) return std::nullopt;
   }
   return DataFormat::kText;

@@ -77,7 +77,9 @@ struct Reading {
 /// Throws an `InputError` if the text of `--system` is evidently a file's name.
 void require_system_text(const Reading& reading);
 
-/// By the extension, after any .gz or .zst. Nothing for a kind of file that is not read.
+/// Without any .gz or .zst at its end.
+fs::path without_compression(fs::path path);
+/// By the extension before those. Nothing for a kind of file that is not read.
 std::optional<DataFormat> format_by_name(const fs::path& path);
 /// The same, unless `reading` names one. Never `kAuto`. A kind that is not read is an `InputError`.
 DataFormat format_of(const fs::path& path, const Reading& reading);

@@ -21,8 +21,11 @@ NamedSplit split_in(const fs::path& path) {
     std::string name = lower_case(part.string());
     std::ranges::replace_if(
         name, [](char sign) { return std::string_view("-._0123456789\"'").find(sign) != std::string_view::npos; }, '/');
-    for (const std::string_view word : split(name, '/')) {
-      if (kWords.contains(word)) found = {kWords.at(word), above};
+    for (std::string_view word : split(name, '/')) {
+      const bool is_first = word.data() == name.data();
+      for (const std::string_view ending : {"set", "data"})
+        word.remove_suffix(word.ends_with(ending) ? ending.size() : 0);
+      if (kWords.contains(word)) found = {kWords.at(word), above, is_first};
     }
     above /= part;
   }

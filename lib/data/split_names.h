@@ -12,6 +12,8 @@ struct NamedSplit {
   SplitName name = SplitName::kNone;
   /// The folders above the part of the path that names it.
   fs::path folder{};
+  /// Whether the word is the first of that part.
+  bool starts_name = false;
 };
 
 /// The split that a relative path names, with the words that `datasets` knows: "test/a.csv" or "data/train-0001.csv".

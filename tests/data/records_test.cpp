@@ -110,6 +110,11 @@ TEST_CASE("--columns reaches into objects and lists, and takes the first key tha
   CHECK(learnt(R"({"t": {"en": "P", "de": "C"}})", "t.en", "T.De") == "P[[C]]");
   CHECK(learnt(R"({"t.en": "P", "t": {"en": "no", "all": ["C", "no"]}})", "t.en", "t.all.0") == "P[[C]]");
   CHECK(learnt(R"({"question": null, "query": "P", "a": "C"})", "question|query", "a|b") == "P[[C]]");
+  CHECK(learnt(R"({"question": "", "query": "P", "a": "C"})", "question|query", "a") == "P[[C]]");
+  const Reading formatted{.columns = {{"completion", "a"}}, .prompt_format = "<{t.en}"};
+  CHECK(all_ids(OneRecord("{\"t\": {\"en\": \"P\"}, \"a\": \"C\"}\n{\"t\": {\"de\": 1}, \"a\": \"D\"}", formatted)
+                    .options()) == Ids{'<', 'P', 'C', '<', 'D'});
+  CHECK(contains(refusal(OneRecord(R"({"t": {"eng": "P"}, "a": "C"})", formatted).options()), "names {t.en}"));
   CHECK(learnt("q,answers\nP,\"{'text': ['C'], 'start': [3]}\"\n", "q", "answers.text.0", "a.csv") == "P[[C]]");
   CHECK(contains(
       refusal(OneRecord(R"({"t": {"en": "P"}})", {.columns = {{"prompt", "t.en"}, {"completion", "t.fr"}}}).options()),

@@ -42,8 +42,14 @@ TEST_CASE("a folder gives its data files in sorted order") {
   CHECK(folder.names() == "B.jsonl.gz a/z.jsonl b.csv");
   CHECK(folder.find().warnings.empty());
   CHECK(folder.names(WantedSplit::kTraining, "*.csv") == "b.csv");
-  folder.scratch().write("picture.png", "x");
-  CHECK(contains(join(folder.find().warnings, ""), "leaves out 1 file of another kind: picture.png"));
+  CHECK(folder.names(WantedSplit::kTraining, "**/*.jsonl*") == "B.jsonl.gz a/z.jsonl");
+  CHECK(lies_among_data(folder.scratch() / "a/b/new.csv", folder.scratch() / "**/*.csv"));
+  for (const char* name : {"picture.png", "prepare.py", "run.log"}) folder.scratch().write(name, std::string(99, 'x'));
+  CHECK(contains(join(folder.find().warnings, ""), "leaves out 3 files of another kind: picture.png"));
+  folder.scratch().write("book.txt", std::string(99, 'x'));
+  CHECK(contains(folder.refusal(), "both text and records"));
+  CHECK(DataFolder{"a.py", "b.png", "config.json"}.names() == "a.py");
+  CHECK(contains(DataFolder{"a.csv", "a.jsonl.gz"}.refusal(), "may be the same records"));
   CHECK(contains(DataFolder{".hidden.txt"}.refusal(), "holds no data"));
 }
 
@@ -61,6 +67,11 @@ TEST_CASE("no held-out split is trained on in silence") {
   CHECK(saved.names() == "train/data-0.arrow");
   CHECK(saved.names(WantedSplit::kValidation) == "test/data-0.arrow");
   CHECK(DataFolder{"contest.csv", "latest.csv"}.names() == "contest.csv latest.csv");
+  CHECK(DataFolder{"TrainSet.csv", "testdata.csv"}.names() == "TrainSet.csv");
+  CHECK(DataFolder{"tickets.csv", "test.csv"}.names() == "tickets.csv");
+  CHECK(DataFolder{"hr_train.csv", "hr_test.csv"}.names() == "hr_train.csv");
+  CHECK(contains(DataFolder{"hr.csv", "staff-training.csv"}.refusal(), "may be a split"));
+  CHECK(contains(DataFolder{"train.csv"}.find(WantedSplit::kTest).warnings.at(0), "only training data"));
   CHECK(contains(DataFolder{"test.csv"}.find().warnings.at(0), "only held-out data"));
   CHECK(contains(DataFolder{"en/train.csv", "de/train.csv"}.refusal(), "several subsets"));
 

@@ -48,6 +48,38 @@ TEST_CASE("of several sheets that could be meant, the user chooses") {
   CHECK(contains(refusal(options), R"(has no sheet "c")"));
 }
 
+TEST_CASE("a cell that is merged over several rows shows its text in each") {
+  const Scratch scratch;
+  Parts parts = workbook_parts(
+      {{"a", rows_xml({{"prompt", "completion", "about"}, {"", "", "id"}, {"a", "x"}, {"b"}, {}, {"c"}, {"", "y"}})}});
+  const auto options = [&](const char* ranges) {
+    Parts merged = parts;
+    std::string listed;
+    for (const std::string_view range : split(ranges, ' ')) listed += fmt::format(R"(<mergeCell ref="{}"/>)", range);
+    merged["xl/a"] = replace_all(merged["xl/a"], "</sheetData>", "</sheetData><mergeCells>" + listed + "</mergeCells>");
+    return byte_options({scratch.write("a.xlsx", zipped(merged))});
+  };
+  CHECK(all_ids(options("A1:A2 B1:B2 B3:B6 A6:A7")) == Ids{'a', 'x', 'b', 'x', 'c', 'x', 'c', 'y'});
+  CHECK(contains(refusal(options("A1:A2 B1:B2 B3:B4 B5:B6")), "row 6: the cell of \"completion\" is empty"));
+}
+
+TEST_CASE("an error, and a result that no program computed, are never learnt") {
+  const Scratch scratch;
+  const auto options = [&](const char* header, const std::string& cell, const char* settings = "") {
+    Parts parts = workbook_parts({{"a", rows_xml({{"text", header}}) + "<row><c><v>1</v></c>" + cell + "</row>"}});
+    parts["xl/book.xml"] = replace_all(parts["xl/book.xml"], "</sheets>", std::string("</sheets>") + settings);
+    DataOptions data = byte_options({scratch.write("a.xlsx", zipped(parts))});
+    data.reading.columns = {{"text", header == std::string("answer") ? "answer" : "text"}};
+    return data;
+  };
+  const std::string error = R"(<c t="e"><v>#N/A</v></c>)";
+  CHECK(contains(refusal(options("answer", error)), "shows the error #N/A"));
+  CHECK(all_ids(options("id", error)) == Ids{'1'});
+  const std::string zero = "<c><f>SUM(A:A)</f><v>0</v></c>";
+  CHECK(all_ids(options("answer", zero)) == Ids{'0'});
+  CHECK(contains(refusal(options("answer", zero, R"(<calcPr fullCalcOnLoad="1"/>)")), "without its result"));
+}
+
 TEST_CASE("a shared string is found again after it has left memory") {
   const Scratch scratch;
   Table table{{"text"}};

@@ -37,7 +37,7 @@ class TableRecords final : public RecordReader {
     TableRow row;
     while (next_row(row)) {
       record.place = rows_->place_of(row.line);
-      if (row.cells == header_.cells && row.cells.size() > 1) {
+      if (repeats_header(row)) {
         source_.warnings.add(fmt::format("{} repeats its header, and those rows are left out.", source_.path.string()));
         continue;
       }
@@ -50,12 +50,7 @@ class TableRecords final : public RecordReader {
         if (source_.reading.asking) written.emplace_back(name, cell);
         if (!wanted) continue;
 
-        if (std::ranges::binary_search(row.uncomputed, index)) {
-          throw InputError(
-              "{}: the cell of {} has a formula without its result. Open the file in a spreadsheet program, and save "
-              "it.",
-              record.place, to_repr(name));
-        }
+        if (std::ranges::binary_search(row.without_value, index)) refuse_cell(record.place, name, cell.string());
         if (rows_->is_delimited() && index > 0 && header_.cells[index].starts_with(' ') &&
             cell.string().starts_with(' ')) {
           source_.warnings.add(
@@ -79,6 +74,29 @@ class TableRecords final : public RecordReader {
     /// Otherwise it is only passed on.
     bool wanted;
   };
+
+  [[noreturn]] static void refuse_cell(const std::string& place, const Value& name, const std::string& shown) {
+    if (shown != "=") {
+      throw InputError("{}: the cell of {} shows the error {:.20}. Correct it, or remove the row.", place,
+                       to_repr(name), shown);
+    }
+    throw InputError(
+        "{}: the cell of {} has a formula without its result. Have a spreadsheet program recalculate and save the "
+        "file. "
+        "If it is text that starts with =, store it as text.",
+        place, to_repr(name));
+  }
+
+  /// In a sheet, so does the lower row of a header that is merged over two.
+  bool repeats_header(const TableRow& row) const {
+    if (rows_->is_delimited()) return row.cells == header_.cells && row.cells.size() > 1;
+    const auto repeats = [&](const Column& column) {
+      return column.wanted && column.index < row.cells.size() && row.cells[column.index] == header_.cells[column.index];
+    };
+    const auto wanted = std::ranges::count(kept_, true, &Column::wanted);
+    return header_.cells.size() > 1 &&
+           (row.cells == header_.cells || (wanted > 1 && std::ranges::count_if(kept_, repeats) == wanted));
+  }
 
   void judge_long_row(const TableRow& row, const std::string& place) const {
     // A stray delimiter would make the row wider than the header.

@@ -15,8 +15,8 @@ struct TableRow {
   size_t empty_rows = 0;
   size_t first_empty_line = 0;
   bool after_blank_line = false;
-  /// The cells that have a formula, but no result.
-  std::vector<size_t> uncomputed{};
+  /// The cells that show an error, and those whose formula has no result, which hold "=".
+  std::vector<size_t> without_value{};
   /// The cells between its delimiters, if it has those, with the empty ones.
   size_t width = 0;
 

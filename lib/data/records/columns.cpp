@@ -107,8 +107,7 @@ Value Columns::find(const Record& record, std::string_view name) const {
   for (const std::string_view path : split(name, '|')) {
     Value value = value_at_path(record.fields, path);
     if (value.is_absent()) continue;
-    // An empty cell is how a table leaves a value out.
-    if (!record.cells || value != Value("")) return value;
+    if (value != Value("")) return value;
     found = std::move(value);
   }
   return found;
@@ -125,6 +124,15 @@ std::string Columns::fill(const PromptFormat& format, const Record& record) {
     if (!was_seen(name)) throw InputError("--prompt-format names {{{}}}, but the file has {}.", name, all());
     use(name);
     const Value value = find(record, name);
+    if (!is_plain_name(name) && !found_inside_.contains(name)) {
+      const auto has = [&](std::string_view path) { return !value_at_path(record.fields, path).is_undefined(); };
+      if (std::ranges::any_of(split(name, '|'), has)) {
+        found_inside_.insert(name);
+      } else if (std::ranges::any_of(keys_for(name),
+                                     [&](const std::string& key) { return find(record, key).truthy(); })) {
+        throw InputError("--prompt-format names {{{}}}, but the record has no such key there.", name);
+      }
+    }
     return value.is_absent() ? "" : value.is_string() ? value.string() : to_json(value);
   });
 }

@@ -61,6 +61,8 @@ class Columns final : public FieldFilter {
   std::set<std::string> wanted_;
   std::set<std::string> seen_;
   std::set<std::string> used_;
+  /// The nested names of `--prompt-format` that some record has had.
+  std::set<std::string> found_inside_;
   /// As they are spelt, in the file's order.
   std::vector<std::string> spellings_;
 };

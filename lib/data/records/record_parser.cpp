@@ -87,7 +87,9 @@ std::string RecordParser::take_text(const std::string& role) {
   if (value.is_string()) return value.string();
   // A column of labels is often numbers.
   if (value.is_number() && columns_.is_mapped(role)) return to_json(value);
-  throw InputError("\"{}\" must be a string, not {}.", name, value.type_name());
+  const bool by_columns = value.is_dict() && !value["0"].is_undefined();
+  throw InputError("\"{}\" must be a string, not {}.{}", name, value.type_name(),
+                   by_columns ? " If pandas wrote the file, give `to_json` orient=\"records\"." : "");
 }
 
 std::string RecordParser::take_answer(const std::string& role) {
@@ -187,6 +189,7 @@ Content RecordParser::content() {
   if (has("prompt") || has("completion")) return pair();
   if (has("instruction") || (has("output") && columns_.was_seen("instruction"))) return alpaca(alpaca_output());
   if (columns_.was_seen("text")) return document();
+  if (record_.cells && columns_.was_seen("prompt")) return pair();
   const std::string all = columns_.all();
   throw InputError(
       R"(the record has no "text", no "prompt" and "completion", no "messages" or "conversations", and no )"

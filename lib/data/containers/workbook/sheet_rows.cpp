@@ -11,6 +11,7 @@ namespace stagecoach {
 SheetRows::SheetRows(Workbook& book, const Workbook::Sheet& sheet, const Reading& reading)
     : XmlPart(book.zip(), sheet.part),
       book_(book),
+      part_(sheet.part),
       name_(book.sheets().size() > 1 ? fmt::format("{}, sheet {:.60}", book.zip().path().string(), to_json(sheet.name))
                                      : book.zip().path().string()),
       reading_(reading),
@@ -25,11 +26,26 @@ void SheetRows::refuse_size() const {
 
 bool SheetRows::read(TableRow& row) {
   if (!parse()) return false;
-  row_.first_empty_line = last_line_ + 1;
+  continue_merged_cells();
+  row_.first_empty_line = above_.line + 1;
   row_.empty_rows = row_.line - std::min(row_.line, row_.first_empty_line);
-  last_line_ = row_.line;
-  row = std::exchange(row_, {last_line_, {}});
+  above_ = row_;
+  row = std::exchange(row_, {above_.line, {}});
   return true;
+}
+
+void SheetRows::continue_merged_cells() {
+  for (size_t index = 0; index < above_.cells.size(); ++index) {
+    const bool is_gap = !above_.cells[index].empty() && (index >= row_.cells.size() || row_.cells[index].empty());
+    if (!is_gap || book_.last_row_of(part_, {index + 1, above_.line}) < row_.line) continue;
+    zip().count(above_.cells[index].size() +
+                (index + 1 - std::min(index + 1, row_.cells.size())) * sizeof(std::string));
+    row_.cells.resize(std::max(row_.cells.size(), index + 1));
+    row_.cells[index] = above_.cells[index];
+    if (std::ranges::binary_search(above_.without_value, index)) {
+      row_.without_value.insert(std::ranges::upper_bound(row_.without_value, index), index);
+    }
+  }
 }
 
 void SheetRows::start(std::string_view name, XmlAttributes attributes) {
@@ -50,10 +66,7 @@ void SheetRows::start_row(std::string_view number) {
 }
 
 void SheetRows::start_cell(std::string_view reference) {
-  size_t column = 0;
-  for (const char letter : reference.substr(0, std::min<size_t>(reference.find_first_of("0123456789"), 4))) {
-    column = 26 * column + static_cast<size_t>(letter & 0x1f);
-  }
+  size_t column = CellPlace::of(reference).column;
   if (column == 0) column = columns_ + 1;
   if (column <= columns_) refuse("has its cells out of order");
   if (column > kMostCells) refuse(fmt::format("has more than the limit of {} columns", format_count(kMostCells)));
@@ -73,9 +86,10 @@ void SheetRows::end(std::string_view name) {
 
 void SheetRows::end_cell() {
   const std::string value = text_.take();
-  // A formula whose result is empty text says so by its type.
-  const bool uncomputed = value.empty() && cell_.has_formula && cell_.type != "str";
-  if (uncomputed) row_.uncomputed.push_back(columns_ - 1);
+  // A formula whose result is empty text says so by its type. XlsxWriter stores 0 for any.
+  const bool uncomputed =
+      cell_.has_formula && cell_.type != "str" && (value.empty() || (value == "0" && book_.awaits_calculation()));
+  if (uncomputed || cell_.type == "e") row_.without_value.push_back(columns_ - 1);
   std::string cell = uncomputed ? "=" : value.empty() ? "" : shown(value);
   if (cell.empty()) return;
   if (reading_.plain_newlines) cell = replace_all(replace_all(cell, "\r\n", "\n"), "\r", "\n");

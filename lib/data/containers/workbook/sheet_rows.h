@@ -33,20 +33,23 @@ class SheetRows final : public TableRows, private XmlPart {
   /// `reference` is such as "B7".
   void start_cell(std::string_view reference);
   void end_cell();
+  /// A cell that is merged over several rows shows its text in each.
+  void continue_merged_cells();
   std::string shown(const std::string& value);
   [[noreturn]] void refuse_size() const;
 
   Workbook& book_;
+  std::string part_;
   std::string name_;
   const Reading& reading_;
   CellText text_;
   Cell cell_;
   TableRow row_;
+  /// The last that was read.
+  TableRow above_;
   /// So many of the row's columns have begun.
   size_t columns_ = 0;
   size_t row_bytes_ = 0;
-  /// Of the row that was read last.
-  size_t last_line_ = 0;
 };
 
 }  // namespace stagecoach

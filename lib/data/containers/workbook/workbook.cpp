@@ -1,10 +1,13 @@
 #include "data/containers/workbook/workbook.h"
 
 #include "base/error.h"
+#include "base/strings.h"
 #include "base/units.h"
 
 namespace stagecoach {
 namespace {
+
+constexpr size_t kMergedRangeBytes = 64;
 
 using ElementVisitor = FunctionRef<void(std::string_view parent, std::string_view name, XmlAttributes)>;
 
@@ -57,13 +60,22 @@ std::string part_of_kind(const std::map<std::string, Relation>& relations, std::
 
 }  // namespace
 
+CellPlace CellPlace::of(std::string_view reference) {
+  const size_t letters = std::min(reference.find_first_of("0123456789"), reference.size());
+  CellPlace place{.row = parse_count(reference.substr(letters)).value_or(0)};
+  for (const char letter : reference.substr(0, std::min<size_t>(letters, 4))) {
+    place.column = 26 * place.column + static_cast<size_t>(letter & 0x1f);
+  }
+  return place;
+}
+
 Workbook::Workbook(const fs::path& path, size_t most_text_bytes) : zip_(path) {
   const std::string main_part = part_of_kind(relations_of(zip_, ""), "officeDocument");
   const std::map<std::string, Relation> relations = relations_of(zip_, main_part);
   const auto take = [&](std::string_view parent, std::string_view name, XmlAttributes attributes) {
-    if (parent == "workbook" && name == "workbookPr") {
-      counts_from_1904_ = attributes["date1904"] == "1" || attributes["date1904"] == "true";
-    }
+    const auto is_set = [&](const char* flag) { return attributes[flag] == "1" || attributes[flag] == "true"; };
+    if (parent == "workbook" && name == "workbookPr") counts_from_1904_ = is_set("date1904");
+    if (name == "calcPr") awaits_calculation_ = is_set("fullCalcOnLoad");
     const auto relation = name == "sheet" ? relations.find(std::string(attributes["id"])) : relations.end();
     if (relation == relations.end() || relation->second.kind != "worksheet") return;
     const std::string_view state = attributes["state"];
@@ -95,6 +107,21 @@ void Workbook::read_styles(const std::string& part) {
 const NumberFormat& Workbook::format_of(size_t style) const {
   static const NumberFormat kGeneral("General");
   return style < styles_.size() ? formats_.at(styles_[style]) : kGeneral;
+}
+
+size_t Workbook::last_row_of(const std::string& part, CellPlace place) {
+  const bool is_new = !merged_.contains(part);
+  std::map<CellPlace, size_t>& ranges = merged_[part];
+  const auto take = [&](std::string_view /*parent*/, std::string_view name, XmlAttributes attributes) {
+    if (name != "mergeCell") return;
+    const std::vector<std::string_view> corners = split(attributes["ref"], ':');
+    zip_.count(kMergedRangeBytes);
+    if (corners.size() == 2) ranges[CellPlace::of(corners[0])] = CellPlace::of(corners[1]).row;
+  };
+  if (is_new) ElementList(zip_, part, take).parse();
+  const auto after = ranges.upper_bound(place);
+  const bool in_column = after != ranges.begin() && std::prev(after)->first.column == place.column;
+  return std::max(place.row, in_column ? std::prev(after)->second : 0);
 }
 
 std::string Workbook::shared_string(size_t index) {
