@@ -45,8 +45,9 @@ class MixedDataset final : public Dataset {
   std::vector<size_t> labels_at(size_t index) const override { return whole_->labels_at(index_in_whole(index)); }
   std::uint64_t fingerprint() const override {
     std::string parts = std::to_string(whole_->fingerprint());
-    for (const SourceSamples& source : summary_.sources)
+    for (const SourceSamples& source : summary_.sources) {
       parts += fmt::format(" {} {}", source.samples.end, source.drawn);
+    }
     return hash_text(parts);
   }
 

@@ -23,8 +23,9 @@ NamedSplit split_in(const fs::path& path) {
         name, [](char sign) { return std::string_view("-._0123456789\"'").find(sign) != std::string_view::npos; }, '/');
     for (std::string_view word : split(name, '/')) {
       const bool is_first = word.data() == name.data();
-      for (const std::string_view ending : {"set", "data"})
+      for (const std::string_view ending : {"set", "data"}) {
         word.remove_suffix(word.ends_with(ending) ? ending.size() : 0);
+      }
       if (kWords.contains(word)) found = {kWords.at(word), above, is_first};
     }
     above /= part;

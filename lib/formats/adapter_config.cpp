@@ -196,8 +196,9 @@ void AdapterConfig::require_targeted(const std::string& module) const {
     return module.find("." + block + ".") != std::string::npos;
   };
   const bool in_block = module.find_first_of("0123456789") != std::string::npos;
-  if (!blocks.empty() && in_block && std::ranges::none_of(blocks, is_its_block))
+  if (!blocks.empty() && in_block && std::ranges::none_of(blocks, is_its_block)) {
     config_.refuse("layers_to_transform", reason);
+  }
 }
 
 void AdapterConfig::require_known_keys(const std::vector<std::string>& ignored) const {

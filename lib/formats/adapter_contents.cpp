@@ -25,7 +25,7 @@ std::string plain_name(const std::string& stored) {
 /// As `ModelSpec::bare_name`, from the names of any class that `transformers` loads the model as.
 std::string bare_name_in(const ModelSpec& spec, std::string name) {
   for (const auto& [prefix, stored] : spec.stored_prefixes) {
-    if (name.starts_with(stored)) name = prefix + name.substr(stored.size());
+    if (name.starts_with(stored)) name.replace(0, stored.size(), prefix);
   }
   name = spec.bare_name(name);
   return spec.wrapped ? without_prefix(name, "model.") : name;
@@ -208,8 +208,9 @@ class ContentsReader {
     if (config_.trains_tokens() && contents_.rows.empty()) {
       config_.config().refuse(AdapterConfig::kTokensKey, "the adapter holds no such rows");
     }
-    if (contents_.updates.empty())
+    if (contents_.updates.empty()) {
       throw InputError("{} holds no tensor. Save the adapter again.", file_.path().string());
+    }
     for (const auto& [weight, update] : contents_.updates) {
       if (update.a.empty() || update.b.empty()) {
         throw InputError("{} has only one of lora_A and lora_B for \"{}\".", file_.path().string(), weight);

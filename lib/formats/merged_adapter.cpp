@@ -50,8 +50,9 @@ std::pair<Tensor, Tensor> MergedAdapter::expert_factors(const AdapterContents::U
     for (size_t row = 0; row < left.rows(); ++row) {
       left.matrix().row(row)[narrow] = element(update.swapped, place.part * left.rows() + row, narrow);
     }
-    for (size_t col = 0; col < right.cols(); ++col)
+    for (size_t col = 0; col < right.cols(); ++col) {
       right.matrix().row(narrow)[col] = element(!update.swapped, col, narrow);
+    }
   }
   if (place.expert + 1 == update.experts && place.part + 1 == place.parts) {
     kept_.erase(update.a);

@@ -73,8 +73,9 @@ Json target_modules(const Model& model) {
       }));
   const auto tables = modules.begin() + static_cast<std::ptrdiff_t>(in_blocks);
   std::vector<std::string> patterns(tables, modules.end());
-  if (in_blocks > 0)
+  if (in_blocks > 0) {
     patterns.push_back(fmt::format(R"(.*language_model\..*\.({}))", join({modules.begin(), tables}, "|")));
+  }
   return join(patterns, "|");
 }
 

@@ -105,8 +105,9 @@ void ModelSource::start_adapter_from(const fs::path& place, LoraSettings lora, c
   every_module.targets.clear();
   const std::set<std::string> trained = trained_by(every_module, spec);
   for (const auto& [name, stored_name] : stored) {
-    if (!trained.contains(name))
+    if (!trained.contains(name)) {
       refuse_to_continue(place, "has " + quote_some({stored_name}) + ", which cannot be trained");
+    }
   }
   if (config.keeps_tied() && contents.unties) refuse_to_continue(place, "ties the LoRA of its head to the embedding's");
   for (const auto& [name, whole] : contents.wholes) {
@@ -128,8 +129,9 @@ void ModelSource::start_adapter_from(const fs::path& place, LoraSettings lora, c
   LoraSettings by_options = lora;
   by_options.layout.modules.clear();
   const auto has_usual_size = [&](const auto& module) { return module.second == LoraSize{lora.rank, lora.alpha}; };
-  if (std::ranges::all_of(lora.layout.modules, has_usual_size) && trained_by(by_options, spec) == trained)
+  if (std::ranges::all_of(lora.layout.modules, has_usual_size) && trained_by(by_options, spec) == trained) {
     lora = by_options;
+  }
   adapter = WeightFiles::of_adapter(place, stored);
   adapter_layout = lora.layout;
 }

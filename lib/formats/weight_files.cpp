@@ -228,9 +228,10 @@ WeightFiles::Found WeightFiles::find(const ModelSpec& spec, const NamedTensor& t
   }
   std::vector<size_t> shape = tensor.whole_shape();
   // The router's shape holds the count of experts to the config's.
-  if (fused)
+  if (fused) {
     shape = {std::max(stored->shape.empty() ? 0 : stored->shape[0], fused->expert + 1), fused->parts * shape[0],
              shape[1]};
+  }
   if (stored->shape != shape) {
     throw InputError("{}: \"{}\" is {}, but config.json asks for {}.", file->path().string(), *name,
                      format_shape(stored->shape), format_shape(shape));

@@ -35,8 +35,9 @@ void read_merges(const fs::path& path, BpeSpec& model) {
     if (sides.size() != 2) throw InputError("{}, line {}: a merge must be two tokens.", path.string(), number);
     for (const std::string_view side : sides) model.merges.push_back(side);
   }
-  if (model.merges.size() == 0)
+  if (model.merges.size() == 0) {
     throw InputError("{} holds no merges, one to a line. Download it again.", path.string());
+  }
 }
 
 std::string family_of(const TokenizerSettings& settings) {

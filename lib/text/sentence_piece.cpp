@@ -140,8 +140,9 @@ TokenizerSpec spec_of(const PieceModel& model) {
     spec.normalizations.push_back(
         {.kind = kCharacterMap, .map = std::make_shared<CharacterMap>(std::string(model.character_map))});
   }
-  if (model.joins_spaces)
+  if (model.joins_spaces) {
     spec.normalizations.insert(spec.normalizations.end(), {{kStripEnd}, {kReplaceSpaces, "", " "}});
+  }
   return spec;
 }
 

@@ -3,7 +3,6 @@
 #include <doctest/doctest.h>
 
 #include <numeric>
-#include <ranges>
 
 #include "data/mixture.h"
 #include "helpers.h"
@@ -92,8 +91,9 @@ TEST_CASE("each source has its weight's share of an epoch, and of any part of it
     for (char source = 'a'; source < static_cast<char>('c' + seed % 3); ++source) {
       std::string rows = "prompt,completion\n";
       counts.push_back(1 + key.with("count").bits(counts.size()) % 20);
-      for (size_t row = 0; row < counts.back(); ++row)
+      for (size_t row = 0; row < counts.back(); ++row) {
         rows += fmt::format("{}{},.\n", source, static_cast<char>('a' + row));
+      }
       options.files.push_back(scratch.write(fmt::format("{}.csv", source), rows));
       weights.push_back(static_cast<double>(1 + key.bits(weights.size()) % 5));
     }
@@ -112,9 +112,10 @@ TEST_CASE("each source has its weight's share of an epoch, and of any part of it
     size_t fewest = SIZE_MAX;
     for (const auto& source : times) {
       CHECK(source.second.size() == counts[static_cast<size_t>(source.first - 'a')]);
-      const auto [least, most] = std::ranges::minmax(source.second | std::views::values);
-      CHECK(most - least <= 1);
-      fewest = std::min(fewest, most);
+      const auto found =
+          std::ranges::minmax_element(source.second, {}, [](const auto& sample) { return sample.second; });
+      CHECK(found.max->second - found.min->second <= 1);
+      fewest = std::min(fewest, found.max->second);
     }
     CHECK(fewest == 1);
   }

@@ -76,7 +76,8 @@ TEST_CASE("a run that continues an adapter resumes and exports without it") {
                                    {"peft-patterns", "qwen3"},
                                    {"peft-tables-tied", "qwen2"},
                                    {"peft-resized", "qwen3"}}) {
-    INFO(std::string(name));
+    const std::string kind = name;
+    INFO(kind);
     const SavedRun saved({"--model", oracle(base) + "/model", "--lora-init", oracle(name) + "/adapter"});
     saved.launch({2});
     saved.check_resumes();

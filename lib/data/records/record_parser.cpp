@@ -73,8 +73,9 @@ Value RecordParser::take(const std::string& role) {
 
 void RecordParser::refuse_missing(const std::string& name) const {
   if (columns_.was_seen(name)) {
-    if (record_.cells && columns_.find(record_, name).is_string())
+    if (record_.cells && columns_.find(record_, name).is_string()) {
       throw InputError("the cell of \"{}\" is empty. Fill it, or remove the row.", name);
+    }
     throw InputError("the key \"{}\" is missing, or has no value. Give it one, or remove the record.", name);
   }
   throw InputError("the key \"{}\" is missing. The file has {}. {}", name, columns_.all(), kColumnsRemedy);

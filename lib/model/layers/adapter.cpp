@@ -60,8 +60,9 @@ void Adapter::record(const Workspace& workspace, AnyMatrix x, AdapterTape& tape)
              tape.narrow.matrix().slice_cols(narrow), {.scale = scale});
   };
   const float first_scale = modules_.front().scale;
-  if (std::ranges::count(modules_, first_scale, &Module::scale) == std::ssize(modules_))
+  if (std::ranges::count(modules_, first_scale, &Module::scale) == std::ssize(modules_)) {
     return fill({0, width()}, first_scale);
+  }
   for (const Module& module : modules_) fill(module.narrow, module.scale);
 }
 

@@ -379,8 +379,9 @@ bool apply_test(std::string_view name, const Value& value, std::span<const Value
   if (const std::optional<bool> result = arguments.empty() ? test_alone(name, value) : std::nullopt) return *result;
   if (arguments.size() == 1) {
     const Value& other = arguments[0];
-    if (comparing_tests().contains(name))
+    if (comparing_tests().contains(name)) {
       return apply_operator(comparing_tests().at(name), value, other, budget).truthy();
+    }
     if (name == "divisibleby") return !apply_operator("%", value.number(), other, budget).truthy();
     if (name == "sameas") return value.type_name() == other.type_name() && apply_test("eq", value, arguments, budget);
   }

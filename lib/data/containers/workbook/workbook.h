@@ -14,7 +14,7 @@ struct CellPlace {
 
   /// Of a reference such as "B7". What that lacks is 0.
   static CellPlace of(std::string_view reference);
-  auto operator<=>(const CellPlace&) const = default;
+  bool operator<(const CellPlace& other) const { return std::pair(column, row) < std::pair(other.column, other.row); }
 };
 
 /// What the sheets of an .xlsx file share, as ECMA-376 describes it.
