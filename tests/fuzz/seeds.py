@@ -30,11 +30,12 @@ def shortened(path: Path) -> bytes:
 
 
 def unzipped(path: Path) -> bytes:
-    """With only the first rows of a long sheet."""
+    """With only the first rows of a long sheet, and a merged cell."""
     with zipfile.ZipFile(path) as book:
         parts = {name: book.read(name) for name in book.namelist() if "theme" not in name and "docProps" not in name}
     short = {name: re.sub(rb'<row r="\d\d.*?</row>', b"", xml, flags=re.DOTALL) for name, xml in parts.items()}
-    return b"".join(name.encode() + b"\0" + xml + b"\0" for name, xml in short.items())
+    whole = b"".join(name.encode() + b"\0" + xml + b"\0" for name, xml in short.items())
+    return whole.replace(b"</sheetData>", b'</sheetData><mergeCells><mergeCell ref="B4:B5"/></mergeCells>')
 
 
 def joined(folder: str, *names: str) -> bytes:
