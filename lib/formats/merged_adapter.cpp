@@ -1,5 +1,7 @@
 #include "formats/merged_adapter.h"
 
+#include <fmt/core.h>
+
 #include "base/hash.h"
 #include "formats/fused_experts.h"
 #include "formats/output_lengths.h"

@@ -2,6 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "base/json.h"
 #include "text/tokenizer_files.h"
 
 namespace stagecoach {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <vector>
+
 #include "data/containers/workbook/xml_part.h"
 
 namespace stagecoach {

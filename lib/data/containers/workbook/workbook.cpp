@@ -1,5 +1,7 @@
 #include "data/containers/workbook/workbook.h"
 
+#include <algorithm>
+
 #include "base/error.h"
 #include "base/strings.h"
 #include "base/units.h"
