@@ -1,8 +1,7 @@
 #include "base/argument.h"
 
-#include <span>
-
 #include <algorithm>
+#include <span>
 
 #include "base/error.h"
 #include "base/strings.h"

@@ -62,9 +62,10 @@ Corpus::Corpus(const DataOptions& options, const Threads& threads)
     if (extension_of(path) == ".idx" && fs::exists(fs::path(path).replace_extension(".bin"))) {
       throw InputError("{} {} is the index of a token file. Name only the .bin file.", options.flag, path.string());
     }
-    kinds.emplace(kind_of_file(path, options.reading), path);
+    const DataKind kind = kind_of_file(path, options.reading);
+    kinds.emplace(kind, path);
+    if (kind != DataKind::kText) example_files_.insert(path);
   }
-  examples_ = kinds.rbegin()->first != DataKind::kText;
   if (kinds.size() > 1 && kinds.contains(DataKind::kPreferences)) {
     throw InputError("{}: {} holds preferences, which cannot be mixed with the {} of {}. Give one kind.", options.flag,
                      kinds[DataKind::kPreferences].string(), to_string(kinds.begin()->first),
@@ -86,14 +87,14 @@ void Corpus::check_options() {
     throw InputError("{} needs records, but {} is read as plain text or tokens. Name its kind with --data-format.",
                      reading.columns.empty() ? "--prompt-format" : "--columns", options_->files[0].string());
   }
-  if (!examples_ && (reading.as_chat == true || reading.gives_system())) {
+  if (!holds_examples() && (reading.as_chat == true || reading.gives_system())) {
     throw InputError("{} needs examples, but {} holds plain text. Name a prompt and a completion with --columns.",
                      reading.as_chat == true ? "--as-chat" : "--system", options_->files[0].string());
   }
   const auto idle = [&](bool given, std::string_view option) {
     if (given) warnings_.add(fmt::format("{} does nothing for the files of {}.", option, options_->flag));
   };
-  idle(!examples_ && !options_->chat_template.empty(), "--chat-template");
+  idle(!holds_examples() && !options_->chat_template.empty(), "--chat-template");
   idle(!any_is(is_text_file) && !reading.encoding.empty(), "--encoding");
   idle(reading.token_dtype != TokenDtype::kAuto &&
            !any_is([](DataFormat format) { return format == DataFormat::kTokens; }),
@@ -125,7 +126,7 @@ Framing Corpus::framing(const std::vector<bool>& learnt) {
   if (const auto answer = before.columns.find("completion"); holds_preferences() && answer != before.columns.end()) {
     framing.columns.insert(*answer);
   }
-  if (!examples_) return framing;
+  if (!holds_examples()) return framing;
   framing.prompt_format = reading.question_format().wraps() ? before.prompt_format : reading.prompt_format;
 
   const Tokenizer& tokenizer = encoder().tokenizer();
@@ -188,7 +189,7 @@ void Corpus::for_each_plain(std::span<const fs::path> files, FunctionRef<void(Fi
 }
 
 void Corpus::for_each_example(std::span<const fs::path> files, FunctionRef<void(std::span<const Example>)> visit) {
-  const auto is_plain = [&](const fs::path& path) { return kind_of_file(path, options_->reading) == DataKind::kText; };
+  const auto is_plain = [&](const fs::path& path) { return !example_files_.contains(path); };
   while (!files.empty()) {
     const auto plain = static_cast<size_t>(std::ranges::find_if_not(files, is_plain) - files.begin());
     plain > 0 ? encode_windows(files.first(plain), visit) : encode_records(files.front(), true, visit);

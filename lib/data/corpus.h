@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <set>
 #include <span>
 #include <vector>
 
@@ -26,7 +27,7 @@ class Corpus {
   Corpus(const DataOptions& options, const Threads& threads);
 
   const DataOptions& options() const { return *options_; }
-  bool holds_examples() const { return examples_; }
+  bool holds_examples() const { return !example_files_.empty(); }
 
   /// For plain text: visits each token file, and the ids of the other files in pieces, in the files' order. The stream
   /// goes on from one call to the next.
@@ -57,7 +58,7 @@ class Corpus {
 
   const DataOptions* options_;
   const Threads* threads_;
-  bool examples_ = false;
+  std::set<fs::path> example_files_;
   bool has_windows_ = false;
   std::optional<bool> preferences_;
   /// The last id of the document before, or -1 if that was empty.

@@ -135,15 +135,18 @@ class Listing {
     const bool of_documents = (format == DataFormat::kAuto ? format_by_name(files_[0]) : format) == DataFormat::kText;
     const bool with_unnamed = of_documents && (chosen == kTraining || chosen == kNone);
     if (!of_documents && has(kNone)) refuse_chance_words();
-    const size_t warned = warnings_.size();
-    leave_out("of other splits, by their names", [&](const fs::path& path) {
+    const auto is_of_another = [&](const fs::path& path) {
       return !is_of(chosen)(path) && !(with_unnamed && (is_of(kNone)(path) || is_of(kTraining)(path)));
-    });
-    if (wanted == WantedSplit::kValidation && is_held_out(chosen)) warnings_.resize(warned);
+    };
+    if (wanted == WantedSplit::kValidation && is_held_out(chosen)) {
+      std::erase_if(files_, is_of_another);
+    } else {
+      leave_out("of other splits, by their names", is_of_another);
+    }
     if (wanted != WantedSplit::kTraining && chosen == kTraining) {
       warnings_.push_back(title_ + " has only training data, by the names of its files. That is what is read.");
     }
-    if (wanted == WantedSplit::kTraining && (chosen == kValidation || chosen == kTest)) {
+    if (wanted == WantedSplit::kTraining && is_held_out(chosen)) {
       warnings_.push_back(title_ + " has only held-out data, by the names of its files. That is what is trained on.");
     }
     if (chosen != kNone && !with_unnamed) find_subsets();

@@ -63,7 +63,7 @@ TokenizerSpec read_merge_list(const fs::path& path) {
   if (family != "Roberta") {
     std::map<std::string, std::string> usual{{"bos_token", "<|endoftext|>"}, {"eos_token", "<|endoftext|>"}};
     if (family == "GPTNeoX") usual["pad_token"] = "<|padding|>";
-    settings.set_template(spec, settings.add_tokens(spec, usual), false);
+    settings.set_template(spec, settings.add_tokens(spec, usual));
     return spec;
   }
   const std::map<std::string, Token> ids = settings.add_tokens(spec, {{"cls_token", "<s>"},

@@ -192,7 +192,7 @@ TokenizerSpec read_sentence_piece(const fs::path& path) {
   const std::map<std::string, Token> ids = settings.add_tokens(
       spec, {{"bos_token", is_gemma ? "<bos>" : "<s>"}, {"eos_token", is_gemma ? "<eos>" : "</s>"}});
   add_whole_pieces(model, spec);
-  settings.set_template(spec, ids, false);
+  settings.set_template(spec, ids);
   return spec;
 }
 

@@ -75,12 +75,11 @@ std::map<std::string, Token> TokenizerSettings::add_tokens(TokenizerSpec& spec,
   return ids;
 }
 
-void TokenizerSettings::set_template(TokenizerSpec& spec, const std::map<std::string, Token>& ids,
-                                     bool usually_starts) const {
+void TokenizerSettings::set_template(TokenizerSpec& spec, const std::map<std::string, Token>& ids) const {
   using Kind = TextTemplate::Part::Kind;
   const auto around = [&](Kind text, size_t type) {
     std::vector<TextTemplate::Part> parts{{text, type}};
-    if (flag("add_bos_token").value_or(usually_starts) && ids.contains("bos_token")) {
+    if (flag("add_bos_token").value_or(false) && ids.contains("bos_token")) {
       parts.insert(parts.begin(), {Kind::kToken, type, ids.at("bos_token")});
     }
     if (flag("add_eos_token").value_or(false) && ids.contains("eos_token")) {

@@ -25,7 +25,7 @@ class TokenizerSettings {
   /// "eos_token", that the folder need not name. Returns the id of each role.
   std::map<std::string, Token> add_tokens(TokenizerSpec& spec, std::map<std::string, std::string> usual) const;
   /// Puts the start and end tokens around a text, as "add_bos_token" and "add_eos_token" say.
-  void set_template(TokenizerSpec& spec, const std::map<std::string, Token>& ids, bool usually_starts) const;
+  void set_template(TokenizerSpec& spec, const std::map<std::string, Token>& ids) const;
 
  private:
   fs::path vocabulary_;

@@ -35,10 +35,9 @@ SharedSizes surveyed(const Model& model, const Dataset& data, size_t replicas, c
 
 SurveyedSteps one_pass(const Dataset& data, size_t batch_size, size_t microbatch_size) {
   const DataSummary& summary = data.summary();
-  size_t steps = summary.scores_sources ? 0 : ceil_div(summary.samples, batch_size);
-  for (const SourceSamples& source : summary.sources) {
-    steps += summary.scores_sources ? ceil_div(source.samples.size(), batch_size) : 0;
-  }
+  if (!summary.scores_sources) return {false, 0, batch_size, microbatch_size, ceil_div(summary.samples, batch_size)};
+  size_t steps = 0;
+  for (const SourceSamples& source : summary.sources) steps += ceil_div(source.samples.size(), batch_size);
   return {false, 0, batch_size, microbatch_size, steps};
 }
 
