@@ -12,7 +12,7 @@ namespace stagecoach::HWY_NAMESPACE {
 
 void gate_row(Gating gating, size_t count, const float* x, const float* gate, float* y) {
   for_vectors(count, [&](auto v) HWY_ATTR {
-    const Vec weight = sigmoid_of(v.load(gate));
+    const Vec weight = gating == Gating::kIdentity ? v.load(gate) : sigmoid_of(v.load(gate));
     v.store(hn::Mul(v.load(x), gating == Gating::kSilu ? hn::Mul(weight, v.load(gate)) : weight), y);
   });
 }
@@ -21,8 +21,8 @@ void ungate_row(Gating gating, size_t count, const float* x, const float* gate, 
   const bool silu = gating == Gating::kSilu;
   for_vectors(count, [&](auto v) HWY_ATTR {
     const Vec z = v.load(gate);
-    const Vec weight = sigmoid_of(z);
-    const Vec slope = hn::NegMulAdd(weight, weight, weight);
+    const Vec weight = gating == Gating::kIdentity ? z : sigmoid_of(z);
+    const Vec slope = gating == Gating::kIdentity ? splat(1) : hn::NegMulAdd(weight, weight, weight);
     v.store(hn::Mul(hn::Mul(v.load(grad), v.load(x)), silu ? hn::MulAdd(z, slope, weight) : slope), grad_gate);
     v.store(hn::Mul(v.load(grad), silu ? hn::Mul(weight, z) : weight), grad);
   });

@@ -5,7 +5,7 @@
 
 namespace stagecoach {
 
-enum class Gating { kSigmoid, kSilu };
+enum class Gating { kIdentity, kSigmoid, kSilu };
 
 /// y = x * f(gate). y may be x.
 void gate_forward(const Threads& threads, Gating gating, ConstMatrix x, ConstMatrix gate, Matrix y);

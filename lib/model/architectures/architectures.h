@@ -21,6 +21,7 @@ ModelSpec gemma3_text(const Config& config);
 ModelSpec gpt2(const Config& config);
 ModelSpec gpt_neox(const Config& config);
 ModelSpec granite(const Config& config);
+ModelSpec lfm2(const Config& config);
 ModelSpec llama(const Config& config);
 ModelSpec ministral3(const Config& config);
 ModelSpec mistral(const Config& config);
@@ -76,6 +77,9 @@ struct LlamaDefaults {
 
 /// RMSNorm, a gated MLP, grouped-query attention and RoPE, without biases.
 ModelSpec llama_family(const Config& config, std::string class_name, LlamaDefaults defaults);
+/// `modules` are the gate, the values and the projection.
+BranchSpec gated_mlp(std::string norm, const std::array<std::string, 3>& modules, size_t inner, size_t width);
+
 /// From "attention_bias", and with `mlp` from "mlp_bias".
 void read_biases(const Config& config, ModelSpec& spec, bool mlp = false);
 

@@ -6,6 +6,10 @@
 
 namespace stagecoach {
 
+BranchSpec gated_mlp(std::string norm, const std::array<std::string, 3>& modules, size_t inner, size_t width) {
+  return {std::move(norm), {{{modules[0], inner}, {modules[1], inner}}}, {{{modules[2], width}}}};
+}
+
 ModelSpec llama_family(const Config& config, std::string class_name, LlamaDefaults defaults) {
   ModelSpec spec;
   spec.class_name = std::move(class_name);
@@ -42,10 +46,8 @@ ModelSpec llama_family(const Config& config, std::string class_name, LlamaDefaul
                                     {"self_attn.v_proj", kv_heads * head_dim}}},
                                   {{{"self_attn.o_proj", spec.width}}}};
 
-  const size_t inner = config.size("intermediate_size", defaults.mlp_width);
-  spec.default_block.mlp = {"post_attention_layernorm",
-                            {{{"mlp.gate_proj", inner}, {"mlp.up_proj", inner}}},
-                            {{{"mlp.down_proj", spec.width}}}};
+  spec.default_block.mlp = gated_mlp("post_attention_layernorm", {"mlp.gate_proj", "mlp.up_proj", "mlp.down_proj"},
+                                     config.size("intermediate_size", defaults.mlp_width), spec.width);
   spec.default_block.activation = config.activation("hidden_act", "silu");
 
   spec.norm_epsilon = static_cast<float>(config.number("rms_norm_eps", defaults.norm_epsilon));

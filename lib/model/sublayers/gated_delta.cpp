@@ -1,14 +1,11 @@
 #include <cmath>
 
 #include "kernels/activation.h"
-#include "kernels/convert.h"
-#include "kernels/convolution.h"
 #include "kernels/gate.h"
 #include "kernels/rows.h"
 #include "model/layers/norm.h"
-#include "model/sublayers/key_value_cache.h"
+#include "model/sublayers/causal_convolution.h"
 #include "model/sublayers/projected_sublayer.h"
-#include "model/sublayers/tree_convolution.h"
 #include "model/sublayers/tree_delta_rule.h"
 
 namespace stagecoach {
@@ -25,9 +22,7 @@ class GatedDelta final : public ProjectedSublayer {
       : ProjectedSublayer(place, spec.shape.value_width(), true),
         shape_(spec.shape),
         activation_(place.block.activation),
-        taps_(place.owner.add_parameter(
-            {{place.prefix + spec.prefix + "conv1d.weight", {shape_.qkv_width(), 1, spec.taps}}},
-            {Initializer::Kind::kNormal, place.owner.spec().initial_deviation})),
+        convolution_(place.owner, place.prefix + spec.prefix + "conv1d", shape_.qkv_width(), spec.taps),
         log_rates_(place.owner.add_parameter({{place.prefix + spec.prefix + "A_log", {shape_.value_heads}}},
                                              {Initializer::Kind::kLogOfUniform, 16})),
         step_biases_(place.owner.add_parameter({{place.prefix + spec.prefix + "dt_bias", {shape_.value_heads}}},
@@ -41,23 +36,13 @@ class GatedDelta final : public ProjectedSublayer {
   };
   /// While generating.
   struct Memory {
-    KeyValueCache inputs;
     Tensor state;
-    size_t memory_bytes() const { return bytes_in(inputs, state); }
+    size_t memory_bytes() const { return state.memory_bytes(); }
   };
 
   Range qkv_cols() const { return {0, shape_.qkv_width()}; }
   Range gate_cols() const { return {shape_.qkv_width(), shape_.qkv_width() + shape_.value_width()}; }
   Range rate_cols() const { return {gate_cols().end, gate_cols().end + 2 * shape_.value_heads}; }
-
-  /// [taps, channels]
-  Tensor taps(const Workspace& workspace) const {
-    Tensor stored = workspace.floats(taps_.shape.rows, taps_.shape.cols);
-    Tensor by_tap = workspace.floats(stored.cols(), stored.rows());
-    widen(taps_.value.any_matrix(), stored.matrix());
-    transpose_words(stored.matrix(), by_tap.matrix());
-    return by_tap;
-  }
 
   Tensor rates_of(ConstMatrix raw, const Workspace& workspace) const {
     const size_t heads = shape_.value_heads;
@@ -96,16 +81,6 @@ class GatedDelta final : public ProjectedSublayer {
     });
   }
 
-  void convolve_qkv(ConstMatrix by_tap, ConstMatrix x, Matrix y, const LayerContext& context) const {
-    if (context.tree()) return TreeConvolution(&taps_, by_tap, context).forward(x, y);
-    std::vector<ConstMatrix> histories;
-    for (size_t index = 0; index < context.caches.size(); ++index) {
-      histories.push_back(context.caches[index]->get<Memory>(this).inputs.append(
-          context.workspace(), x.slice_rows(context.sequences.rows(index)), by_tap.rows - 1));
-    }
-    convolve(context.threads(), context.sequences, by_tap, x, y, histories);
-  }
-
   void recall(ConstMatrix qkv, ConstMatrix rates, Matrix output, const LayerContext& context) const {
     if (context.tree()) return TreeDeltaRule(this, shape_, context).forward(qkv, rates, output);
     std::vector<Matrix> states;
@@ -137,7 +112,7 @@ class GatedDelta final : public ProjectedSublayer {
     recalled = workspace.floats(expanded.rows, shape_.value_width());
     inner.hidden = workspace.floats(expanded.rows, shape_.value_width());
     Tensor qkv = workspace.floats(expanded.rows, shape_.qkv_width());
-    convolve_qkv(taps(workspace).matrix(), expanded.slice_cols(qkv_cols()), qkv.matrix(), context);
+    convolution_.forward(expanded.slice_cols(qkv_cols()), qkv.matrix(), context);
     activation_forward(workspace.threads, activation_, qkv.matrix(), qkv.matrix());
     recall(qkv.matrix(), rates_of(expanded.slice_cols(rate_cols()), workspace).matrix(), recalled.matrix(), context);
     Tensor statistics = workspace.floats(expanded.rows, shape_.value_heads * kNormStatistics);
@@ -162,27 +137,16 @@ class GatedDelta final : public ProjectedSublayer {
     ungate(saved.get<Recalled>(this).values.matrix(), expanded.slice_cols(gate_cols()), grad_hidden.matrix(),
            workspace);
 
-    const Tensor by_tap = taps(workspace);
     Tensor convolved = workspace.floats(expanded.rows, shape_.qkv_width());
     Tensor qkv = workspace.floats(expanded.rows, shape_.qkv_width());
-    convolve_qkv(by_tap.matrix(), expanded.slice_cols(qkv_cols()), convolved.matrix(), context);
+    convolution_.forward(expanded.slice_cols(qkv_cols()), convolved.matrix(), context);
     activation_forward(threads, activation_, convolved.matrix(), qkv.matrix());
     Tensor rates = rates_of(expanded.slice_cols(rate_cols()), workspace);
     recall_backward(qkv.matrix(), rates.matrix(), grad_hidden.matrix(), context);
     rates_backward(rates.matrix(), expanded.slice_cols(rate_cols()), threads);
     activation_backward(threads, activation_, convolved.matrix(), qkv.matrix());
 
-    Tensor grad_taps = workspace.floats(taps_.trainable() ? by_tap.rows() : 0, by_tap.cols());
-    const Matrix x = expanded.slice_cols(qkv_cols());
-    context.tree()
-        ? TreeConvolution(&taps_, by_tap.matrix(), context).backward(convolved.matrix(), x, grad_taps.matrix())
-        : convolve_backward(threads, context.sequences, by_tap.matrix(), convolved.matrix(), x, grad_taps.matrix());
-    for (size_t tap = 0; tap < grad_taps.rows(); ++tap) {
-      const Matrix sums = taps_.gradient.matrix();
-      for (size_t channel = 0; channel < sums.rows; ++channel) {
-        sums.row(channel)[tap] += grad_taps.matrix().row(tap)[channel];
-      }
-    }
+    convolution_.backward(convolved.matrix(), expanded.slice_cols(qkv_cols()), context);
   }
 
   LayerCost inner_cost(const Workload& workload) const override {
@@ -194,11 +158,10 @@ class GatedDelta final : public ProjectedSublayer {
     const double within = heads * static_cast<double>(kDeltaChunk * (shape_.key_dim + shape_.value_dim));
     const double pass = kPassOperations * static_cast<double>(tokens * shape_.qkv_width());
     const size_t qkv = float_bytes(tokens, shape_.qkv_width());
-    const size_t small = float_bytes(tokens, 2 * shape_.value_heads) + 2 * float_bytes(1, taps_.shape.elements());
-    // In a tree: each span's last state and last inputs, and the convolution's two copies.
+    const size_t small = float_bytes(tokens, 2 * shape_.value_heads) + convolution_.weight_scratch_bytes();
+    // In a tree: each span's last state.
     const size_t states = float_bytes(workload.tree.spans * shape_.state_rows(), shape_.value_dim);
-    const size_t tails = float_bytes(workload.tree.spans * (taps_.shape.cols - 1), shape_.qkv_width());
-    const size_t copies = workload.tree.spans > 0 ? 2 * (qkv + tails) : 0;
+    const size_t copies = convolution_.copy_bytes(workload);
     const size_t recalled = workload.tree.spans > 0 ? float_bytes(tokens, shape_.value_width()) : 0;
     return {
         .forward = kSlowness * (3 * state + 4 * within) + 4 * pass,
@@ -210,12 +173,12 @@ class GatedDelta final : public ProjectedSublayer {
                           std::max(copies, states + std::max(states, recalled) +
                                                delta_rule_scratch_bytes(shape_, std::min(tokens, workload.seq_len),
                                                                         workload.threads)),
-        .shared_bytes = states + tails};
+        .shared_bytes = states + convolution_.tail_bytes(workload)};
   }
 
   DeltaShape shape_;
   Activation activation_;
-  Parameter& taps_;
+  CausalConvolution convolution_;
   Parameter& log_rates_;
   Parameter& step_biases_;
   Norm norm_;

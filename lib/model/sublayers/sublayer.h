@@ -51,6 +51,9 @@ struct GatedDeltaSpec {
 };
 std::unique_ptr<Sublayer> make_gated_delta(const SublayerPlace& place, const GatedDeltaSpec& spec);
 
+/// LFM2's mixer. Its branch expands to two gates and the input of the convolution that `module` names in the block.
+std::unique_ptr<Sublayer> make_short_convolution(const SublayerPlace& place, const std::string& module, size_t taps);
+
 /// A mixture of experts. Its branch has no linear modules of its own.
 struct MixtureSpec {
   std::string prefix;
