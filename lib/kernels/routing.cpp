@@ -1,7 +1,10 @@
 #include "kernels/routing.h"
 
 #include <algorithm>
+#include <limits>
 #include <numeric>
+#include <tuple>
+#include <utility>
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/routing.cpp"
@@ -14,6 +17,10 @@ HWY_BEFORE_NAMESPACE();
 namespace stagecoach::HWY_NAMESPACE {
 
 void softmax_row(float* x, size_t count) { scale_row(x, count, 1 / exponentiate(x, count).second); }
+
+void sigmoid_row(float* x, size_t count) {
+  for_vectors(count, [&](auto v) HWY_ATTR { v.store(sigmoid_of(v.load(x)), x); });
+}
 
 void add_row(float factor, const float* x, size_t count, float* y) { add_scaled(factor, x, count, y); }
 
@@ -30,6 +37,7 @@ HWY_AFTER_NAMESPACE();
 namespace stagecoach {
 
 HWY_EXPORT(softmax_row);
+HWY_EXPORT(sigmoid_row);
 HWY_EXPORT(add_row);
 HWY_EXPORT(copy_row);
 HWY_EXPORT(dot_rows);
@@ -46,19 +54,26 @@ size_t at(std::span<const Token> list, size_t index) { return static_cast<size_t
 
 }  // namespace
 
-void choose_experts(const Threads& threads, Routing routing, Matrix logits, std::span<Token> experts,
-                    std::span<float> weights) {
+void choose_experts(const Threads& threads, Routing routing, Matrix logits, std::span<const float> favour,
+                    std::span<Token> experts, std::span<float> weights) {
+  // Sigmoids may all be 0.
+  constexpr float kLeastSum = 1e-6F;
   for_each_index(threads, logits.rows, [&](size_t token) {
-    const std::span<float> row(logits.row(token), logits.cols);
-    HWY_DYNAMIC_DISPATCH(softmax_row)(row.data(), row.size());
+    float* row = logits.row(token);
+    (routing.sigmoid ? HWY_DYNAMIC_DISPATCH(sigmoid_row) : HWY_DYNAMIC_DISPATCH(softmax_row))(row, logits.cols);
+    const auto score_of = [&](size_t expert) { return favour.empty() ? row[expert] : row[expert] + favour[expert]; };
     const Range slots{token * routing.chosen, (token + 1) * routing.chosen};
     float sum = 0;
     for (size_t slot = slots.begin; slot < slots.end; ++slot) {
-      const auto best = std::ranges::max_element(row);
-      experts[slot] = static_cast<Token>(best - row.begin());
-      sum += weights[slot] = *best;
-      *best = -1;
+      size_t best = 0;
+      float most = score_of(0);
+      for (size_t expert = 1; expert < logits.cols; ++expert) {
+        if (const float score = score_of(expert); score > most) std::tie(best, most) = std::pair(expert, score);
+      }
+      experts[slot] = static_cast<Token>(best);
+      sum += weights[slot] = std::exchange(row[best], -std::numeric_limits<float>::infinity());
     }
+    if (routing.sigmoid) sum += kLeastSum;
     for (size_t slot = slots.begin; slot < slots.end; ++slot) {
       row[at(experts, slot)] = weights[slot];
       if (routing.normalized) weights[slot] /= sum;
@@ -74,6 +89,16 @@ void routing_backward(const Threads& threads, Routing routing, std::span<const T
     const Range slots{token * routing.chosen, (token + 1) * routing.chosen};
     float mean = 0;
     for (size_t slot = slots.begin; slot < slots.end; ++slot) mean += weights[slot] * grad_weights[slot];
+    if (routing.sigmoid) {
+      const auto own = experts.subspan(slots.begin, slots.size());
+      for (size_t expert = 0; expert < probabilities.cols; ++expert) {
+        row[expert] = std::ranges::count(own, static_cast<Token>(expert)) > 0 ? 1 - row[expert] : 0;
+      }
+      for (size_t slot = slots.begin; slot < slots.end; ++slot) {
+        row[at(experts, slot)] *= weights[slot] * (grad_weights[slot] - (routing.normalized ? mean : 0));
+      }
+      return;
+    }
     // Normalized weights are a softmax over the chosen alone, so the other logits have no part in them.
     const float common =
         HWY_DYNAMIC_DISPATCH(dot_rows)(row, pull.data(), pull.size()) + (routing.normalized ? 0 : mean);

@@ -14,14 +14,17 @@ struct Routing {
   size_t chosen = 0;
   /// Whether a token's weights are scaled to a sum of 1.
   bool normalized = false;
+  /// Each expert's probability is the sigmoid of its own logit, and not a softmax of them all.
+  bool sigmoid = false;
 };
 
-/// Replaces `logits`, [tokens, experts], by their softmax, and fills the slots. Of equals, the lower expert wins.
-void choose_experts(const Threads& threads, Routing routing, Matrix logits, std::span<Token> experts,
-                    std::span<float> weights);
+/// Replaces `logits`, [tokens, experts], by the probabilities, and fills the slots. Of equals, the lower expert wins.
+/// `favour`, unless empty, is added to the probabilities for the choice, but not for the weights.
+void choose_experts(const Threads& threads, Routing routing, Matrix logits, std::span<const float> favour,
+                    std::span<Token> experts, std::span<float> weights);
 
-/// Replaces `probabilities` by the logits' gradient. Each token's probability of expert e also has the gradient
-/// `pull[e]`.
+/// Replaces `probabilities` by the logits' gradient. Under a softmax, each token's probability of expert e also
+/// has the gradient `pull[e]`.
 void routing_backward(const Threads& threads, Routing routing, std::span<const Token> experts,
                       std::span<const float> weights, std::span<const float> grad_weights, std::span<const float> pull,
                       Matrix probabilities);

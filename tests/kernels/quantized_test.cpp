@@ -49,7 +49,7 @@ TEST_CASE("of equally likely experts the lower is chosen, and slots are sorted b
   std::array logits{1.0F, 2.0F, 2.0F, 2.0F, 3.0F, 0.0F, 3.0F, 0.0F};
   std::array<Token, 4> experts{};
   std::array<float, 4> weights{};
-  choose_experts(Threads(), {2, true}, {logits.data(), 2, 4}, experts, weights);
+  choose_experts(Threads(), {2, true}, {logits.data(), 2, 4}, {}, experts, weights);
   CHECK(experts == std::array<Token, 4>{1, 2, 0, 2});
   CHECK(weights == std::array{0.5F, 0.5F, 0.5F, 0.5F});
   std::array<Token, 4> rows{};

@@ -46,7 +46,7 @@ class Mixture final : public Sublayer {
     own.rows = Tensor(own.experts.shape(), workspace.pool);
     own.starts = Tensor({1, spec_.experts + 1, Dtype::kI32}, workspace.pool);
     multiply(workspace, Engine::kFloats, as_is(x.matrix()), router_.factor(), own.probabilities.matrix());
-    choose_experts(workspace.threads, spec_.routing, own.probabilities.matrix(), own.experts.tokens(),
+    choose_experts(workspace.threads, spec_.routing, own.probabilities.matrix(), {}, own.experts.tokens(),
                    own.weights.floats());
     sort_slots(own.experts.tokens(), own.rows.tokens(), own.starts.tokens());
     note_choices(owner_, own.experts, context);
