@@ -135,7 +135,12 @@ class Layer {
         is_in_block(index_, spec_.layers()) ? options_.frozen_dtype : spec_.table_dtype.value_or(options_.frozen_dtype);
     return parameters_.emplace_back(std::move(tensors), initializer, frozen() ? Role::kFrozen : Role::kTrained, dtype);
   }
-  /// The same for one that an adapter may train whole. Its gradient must be found in a frozen layer too.
+  /// A vector that is saved with the weights, but never trained. It is a parameter whose gradient stays 0, which no
+  /// optimizer moves, so snapshots and exports need not know of it.
+  Parameter& add_buffer(std::string name, size_t size, float first_value) {
+    return add_parameter({{std::move(name), {size}}}, {Initializer::Kind::kConstant, first_value});
+  }
+  /// `add_parameter` for one that an adapter may train whole. Its gradient must be found in a frozen layer too.
   Parameter& add_savable(NamedTensor tensor, Initializer initializer) {
     const bool saved = options_.lora && options_.lora->layout.saved.contains(spec_.bare_name(tensor.name));
     if (!saved) return add_parameter({std::move(tensor)}, initializer);

@@ -10,12 +10,21 @@ namespace stagecoach {
 class Norm {
  public:
   Norm(Layer& owner, const std::string& name, size_t width) : Norm(owner, name, width, owner.spec().norm_offset) {}
-  Norm(Layer& owner, const std::string& name, size_t width, float offset)
-      : gain_(&owner.add_savable({name + ".weight", {width}}, {Initializer::Kind::kConstant, 1 - offset})),
-        epsilon_(owner.spec().norm_epsilon),
-        offset_(offset),
-        centres_(owner.spec().layer_norm) {
+  Norm(Layer& owner, const std::string& name, size_t width, float offset) : Norm(owner.spec(), offset) {
+    gain_ = &owner.add_savable({name + ".weight", {width}}, {Initializer::Kind::kConstant, 1 - offset});
     if (centres_ && owner.spec().norm_bias) bias_ = &owner.add_savable({name + ".bias", {width}}, {});
+  }
+
+  /// One whose gain is a tensor of that very name, and one whose gain is 1.
+  static Norm with_gain(Layer& owner, const std::string& tensor, size_t width) {
+    Norm norm(owner.spec(), 0);
+    norm.gain_ = &owner.add_parameter({{tensor, {width}}}, {Initializer::Kind::kConstant, 1});
+    return norm;
+  }
+  static Norm without_gain(const ModelSpec& spec, size_t width) {
+    Norm norm(spec, 0);
+    norm.ones_.assign(width, 1);
+    return norm;
   }
 
   void forward(const Threads& threads, ConstMatrix x, Matrix statistics, AnyOutput y) const {
@@ -24,14 +33,15 @@ class Norm {
 
   /// As `norm_backward`. The gradients of gain and bias are too small to be worth leaving for W.
   void backward(const Threads& threads, ConstMatrix x, ConstMatrix statistics, ConstMatrix residual, Matrix grad) {
-    norm_backward(threads, weights(), x, statistics, residual, grad,
-                  {gain_->gradient.floats(), bias_ ? bias_->gradient.floats() : std::span<float>()});
+    norm_backward(
+        threads, weights(), x, statistics, residual, grad,
+        {gain_ ? gain_->gradient.floats() : std::span<float>(), bias_ ? bias_->gradient.floats() : std::span<float>()});
   }
 
   /// The same for an x of several groups, which share the weights.
   void backward_groups(const Workspace& workspace, ConstMatrix x, ConstMatrix statistics, Matrix grad) {
-    const size_t width = gain_->shape.cols;
-    Tensor sums = workspace.floats(gain_->trainable() ? (bias_ ? 2 : 1) : 0, x.cols);
+    const size_t width = weights().gain.size();
+    Tensor sums = workspace.floats(gain_ && gain_->trainable() ? (bias_ ? 2 : 1) : 0, x.cols);
     std::ranges::fill(sums.floats(), 0.0F);
     const auto row = [&](size_t index) {
       return index < sums.rows() ? sums.floats().subspan(index * x.cols, x.cols) : std::span<float>();
@@ -44,11 +54,15 @@ class Norm {
   }
 
  private:
+  Norm(const ModelSpec& spec, float offset) : epsilon_(spec.norm_epsilon), offset_(offset), centres_(spec.layer_norm) {}
+
   NormWeights weights() const {
-    return {gain_->value.floats(), bias_ ? bias_->value.floats() : std::span<float>(), epsilon_, offset_, centres_};
+    return {gain_ ? gain_->value.floats() : std::span<const float>(ones_),
+            bias_ ? bias_->value.floats() : std::span<float>(), epsilon_, offset_, centres_};
   }
 
-  Parameter* gain_;
+  Parameter* gain_ = nullptr;
+  std::vector<float> ones_;
   Parameter* bias_ = nullptr;
   float epsilon_;
   float offset_;
