@@ -13,6 +13,14 @@
 
 namespace stagecoach {
 
+/// The two tensors in which `transformers` holds a block's experts.
+inline constexpr std::string_view kExpertsGateUp = "gate_up_proj";
+inline constexpr std::string_view kExpertsDown = "down_proj";
+
+/// The LoRA targets that stand for those two, and for every linear module of the blocks.
+inline constexpr std::string_view kExpertsTarget = "experts";
+inline constexpr std::string_view kAllLinearTarget = "all-linear";
+
 struct LoraSize {
   size_t rank = 0;
   /// The update is scaled by alpha / rank.
@@ -34,6 +42,8 @@ struct AdapterLayout {
   bool unties = false;
   /// Of its tables, if that is not the model's.
   size_t vocab_size = 0;
+  /// Its lora_A has the experts' outputs, and its lora_B their inputs, as before `peft` 0.19.
+  bool swaps_expert_sides = false;
 };
 
 struct LoraSettings {
@@ -49,7 +59,8 @@ struct LoraSettings {
     return std::ranges::any_of(
         targets, [&](const std::string& target) { return module == target || module.ends_with("." + target); });
   }
-  bool adapts(std::string_view module) const { return targets.empty() || names(module); }
+  bool lists(std::string_view target) const { return std::ranges::count(targets, target) > 0; }
+  bool adapts(std::string_view module) const { return targets.empty() || lists(kAllLinearTarget) || names(module); }
 
   /// Nothing if the module is not adapted. `bare` is its name in the layout.
   std::optional<LoraSize> size_for(std::string_view module, const std::string& bare, bool in_block) const {
@@ -57,6 +68,11 @@ struct LoraSettings {
       return layout.modules.contains(bare) ? std::optional(layout.modules.at(bare)) : std::nullopt;
     }
     return (in_block ? adapts(module) : names(module)) ? std::optional(LoraSize{rank, alpha}) : std::nullopt;
+  }
+  /// The same for one of the two tensors of a block's experts.
+  std::optional<LoraSize> size_for_experts(const std::string& bare) const {
+    if (!layout.modules.empty()) return size_for(bare, bare, true);
+    return lists(kExpertsTarget) ? std::optional(LoraSize{rank, alpha}) : std::nullopt;
   }
 };
 

@@ -25,6 +25,8 @@ struct LowRankUpdate {
   /// For DoRA: the length that each output's weights are then scaled to. They are its elements `lengths_at`.
   const Parameter* lengths = nullptr;
   Range lengths_at{};
+  /// If set, b is held transposed, as an expert's is, and these of its columns are the outputs.
+  std::optional<Range> b_cols{};
 };
 
 /// A tensor as files name it: some consecutive elements of a parameter.
@@ -36,11 +38,18 @@ struct NamedTensor {
   /// A slice of the head has only some rows of its tensor, and `shape` is of those.
   size_t rows_before = 0;
   size_t rows_after = 0;
+  /// Unless 0, it is a factor of LoRA for so many experts, [experts, rank, side], which `peft` stores as
+  /// [side, rank, experts].
+  size_t reversed_experts = 0;
 
   std::vector<size_t> whole_shape() const {
     std::vector<size_t> whole = shape;
     whole.front() += rows_before + rows_after;
     return whole;
+  }
+  /// In a model's or an adapter's file.
+  std::vector<size_t> stored_shape() const {
+    return reversed_experts > 0 ? std::vector{shape.back(), shape.front()} : whole_shape();
   }
   size_t elements_before() const { return rows_before * shape.back(); }
   size_t whole_elements() const { return elements_before() + elements.size() + rows_after * shape.back(); }

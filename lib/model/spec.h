@@ -13,7 +13,7 @@
 #include "kernels/activation.h"
 #include "kernels/attention.h"
 #include "kernels/delta_rule.h"
-#include "kernels/routing.h"
+#include "model/mixture_spec.h"
 #include "model/options.h"
 #include "model/sequence_head_spec.h"
 
@@ -127,8 +127,11 @@ struct ModelSpec {
   /// How many blocks have a mixture of experts.
   size_t mixture_blocks = 0;
   /// Of the blocks that have a mixture, and of those that have the gated delta rule.
-  Routing routing;
+  MixtureSpec mixture;
   DeltaShape delta_shape;
+  /// What `transformers` calls a block's experts, and whether an export has them as its two tensors, or one by one.
+  std::string experts_module;
+  bool fuses_experts = false;
 
   /// What the names of all tensors but the head's start with. Some files leave it out.
   std::string body_prefix;

@@ -32,7 +32,8 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(DynamicBatchingState::Trial, size, steps, spe
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(DynamicBatchingState, history, steps, memory_sum, performance_sum, ceiling, trials,
                                    settled)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LoraSize, rank, alpha)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(AdapterLayout, modules, saved, dora, unties, vocab_size)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(AdapterLayout, modules, saved, dora, unties, vocab_size,
+                                                swaps_expert_sides)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(LoraSettings, rank, alpha, targets, tokens, layout)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Engines, floats, small, integers)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(SettingChange, step, option, from, to)

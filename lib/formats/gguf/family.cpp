@@ -80,10 +80,12 @@ void require_in_graph(const ModelSpec& spec, const GgufFamily& family) {
     require(spec.delta_shape.key_dim == spec.delta_shape.value_dim, "linear_value_head_dim",
             "needs it equal to \"linear_key_head_dim\"");
   } else if (family.name == "olmoe") {
-    require(!spec.routing.normalized, "norm_topk_prob", "never scales the experts' weights to a sum of 1");
+    require(!spec.mixture.router.routing.normalized, "norm_topk_prob",
+            "never scales the experts' weights to a sum of 1");
     require(shape.kv_heads == shape.heads, "num_key_value_heads", "has one for each query head");
   } else if (family.name == "qwen3moe") {
-    require(spec.routing.normalized, "norm_topk_prob", "always scales the experts' weights to a sum of 1");
+    require(spec.mixture.router.routing.normalized, "norm_topk_prob",
+            "always scales the experts' weights to a sum of 1");
     require(spec.mixture_blocks == spec.blocks, "mlp_only_layers\" or \"decoder_sparse_step",
             "has experts in every block");
   }

@@ -47,7 +47,7 @@ void describe_mixture(const ModelSpec& spec, const GgufFamily& family, const Ggu
   const std::vector<size_t>& stack = tensors.shape_of("blk.0.ffn_up_exps.weight");
   if (stack[0] > 512) refuse_gguf("\"num_experts\"", "llama.cpp takes at most 512");
   keys.add_count(family.key("expert_count"), stack[0]);
-  keys.add_count(family.key("expert_used_count"), spec.routing.chosen);
+  keys.add_count(family.key("expert_used_count"), spec.mixture.router.routing.chosen);
   keys.add_count(family.key("expert_feed_forward_length"), stack[1]);
 }
 

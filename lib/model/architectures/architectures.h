@@ -83,6 +83,18 @@ BranchSpec gated_mlp(std::string norm, const std::array<std::string, 3>& modules
 /// From "attention_bias", and with `mlp` from "mlp_bias".
 void read_biases(const Config& config, ModelSpec& spec, bool mlp = false);
 
+/// `usual`, with the config's counts of experts in place of its own.
+MixtureSpec counted_experts(const Config& config, MixtureSpec usual,
+                            const std::string& chosen_key = "num_experts_per_tok");
+
+/// Makes that block's MLP the mixture, and returns its branch.
+BranchSpec& add_mixture(ModelSpec& spec, size_t block, const MixtureSpec& mixture);
+
+/// Both, for each block that `routes`.
+ModelSpec with_experts(
+    const Config& config, ModelSpec spec, const MixtureSpec& usual,
+    FunctionRef<bool(size_t block)> routes = [](size_t) { return true; });
+
 /// An absent "sliding_window" takes `fallback`, but a null one means none.
 std::optional<size_t> sliding_window(const Config& config, std::optional<size_t> fallback = 4096);
 

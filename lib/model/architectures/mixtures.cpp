@@ -4,34 +4,41 @@
 #include "model/sublayers/sublayer.h"
 
 namespace stagecoach {
-namespace {
-
-/// Makes the MLP of each block that `routes` a mixture. `usual` has the defaults of the counts.
-ModelSpec with_experts(
-    const Config& config, ModelSpec spec, MixtureSpec usual,
-    FunctionRef<bool(size_t)> routes = [](size_t) { return true; }) {
+MixtureSpec counted_experts(const Config& config, MixtureSpec usual, const std::string& chosen_key) {
   constexpr size_t kMostExperts = 4096;
   usual.experts =
       config.size("num_local_experts", config.size("num_experts", usual.experts, kMostExperts), kMostExperts);
-  usual.routing.chosen = config.size("num_experts_per_tok", usual.routing.chosen);
-  if (usual.routing.chosen > usual.experts) {
-    config.refuse("num_experts_per_tok", fmt::format("there are {} experts", usual.experts));
+  size_t& chosen = usual.router.routing.chosen;
+  chosen = config.size(chosen_key, chosen);
+  if (chosen == 0 || chosen > usual.experts) {
+    config.refuse(chosen_key, fmt::format("there are {} experts", usual.experts));
   }
   // --router-loss stands in their place, and the start of a run says so.
   for (const char* key : {"output_router_logits", "router_aux_loss_coef"}) config.pass_over(key);
+  return usual;
+}
+
+BranchSpec& add_mixture(ModelSpec& spec, size_t block, const MixtureSpec& mixture) {
+  ++spec.mixture_blocks;
+  spec.mixture = mixture;
+  spec.experts_module = mixture.prefix + "experts";
+  return spec.vary(block).mlp = {
+             .norm = spec.default_block.mlp.norm,
+             .expand = {},
+             .project = {},
+             .sublayer = [mixture](const SublayerPlace& place) { return make_mixture(place, mixture); }};
+}
+
+ModelSpec with_experts(const Config& config, ModelSpec spec, const MixtureSpec& usual,
+                       FunctionRef<bool(size_t)> routes) {
+  const MixtureSpec mixture = counted_experts(config, usual);
   for (size_t block = 0; block < spec.blocks; ++block) {
-    if (!routes(block)) continue;
-    spec.vary(block).mlp = {spec.default_block.mlp.norm,
-                            {},
-                            {},
-                            "",
-                            1,
-                            [usual](const SublayerPlace& place) { return make_mixture(place, usual); }};
-    ++spec.mixture_blocks;
+    if (routes(block)) add_mixture(spec, block, mixture);
   }
-  spec.routing = usual.routing;
   return spec;
 }
+
+namespace {
 
 size_t mlp_width_of(const ModelSpec& spec) { return spec.default_block.mlp.expand.modules.front().outputs; }
 
@@ -47,7 +54,9 @@ ModelSpec mixtral(const Config& config) {
                                  .rope = RopeDefaults{.theta = 1e6}});
   spec.default_block.sliding_window = sliding_window(config, std::nullopt);
   if (config.number("router_jitter_noise", 0) > 0) config.refuse("router_jitter_noise", "only 0 is implemented");
-  return with_experts(config, spec, {"block_sparse_moe.", 8, mlp_width_of(spec), {2, true}, "w1", "w3", "w2"});
+  spec = with_experts(config, spec, {"block_sparse_moe.", 8, mlp_width_of(spec), {{2, true}}, {"w1", "w3"}, "w2"});
+  spec.experts_module = "mlp.experts";
+  return spec;
 }
 
 ModelSpec olmoe(const Config& config) {
@@ -65,7 +74,7 @@ ModelSpec olmoe(const Config& config) {
   spec.default_block.key_norm = "self_attn.k_norm";
   spec.default_block.norms_span_heads = true;
   if (config.has("clip_qkv")) config.refuse("clip_qkv", "only null is implemented");
-  return with_experts(config, spec, {"mlp.", 64, mlp_width_of(spec), {8, config.flag("norm_topk_prob", false)}});
+  return with_experts(config, spec, {"mlp.", 64, mlp_width_of(spec), {{8, config.flag("norm_topk_prob", false)}}});
 }
 
 ModelSpec qwen3_moe(const Config& config) {
@@ -81,7 +90,8 @@ ModelSpec qwen3_moe(const Config& config) {
   const std::vector<std::string> dense = config.items("mlp_only_layers");
   const size_t period = config.size("decoder_sparse_step", 1);
   return with_experts(
-      config, spec, {"mlp.", 128, config.size("moe_intermediate_size", 768), {8, config.flag("norm_topk_prob", false)}},
+      config, spec,
+      {"mlp.", 128, config.size("moe_intermediate_size", 768), {{8, config.flag("norm_topk_prob", false)}}},
       [&](size_t block) { return (block + 1) % period == 0 && std::ranges::count(dense, std::to_string(block)) == 0; });
 }
 

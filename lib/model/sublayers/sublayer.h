@@ -1,7 +1,6 @@
 #pragma once
 
 #include "kernels/delta_rule.h"
-#include "kernels/routing.h"
 #include "model/layers/layer.h"
 #include "model/rope_tables.h"
 
@@ -54,18 +53,6 @@ std::unique_ptr<Sublayer> make_gated_delta(const SublayerPlace& place, const Gat
 /// LFM2's mixer. Its branch expands to two gates and the input of the convolution that `module` names in the block.
 std::unique_ptr<Sublayer> make_short_convolution(const SublayerPlace& place, const std::string& module, size_t taps);
 
-/// A mixture of experts. Its branch has no linear modules of its own.
-struct MixtureSpec {
-  std::string prefix;
-  size_t experts = 0;
-  /// Of each expert's activation.
-  size_t width = 0;
-  Routing routing;
-  // The names of an expert's modules.
-  std::string gate = "gate_proj";
-  std::string up = "up_proj";
-  std::string down = "down_proj";
-};
 std::unique_ptr<Sublayer> make_mixture(const SublayerPlace& place, const MixtureSpec& spec);
 
 }  // namespace stagecoach
