@@ -55,7 +55,7 @@ Tensor Branch::added(ConstMatrix x, ConstMatrix residual, LayerState& saved, con
   if (scale_ != 1) scale_to(workspace.threads, y.matrix(), scale_, y.matrix());
   if (const Dropout mask = dropout(context); mask.active()) {
     apply_dropout(workspace.threads, mask, context.sequences, y.matrix(), residual, y.matrix());
-  } else {
+  } else if (!residual.empty()) {
     add_to(workspace.threads, residual, y.matrix());
   }
   return y;
@@ -93,8 +93,11 @@ Tensor Branch::backward_input(ConstMatrix x, ConstMatrix grad_y, ConstMatrix res
     grad_y = own.result.matrix();
   }
   Tensor grad_x = sublayer_->backward_input(grad_y, saved, context);
-  before_ ? before_->backward(threads, x, own.statistics.matrix(), residual, grad_x.matrix())
-          : add_to(threads, residual, grad_x.matrix());
+  if (before_) {
+    before_->backward(threads, x, own.statistics.matrix(), residual, grad_x.matrix());
+  } else if (!residual.empty()) {
+    add_to(threads, residual, grad_x.matrix());
+  }
   if (!adds_directly(context)) own.sum = {};
   return grad_x;
 }

@@ -11,7 +11,7 @@ class Branch {
   /// `usual` makes the sublayer, unless the branch's description has a maker.
   Branch(const SublayerPlace& place, const SublayerMaker& usual);
 
-  /// Returns residual + branch(x), or in a post-norm block the norm of that.
+  /// Returns residual + branch(x), or in a post-norm block the norm of that. `residual` may be empty.
   Tensor forward(ConstMatrix x, ConstMatrix residual, LayerState& saved, const LayerContext& context);
   void record(ConstMatrix x, LayerState& saved, const LayerContext& context);
   /// Returns x's gradient through the branch, plus `residual`.

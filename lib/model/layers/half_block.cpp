@@ -48,8 +48,8 @@ HalfBlock::HalfBlock(const ModelSpec& spec, const ModelOptions& options, size_t 
   const BlockSpec& block = spec.block(block_of(index));
   const std::string prefix = spec.body_prefix + spec.block_prefix + std::to_string(block_of(index)) + ".";
   const bool first = is_attention(index, spec.layers());
-  if (first) branches_.emplace_back(SublayerPlace{*this, block, block.attention, prefix, rope}, make_attention);
-  if (first == block.parallel) branches_.emplace_back(SublayerPlace{*this, block, block.mlp, prefix, rope}, make_mlp);
+  if (first) branches_.add(SublayerPlace{*this, block, block.attention, prefix, rope}, make_attention);
+  if (first == block.parallel) branches_.add(SublayerPlace{*this, block, block.mlp, prefix, rope}, make_mlp);
 }
 
 std::optional<std::vector<Token>> HalfBlock::needed_rows(const LayerContext& context) const {
@@ -60,21 +60,16 @@ std::optional<std::vector<Token>> HalfBlock::needed_rows(const LayerContext& con
   return rows;
 }
 
-Tensor HalfBlock::add_branches(const Tensor& x, Tape& tape, const LayerContext& context) {
-  Tensor sum;
-  for (Branch& branch : branches_) {
-    sum = branch.forward(x.matrix(), (sum.empty() ? x : sum).matrix(), tape.saved, context);
-  }
-  return sum;
-}
-
 Tensor HalfBlock::forward(Tensor input, Tape& tape, const LayerContext& context) {
   if (branches_.empty()) return input;
   tape.input = std::move(input);
   const auto rows = needed_rows(context);
-  if (!rows) return add_branches(tape.input, tape, context);
+  const auto add_branches = [&](const Tensor& x) {
+    return branches_.forward(x.matrix(), x.matrix(), tape.saved, context);
+  };
+  if (!rows) return add_branches(tape.input);
   if (rows->empty()) return tape.input;
-  const Tensor some = add_branches(picked_rows(tape.input, *rows, context.workspace()), tape, context);
+  const Tensor some = add_branches(picked_rows(tape.input, *rows, context.workspace()));
   return with_rows(tape.input, *rows, some);
 }
 
@@ -84,7 +79,7 @@ void HalfBlock::record(Tensor input, Tape& tape, const LayerContext& context) {
   const auto rows = needed_rows(context);
   if (rows && rows->empty()) return;
   const Tensor some = rows ? picked_rows(tape.input, *rows, context.workspace()) : Tensor();
-  for (Branch& branch : branches_) branch.record((rows ? some : tape.input).matrix(), tape.saved, context);
+  branches_.record((rows ? some : tape.input).matrix(), tape.saved, context);
 }
 
 Tensor HalfBlock::backward_input(Tensor grad_output, Tape& tape, const LayerContext& context) {
@@ -101,12 +96,9 @@ Tensor HalfBlock::backward_input(Tensor grad_output, Tape& tape, const LayerCont
 }
 
 Tensor HalfBlock::differentiate(Tensor grad_output, Tape& tape, const LayerContext& context) {
-  Tensor sum;
-  for (Branch& branch : branches_) {
-    sum = branch.backward_input(tape.input.matrix(), grad_output.matrix(), (sum.empty() ? grad_output : sum).matrix(),
-                                tape.saved, context);
-  }
-  const bool needed = std::ranges::any_of(branches_, [&](const Branch& one) { return one.reads_grad_y(context); });
+  const ConstMatrix grad = grad_output.matrix();
+  Tensor sum = branches_.backward_input(tape.input.matrix(), grad, grad, tape.saved, context);
+  const bool needed = branches_.reads_grad_y(context);
   tape.saved.get<Deferred>(this) = {true, needed ? std::move(grad_output) : Tensor()};
   // Adapters' gradients are too little work to hold the tape for.
   if (frozen()) backward_weight(tape, context);
@@ -116,10 +108,7 @@ Tensor HalfBlock::differentiate(Tensor grad_output, Tape& tape, const LayerConte
 void HalfBlock::backward_weight(Tape& tape, const LayerContext& context) {
   const auto& deferred = tape.saved.get<Deferred>(this);
   if (!deferred.due) return;
-  for (Branch& branch : branches_) {
-    Tensor x = &branch == &branches_.back() ? std::move(tape.input) : tape.input;
-    branch.backward_weight(x.matrix(), deferred.grad_output.matrix(), tape.saved, context);
-  }
+  branches_.backward_weight(std::move(tape.input), deferred.grad_output.matrix(), tape.saved, context);
   tape.clear();
 }
 
@@ -127,28 +116,8 @@ LayerCost HalfBlock::cost(const Workload& workload) const {
   const size_t stream = float_bytes(workload.tokens, spec().width);
   if (branches_.empty()) return {.forward_bytes = stream, .backward_bytes = stream};
 
-  LayerCost sum{.kept_bytes = stream, .deferred_bytes = stream};
-  for (const Branch& branch : branches_) {
-    const LayerCost own = branch.cost(workload);
-    // The sum of the branches before it.
-    const size_t carried = &branch == &branches_.front() ? 0 : stream;
-    const size_t grad_output = stream;
-    sum.forward_bytes = std::max(sum.forward_bytes, sum.kept_bytes + carried + own.forward_bytes);
-    // The earlier branches' W comes after this one's I.
-    sum.backward_bytes = std::max(sum.backward_bytes + std::max(own.kept_bytes, own.deferred_bytes),
-                                  sum.deferred_bytes + grad_output + 2 * carried + own.backward_bytes);
-    sum.forward += own.forward;
-    sum.input += own.input;
-    sum.weight += own.weight;
-    sum.recompute += own.recompute;
-    sum.useful_flops += own.useful_flops;
-    sum.kept_bytes += own.kept_bytes;
-    sum.deferred_bytes += own.deferred_bytes;
-    sum.shared_bytes += own.shared_bytes;
-  }
-  if (std::ranges::any_of(branches_, [](const Branch& one) { return one.reads_grad_y(); })) {
-    sum.deferred_bytes += stream;
-  }
+  LayerCost sum = branches_.cost(workload, stream);
+  if (branches_.reads_grad_y()) sum.deferred_bytes += stream;
   if (frozen()) {
     sum.input += std::exchange(sum.weight, 0);
     sum.deferred_bytes = 0;

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "model/layers/branch.h"
+#include "model/layers/branch_sum.h"
 
 namespace stagecoach {
 
@@ -27,10 +27,9 @@ class HalfBlock final : public Layer {
 
   /// The rows that the head reads, if its work on the others is of no use and worth leaving out.
   std::optional<std::vector<Token>> needed_rows(const LayerContext& context) const;
-  Tensor add_branches(const Tensor& x, Tape& tape, const LayerContext& context);
   Tensor differentiate(Tensor grad_output, Tape& tape, const LayerContext& context);
 
-  std::deque<Branch> branches_;
+  BranchSum branches_;
 };
 
 }  // namespace stagecoach
