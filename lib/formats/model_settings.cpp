@@ -12,6 +12,10 @@ ModelOptions ModelSettings::options(const ModelSource& source, ModelOptions use)
   if (router_loss > 0 && source.spec.mixture_blocks == 0) {
     throw InputError("--router-loss balances a mixture's experts, but {} has none.", source.name);
   }
+  if (router_loss > 0 && source.spec.mixture.router.routing.sigmoid) {
+    throw InputError("--router-loss is defined for a softmax over the experts, but {} routes by sigmoids.",
+                     source.name);
+  }
   use.lora = lora();
   if (use.lora) use.lora->layout = source.adapter_layout;
   use.frozen_dtype = source.frozen_dtype();

@@ -21,7 +21,7 @@ constexpr size_t kRunElements = 16 * kKiB;
 /// Buffers that older releases of `transformers` saved, and that the config decides.
 bool is_harmless_tensor(const ModelSpec& spec, std::string_view name) {
   // `transformers` leaves these out too: the head that predicts several tokens, and the vision tower.
-  if (spec.architecture == "qwen3_5_text" && (name.starts_with("mtp.") || name.starts_with("model.visual."))) {
+  if (spec.architecture.starts_with("qwen3_5") && (name.starts_with("mtp.") || name.starts_with("model.visual."))) {
     return true;
   }
   // The heads that an encoder was pretrained with.

@@ -47,6 +47,18 @@ struct BranchSpec {
   SublayerMaker sublayer{};
   /// A post-norm block's, on the sum of x and the branch.
   std::string norm_of_sum{};
+  /// What `make_summed_parts` adds up. One without a maker is an MLP.
+  std::vector<BranchSpec> parts{};
+
+  /// Adds the names of its linear modules that `names` lacks.
+  void list_modules(std::vector<std::string>& names) const {
+    for (const LinearSpec* linear : {&expand, &project}) {
+      for (const LinearSpec::Module& module : linear->modules) {
+        if (std::ranges::count(names, module.name) == 0) names.push_back(module.name);
+      }
+    }
+    for (const BranchSpec& part : parts) part.list_modules(names);
+  }
 };
 
 /// What RoPE's frequencies were made from, for a format that stores this and not them.
@@ -249,13 +261,8 @@ struct ModelSpec {
   std::vector<std::string> linear_modules() const {
     std::vector<std::string> names;
     for (size_t index = 0; index < blocks; ++index) {
-      const BlockSpec& one = block(index);
-      for (const LinearSpec* linear :
-           {&one.attention.expand, &one.attention.project, &one.mlp.expand, &one.mlp.project}) {
-        for (const LinearSpec::Module& module : linear->modules) {
-          if (std::ranges::count(names, module.name) == 0) names.push_back(module.name);
-        }
-      }
+      block(index).attention.list_modules(names);
+      block(index).mlp.list_modules(names);
     }
     return names;
   }

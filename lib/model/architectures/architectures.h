@@ -40,13 +40,16 @@ ModelSpec modernbert(const Config& config);
 ModelSpec roberta(const Config& config);
 ModelSpec xlm_roberta(const Config& config);
 // Mixtures of experts.
+ModelSpec lfm2_moe(const Config& config);
 ModelSpec mixtral(const Config& config);
 ModelSpec olmoe(const Config& config);
+ModelSpec qwen3_5_moe_text(const Config& config);
 ModelSpec qwen3_moe(const Config& config);
 // Vision-language models, of which the text model is trained.
 ModelSpec gemma3(const Config& config);
 ModelSpec mistral3(const Config& config);
 ModelSpec qwen3_5(const Config& config);
+ModelSpec qwen3_5_moe(const Config& config);
 
 struct RopeDefaults {
   double theta = 10000;

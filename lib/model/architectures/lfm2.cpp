@@ -71,4 +71,16 @@ ModelSpec lfm2(const Config& config) {
   return lfm2_family(config, "Lfm2ForCausalLM", 2560, width);
 }
 
+ModelSpec lfm2_moe(const Config& config) {
+  if (!config.has("layer_types")) config.refuse("layer_types", "it must say which blocks have attention");
+  ModelSpec spec = lfm2_family(config, "Lfm2MoeForCausalLM", 2048, config.size("intermediate_size", 7168));
+  const RouterSpec router{.routing = {.chosen = 4, .normalized = config.flag("norm_topk_prob", true), .sigmoid = true},
+                          .favour = config.flag("use_expert_bias", true) ? "expert_bias" : "",
+                          .scale = static_cast<float>(config.number("routed_scaling_factor", 1))};
+  const double dense = config.number("num_dense_layers", 2);
+  return with_experts(config, spec,
+                      {"feed_forward.", 32, config.size("moe_intermediate_size", 1792), router, {"w1", "w3"}, "w2"},
+                      [&](size_t block) { return static_cast<double>(block) >= dense; });
+}
+
 }  // namespace stagecoach

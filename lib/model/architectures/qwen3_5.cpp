@@ -3,13 +3,17 @@
 
 namespace stagecoach {
 
-ModelSpec qwen3_5_text(const Config& config) {
-  ModelSpec spec = llama_family(config, "Qwen3_5ForCausalLM",
+namespace {
+
+ModelSpec qwen3_5_family(const Config& config, std::string class_name, size_t width, size_t blocks, size_t kv_heads) {
+  ModelSpec spec = llama_family(config, std::move(class_name),
                                 {.vocab_size = 248320,
                                  .mlp_width = 12288,
                                  .positions = 32768,
-                                 .kv_heads = 4,
+                                 .kv_heads = kv_heads,
                                  .head_dim = 256,
+                                 .width = width,
+                                 .blocks = blocks,
                                  .heads = 16,
                                  .rope = std::nullopt});
   read_biases(config, spec);
@@ -51,6 +55,28 @@ ModelSpec qwen3_5_text(const Config& config) {
       blocks_of_type(config, spec.blocks, "linear_attention", [&](size_t block) { return (block + 1) % period != 0; });
   for (size_t block = 0; block < spec.blocks; ++block) {
     if (linear[block]) spec.vary(block).attention = recurrent;
+  }
+  return spec;
+}
+
+}  // namespace
+
+ModelSpec qwen3_5_text(const Config& config) { return qwen3_5_family(config, "Qwen3_5ForCausalLM", 4096, 32, 4); }
+
+ModelSpec qwen3_5_moe_text(const Config& config) {
+  ModelSpec spec = qwen3_5_family(config, "Qwen3_5MoeForCausalLM", 2048, 40, 2);
+  if (!config.flag("norm_topk_prob", true)) config.refuse("norm_topk_prob", "Qwen3.5's weights always have a sum of 1");
+  const MixtureSpec mixture =
+      counted_experts(config, {"mlp.", 256, config.size("moe_intermediate_size", 512), {{8, true}}});
+  BranchSpec shared =
+      gated_mlp("", {"mlp.shared_expert.gate_proj", "mlp.shared_expert.up_proj", "mlp.shared_expert.down_proj"},
+                config.size("shared_expert_intermediate_size", 512), spec.width);
+  shared.expand.modules.push_back({"mlp.shared_expert_gate", 1});
+  shared.sublayer = make_shared_expert;
+  for (size_t block = 0; block < spec.blocks; ++block) {
+    BranchSpec& branch = add_mixture(spec, block, mixture);
+    branch.parts = {{.norm = "", .expand = {}, .project = {}, .sublayer = branch.sublayer}, shared};
+    branch.sublayer = make_summed_parts;
   }
   return spec;
 }

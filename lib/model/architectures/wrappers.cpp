@@ -53,4 +53,8 @@ ModelSpec qwen3_5(const Config& config) {
   return text_part(config, "Qwen3_5ForConditionalGeneration", false, {{"qwen3_5_text", qwen3_5_text}});
 }
 
+ModelSpec qwen3_5_moe(const Config& config) {
+  return text_part(config, "Qwen3_5MoeForConditionalGeneration", false, {{"qwen3_5_moe_text", qwen3_5_moe_text}});
+}
+
 }  // namespace stagecoach

@@ -55,4 +55,10 @@ std::unique_ptr<Sublayer> make_short_convolution(const SublayerPlace& place, con
 
 std::unique_ptr<Sublayer> make_mixture(const SublayerPlace& place, const MixtureSpec& spec);
 
+/// The MLP that every token takes beside Qwen's experts. Its branch expands to the gate, the values and one more.
+std::unique_ptr<Sublayer> make_shared_expert(const SublayerPlace& place);
+
+/// For a branch that has `parts`.
+std::unique_ptr<Sublayer> make_summed_parts(const SublayerPlace& place);
+
 }  // namespace stagecoach
