@@ -2,9 +2,10 @@
 
 #include <optional>
 #include <string>
+#include <vector>
 
-// We name a mixture's tensors as published models do, with some for each expert. `transformers` 5 holds a block's
-// experts as two tensors of [experts, outputs, inputs], and can save and adapt them so.
+// A model and its snapshots have tensors for each expert. `transformers` 5 holds a block's experts as two tensors of
+// [experts, outputs, inputs], or for gpt-oss of [experts, inputs, outputs], and can save and adapt them so.
 
 namespace stagecoach {
 
@@ -16,6 +17,13 @@ struct FusedPart {
   /// It is this one of so many equal runs of the expert's rows.
   size_t part = 0;
   size_t parts = 1;
+
+  /// That of the fused tensor, from that of the part.
+  std::vector<size_t> fused_shape(std::vector<size_t> shape, size_t experts) const {
+    shape.front() *= parts;
+    shape.insert(shape.begin(), experts);
+    return shape;
+  }
 };
 
 /// Nothing if the tensor is no expert's.

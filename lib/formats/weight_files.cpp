@@ -226,12 +226,8 @@ WeightFiles::Found WeightFiles::find(const ModelSpec& spec, const NamedTensor& t
     throw InputError("{}: \"{}\" is {}. Weights must be F32, F16 or BF16.", file->path().string(), *name,
                      stored->dtype_name);
   }
-  std::vector<size_t> shape = tensor.whole_shape();
-  // The router's shape holds the count of experts to the config's.
-  if (fused) {
-    shape = {std::max(stored->shape.empty() ? 0 : stored->shape[0], fused->expert + 1), fused->parts * shape[0],
-             shape[1]};
-  }
+  const std::vector<size_t> shape =
+      fused ? fused->fused_shape(tensor.shape, spec.mixture.experts) : tensor.stored_shape();
   if (stored->shape != shape) {
     throw InputError("{}: \"{}\" is {}, but config.json asks for {}.", file->path().string(), *name,
                      format_shape(stored->shape), format_shape(shape));

@@ -78,10 +78,16 @@ std::string WeightStream::header(const Model& model, std::span<const PassedTenso
       if (!includes(*this, *layer, parameter)) continue;
       for (const NamedTensor& tensor : parameter.tensors) {
         if (tensor.rows_before > 0) continue;
+        if (const auto fused = model.spec().fuses_experts ? fused_part_of(tensor.name) : std::nullopt) {
+          if (fused->expert + fused->part > 0) continue;
+          headings.push_back({model.spec().stored_name(fused->name),
+                              fused->fused_shape(tensor.shape, model.spec().mixture.experts), dtype});
+          continue;
+        }
         const std::string name = !adapter ? model.spec().stored_name(tensor.name).substr(module.size())
                                  : parameter.role == Role::kAdapter ? tensor.name
                                                                     : peft_name(tensor.name, "");
-        headings.push_back({name, tensor.whole_shape(), dtype});
+        headings.push_back({name, tensor.stored_shape(), dtype});
       }
     }
   }

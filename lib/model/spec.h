@@ -107,6 +107,8 @@ struct BlockSpec {
   size_t query_growth_period = 1;
   /// `query_norm` and `key_norm` each take all heads as one.
   bool norms_span_heads = false;
+  /// The tensor of kernels/attention_sinks.h, or empty for none.
+  std::string sinks;
   /// How `attention.expand` orders its outputs.
   enum class QkvOrder {
     kApart,

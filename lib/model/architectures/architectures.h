@@ -40,6 +40,7 @@ ModelSpec modernbert(const Config& config);
 ModelSpec roberta(const Config& config);
 ModelSpec xlm_roberta(const Config& config);
 // Mixtures of experts.
+ModelSpec gpt_oss(const Config& config);
 ModelSpec lfm2_moe(const Config& config);
 ModelSpec mixtral(const Config& config);
 ModelSpec olmoe(const Config& config);

@@ -2,6 +2,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "kernels/attention_sinks.h"
 #include "kernels/gate.h"
 #include "kernels/tree_attention.h"
 #include "model/layers/norm.h"
@@ -62,6 +63,7 @@ class Attention final : public ProjectedSublayer {
   std::vector<std::pair<size_t, size_t>> swaps_;
   /// For queries and for keys, or none.
   std::vector<Norm> head_norms_;
+  Parameter* sinks_ = nullptr;
 };
 
 /// For each head's worth of the expansion's outputs, its place among queries, keys, values and gates.
@@ -94,6 +96,10 @@ Attention::Attention(const SublayerPlace& place)
   std::vector<size_t> places = places_of(shape_, block_.qkv_order);
   for (size_t at = 0; at < places.size(); ++at) {
     while (places[at] != at) std::swap(places[at], places[swaps_.emplace_back(at, places[at]).second]);
+  }
+  if (!block_.sinks.empty()) {
+    sinks_ = &place.owner.add_parameter({{place.prefix + block_.sinks, {shape_.heads}}},
+                                        {Initializer::Kind::kNormal, owner_.spec().initial_deviation});
   }
   if (block_.query_norm.empty()) return;
   const bool whole = block_.norms_span_heads;
@@ -208,7 +214,9 @@ void Attention::inner_forward(Intermediates& inner, LayerState& saved, const Lay
   inner.hidden = context.workspace().floats(qkv.rows, shape_.query_width());
   if (gated()) own.attended = context.workspace().floats(qkv.rows, shape_.query_width());
   own.log_sums = context.workspace().floats(shape_.heads, qkv.rows);
-  attend(qkv, (gated() ? own.attended : inner.hidden).matrix(), own.log_sums.matrix(), context);
+  const Matrix attended = (gated() ? own.attended : inner.hidden).matrix();
+  attend(qkv, attended, own.log_sums.matrix(), context);
+  if (sinks_) add_sinks(context.threads(), sinks_->value.floats(), attended, own.log_sums.matrix());
   if (!gated()) return;
   gate_forward(context.threads(), Gating::kSigmoid, own.attended.matrix(), all.slice_cols(gate_cols()),
                inner.hidden.matrix());
@@ -224,8 +232,12 @@ void Attention::inner_backward(Tensor grad_hidden, Intermediates& inner, LayerSt
     const Matrix gate = all.slice_cols(gate_cols());
     gate_backward(context.threads(), Gating::kSigmoid, own.attended.matrix(), gate, grad_hidden.matrix(), gate);
   }
-  attend_backward(qkv, (gated() ? own.attended : inner.hidden).matrix(), own.log_sums.matrix(), grad_hidden.matrix(),
-                  context);
+  const ConstMatrix attended = (gated() ? own.attended : inner.hidden).matrix();
+  if (sinks_ && sinks_->trainable()) {
+    add_sink_gradients(context.threads(), sinks_->value.floats(), attended, own.log_sums.matrix(), grad_hidden.matrix(),
+                       sinks_->gradient.floats());
+  }
+  attend_backward(qkv, attended, own.log_sums.matrix(), grad_hidden.matrix(), context);
   rotate(qkv, context, Rotation::kBack);
   if (!normed.qkv.empty()) {
     for_each_norm([&](Norm& norm, Range cols, Range statistics) {
