@@ -13,6 +13,7 @@
 #include "kernels/activation.h"
 #include "kernels/attention.h"
 #include "kernels/delta_rule.h"
+#include "model/carried_spec.h"
 #include "model/mixture_spec.h"
 #include "model/options.h"
 #include "model/sequence_head_spec.h"
@@ -138,6 +139,7 @@ struct ModelSpec {
   BlockSpec default_block;
   /// By index.
   std::map<size_t, BlockSpec> varied_blocks;
+  std::vector<CarriedSpec> carried;
   /// How many blocks have a mixture of experts.
   size_t mixture_blocks = 0;
   /// Of the blocks that have a mixture, and of those that have the gated delta rule.
@@ -258,6 +260,13 @@ struct ModelSpec {
 
   /// The embedding, each block's two halves, and the head.
   size_t layers() const { return 2 * blocks + 2; }
+
+  /// The columns of all the carried tensors that pass from the layer before `layer` to it.
+  size_t carried_cols(size_t layer) const {
+    size_t cols = 0;
+    for (const CarriedSpec& one : carried) cols += one.crosses_edge_before(layer) ? one.cols : 0;
+    return cols;
+  }
 
   /// The names of the linear modules that any block has.
   std::vector<std::string> linear_modules() const {

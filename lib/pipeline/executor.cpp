@@ -217,7 +217,7 @@ void Executor::skip(LocalStage& local, const Action& action, const Round& round)
 TensorShape Executor::shape_at(Address address, const Round& round) const {
   const Range layers = layout_.stages[address.stage];
   const size_t reader = address.payload == Payload::kActivations ? layers.begin : layers.end;
-  return model_.layers()[reader]->input_shape(round.sequences(address.microbatch));
+  return model_.layers()[reader]->edge_before(round.sequences(address.microbatch));
 }
 
 std::optional<Executor::Need> Executor::need_of(const Action& action) const {

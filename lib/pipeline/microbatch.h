@@ -28,6 +28,8 @@ struct Microbatch {
   /// On the last stage: the sum over its targets.
   double loss = 0;
 
+  /// Beside the tapes, which point to it: a microbatch of a model that has any must not move while it is in flight.
+  CarriedTensors carried;
   std::vector<SavedSegment> saved;
   /// How many of `saved` have run forward and not yet backward.
   size_t depth = 0;

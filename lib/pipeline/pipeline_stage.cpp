@@ -40,8 +40,12 @@ PipelineStage::PipelineStage(Layers layers, const StepContext& step)
                         ? RecomputedLayers()
                         : all_block_layers(layers.front()->spec().layers(), layers.front()->options().head_slices)) {}
 
-LayerContext PipelineStage::context_of(const Microbatch& microbatch) const {
-  return {step_, microbatch.sequences, microbatch.labels ? microbatch.labels->tokens() : std::span<const Token>()};
+LayerContext PipelineStage::context_of(Microbatch& microbatch) const {
+  return {step_,
+          microbatch.sequences,
+          microbatch.labels ? microbatch.labels->tokens() : std::span<const Token>(),
+          {},
+          &microbatch.carried};
 }
 
 void PipelineStage::forward(Microbatch& microbatch, Hook after_segment) const {
@@ -51,7 +55,9 @@ void PipelineStage::forward(Microbatch& microbatch, Hook after_segment) const {
 
     if (step_->training) after_segment();
   }
-  microbatch.output = unless_empty(std::move(values));
+  microbatch.output = unless_empty(microbatch.carried.joined(step_->workspace, spec(), range().end,
+                                                             CarriedTensors::Part::kValues, std::move(values)));
+  microbatch.carried.keep_for(spec(), step_->training ? range() : Range());
 }
 
 void PipelineStage::backward(Microbatch& microbatch, Backward extent, Hook before_segment) const {
@@ -61,18 +67,21 @@ void PipelineStage::backward(Microbatch& microbatch, Backward extent, Hook befor
     before_segment();
     grad = backward_segment(microbatch, std::move(grad), with_weights);
   }
-  microbatch.grad_input = unless_empty(std::move(grad));
+  microbatch.grad_input = unless_empty(microbatch.carried.joined(step_->workspace, spec(), range().begin,
+                                                                 CarriedTensors::Part::kGradients, std::move(grad)));
+  microbatch.carried.keep_for(spec(), {});
 }
 
 Tensor PipelineStage::take_input(Microbatch& microbatch) const {
   Tensor values = take(microbatch.input);
-  require_shape(values, "input", microbatch, layers_.front()->input_shape(microbatch.sequences));
+  require_shape(values, "input", microbatch, layers_.front()->edge_before(microbatch.sequences));
   if (layers_.back()->is_head() && !microbatch.sequences.tree) {
     require_shape(microbatch.labels.value_or(Tensor()), "labels", microbatch, {microbatch.sequences.tokens(), 1});
   }
   microbatch.saved.resize(segments_.size());
   microbatch.depth = 0;
-  return values;
+  return microbatch.carried.split(step_->workspace, spec(), range().begin, CarriedTensors::Part::kValues,
+                                  std::move(values));
 }
 
 Tensor PipelineStage::take_gradient(Microbatch& microbatch) const {
@@ -81,9 +90,10 @@ Tensor PipelineStage::take_gradient(Microbatch& microbatch) const {
   }
   Tensor grad = take(microbatch.grad_output);
   if (const Layer& last = *layers_.back(); !last.is_last()) {
-    require_shape(grad, "grad_output", microbatch, last.output_shape(microbatch.sequences));
+    require_shape(grad, "grad_output", microbatch, last.edge_after(microbatch.sequences));
   }
-  return grad;
+  return microbatch.carried.split(step_->workspace, spec(), range().end, CarriedTensors::Part::kGradients,
+                                  std::move(grad));
 }
 
 Tensor PipelineStage::forward_segment(Microbatch& microbatch, size_t index, Tensor values) const {

@@ -37,7 +37,10 @@ class PipelineStage {
   std::span<const Segment> segments() const { return segments_; }
 
  private:
-  LayerContext context_of(const Microbatch& microbatch) const;
+  const ModelSpec& spec() const { return layers_.front()->spec(); }
+  /// In the model.
+  Range range() const { return {layers_.front()->index(), layers_.back()->index() + 1}; }
+  LayerContext context_of(Microbatch& microbatch) const;
   Tensor take_input(Microbatch& microbatch) const;
   Tensor take_gradient(Microbatch& microbatch) const;
   /// Each runs one segment, and returns what the next needs.

@@ -63,9 +63,11 @@ void Estimator::weigh_memory(Plan& plan) const {
 
 Costs Estimator::stage_costs(const Layout& layout) const {
   const double piece = ratio(needs_.piece_amount, needs_.piece_shares.size());
+  size_t widest_edge = 0;
+  for (const Range stage : layout.stages) widest_edge = std::max(widest_edge, needs_.edge_bytes(stage.begin));
   Costs costs{stage_costs(needs_, layout, piece),
               kLatencyOperations + request_.message_delay() +
-                  request_.operations_per_byte * piece * static_cast<double>(needs_.stream_bytes)};
+                  request_.operations_per_byte * piece * static_cast<double>(widest_edge)};
   if (needs_.prefixes > 0) {
     costs.prefix_stages = stage_costs(needs_.prefix, layout, ratio(needs_.prefix_amount, needs_.prefixes));
   }

@@ -61,7 +61,13 @@ double time_layer(Layer& layer, const Workload& workload, bool packs) {
   std::vector<size_t> offsets;
   for (size_t offset = 0; offset <= workload.tokens; offset += workload.seq_len) offsets.push_back(offset);
   const std::vector<Token> labels(workload.tokens);
-  const LayerContext context{&step, {offsets}, labels};
+  CarriedTensors carried;
+  const std::vector<CarriedSpec>& specs = layer.spec().carried;
+  for (size_t index = 0; index < specs.size(); ++index) {
+    if (!specs[index].is_read_in({layer.index(), layer.index() + 1})) continue;
+    carried.value(index) = patterned({workload.tokens, specs[index].cols}, &pool);
+  }
+  const LayerContext context{&step, {offsets}, labels, {}, &carried};
   // The layer outlives the pool.
   const std::unique_ptr<Layer, void (*)(Layer*)> releasing(&layer, [](Layer* held) { held->release(); });
   make_up_weights(layer, step.workspace, packs);

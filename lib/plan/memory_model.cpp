@@ -102,6 +102,19 @@ MicrobatchNeeds::MicrobatchNeeds(const Model& model, const Workload& workload)
     last_costs.push_back(model.layers().back()->cost(last));
   }
   passed_bytes = float_bytes(workload.most_predictions(), model.spec().width + Head::kTotalsWidth);
+  for (const CarriedSpec& one : model.spec().carried)
+    carried.emplace_back(&one, float_bytes(workload.tokens, one.cols));
+}
+
+size_t MicrobatchNeeds::carried_bytes(FunctionRef<bool(const CarriedSpec&)> counts) const {
+  size_t sum = 0;
+  for (const auto& [one, bytes] : carried) sum += counts(*one) ? bytes : 0;
+  return sum;
+}
+
+size_t MicrobatchNeeds::carrying_bytes(Range stage) const {
+  const size_t edge = std::max(edge_bytes(stage.begin), edge_bytes(stage.end));
+  return carried_bytes([&](const CarriedSpec& one) { return one.meets(stage); }) + (edge > stream_bytes ? edge : 0);
 }
 
 const LayerCost& MicrobatchNeeds::cost_in(Range stage, size_t layer) const {
@@ -232,6 +245,12 @@ MemoryModel::StageBytes MemoryModel::stage_bytes(const MicrobatchNeeds& needs, R
     bytes.kept = recomputed[start] ? bytes.kept + input : held;
     start = segment.end;
   }
+  const size_t read = needs.carried_bytes([&](const CarriedSpec& one) { return one.is_read_in(layers); });
+  const size_t carrying = needs.carrying_bytes(layers);
+  bytes.kept += read;
+  bytes.forward += carrying;
+  bytes.whole_backward += read + carrying;
+  bytes.input += read + carrying;
   return bytes;
 }
 
@@ -262,8 +281,13 @@ size_t MemoryModel::transfer_bytes(const PassNeeds& needs, const Layout& layout,
   const size_t received_ahead = request_.ranks.size() > 1 ? Executor::kLookAhead : 0;
   // One for each neighbouring stage.
   size_t not_yet_taken = 0;
-  size_t largest = std::max(needs.stream_bytes, needs.prefix.stream_bytes);
+  size_t largest = 0;
+  size_t largest_prefix = 0;
   for (const size_t stage : stages_of_rank_[rank]) {
+    for (const size_t edge : {layout.stages[stage].begin, layout.stages[stage].end}) {
+      largest_prefix = std::max(largest_prefix, needs.prefix.edge_bytes(edge));
+      largest = std::max({largest, needs.edge_bytes(edge), largest_prefix});
+    }
     if (const size_t slices = layout.head_in(stage).size(); slices > 0 && slices < layout.head_slices) {
       largest = std::max({largest, needs.passed_bytes, needs.prefix.passed_bytes});
     }
@@ -275,7 +299,7 @@ size_t MemoryModel::transfer_bytes(const PassNeeds& needs, const Layout& layout,
   const size_t row_gradients = borrows_rows && model_.head().trains_rows() ? 1 : 0;
   const size_t rows = std::min(model_.spec().vocab_size, needs.tokens);
   // A stage may send all its prefixes, or a microbatch's pieces, before the next takes any.
-  const size_t prefixes = request_.ranks.size() > 1 ? needs.prefixes * needs.prefix.stream_bytes : 0;
+  const size_t prefixes = request_.ranks.size() > 1 ? needs.prefixes * largest_prefix : 0;
   const double in_largest = std::max(
       needs.piece_amount, ratio(needs.piece_amount, needs.piece_shares.size()) * static_cast<double>(not_yet_taken));
   return received_ahead * largest +
@@ -337,11 +361,13 @@ size_t MemoryModel::peak_of_forwards(const PassNeeds& needs, const Layout& layou
     const double pieces = needs.piece_amount + static_cast<double>(stages_of_rank_[rank].back() - stage);
     const size_t shared = needs.piece_shares.size() > 1 ? shared_by(needs, layout.stages[stage]) : 0;
     held += static_cast<size_t>(pieces * static_cast<double>(shared));
-    for (size_t layer = layout.stages[stage].begin; layer < layout.stages[stage].end; ++layer) {
+    const Range layers = layout.stages[stage];
+    const size_t carrying = std::max(needs.carrying_bytes(layers), needs.prefix.carrying_bytes(layers));
+    for (size_t layer = layers.begin; layer < layers.end; ++layer) {
       held += needs.shared_bytes[layer];
-      running = std::max(running, needs.cost_in(layout.stages[stage], layer).forward_bytes);
+      running = std::max(running, carrying + needs.cost_in(layers, layer).forward_bytes);
       if (needs.prefixes == 0) continue;
-      running = std::max(running, needs.prefix.cost_in(layout.stages[stage], layer).forward_bytes);
+      running = std::max(running, carrying + needs.prefix.cost_in(layers, layer).forward_bytes);
     }
   }
   return held + running;

@@ -38,7 +38,18 @@ struct MicrobatchNeeds {
   size_t stream_bytes = 0;
   size_t passed_bytes = 0;
 
+  /// Each of `ModelSpec::carried`, with its bytes.
+  std::vector<std::pair<const CarriedSpec*, size_t>> carried;
+
   const LayerCost& cost_in(Range stage, size_t layer) const;
+  /// Of the carried tensors that `counts`.
+  size_t carried_bytes(FunctionRef<bool(const CarriedSpec&)> counts) const;
+  /// What crosses the edge before a layer that takes the residual stream.
+  size_t edge_bytes(size_t layer) const {
+    return stream_bytes + carried_bytes([&](const CarriedSpec& one) { return one.crosses_edge_before(layer); });
+  }
+  /// The carried tensors that meet a stage, or else their gradients, and the tensor of its wider edge.
+  size_t carrying_bytes(Range stage) const;
 };
 
 /// The same for the largest microbatch of a pass over a batch, or its largest piece, and for its prefixes.

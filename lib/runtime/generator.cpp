@@ -98,7 +98,8 @@ void Generator::feed_pieces(std::span<Continuation* const> sequences, Matrix las
     token_rows_.values = workspace.floats(token_rows_.ids().size(), model_.spec().width);
     model_.head().look_up(workspace, token_rows_.ids(), token_rows_.values.matrix());
   }
-  const LayerContext context{&step_, {.offsets = offsets, .parts = parts}, {}, caches};
+  CarriedTensors carried;
+  const LayerContext context{&step_, {.offsets = offsets, .parts = parts}, {}, caches, &carried};
   Tensor hidden = token_tensor(tokens, workspace.pool);
   for (const auto& layer : model_.layers().first(model_.layers().size() - 1)) {
     Tape tape;

@@ -62,7 +62,8 @@ void SequenceReader::read_chunk(const Workspace& workspace, std::span<const Text
     offsets.push_back(tokens.size());
   }
   const StepContext step{.workspace = workspace, .training = false, .readout = {rows}};
-  const LayerContext context{&step, {offsets}, labels};
+  CarriedTensors carried;
+  const LayerContext context{&step, {offsets}, labels, {}, &carried};
   Tensor hidden = token_tensor(tokens, workspace.pool);
   for (const auto& layer : loaded_.model.layers()) {
     Tape tape;

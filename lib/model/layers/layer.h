@@ -5,6 +5,7 @@
 
 #include "kernels/dropout.h"
 #include "model/layer_index.h"
+#include "model/layers/carried_tensors.h"
 #include "model/layers/cost.h"
 #include "model/layers/tape.h"
 #include "model/objective.h"
@@ -69,6 +70,8 @@ struct LayerContext {
   std::span<const Token> labels{};
   /// Only while generating: what the layers remember of each sequence's earlier tokens.
   std::span<LayerState* const> caches{};
+  /// Only a model that has such tensors needs it.
+  CarriedTensors* carried = nullptr;
 
   const Workspace& workspace() const { return step->workspace; }
   const Threads& threads() const { return step->workspace.threads; }
@@ -109,9 +112,12 @@ class Layer {
   bool is_last() const { return index_ + 2 == spec_.layers() + options_.head_slices; }
   /// The columns of the input: 1 for token ids.
   virtual size_t input_width() const { return index_ == 0 ? 1 : spec_.width; }
-  /// What crosses a stage's edge before the layer, and after it. Their gradients have the same shapes.
+  /// What `forward` takes and returns. Their gradients have the same shapes.
   virtual TensorShape input_shape(Sequences sequences) const { return {sequences.tokens(), input_width()}; }
   virtual TensorShape output_shape(Sequences sequences) const { return {sequences.tokens(), spec_.width}; }
+  /// What crosses a stage's edge before the layer, and after it: those, and any carried tensors.
+  TensorShape edge_before(Sequences sequences) const { return with_carried(input_shape(sequences), index_); }
+  TensorShape edge_after(Sequences sequences) const { return with_carried(output_shape(sequences), index_ + 1); }
   /// Whether, in a tree, its output matters only at the targets. That is so in the last block, unless a router there
   /// counts every token.
   bool computes_only_targets() const {
@@ -180,6 +186,11 @@ class Layer {
       : spec_(spec), options_(options), index_(index) {}
 
  private:
+  TensorShape with_carried(TensorShape shape, size_t layer) const {
+    shape.cols += spec_.carried_cols(layer);
+    return shape;
+  }
+
   const ModelSpec& spec_;
   const ModelOptions& options_;
   size_t index_;
