@@ -108,6 +108,13 @@ struct BlockSpec {
   size_t query_growth_period = 1;
   /// `query_norm` and `key_norm` each take all heads as one.
   bool norms_span_heads = false;
+  /// Each head's values get a norm without a gain. They may be made from the keys' columns, and have none of their own.
+  bool norms_values = false;
+  bool keys_are_values = false;
+  /// Indices in `ModelSpec::carried`. It gives its finished keys and values to later blocks, or it takes an earlier
+  /// block's, and expands only to queries.
+  std::optional<size_t> gives_keys;
+  std::optional<size_t> takes_keys;
   /// The tensor of kernels/attention_sinks.h, or empty for none.
   std::string sinks;
   /// How `attention.expand` orders its outputs.

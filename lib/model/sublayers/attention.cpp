@@ -5,7 +5,7 @@
 #include "kernels/attention_sinks.h"
 #include "kernels/gate.h"
 #include "kernels/tree_attention.h"
-#include "model/layers/norm.h"
+#include "model/sublayers/head_norms.h"
 #include "model/sublayers/key_value_cache.h"
 #include "model/sublayers/prefix_rows.h"
 #include "model/sublayers/projected_sublayer.h"
@@ -25,21 +25,17 @@ class Attention final : public ProjectedSublayer {
 
     size_t memory_bytes() const { return bytes_in(log_sums, attended); }
   };
-  /// A copy of qkv whose queries and keys are normed and rotated. It is cheap to make twice.
-  struct Normed {
-    Tensor qkv;
-    /// [tokens, kNormStatistics for each head of queries and keys]
-    Tensor statistics;
-  };
 
   void inner_forward(Intermediates& inner, LayerState& saved, const LayerContext& context) override;
   void inner_backward(Tensor grad_hidden, Intermediates& inner, LayerState& saved,
                       const LayerContext& context) override;
   LayerCost inner_cost(const Workload& workload) const override;
 
-  Normed norm_heads(ConstMatrix qkv, const LayerContext& context);
-  /// Calls `visit(norm, columns of qkv, columns of the statistics)` for the queries, then for the keys.
-  void for_each_norm(FunctionRef<void(Norm&, Range, Range)> visit);
+  /// Without norms, its result is empty, and it works in `expanded`.
+  HeadNorms::Normed make_qkv(Matrix expanded, const LayerContext& context) const;
+  Tensor keys_and_values(ConstMatrix qkv, const Workspace& workspace) const;
+  /// Between the gradients of keys and values in `qkv`, and that of the carried tensor.
+  void carry_gradient(Matrix qkv, const LayerContext& context) const;
   void rotate(Matrix qkv, const LayerContext& context, Rotation rotation) const;
   /// Between the expansion's order of columns, and queries, keys, values and gates apart.
   void reorder(Matrix expanded, const Threads& threads, bool back) const;
@@ -61,8 +57,7 @@ class Attention final : public ProjectedSublayer {
   Rope rope_;
   /// The pairs of heads that `reorder` swaps, in turn.
   std::vector<std::pair<size_t, size_t>> swaps_;
-  /// For queries and for keys, or none.
-  std::vector<Norm> head_norms_;
+  HeadNorms head_norms_;
   Parameter* sinks_ = nullptr;
 };
 
@@ -88,7 +83,8 @@ Attention::Attention(const SublayerPlace& place)
       block_(place.block),
       shape_(block_.attention_shape),
       rope_{place.rope.table_for(block_.rope_frequencies, block_.rope_scale), shape_.head_dim,
-            place.rope.table_for(block_.long_rope_frequencies, block_.rope_scale), block_.long_rope_after} {
+            place.rope.table_for(block_.long_rope_frequencies, block_.rope_scale), block_.long_rope_after},
+      head_norms_(place) {
   shape_.engine = owner_.engines().small;
   shape_.bidirectional = owner_.spec().encoder;
   shape_.window = block_.sliding_window.value_or(SIZE_MAX);
@@ -101,26 +97,12 @@ Attention::Attention(const SublayerPlace& place)
     sinks_ = &place.owner.add_parameter({{place.prefix + block_.sinks, {shape_.heads}}},
                                         {Initializer::Kind::kNormal, owner_.spec().initial_deviation});
   }
-  if (block_.query_norm.empty()) return;
-  const bool whole = block_.norms_span_heads;
-  head_norms_.emplace_back(place.owner, place.prefix + block_.query_norm,
-                           whole ? shape_.query_width() : shape_.head_dim);
-  head_norms_.emplace_back(place.owner, place.prefix + block_.key_norm, whole ? shape_.kv_width() : shape_.head_dim);
-}
-
-void Attention::for_each_norm(FunctionRef<void(Norm&, Range, Range)> visit) {
-  const std::array heads{Range{0, shape_.heads}, Range{shape_.heads, shape_.heads + shape_.kv_heads}};
-  for (size_t index = 0; index < heads.size(); ++index) {
-    const auto [first, end] = heads[index];
-    visit(head_norms_[index], {first * shape_.head_dim, end * shape_.head_dim},
-          {first * kNormStatistics, end * kNormStatistics});
-  }
 }
 
 void Attention::rotate(Matrix qkv, const LayerContext& context, Rotation rotation) const {
   if (rope_.table.empty()) return;
   apply_rope(context.threads(), rope_, context.sequences, rotation,
-             qkv.slice_cols({0, shape_.query_width() + shape_.kv_width()}));
+             qkv.slice_cols({0, shape_.query_width() + (block_.takes_keys ? 0 : shape_.kv_width())}));
   for (size_t row = 0; row < qkv.rows && block_.query_growth > 0; ++row) {
     const size_t periods = context.sequences.place(row).position / block_.query_growth_period;
     const Matrix query = qkv.slice_rows({row, row + 1}).slice_cols({0, shape_.query_width()});
@@ -142,18 +124,28 @@ void Attention::reorder(Matrix expanded, const Threads& threads, bool back) cons
   });
 }
 
-Attention::Normed Attention::norm_heads(ConstMatrix qkv, const LayerContext& context) {
-  if (head_norms_.empty()) return {};
-  Normed normed{context.workspace().floats(qkv.rows, qkv.cols),
-                context.workspace().floats(qkv.rows, (shape_.heads + shape_.kv_heads) * kNormStatistics)};
-  for_each_norm([&](Norm& norm, Range cols, Range statistics) {
-    norm.forward(context.threads(), qkv.slice_cols(cols), normed.statistics.matrix().slice_cols(statistics),
-                 normed.qkv.matrix().slice_cols(cols));
-  });
-  const Range values{shape_.query_width() + shape_.kv_width(), qkv.cols};
-  copy_to(context.threads(), qkv.slice_cols(values), normed.qkv.matrix().slice_cols(values));
-  rotate(normed.qkv.matrix(), context, Rotation::kForward);
+HeadNorms::Normed Attention::make_qkv(Matrix expanded, const LayerContext& context) const {
+  HeadNorms::Normed normed = head_norms_.forward(expanded, context.workspace());
+  const Matrix qkv = head_norms_.empty() ? expanded : normed.qkv.matrix();
+  rotate(qkv, context, Rotation::kForward);
+  if (block_.takes_keys) {
+    copy_to(context.threads(), context.carried->value(*block_.takes_keys).matrix(), qkv.slice_cols(kv_cols()));
+  }
   return normed;
+}
+
+Tensor Attention::keys_and_values(ConstMatrix qkv, const Workspace& workspace) const {
+  Tensor copy = workspace.floats(qkv.rows, kv_cols().size());
+  copy_to(workspace.threads, qkv.slice_cols(kv_cols()), copy.matrix());
+  return copy;
+}
+
+void Attention::carry_gradient(Matrix qkv, const LayerContext& context) const {
+  const Matrix grad = qkv.slice_cols(kv_cols());
+  if (block_.takes_keys) context.carried->add_gradient(context.workspace(), *block_.takes_keys, grad);
+  if (!block_.gives_keys) return;
+  const Tensor later = context.carried->take_gradient(*block_.gives_keys);
+  if (!later.empty()) add_to(context.threads(), later.matrix(), grad);
 }
 
 std::vector<ConstMatrix> Attention::remember(ConstMatrix qkv, const LayerContext& context) const {
@@ -182,11 +174,7 @@ void Attention::attend(ConstMatrix qkv, Matrix attended, Matrix log_sums, const 
     return attention_forward(context.workspace(), shape_, context.sequences, owner_.dropout(context, 1), qkv, attended,
                              log_sums, remember(qkv, context));
   }
-  PrefixRows::keep(context, this, [&] {
-    Tensor copy = context.workspace().floats(qkv.rows, kv_cols().size());
-    copy_to(context.threads(), qkv.slice_cols(kv_cols()), copy.matrix());
-    return copy;
-  });
+  PrefixRows::keep(context, this, [&] { return keys_and_values(qkv, context.workspace()); });
   tree_attention_forward(context.workspace(), {shape_, context.sequences, earlier_keys(context), wanted_queries()}, qkv,
                          attended, log_sums);
 }
@@ -206,10 +194,10 @@ void Attention::attend_backward(Matrix qkv, ConstMatrix attended, ConstMatrix lo
 
 void Attention::inner_forward(Intermediates& inner, LayerState& saved, const LayerContext& context) {
   reorder(inner.expanded.matrix(), context.threads(), false);
-  Normed normed = norm_heads(inner.expanded.matrix(), context);
-  if (normed.qkv.empty()) rotate(inner.expanded.matrix(), context, Rotation::kForward);
+  const HeadNorms::Normed normed = make_qkv(inner.expanded.matrix(), context);
   const ConstMatrix all = (normed.qkv.empty() ? inner.expanded : normed.qkv).matrix();
   const ConstMatrix qkv = all.slice_cols(qkv_cols());
+  if (block_.gives_keys) context.carried->value(*block_.gives_keys) = keys_and_values(qkv, context.workspace());
   auto& own = saved.get<Softmax>(this);
   inner.hidden = context.workspace().floats(qkv.rows, shape_.query_width());
   if (gated()) own.attended = context.workspace().floats(qkv.rows, shape_.query_width());
@@ -224,7 +212,7 @@ void Attention::inner_forward(Intermediates& inner, LayerState& saved, const Lay
 
 void Attention::inner_backward(Tensor grad_hidden, Intermediates& inner, LayerState& saved,
                                const LayerContext& context) {
-  Normed normed = norm_heads(inner.expanded.matrix(), context);
+  HeadNorms::Normed normed = head_norms_.empty() ? HeadNorms::Normed() : make_qkv(inner.expanded.matrix(), context);
   const Matrix all = (normed.qkv.empty() ? inner.expanded : normed.qkv).matrix();
   const Matrix qkv = all.slice_cols(qkv_cols());
   const auto& own = saved.get<Softmax>(this);
@@ -238,14 +226,9 @@ void Attention::inner_backward(Tensor grad_hidden, Intermediates& inner, LayerSt
                        sinks_->gradient.floats());
   }
   attend_backward(qkv, attended, own.log_sums.matrix(), grad_hidden.matrix(), context);
+  carry_gradient(qkv, context);
   rotate(qkv, context, Rotation::kBack);
-  if (!normed.qkv.empty()) {
-    for_each_norm([&](Norm& norm, Range cols, Range statistics) {
-      norm.backward_groups(context.workspace(), inner.expanded.matrix().slice_cols(cols),
-                           normed.statistics.matrix().slice_cols(statistics), qkv.slice_cols(cols));
-    });
-    inner.expanded = std::move(normed.qkv);
-  }
+  if (!head_norms_.empty()) head_norms_.backward(inner.expanded, std::move(normed), context.workspace());
   reorder(inner.expanded.matrix(), context.threads(), true);
 }
 
@@ -271,12 +254,8 @@ LayerCost Attention::inner_cost(const Workload& workload) const {
   const double passes =
       (head_norms_.empty() ? 2 : 4) * kPassOperations * static_cast<double>(workload.tokens * shape_.qkv_width());
 
-  const size_t normed =
-      head_norms_.empty()
-          ? 0
-          : gates + float_bytes(workload.tokens, shape_.qkv_width() + 2 * shape_.heads * kNormStatistics);
   const size_t scratch =
-      normed +
+      head_norms_.bytes(workload.tokens) +
       (workload.tree.spans > 0
            ? tree_attention_scratch_bytes(shape_, workload.tokens, workload.tree.earlier_tokens, workload.threads)
            : attention_scratch_bytes(shape_, workload.tokens, workload.seq_len, workload.threads));
