@@ -95,6 +95,12 @@ struct BlockSpec {
   size_t mlp_width = 0;
   Activation activation = Activation::kGeluTanh;
 
+  /// A third branch, after the MLP's sum, and the index in `ModelSpec::carried` of the per-layer input that it reads.
+  BranchSpec ending;
+  std::optional<size_t> layer_input;
+  /// A buffer of one number that multiplies the block's output, or empty for none.
+  std::string output_scale;
+
   /// Both branches read the block's input.
   bool parallel = false;
 
@@ -129,6 +135,16 @@ struct BlockSpec {
   RopeOrigin rope_origin;
 };
 
+/// Gemma 4's per-layer inputs, which the embedding makes from a second table and a projection of its own result.
+struct LayerInputSpec {
+  /// Of each block's. 0 if the model has none.
+  size_t width = 0;
+  size_t rows = 0;
+  std::string table = "embed_tokens_per_layer";
+  std::string projection = "per_layer_model_projection";
+  std::string norm = "per_layer_projection_norm";
+};
+
 /// A transformer decoder or encoder, and the names that `transformers` gives its tensors. An architecture is a function
 /// from a config to this.
 struct ModelSpec {
@@ -147,6 +163,7 @@ struct ModelSpec {
   /// By index.
   std::map<size_t, BlockSpec> varied_blocks;
   std::vector<CarriedSpec> carried;
+  LayerInputSpec layer_inputs;
   /// How many blocks have a mixture of experts.
   size_t mixture_blocks = 0;
   /// Of the blocks that have a mixture, and of those that have the gated delta rule.
@@ -281,6 +298,7 @@ struct ModelSpec {
     for (size_t index = 0; index < blocks; ++index) {
       block(index).attention.list_modules(names);
       block(index).mlp.list_modules(names);
+      block(index).ending.list_modules(names);
     }
     return names;
   }

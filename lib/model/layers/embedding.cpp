@@ -41,6 +41,7 @@ Embedding::Embedding(const ModelSpec& spec, const ModelOptions& options) : Layer
   if (!spec.position_table.empty()) positions_ = add_table(spec.position_table, spec.first_position + spec.positions);
   if (!spec.type_table.empty()) types_ = add_table(spec.type_table, spec.token_types);
   if (!spec.embedding_norm.empty()) norm_.emplace(*this, spec.body_prefix + spec.embedding_norm, spec.width);
+  if (spec.layer_inputs.width > 0) layer_inputs_.emplace(*this);
   if (!tokens_) return;
   trained_tokens_ = TrainedTokens(*this, *tokens_);
   adapter_ = TableAdapter(*this, *tokens_);
@@ -76,6 +77,7 @@ Tensor Embedding::sum_for(const Tensor& input, const LayerContext& context) cons
 Tensor Embedding::forward(Tensor input, Tape& tape, const LayerContext& context) {
   tape.input = std::move(input);
   Tensor output = sum_for(tape.input, context);
+  if (layer_inputs_) layer_inputs_->forward(ids_in(tape.input).tokens(), output.matrix(), context);
   if (norm_) {
     Tensor statistics = context.workspace().floats(output.rows(), kNormStatistics);
     norm_->forward(context.threads(), output.matrix(), statistics.matrix(), output.matrix());
@@ -107,6 +109,7 @@ Tensor Embedding::backward_input(Tensor grad_output, Tape& tape, const LayerCont
   }
   norm_backward(input, grad, context);
   const Tensor tokens = ids_in(input);
+  if (layer_inputs_) layer_inputs_->backward(tokens.tokens(), sum_for(input, context).matrix(), grad, context);
   if (types_ && types_->trainable()) {
     scatter_add_rows(threads, grad, types_in(input).tokens(), types_->gradient.matrix());
   }
@@ -131,12 +134,16 @@ LayerCost Embedding::cost(const Workload& workload) const {
   const size_t ids = workload.tokens * sizeof(Token);
   const size_t stream = float_bytes(workload.tokens, spec().width);
   const size_t statistics = norm_ ? float_bytes(workload.tokens, kNormStatistics) : 0;
-  return {.forward = passes,
-          .input = passes,
+  const LayerCost inputs = layer_inputs_ ? layer_inputs_->cost(workload) : LayerCost();
+  const bool trains_inputs = layer_inputs_ && (trains_any() || !options().lora.value_or(LoraSettings()).tokens.empty());
+  return {.forward = passes + inputs.forward,
+          .input = passes + (trains_inputs ? inputs.input : 0),
+          .useful_flops = inputs.useful_flops / (trains_inputs ? 1 : 2),
           .kept_bytes = ids,
-          .forward_bytes = 3 * ids + stream + (positions_ ? stream : statistics) + adapter_.scratch_bytes(workload),
+          .forward_bytes = 3 * ids + stream + (positions_ ? stream : statistics) + adapter_.scratch_bytes(workload) +
+                           inputs.forward_bytes,
           .backward_bytes = 3 * ids + stream + (norm_ && trains_any() ? 2 * stream + statistics : 0) +
-                            adapter_.scratch_bytes(workload)};
+                            adapter_.scratch_bytes(workload) + (trains_inputs ? stream + inputs.backward_bytes : 0)};
 }
 
 }  // namespace stagecoach

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "model/layers/layer_inputs.h"
 #include "model/layers/norm.h"
 #include "model/layers/table_adapter.h"
 #include "model/layers/trained_tokens.h"
@@ -31,6 +32,7 @@ class Embedding final : public Layer {
   std::optional<Norm> norm_;
   TrainedTokens trained_tokens_;
   TableAdapter adapter_;
+  std::optional<LayerInputs> layer_inputs_;
 };
 
 }  // namespace stagecoach

@@ -50,6 +50,7 @@ HalfBlock::HalfBlock(const ModelSpec& spec, const ModelOptions& options, size_t 
   const bool first = is_attention(index, spec.layers());
   if (first) branches_.add(SublayerPlace{*this, block, block.attention, prefix, rope}, make_attention);
   if (first == block.parallel) branches_.add(SublayerPlace{*this, block, block.mlp, prefix, rope}, make_mlp);
+  if (!first) ending_.emplace(SublayerPlace{*this, block, block.ending, prefix, rope});
 }
 
 std::optional<std::vector<Token>> HalfBlock::needed_rows(const LayerContext& context) const {
@@ -63,18 +64,26 @@ std::optional<std::vector<Token>> HalfBlock::needed_rows(const LayerContext& con
 Tensor HalfBlock::forward(Tensor input, Tape& tape, const LayerContext& context) {
   if (branches_.empty()) return input;
   tape.input = std::move(input);
+  Tensor output = add_branches(tape, context);
+  if (ending_) output = ending_->forward(std::move(output), tape.saved, context);
+  return output;
+}
+
+Tensor HalfBlock::add_branches(Tape& tape, const LayerContext& context) {
   const auto rows = needed_rows(context);
-  const auto add_branches = [&](const Tensor& x) {
-    return branches_.forward(x.matrix(), x.matrix(), tape.saved, context);
-  };
-  if (!rows) return add_branches(tape.input);
+  const auto sum_for = [&](const Tensor& x) { return branches_.forward(x.matrix(), x.matrix(), tape.saved, context); };
+  if (!rows) return sum_for(tape.input);
   if (rows->empty()) return tape.input;
-  const Tensor some = add_branches(picked_rows(tape.input, *rows, context.workspace()));
+  const Tensor some = sum_for(picked_rows(tape.input, *rows, context.workspace()));
   return with_rows(tape.input, *rows, some);
 }
 
 void HalfBlock::record(Tensor input, Tape& tape, const LayerContext& context) {
   if (branches_.empty()) return;
+  if (ending_ && ending_->has_branch()) {
+    forward(std::move(input), tape, context);
+    return;
+  }
   tape.input = std::move(input);
   const auto rows = needed_rows(context);
   if (rows && rows->empty()) return;
@@ -84,6 +93,7 @@ void HalfBlock::record(Tensor input, Tape& tape, const LayerContext& context) {
 
 Tensor HalfBlock::backward_input(Tensor grad_output, Tape& tape, const LayerContext& context) {
   if (branches_.empty()) return grad_output;
+  if (ending_) grad_output = ending_->backward(std::move(grad_output), tape.saved, context);
   const auto rows = needed_rows(context);
   if (!rows) return differentiate(std::move(grad_output), tape, context);
   if (rows->empty()) {
@@ -118,6 +128,7 @@ LayerCost HalfBlock::cost(const Workload& workload) const {
 
   LayerCost sum = branches_.cost(workload, stream);
   if (branches_.reads_grad_y()) sum.deferred_bytes += stream;
+  if (ending_) ending_->add_cost(workload, sum);
   if (frozen()) {
     sum.input += std::exchange(sum.weight, 0);
     sum.deferred_bytes = 0;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "model/layers/block_ending.h"
 #include "model/layers/branch_sum.h"
 
 namespace stagecoach {
@@ -27,9 +28,11 @@ class HalfBlock final : public Layer {
 
   /// The rows that the head reads, if its work on the others is of no use and worth leaving out.
   std::optional<std::vector<Token>> needed_rows(const LayerContext& context) const;
+  Tensor add_branches(Tape& tape, const LayerContext& context);
   Tensor differentiate(Tensor grad_output, Tape& tape, const LayerContext& context);
 
   BranchSum branches_;
+  std::optional<BlockEnding> ending_;
 };
 
 }  // namespace stagecoach

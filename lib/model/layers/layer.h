@@ -119,10 +119,10 @@ class Layer {
   TensorShape edge_before(Sequences sequences) const { return with_carried(input_shape(sequences), index_); }
   TensorShape edge_after(Sequences sequences) const { return with_carried(output_shape(sequences), index_ + 1); }
   /// Whether, in a tree, its output matters only at the targets. That is so in the last block, unless a router there
-  /// counts every token.
+  /// counts every token, or it reads a per-layer input, whose rows are not picked.
   bool computes_only_targets() const {
     return is_in_block(index_, spec_.layers()) && block_of(index_) + 1 == spec_.blocks &&
-           !spec_.block(block_of(index_)).mlp.sublayer;
+           !spec_.block(block_of(index_)).mlp.sublayer && !spec_.block(block_of(index_)).layer_input;
   }
   const ModelSpec& spec() const { return spec_; }
   const ModelOptions& options() const { return options_; }

@@ -58,6 +58,9 @@ std::unique_ptr<Sublayer> make_mixture(const SublayerPlace& place, const Mixture
 /// The MLP that every token takes beside Qwen's experts. Its branch expands to the gate, the values and one more.
 std::unique_ptr<Sublayer> make_shared_expert(const SublayerPlace& place);
 
+/// That of a block's `ending`.
+std::unique_ptr<Sublayer> make_input_gate(const SublayerPlace& place);
+
 /// For a branch that has `parts`.
 std::unique_ptr<Sublayer> make_summed_parts(const SublayerPlace& place);
 
