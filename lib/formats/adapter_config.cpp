@@ -58,7 +58,8 @@ bool selects(const Config& config, const std::string& key, const std::string& mo
 }  // namespace
 
 bool is_of_vision(std::string_view tensor) {
-  constexpr std::array kParts{"vision_tower", "visual", "multi_modal_projector"};
+  constexpr std::array kParts{"vision_tower", "visual",       "multi_modal_projector",
+                              "audio_tower",  "embed_vision", "embed_audio"};
   const std::vector<std::string_view> parts = split(tensor, '.');
   return std::ranges::find_first_of(parts, kParts) != parts.end();
 }

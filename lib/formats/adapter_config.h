@@ -9,7 +9,7 @@
 
 namespace stagecoach {
 
-/// Whether an adapter's tensor belongs to the parts of a vision-language model that read images.
+/// Whether an adapter's tensor belongs to the parts of a vision-language model that read images or sound.
 bool is_of_vision(std::string_view tensor);
 
 /// The folder of the adapter that the user names, which is downloaded if that is a name on the hub.

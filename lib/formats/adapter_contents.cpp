@@ -92,7 +92,7 @@ class ContentsReader {
 
   void add_place(const Layer& layer, const Parameter& parameter, const NamedTensor& tensor) {
     const std::string key = spec_.bare_name(tensor.name);
-    const bool looked_up = layer.index() == 0;
+    const bool looked_up = layer.index() == 0 && key != spec_.layer_inputs.projection + ".weight";
     const Place place{key, tensor.shape, looked_up || parameter.use.inputs_in_rows, looked_up,
                       is_in_block(layer.index(), spec_.layers())};
     places_.emplace(beside_fused_experts(key), place);

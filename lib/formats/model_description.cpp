@@ -44,7 +44,7 @@ Json without_paths(Json settings) {
                           "merges_file", "cache_dir"}) {
     settings.erase(key);
   }
-  for (const char* part : {"text_config", "vision_config"}) {
+  for (const char* part : {"text_config", "vision_config", "audio_config"}) {
     if (settings.contains(part) && settings[part].is_object()) settings[part] = without_paths(settings[part]);
   }
   return settings;
@@ -200,7 +200,7 @@ void ModelDescription::write(const fs::path& folder, Dtype dtype) const {
   config["dtype"] = config["torch_dtype"] = dtype == Dtype::kBf16  ? "bfloat16"
                                             : dtype == Dtype::kF16 ? "float16"
                                                                    : "float32";
-  for (const char* part : {"text_config", "vision_config"}) {
+  for (const char* part : {"text_config", "vision_config", "audio_config"}) {
     for (const char* key : {"dtype", "torch_dtype"}) {
       if (config.contains(part) && config[part].is_object()) config[part].erase(key);
     }

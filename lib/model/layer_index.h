@@ -9,6 +9,8 @@ namespace stagecoach {
 
 constexpr bool is_in_block(size_t layer, size_t layers) { return layer > 0 && layer + 1 < layers; }
 constexpr bool is_attention(size_t layer, size_t layers) { return is_in_block(layer, layers) && layer % 2 == 1; }
+constexpr size_t attention_layer(size_t block) { return 2 * block + 1; }
+
 /// Of an attention or MLP layer.
 constexpr size_t block_of(size_t layer) { return (layer - 1) / 2; }
 

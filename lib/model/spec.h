@@ -64,7 +64,7 @@ struct BranchSpec {
 
 /// What RoPE's frequencies were made from, for a format that stores this and not them.
 struct RopeOrigin {
-  enum class Scaling { kNone, kLinear, kLlama3, kYarn, kLongRope };
+  enum class Scaling { kNone, kLinear, kLlama3, kYarn, kLongRope, kProportional };
   float theta = 0;
   Scaling scaling = Scaling::kNone;
   /// Of the linear scaling and of YaRN.

@@ -18,6 +18,8 @@ constexpr std::array kArchitectures{Architecture{"bert", bert},
                                     Architecture{"gemma2", gemma2},
                                     Architecture{"gemma3", gemma3},
                                     Architecture{"gemma3_text", gemma3_text},
+                                    Architecture{"gemma4", gemma4},
+                                    Architecture{"gemma4_text", gemma4_text},
                                     Architecture{"gpt2", gpt2},
                                     Architecture{"gpt_neox", gpt_neox},
                                     Architecture{"gpt_oss", gpt_oss},
@@ -64,7 +66,9 @@ ModelSpec describe(const Config& config, const std::string& type, ModelSpec (*ar
     config.refuse("quantization_config", "quantized weights are not implemented: use the F32, F16 or BF16 model");
   }
   for (const char* key : {"add_cross_attention", "pruned_heads", "use_bidirectional_attention"}) {
-    if (config.has(key)) config.refuse(key, "that is not implemented");
+    // Gemma 4's "vision" leaves text causal.
+    if (config.has(key) && config.items(key) != std::vector<std::string>{"vision"})
+      config.refuse(key, "that is not implemented");
   }
   ModelSpec spec = architecture(config);
   if (config.flag("is_causal", !spec.encoder) == spec.encoder) {

@@ -18,6 +18,7 @@ ModelSpec describe(const Config& config, const std::string& type, ModelSpec (*ar
 
 ModelSpec gemma2(const Config& config);
 ModelSpec gemma3_text(const Config& config);
+ModelSpec gemma4_text(const Config& config);
 ModelSpec gpt2(const Config& config);
 ModelSpec gpt_neox(const Config& config);
 ModelSpec granite(const Config& config);
@@ -48,6 +49,7 @@ ModelSpec qwen3_5_moe_text(const Config& config);
 ModelSpec qwen3_moe(const Config& config);
 // Vision-language models, of which the text model is trained.
 ModelSpec gemma3(const Config& config);
+ModelSpec gemma4(const Config& config);
 ModelSpec mistral3(const Config& config);
 ModelSpec qwen3_5(const Config& config);
 ModelSpec qwen3_5_moe(const Config& config);
@@ -60,6 +62,7 @@ struct RopeDefaults {
   const char* share_key = "partial_rotary_factor";
   /// Phi-3's: "su" and "yarn" stand for "longrope", and the first context has a default.
   bool as_phi3 = false;
+  bool may_be_proportional = false;
 };
 
 /// The defaults in which Llama's relatives differ. A 0 is derived from the other sizes.
@@ -81,6 +84,17 @@ struct LlamaDefaults {
 
 /// RMSNorm, a gated MLP, grouped-query attention and RoPE, without biases.
 ModelSpec llama_family(const Config& config, std::string class_name, LlamaDefaults defaults);
+/// The defaults in which the Gemmas differ.
+struct GemmaSizes {
+  size_t vocab_size;
+  size_t blocks;
+  size_t positions;
+};
+
+/// Llama with GELU, a scaled embedding, and norms after both branches too.
+ModelSpec gemma_family(const Config& config, std::string class_name, GemmaSizes sizes,
+                       std::optional<RopeDefaults> rope);
+
 /// `modules` are the gate, the values and the projection.
 BranchSpec gated_mlp(std::string norm, const std::array<std::string, 3>& modules, size_t inner, size_t width);
 

@@ -3,31 +3,38 @@
 #include "model/architectures/architectures.h"
 
 namespace stagecoach {
-namespace {
 
-ModelSpec gemma(const Config& config, std::string class_name, size_t vocab_size, size_t positions,
-                std::optional<RopeDefaults> rope) {
+ModelSpec gemma_family(const Config& config, std::string class_name, GemmaSizes sizes,
+                       std::optional<RopeDefaults> rope) {
   ModelSpec spec = llama_family(config, std::move(class_name),
-                                {.vocab_size = vocab_size,
+                                {.vocab_size = sizes.vocab_size,
                                  .mlp_width = 9216,
-                                 .positions = positions,
+                                 .positions = sizes.positions,
                                  .kv_heads = 4,
                                  .head_dim = 256,
                                  .width = 2304,
-                                 .blocks = 26,
+                                 .blocks = sizes.blocks,
                                  .heads = 8,
                                  .tied = true,
                                  .padding_token = 0,
                                  .rope = rope});
   read_biases(config, spec);
   spec.default_block.activation = config.activation("hidden_activation", "gelu_pytorch_tanh");
-  spec.default_block.attention_shape.scale =
-      1 / std::sqrt(static_cast<float>(config.size("query_pre_attn_scalar", 256)));
   spec.default_block.attention.norm_after = "post_attention_layernorm";
   spec.default_block.mlp.norm = "pre_feedforward_layernorm";
   spec.default_block.mlp.norm_after = "post_feedforward_layernorm";
-  spec.norm_offset = 1;
   spec.embedding_scale = std::sqrt(static_cast<float>(spec.width));
+  return spec;
+}
+
+namespace {
+
+ModelSpec gemma(const Config& config, std::string class_name, size_t vocab_size, size_t positions,
+                std::optional<RopeDefaults> rope) {
+  ModelSpec spec = gemma_family(config, std::move(class_name), {vocab_size, 26, positions}, rope);
+  spec.default_block.attention_shape.scale =
+      1 / std::sqrt(static_cast<float>(config.size("query_pre_attn_scalar", 256)));
+  spec.norm_offset = 1;
   return spec;
 }
 

@@ -63,6 +63,19 @@ std::vector<float> slowed_by_list(const Config& rope, const std::string& key, st
   return frequencies;
 }
 
+/// It has the frequencies of a whole head, of which all but the fastest are 0.
+void set_proportional_rope(const Config& rope, float theta, BlockSpec& block) {
+  const size_t count = block.attention_shape.head_dim / 2;
+  const double share = rope.number("partial_rotary_factor", 1);
+  if (share > 1) rope.refuse("partial_rotary_factor", "it must be at most 1");
+  const auto factor = static_cast<float>(positive(rope, "factor", 1));
+  block.rope_origin = {theta, RopeOrigin::Scaling::kProportional};
+  block.rope_frequencies.assign(count, 0);
+  for (size_t index = 0; index < static_cast<size_t>(share * static_cast<double>(count)); ++index) {
+    block.rope_frequencies[index] = 1 / std::pow(theta, static_cast<float>(index) / static_cast<float>(count)) / factor;
+  }
+}
+
 size_t rotated_width(const Config& config, const Config& rope, const RopeDefaults& defaults, size_t head_dim) {
   for (const Config* place : {&config, &rope}) {
     if (defaults.share || place->number("partial_rotary_factor", 1) == 1) continue;
@@ -87,17 +100,19 @@ Config rope_settings(const Config& config) {
 
 void set_rope(const Config& config, const Config& rope, const RopeDefaults& defaults, size_t positions,
               BlockSpec& block) {
-  const size_t width = rotated_width(config, rope, defaults, block.attention_shape.head_dim);
   const auto theta =
       static_cast<float>(positive(rope, "rope_theta", positive(config, defaults.theta_key, defaults.theta)));
   const std::string type_key = rope.has("rope_type") ? "rope_type" : "type";
   // `transformers` writes both spellings.
   rope.pass_over("type");
   std::string type = rope.text(type_key, "default");
+  if (defaults.may_be_proportional && type == "proportional") return set_proportional_rope(rope, theta, block);
   if (defaults.as_phi3 && (type == "su" || type == "yarn")) type = "longrope";
   if (std::ranges::count(std::array{"default", "linear", "llama3", "yarn", "longrope"}, type) == 0) {
-    rope.refuse(type_key, "only default, linear, llama3, yarn and longrope are implemented");
+    rope.refuse(type_key,
+                "only default, linear, llama3, yarn and longrope are implemented, and Gemma 4's proportional");
   }
+  const size_t width = rotated_width(config, rope, defaults, block.attention_shape.head_dim);
   const auto first_context = [&] {
     constexpr const char* kKey = "original_max_position_embeddings";
     const size_t own = rope.size(kKey, positions);

@@ -54,7 +54,8 @@ constexpr std::string_view kHarmlessValues =
     "mlp_bias=false qkv_bias=false use_sliding_window=false shared_expert_intermediate_size=0";
 
 /// These are read, but decide only the first weights or how they are stored.
-constexpr std::string_view kStorageKeys = "dtype torch_dtype initializer_range tie_word_embeddings vision_config";
+constexpr std::string_view kStorageKeys =
+    "dtype torch_dtype initializer_range tie_word_embeddings vision_config audio_config";
 
 bool is_listed(std::string_view list, std::string_view name) { return std::ranges::count(split(list, ' '), name) > 0; }
 

@@ -44,6 +44,14 @@ ModelSpec gemma3(const Config& config) {
   return stored_as_llava(spec);
 }
 
+ModelSpec gemma4(const Config& config) {
+  for (const char* key : {"audio_config", "audio_token_id", "boa_token_id", "boi_token_id", "eoa_token_id",
+                          "eoa_token_index", "eoi_token_id", "vision_soft_tokens_per_image"}) {
+    config.pass_over(key);
+  }
+  return text_part(config, "Gemma4ForConditionalGeneration", true, {{"gemma4_text", gemma4_text}});
+}
+
 ModelSpec mistral3(const Config& config) {
   return stored_as_llava(
       text_part(config, "Mistral3ForConditionalGeneration", true, {{"mistral", mistral}, {"ministral3", ministral3}}));
