@@ -130,7 +130,7 @@ std::vector<std::string> AdapterConfig::targets() const {
   for (const auto& [tensor, stored] : file.tensors()) {
     // Those of a vision tower have no place in the model.
     if (tensor.find(".lora_") == std::string::npos || is_of_vision(tensor)) continue;
-    const std::string module = module_of(unwrapped_name(tensor));
+    const std::string module = replace_all(module_of(unwrapped_name(tensor)), kBaseLayer, "");
     const auto own =
         std::ranges::find_if(listed, [&](const std::string& name) { return module.ends_with("." + name); });
     names.insert(own != listed.end() ? *own : module.substr(module.rfind('.') + 1));

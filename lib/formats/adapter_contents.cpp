@@ -11,8 +11,6 @@
 namespace stagecoach {
 namespace {
 
-constexpr std::string_view kBaseLayer = ".base_layer";
-
 /// Without what `peft` and the wrappers of training add to a module's name.
 std::string plain_name(const std::string& stored) {
   std::string name = without_prefix(unwrapped_name(stored), kPeftPrefix);
@@ -173,11 +171,14 @@ class ContentsReader {
                               fmt::format("the adapter has tensors for {}, which that leaves out", name));
     }
     const std::vector<Place>& places = found->second;
-    const size_t parts = expands ? 2 : 1;
-    const AdapterContents::Update usual{
-        .size = config_.size_for(name), .experts = places.size() / parts, .swapped = config_.swaps_expert_sides()};
-    const bool of_outputs = (part == kLoraB) != usual.swapped;
-    const size_t side = of_outputs ? parts * places.front().shape[0] : places.front().shape[1];
+    const Place& first = places.front();
+    const AdapterContents::Update usual{.size = config_.size_for(name),
+                                        .transposed = first.transposed,
+                                        .experts = spec_.mixture.experts,
+                                        .swapped = config_.swaps_expert_sides() && !first.transposed};
+    const size_t inputs = first.shape[first.transposed ? 0 : 1];
+    const size_t outputs = places.size() / usual.experts * first.shape[first.transposed ? 1 : 0];
+    const size_t side = (part == kLoraB) != usual.swapped ? outputs : inputs;
     const size_t ranks = usual.experts * usual.size.rank;
     require_shape(stored, part == kLoraA ? std::vector{ranks, side} : std::vector{side, ranks});
     for (const Place& place : places) {

@@ -46,14 +46,15 @@ std::pair<Tensor, Tensor> MergedAdapter::expert_factors(const AdapterContents::U
   const auto element = [&](bool of_a, size_t side, size_t narrow) {
     return of_a ? a.row(place.expert * rank + narrow)[side] : b.row(side)[narrow * update.experts + place.expert];
   };
+  const bool a_has_rows = update.swapped || update.transposed;
   Tensor left({tensor.shape[0], rank});
   Tensor right({rank, tensor.shape[1]});
   for (size_t narrow = 0; narrow < rank; ++narrow) {
     for (size_t row = 0; row < left.rows(); ++row) {
-      left.matrix().row(row)[narrow] = element(update.swapped, place.part * left.rows() + row, narrow);
+      left.matrix().row(row)[narrow] = element(a_has_rows, place.part * left.rows() + row, narrow);
     }
     for (size_t col = 0; col < right.cols(); ++col) {
-      right.matrix().row(narrow)[col] = element(!update.swapped, col, narrow);
+      right.matrix().row(narrow)[col] = element(!a_has_rows, col, narrow);
     }
   }
   if (place.expert + 1 == update.experts && place.part + 1 == place.parts) {

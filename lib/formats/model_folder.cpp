@@ -65,7 +65,7 @@ std::string whole_name(const ModelSpec& spec, const std::string& bare) {
 
 Json target_modules(const Model& model) {
   const std::vector<std::string> modules = model.adapted_modules();
-  if (!model.spec().wrapped) return modules;
+  if (!model.spec().wrapped || modules.empty()) return modules;
   // A list would match the modules of a vision tower too.
   const auto in_blocks =
       static_cast<size_t>(std::ranges::count_if(model.spec().linear_modules(), [&](const std::string& module) {
@@ -85,7 +85,7 @@ void describe_layout(const ModelSpec& spec, const LoraSettings& lora, Json& conf
   if (!layout.modules.empty()) config["target_modules"] = Json::array();
   for (const auto& [bare, size] : layout.modules) {
     const std::string module = whole_name(spec, bare);
-    config["target_modules"].push_back(module);
+    config[is_of_experts(module) ? "target_parameters" : "target_modules"].push_back(module);
     if (size.rank != lora.rank) config["rank_pattern"][module] = size.rank;
     if (size.alpha != lora.alpha) config["alpha_pattern"][module] = number_as_typed(size.alpha);
   }
@@ -123,6 +123,14 @@ std::string adapter_config(const Model& model, const AdapterBase& base) {
     config["auto_mapping"] = {{"base_model_class", "AutoModelForImageTextToText"}, {"parent_library", "transformers"}};
   }
   describe_layout(spec, lora, config);
+  if (model.adapts_experts() && lora.layout.modules.empty()) {
+    for (const std::string_view tensor : {kExpertsGateUp, kExpertsDown}) {
+      config["target_parameters"].push_back(fmt::format("{}.{}", spec.experts_module, tensor));
+    }
+  }
+  // Nothing else tells which of the experts' sides lora_A has.
+  if (config.contains("target_parameters"))
+    config["peft_version"] = lora.layout.swaps_expert_sides ? "0.18.0" : "0.19.1";
   if (!lora.tokens.empty()) {
     config[AdapterConfig::kTokensKey][spec.body_prefix + spec.token_table] = lora.tokens;
     if (!spec.tied) config[AdapterConfig::kTokensKey][spec.head] = lora.tokens;

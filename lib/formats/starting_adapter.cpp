@@ -9,11 +9,18 @@ namespace {
 
 std::string module_in(const std::string& weight) { return weight.substr(0, weight.rfind('.')); }
 
+/// Its key in `AdapterLayout::modules`.
+std::string adapted_by(const std::string& weight, const AdapterContents::Update& update) {
+  return update.experts > 0 ? fused_part_of(weight).value().name : module_in(weight);
+}
+
 /// The stored name of each tensor that is to be trained, by its name in a model whose body has no prefix.
 std::map<std::string, std::string> trained_tensors(const AdapterContents& contents, const ModelSpec& spec) {
   std::map<std::string, std::string> names;
   for (const auto& [weight, update] : contents.updates) {
-    const std::string module = module_in(weight);
+    std::string module = adapted_by(weight, update);
+    if (update.experts > 0)
+      module = module_in(module) + std::string(update.a.find(kBaseLayer) != std::string::npos ? kBaseLayer : "");
     names[peft_name(module, update.looked_up ? kTableLoraA : kLoraA)] = update.a;
     names[peft_name(module, update.looked_up ? kTableLoraB : kLoraB)] = update.b;
     if (!update.lengths.empty()) names[peft_name(module, kDoraLengths)] = update.lengths;
@@ -48,7 +55,10 @@ std::set<std::string> trained_by(const LoraSettings& lora, ModelSpec spec) {
 
 AdapterLayout layout_of(const AdapterContents& contents, const AdapterConfig& config) {
   AdapterLayout layout{.dora = config.uses_dora(), .unties = contents.unties, .vocab_size = contents.vocab_size};
-  for (const auto& [weight, update] : contents.updates) layout.modules[module_in(weight)] = update.size;
+  for (const auto& [weight, update] : contents.updates) {
+    layout.modules[adapted_by(weight, update)] = update.size;
+    layout.swaps_expert_sides = layout.swaps_expert_sides || update.swapped;
+  }
   for (const auto& [name, whole] : contents.wholes) {
     if (whole.trained) layout.saved.insert(name);
   }
@@ -80,8 +90,12 @@ void require_same_targets(const fs::path& folder, const LoraSettings& lora, cons
   std::set<std::string> idle(lora.targets.begin(), lora.targets.end());
   for (const auto& entry : lora.layout.modules) {
     const std::string module = entry.first == spec.head ? entry.first : spec.optional_prefix() + entry.first;
-    std::erase_if(idle, [&](const std::string& target) { return LoraSettings{.targets = {target}}.names(module); });
-    if (lora.adapts(module)) continue;
+    const bool of_experts = is_of_experts(module);
+    const auto covers = [&](const std::string& target) {
+      return of_experts ? target == kExpertsTarget : LoraSettings{.targets = {target}}.adapts(module);
+    };
+    std::erase_if(idle, covers);
+    if (lora.targets.empty() || std::ranges::any_of(lora.targets, covers)) continue;
     throw InputError(
         "the adapter in {} has \"{}\", which this run would leave out. Give --lora-targets all of its modules.",
         folder.string(), module);

@@ -51,6 +51,18 @@ bool is_passed_on(const ModelSpec& spec, const std::string& name) {
          !unwrapped_name(name).starts_with(spec.head + ".");
 }
 
+void read_reversed(const SafetensorsFile& file, const StoredTensor& stored, const NamedTensor& tensor,
+                   std::span<float> into) {
+  constexpr size_t kRowsAtOnce = 16;
+  const size_t cols = tensor.shape.front();
+  for (size_t row = 0; row < tensor.shape.back(); row += kRowsAtOnce) {
+    const Range rows = run_from(row, kRowsAtOnce, tensor.shape.back());
+    Tensor some({rows.size(), cols});
+    file.read(stored.elements(row * cols, rows.size() * cols), Dtype::kF32, some.bytes());
+    for_reversed_rows(tensor, rows, [&](size_t place, size_t held) { into[held] = some.floats()[place]; });
+  }
+}
+
 /// The names under which a file may hold a tensor, the likeliest first.
 std::vector<std::string> spellings_of(const ModelSpec& spec, const std::string& name) {
   const std::string wrapper(name.starts_with(kPeftPrefix) ? kPeftPrefix : "");
@@ -317,7 +329,11 @@ void WeightFiles::check(const ModelSpec& spec, const Parameter& parameter) const
 void WeightFiles::load(const ModelSpec& spec, Parameter& parameter) const {
   for (const NamedTensor& tensor : parameter.tensors) {
     const Found found = find(spec, tensor);
-    found.file->read(found.part_for(tensor), parameter.shape.dtype, bytes_of(parameter.value, tensor));
+    if (tensor.reversed_experts > 0) {
+      read_reversed(*found.file, *found.tensor, tensor, parameter.value.floats());
+    } else {
+      found.file->read(found.part_for(tensor), parameter.shape.dtype, bytes_of(parameter.value, tensor));
+    }
   }
 }
 

@@ -15,10 +15,11 @@ bool includes(const WeightStream& stream, const Layer& layer, const Parameter& p
   return parameter.role != Role::kAdapter && DenseSpec::folder_of(parameter.tensors.front().name) == stream.module;
 }
 
-/// Calls `visit` with runs of whole rows. A vector is one row.
+/// Calls `visit` with runs of whole rows, as they are stored. A vector is one row.
 void for_each_run(const NamedTensor& tensor, FunctionRef<void(Range rows)> visit) {
-  const size_t rows = tensor.elements.size() / tensor.shape.back();
-  const size_t step = std::max<size_t>(1, WeightStream::kPieceBytes / float_bytes(1, tensor.shape.back()));
+  const size_t cols = tensor.stored_shape().back();
+  const size_t rows = tensor.elements.size() / cols;
+  const size_t step = std::max<size_t>(1, WeightStream::kPieceBytes / float_bytes(1, cols));
   for (size_t row = 0; row < rows; row += step) visit(run_from(row, step, rows));
 }
 
@@ -36,6 +37,11 @@ void merge(const Workspace& workspace, const LowRankUpdate& update, Range rows, 
   const ConstMatrix a = update.a->value.matrix().slice_rows(update.a_rows);
   const ConstMatrix b = update.b->value.matrix().slice_rows(update.b_rows);
   const MatmulOptions adding{.accumulate = true, .scale = update.scale};
+  if (update.b_cols) {
+    const ConstMatrix own = b.slice_cols(*update.b_cols);
+    return matmul(workspace, Product::kAtB, (update.transposed ? a : own).slice_cols(rows), update.transposed ? own : a,
+                  weights, adding);
+  }
   if (!update.transposed) return matmul(workspace, Product::kAB, b.slice_rows(rows), a, weights, adding);
   Tensor a_t = workspace.floats(rows.size(), a.rows);
   for (size_t row = 0; row < a_t.rows(); ++row) {
@@ -47,6 +53,12 @@ void merge(const Workspace& workspace, const LowRankUpdate& update, Range rows, 
 /// Some rows of a tensor, with any low-rank update. `original` is the parameter's value if its use is lossy.
 Tensor updated_rows(const Workspace& workspace, const Parameter& parameter, const Tensor& original,
                     const NamedTensor& tensor, Range rows) {
+  if (tensor.reversed_experts > 0) {
+    Tensor stored = workspace.floats(rows.size(), tensor.shape.front());
+    for_reversed_rows(tensor, rows,
+                      [&](size_t place, size_t held) { stored.floats()[place] = parameter.value.floats()[held]; });
+    return stored;
+  }
   const size_t cols = tensor.shape.back();
   const Range held{tensor.elements.begin / cols + rows.begin, tensor.elements.begin / cols + rows.end};
   Tensor floats = workspace.floats(rows.size(), cols);
@@ -102,7 +114,8 @@ std::vector<size_t> WeightStream::piece_sizes(const Layer& layer) const {
   for (const Parameter& parameter : layer.parameters()) {
     if (!includes(*this, layer, parameter)) continue;
     for (const NamedTensor& tensor : parameter.tensors) {
-      for_each_run(tensor, [&](Range rows) { sizes.push_back(rows.size() * tensor.shape.back() * size_of(dtype)); });
+      for_each_run(tensor,
+                   [&](Range rows) { sizes.push_back(rows.size() * tensor.stored_shape().back() * size_of(dtype)); });
     }
   }
   return sizes;

@@ -9,13 +9,17 @@
 namespace stagecoach {
 namespace {
 
-/// The embedding, and any head that predicts tokens.
+/// Those outside the blocks: the embedding, any projection of it, and any head that predicts tokens.
 std::vector<std::string> table_modules(const ModelSpec& spec) {
-  return spec.sequence_head ? std::vector{spec.table_module()} : std::vector{spec.table_module(), spec.head};
+  std::vector modules{spec.table_module()};
+  if (spec.layer_inputs.width > 0) modules.push_back(spec.body_prefix + spec.layer_inputs.projection);
+  if (!spec.sequence_head) modules.push_back(spec.head);
+  return modules;
 }
 
 void require_known_targets(const ModelSpec& spec, const LoraSettings& lora) {
   std::vector<std::string> modules = spec.linear_modules();
+  if (spec.mixture_blocks > 0) modules.emplace_back(kExpertsTarget);
   std::ranges::move(table_modules(spec), std::back_inserter(modules));
   for (const std::string& target : lora.targets) {
     const LoraSettings alone{.targets = {target}};

@@ -36,6 +36,7 @@ class Model {
   size_t trained_parameters() const { return count_parameters(Role::kTrained) + count_parameters(Role::kAdapter); }
   /// The modules of a block that LoRA adapts, and any tables.
   std::vector<std::string> adapted_modules() const;
+  bool adapts_experts() const { return options_.lora && options_.lora->lists(kExpertsTarget); }
   /// What every rank holds, whichever layers it has.
   size_t shared_bytes() const { return rope_.memory_bytes(); }
 

@@ -11,6 +11,8 @@ inline constexpr std::string_view kLoraB = ".lora_B.weight";
 inline constexpr std::string_view kTableLoraA = ".lora_embedding_A";
 inline constexpr std::string_view kTableLoraB = ".lora_embedding_B";
 inline constexpr std::string_view kDoraLengths = ".lora_magnitude_vector";
+/// What it calls the module inside one of its wrappers.
+inline constexpr std::string_view kBaseLayer = ".base_layer";
 
 inline std::string peft_name(std::string_view module, std::string_view part) {
   return std::string(kPeftPrefix).append(module).append(part);

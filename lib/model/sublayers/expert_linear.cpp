@@ -25,7 +25,8 @@ void ExpertLinear::add_adapter(Layer& owner, const std::string& module, std::str
   size_ = size_of_tensor(tensor).value_or(LoraSize());
   if (size_.rank == 0) return;
   // `peft` wraps the experts' module once for each tensor that it adapts, the first innermost.
-  const std::string wrapper = module + (tensor != kExpertsDown && size_of_tensor(kExpertsDown) ? ".base_layer" : "");
+  const std::string wrapper =
+      module + std::string(tensor != kExpertsDown && size_of_tensor(kExpertsDown) ? kBaseLayer : "");
   const auto add = [&](bool as_peft_a, size_t side, Initializer initializer) {
     NamedTensor named{peft_name(wrapper, as_peft_a ? kLoraA : kLoraB), {weights_.size() * size_.rank, side}};
     if (!as_peft_a) named.reversed_experts = weights_.size();

@@ -64,11 +64,18 @@ RunOptionGroup model_group() {
            {kFixed, [](JobOf j) { return if_lora(j, [](const LoraSettings& lora) { return spelt(lora.alpha); }); }}},
           {"lora-targets",
            "NAME,...",
-           "The modules to adapt, such as q_proj,v_proj,lm_head. Default: every linear layer of the blocks.",
+           "The modules to adapt, such as q_proj,v_proj,lm_head. Default: all-linear, every linear layer of the "
+           "blocks. "
+           "For a mixture's experts too, give all-linear,experts.",
            [](Arg a, Settings& s) {
              for (Arg item : a.items()) s.model.lora_targets.push_back(item.text());
            },
-           {kFixed, [](JobOf j) { return join(j.model().adapted_modules(), ","); }}},
+           {kFixed,
+            [](JobOf j) {
+              std::vector<std::string> targets = j.model().adapted_modules();
+              if (j.model().adapts_experts()) targets.emplace_back(kExpertsTarget);
+              return join(targets, ",");
+            }}},
           {"lora-init",
            "DIR|HUB_ID",
            "Start from this peft adapter. Its base, rank, alpha and targets are the defaults.",
