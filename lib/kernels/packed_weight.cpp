@@ -2,7 +2,10 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cstring>
+
+#include "kernels/convert.h"
 
 namespace stagecoach {
 
@@ -16,14 +19,14 @@ size_t PackedWeight::bytes_for(size_t inputs, size_t outputs, Precision holding)
   return float_bytes(round_up(words_for(holding, inputs), kWordGrain), round_up(outputs, kPanelCols));
 }
 
-PackedWeight::PackedWeight(size_t inputs, size_t outputs, size_t bits, BufferPool* pool)
+PackedWeight::PackedWeight(size_t inputs, size_t outputs, Coding coding, BufferPool* pool)
     : inputs_(inputs),
       outputs_(outputs),
-      bits_(bits),
+      coding_(coding),
       words_({ceil_div(outputs, kPanelCols) * panel_words(), kPanelCols}, pool) {}
 
-size_t PackedWeight::bytes_for(size_t inputs, size_t outputs, size_t bits) {
-  return float_bytes(ceil_div(inputs, kGroupInputs) * group_words(bits), round_up(outputs, kPanelCols));
+size_t PackedWeight::bytes_for(size_t inputs, size_t outputs, Coding coding) {
+  return float_bytes(ceil_div(inputs, kGroupInputs) * group_words(coding), round_up(outputs, kPanelCols));
 }
 
 void PackedWeight::quantize(const Threads& threads, Factor weight) {
@@ -36,8 +39,9 @@ void PackedWeight::quantize(const Threads& threads, Factor weight) {
                  weight.slice(run_from(task % groups * kGroupInputs, kGroupInputs, inputs_),
                               run_from(task / groups * kPanelCols, kPanelCols, outputs_)),
                  tile);
-      quantize_group(bits_, tile,
-                     words_.matrix().slice_rows({task * group_words(bits_), (task + 1) * group_words(bits_)}));
+      quantize_group(
+          coding_.value(), tile,
+          words_.matrix().slice_rows({task * group_words(coding_.value()), (task + 1) * group_words(coding_.value())}));
     }
   });
 }
@@ -62,11 +66,34 @@ void PackedWeight::fill(const Threads& threads, Factor weight) {
   });
 }
 
+void PackedWeight::set_codes(Range outputs, ConstMatrix codes, FunctionRef<float(size_t, size_t)> scale_at) {
+  constexpr size_t kBlockInputs = kGroupInputs / 2;
+  const size_t words = group_words(coding_.value());
+  const size_t first_col = outputs.begin % kPanelCols;
+  for (size_t index = 0; index * kGroupInputs < inputs_; ++index) {
+    const size_t first_row = outputs.begin / kPanelCols * panel_words() + index * words;
+    const Matrix group =
+        words_.matrix().slice_rows({first_row, first_row + words}).slice_cols({first_col, first_col + outputs.size()});
+    transpose_words(codes.slice_cols({index * (words - 1), (index + 1) * (words - 1)}),
+                    group.slice_rows({0, words - 1}));
+    for (size_t row = 0; row < outputs.size(); ++row) {
+      const auto bits_at = [&](size_t input) {
+        return input < inputs_ ? std::bit_cast<std::uint32_t>(scale_at(row, input)) : 0;
+      };
+      // A power of two is exact in a float's upper half.
+      const std::uint32_t first = bits_at(index * kGroupInputs);
+      const std::uint32_t scales =
+          coding_ == Coding::kFp8 ? first : first >> 16 | bits_at(index * kGroupInputs + kBlockInputs);
+      std::memcpy(group.row(words - 1) + row, &scales, sizeof(scales));
+    }
+  }
+}
+
 ConstMatrix PackedWeight::panel(size_t output, Range inputs) const {
   const size_t first = output / kPanelCols * panel_words();
   if (quantized()) {
-    return words_.matrix().slice_rows({first + inputs.begin / kGroupInputs * group_words(bits_),
-                                       first + ceil_div(inputs.end, kGroupInputs) * group_words(bits_)});
+    return words_.matrix().slice_rows({first + inputs.begin / kGroupInputs * group_words(coding_.value()),
+                                       first + ceil_div(inputs.end, kGroupInputs) * group_words(coding_.value())});
   }
   return words_.matrix().slice_rows(
       {first + inputs.begin / word_depth(holding_), first + words_for(holding_, inputs.end)});
@@ -74,7 +101,7 @@ ConstMatrix PackedWeight::panel(size_t output, Range inputs) const {
 
 Codes PackedWeight::codes(size_t output, Range inputs) const {
   const size_t first = inputs.begin % kGroupInputs;
-  return {panel(output, inputs), bits_, {first, first + inputs.size()}};
+  return {panel(output, inputs), coding_.value(), {first, first + inputs.size()}};
 }
 
 Factor PackedWeight::unpack(Range inputs, Range outputs, float* scratch) const {
@@ -121,7 +148,25 @@ Factor PackedWeight::numbers(Range depth, Range cols, bool backwards, float* scr
   return as_is(numbers);
 }
 
+void PackedWeight::decode(Range inputs, Range outputs, bool transposed, Matrix to) const {
+  std::array<float, kGroupInputs * kPanelCols> floats;
+  const Matrix tile{floats.data(), kGroupInputs, kPanelCols};
+  const auto from = [](Range range, size_t start) { return Range{range.begin - start, range.end - start}; };
+  for (size_t output = outputs.begin - outputs.begin % kPanelCols; output < outputs.end; output += kPanelCols) {
+    for (size_t input = inputs.begin - inputs.begin % kGroupInputs; input < inputs.end; input += kGroupInputs) {
+      widen_codes(codes(output, run_from(input, kGroupInputs, inputs_)), Precision::kF32, tile);
+      const Range rows = common_part(inputs, {input, input + kGroupInputs});
+      const Range cols = common_part(outputs, {output, output + kPanelCols});
+      const ConstMatrix part = tile.slice_rows(from(rows, input)).slice_cols(from(cols, output));
+      const std::array places{from(rows, inputs.begin), from(cols, outputs.begin)};
+      const Matrix into = to.slice_rows(places[transposed ? 1 : 0]).slice_cols(places[transposed ? 0 : 1]);
+      transposed ? transpose_words(part, into) : widen(part, into);
+    }
+  }
+}
+
 void PackedWeight::read(Range inputs, Range outputs, bool transposed, AnyOutput to) const {
+  if (quantized()) return decode(inputs, outputs, transposed, to.floats());
   const auto copy = [&]<size_t kSize>() {
     constexpr size_t kDepth = sizeof(float) / kSize;
     for (size_t output = outputs.begin; output < outputs.end; ++output) {

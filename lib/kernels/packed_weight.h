@@ -16,17 +16,24 @@ class PackedWeight {
   PackedWeight(size_t inputs, size_t outputs, Precision holding, BufferPool* pool);
 
   static size_t bytes_for(size_t inputs, size_t outputs, Precision holding);
-  /// The same for codes of 4 or 8 `bits`.
-  PackedWeight(size_t inputs, size_t outputs, size_t bits, BufferPool* pool);
-  static size_t bytes_for(size_t inputs, size_t outputs, size_t bits);
+  /// The same for codes.
+  PackedWeight(size_t inputs, size_t outputs, Coding coding, BufferPool* pool);
+  static size_t bytes_for(size_t inputs, size_t outputs, Coding coding);
 
   void fill(const Threads& threads, Factor weight);
 
+  /// In place of `fill`, for codes as a checkpoint has them, on memory that `clear` has zeroed. `outputs` lie in one
+  /// panel, and each has a row of `codes`, with zeros to the end of its last group. `scale_at` is given such a row's
+  /// index and a block's first input.
+  void set_codes(Range outputs, ConstMatrix codes, FunctionRef<float(size_t row, size_t input)> scale_at);
+  void clear() { std::ranges::fill(words_.floats(), 0.0F); }
+
+  std::span<const std::byte> bytes() const { return words_.bytes(); }
   bool empty() const { return words_.empty(); }
   size_t inputs() const { return inputs_; }
   size_t outputs() const { return outputs_; }
   Precision holding() const { return holding_; }
-  bool quantized() const { return bits_ > 0; }
+  bool quantized() const { return coding_.has_value(); }
 
   /// The words for `inputs`, which start at a word's start, of the panel that has column `output`.
   ConstMatrix panel(size_t output, Range inputs) const;
@@ -39,23 +46,24 @@ class PackedWeight {
   /// (kBandDepth + kPanelCols) * kPanelCols floats.
   Factor numbers(Range depth, Range cols, bool backwards, float* scratch) const;
 
-  /// Unless it is quantized: writes the weight's numbers for `inputs` and `outputs`, as they are held. `to` is
+  /// Writes the weight's numbers for `inputs` and `outputs`, as they are held, or from codes as floats. `to` is
   /// [outputs, inputs] if `transposed`, and [inputs, outputs] if not.
   void read(Range inputs, Range outputs, bool transposed, AnyOutput to) const;
 
  private:
   size_t panel_words() const {
-    return quantized() ? ceil_div(inputs_, kGroupInputs) * group_words(bits_)
+    return quantized() ? ceil_div(inputs_, kGroupInputs) * group_words(coding_.value())
                        : round_up(words_for(holding_, inputs_), kWordGrain);
   }
   void quantize(const Threads& threads, Factor weight);
+  void decode(Range inputs, Range outputs, bool transposed, Matrix to) const;
   /// That transpose as plain numbers, in `scratch`.
   Factor unpack(Range inputs, Range outputs, float* scratch) const;
 
   size_t inputs_ = 0;
   size_t outputs_ = 0;
   Precision holding_ = Precision::kF32;
-  size_t bits_ = 0;
+  std::optional<Coding> coding_;
   /// [panels * panel_words, kPanelCols]
   Tensor words_;
 };

@@ -40,7 +40,7 @@ Parameter::Parameter(std::vector<NamedTensor> named, Initializer initializer, Ro
 }
 
 size_t Parameter::bands_bytes() const {
-  if (use.bits > 0) return 0;
+  if (use.coding) return 0;
   const Factor plain = factor().plain;
   return (use.int8_forward ? BandedWeight::bytes_for(plain.rows(), plain.cols()) : 0) +
          (use.int8_backward ? BandedWeight::bytes_for(plain.cols(), plain.rows()) : 0);
@@ -55,7 +55,7 @@ void Parameter::allocate_bands(BufferPool* pool) {
 size_t Parameter::held_bytes() const {
   const Factor plain = factor().plain;
   const size_t weights = use.banded_alone ? bands_bytes()
-                         : use.bits > 0   ? PackedWeight::bytes_for(plain.rows(), plain.cols(), use.bits)
+                         : use.coding     ? PackedWeight::bytes_for(plain.rows(), plain.cols(), *use.coding)
                                           : shape.bytes();
   return weights + (use.int8_backward ? float_bytes(1, plain.cols()) : 0);
 }
@@ -78,8 +78,8 @@ void Parameter::allocate(const Workspace& workspace) {
 
 void Parameter::keep_codes(const Workspace& workspace, Hasher& hasher) {
   // The codes come first, so that the value leaves no gap in the pool.
-  if (use.bits > 0) {
-    packed = PackedWeight(factor().plain.rows(), factor().plain.cols(), use.bits, workspace.pool);
+  if (use.coding) {
+    packed = PackedWeight(factor().plain.rows(), factor().plain.cols(), *use.coding, workspace.pool);
   } else {
     allocate_bands(workspace.pool);
   }
@@ -91,8 +91,23 @@ void Parameter::keep_codes(const Workspace& workspace, Hasher& hasher) {
   value = {};
 }
 
+void Parameter::keep_stored_codes(const Workspace& workspace, FunctionRef<void(PackedWeight&)> fill) {
+  release();
+  packed = PackedWeight(factor().plain.rows(), factor().plain.cols(), use.coding.value(), workspace.pool);
+  packed.clear();
+  fill(packed);
+  allocate_balance(workspace.pool);
+  if (balance.empty()) return;
+  Tensor floats;
+  read_rows({0, shape.rows}, floats, workspace.pool);
+  value = std::move(floats);
+  repack(workspace.threads);
+  value = {};
+}
+
 void Parameter::add_to_hash(Hasher& hasher) const {
-  if (use.bits > 0) return hasher.add(std::as_bytes(std::span(&original_hash, 1)));
+  if (use.keeps_stored_codes()) return hasher.add(packed.bytes());
+  if (use.coding) return hasher.add(std::as_bytes(std::span(&original_hash, 1)));
   constexpr size_t kRowsAtOnce = 4;
   Tensor scratch;
   for (size_t row = 0; row < shape.rows; row += kRowsAtOnce) {
@@ -154,7 +169,7 @@ void Parameter::pack(const Workspace& scratch, BufferPool* pool) {
 void Parameter::repack(const Threads& threads) {
   if (value.empty()) return;
   const Factor plain = factor().plain;
-  if (!packed.empty()) packed.fill(threads, plain);
+  if (!packed.empty() && !use.keeps_stored_codes()) packed.fill(threads, plain);
   if (!forward_bands.empty()) forward_bands.fill(threads, plain);
   if (balance.empty()) return;
   threads.for_ranges(plain.cols(), kPanelCols, [&](Range outputs) {

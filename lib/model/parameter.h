@@ -72,8 +72,8 @@ struct ProductUse {
   std::optional<Precision> packing{};
   /// Whether that copy takes the place of the value.
   bool packed_alone = false;
-  /// Unless 0, it is only ever held quantized to so many.
-  size_t bits = 0;
+  /// If set, it is only ever held as such codes.
+  std::optional<Coding> coding{};
   /// Whether its forward product, and its input gradient, are in 8 bits. Unless it is quantized, each is then worth a
   /// copy as bands.
   bool int8_forward = false;
@@ -82,7 +82,9 @@ struct ProductUse {
   bool banded_alone = false;
 
   /// Whether the numbers that it was loaded with are gone.
-  bool is_lossy() const { return bits > 0 || banded_alone; }
+  bool is_lossy() const { return (coding && !keeps_stored_codes()) || banded_alone; }
+  /// Whether its codes are the checkpoint's own.
+  bool keeps_stored_codes() const { return coding && is_stored(*coding); }
 };
 
 /// Named tensors stored one after another, so that one product serves them all.
@@ -136,6 +138,8 @@ struct Parameter {
   /// For a lossy use, in place of `allocate`: keeps the codes of `original`, and adds it to `hasher` as
   /// `add_to_hash` would. Only quantizing changes a weight's hash.
   void keep_codes(const Workspace& workspace, Hasher& hasher);
+  /// The same if it keeps its checkpoint's codes, which `fill` sets.
+  void keep_stored_codes(const Workspace& workspace, FunctionRef<void(PackedWeight&)> fill);
   /// Unless it is held as bands alone.
   void add_to_hash(Hasher& hasher) const;
   /// Must follow any change to the value of a parameter that is packed, or has a balance.

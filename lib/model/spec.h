@@ -13,6 +13,7 @@
 #include "kernels/activation.h"
 #include "kernels/attention.h"
 #include "kernels/delta_rule.h"
+#include "kernels/quantized.h"
 #include "model/carried_spec.h"
 #include "model/mixture_spec.h"
 #include "model/options.h"
@@ -145,6 +146,16 @@ struct LayerInputSpec {
   std::string norm = "per_layer_projection_norm";
 };
 
+/// How a quantized checkpoint holds some weights of its blocks.
+struct StoredCodes {
+  Coding coding = Coding::kFp8;
+  /// The outputs and inputs that share one of FP8's scales. 0 for all of them.
+  size_t block_rows = 0;
+  size_t block_cols = 0;
+  /// By a weight's bare name. The config gives a guess, which the files replace once they are open.
+  std::function<bool(const std::string&)> holds{};
+};
+
 /// A transformer decoder or encoder, and the names that `transformers` gives its tensors. An architecture is a function
 /// from a config to this.
 struct ModelSpec {
@@ -229,6 +240,7 @@ struct ModelSpec {
   float initial_project_deviation = 0;
   /// What the config says that its weights are stored as.
   Dtype stored_dtype = Dtype::kF32;
+  std::optional<StoredCodes> codes;
   /// What the embedding and the head are frozen as, where that is narrower than the blocks' weights.
   std::optional<Dtype> table_dtype;
 
@@ -255,6 +267,8 @@ struct ModelSpec {
   const std::string& optional_prefix() const { return sequence_head ? family_prefix : body_prefix; }
   /// A name in the body, as the family's class without a head spells it.
   std::string bare_name(const std::string& name) const { return without_prefix(name, optional_prefix()); }
+
+  bool is_coded(const std::string& tensor) const { return codes && codes->holds(bare_name(tensor)); }
 
   /// That of the embedding.
   std::string table_module() const { return body_prefix + token_table; }

@@ -38,7 +38,9 @@ Tensor patterned(TensorShape shape, BufferPool* pool) {
 
 void make_up_weights(Layer& layer, const Workspace& workspace, bool packs) {
   for (Parameter& parameter : layer.parameters()) {
-    if (parameter.use.is_lossy()) {
+    if (parameter.use.keeps_stored_codes()) {
+      parameter.keep_stored_codes(workspace, [](PackedWeight& /*zeros*/) {});
+    } else if (parameter.use.is_lossy()) {
       parameter.original = [shape = parameter.shape](const Workspace& space) { return patterned(shape, space.pool); };
       Hasher unused;
       parameter.keep_codes(workspace, unused);

@@ -160,7 +160,9 @@ LayerNeeds::LayerNeeds(const Model& model, const PlanRequest& request)
     for (const Parameter& parameter : layer->parameters()) {
       weight_bytes.back() += parameter.held_bytes();
       optimizer_bytes.back() += ceil_div(request.choices.optimizer->state_bytes(parameter), request.sizes.replicas);
-      if (parameter.use.is_lossy()) passing_bytes.back() = std::max(passing_bytes.back(), parameter.shape.bytes());
+      const bool balances_codes = parameter.use.coding && parameter.use.int8_backward;
+      if (parameter.use.is_lossy() || balances_codes)
+        passing_bytes.back() = std::max(passing_bytes.back(), parameter.shape.bytes());
       trained_bytes.back() += parameter.trainable() ? parameter.shape.bytes() : 0;
     }
   }

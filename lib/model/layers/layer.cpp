@@ -2,14 +2,30 @@
 
 namespace stagecoach {
 
+bool Layer::keeps_codes_of(const std::string& tensor) const {
+  return frozen() && spec_.codes && spec_.is_coded(tensor) &&
+         (options_.base_bits == 0 || bits_of(spec_.codes->coding) <= options_.base_bits);
+}
+
+Parameter& Layer::add_parameter(std::vector<NamedTensor> tensors, Initializer initializer) {
+  const bool coded = std::ranges::any_of(tensors, [&](const NamedTensor& one) { return spec_.is_coded(one.name); });
+  const Dtype dtype = coded                                 ? Dtype::kF32
+                      : is_in_block(index_, spec_.layers()) ? options_.frozen_dtype
+                                                            : spec_.table_dtype.value_or(options_.frozen_dtype);
+  return parameters_.emplace_back(std::move(tensors), initializer, frozen() ? Role::kFrozen : Role::kTrained, dtype);
+}
+
 Parameter& Layer::add_weight(std::vector<NamedTensor> tensors, float deviation, bool inputs_in_rows, bool looked_up) {
   const Initializer normal{Initializer::Kind::kNormal, deviation};
   Parameter& weight = is_head() ? add_savable(tensors.front(), normal) : add_parameter(std::move(tensors), normal);
   const Dtype dtype = weight.shape.dtype;
   const bool bf16 = precision_of(engines().floats) == Precision::kBf16;
   const bool in_block = is_in_block(index_, spec_.layers());
-  if (!weight.trainable() && options_.base_bits > 0 && in_block) {
-    weight.use = {.inputs_in_rows = inputs_in_rows, .bits = options_.base_bits};
+  const auto stays = [&](const NamedTensor& tensor) { return keeps_codes_of(tensor.name); };
+  if (spec_.codes && std::ranges::all_of(weight.tensors, stays)) {
+    weight.use = {.inputs_in_rows = inputs_in_rows, .coding = spec_.codes->coding};
+  } else if (!weight.trainable() && options_.base_bits > 0 && in_block) {
+    weight.use = {.inputs_in_rows = inputs_in_rows, .coding = coding_in(options_.base_bits)};
   } else if (engines().integers && in_block) {
     weight.use = {.inputs_in_rows = inputs_in_rows, .banded_alone = !weight.trainable()};
   } else if (weight.trainable()) {

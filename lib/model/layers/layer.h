@@ -83,7 +83,7 @@ struct LayerContext {
 
 /// What each product in 8 bits takes to make bands of a weight that is held quantized.
 inline double banding_operations(const Parameter& weight) {
-  return weight.use.int8_forward && weight.use.bits > 0
+  return weight.use.int8_forward && weight.use.coding
              ? kBandingOperations * static_cast<double>(weight.shape.elements())
              : 0;
 }
@@ -136,11 +136,7 @@ class Layer {
   std::deque<Parameter>& parameters() { return parameters_; }
   const std::deque<Parameter>& parameters() const { return parameters_; }
   /// Adds one of the model's own parameters, which is trained or frozen as the options say.
-  Parameter& add_parameter(std::vector<NamedTensor> tensors, Initializer initializer) {
-    const Dtype dtype =
-        is_in_block(index_, spec_.layers()) ? options_.frozen_dtype : spec_.table_dtype.value_or(options_.frozen_dtype);
-    return parameters_.emplace_back(std::move(tensors), initializer, frozen() ? Role::kFrozen : Role::kTrained, dtype);
-  }
+  Parameter& add_parameter(std::vector<NamedTensor> tensors, Initializer initializer);
   /// A vector that is saved with the weights, but never trained. It is a parameter whose gradient stays 0, which no
   /// optimizer moves, so snapshots and exports need not know of it.
   Parameter& add_buffer(std::string name, size_t size, float first_value) {
@@ -159,6 +155,9 @@ class Layer {
   }
   /// `add_parameter` for a matrix that it multiplies by. `looked_up` is whether the embedding reads its rows too.
   Parameter& add_weight(std::vector<NamedTensor> tensors, float deviation, bool inputs_in_rows, bool looked_up = false);
+  /// Whether it would hold that weight as the checkpoint's codes.
+  bool keeps_codes_of(const std::string& tensor) const;
+
   /// Packs its weights for their products, in `pool`. That is only for speed, and changes no result. A frozen
   /// weight then has no `value`, and a trained one needs `Parameter::repack` after any change but the optimizer's.
   void pack(const Workspace& scratch, BufferPool* pool) {
