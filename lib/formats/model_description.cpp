@@ -185,6 +185,7 @@ void ModelDescription::write(const fs::path& folder, Dtype dtype) const {
   write_companions(folder);
   Json config = without_paths(parse_json(config_text_, "config.json"));
   for (const std::string& key : ignored_keys_) erase_key(config, key);
+  for (const char* key : {"quantization_config", "text_config.quantization_config"}) erase_key(config, key);
   config["architectures"] = {class_name_};
   if (head_) describe_labels(config);
   if (head_ && !head_->classifies) write_sentence_modules(folder, *head_, width_, text_rules_);

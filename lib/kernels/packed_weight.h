@@ -1,5 +1,8 @@
 #pragma once
 
+#include <algorithm>
+#include <optional>
+
 #include "kernels/quantized.h"
 #include "tensor/workspace.h"
 

@@ -11,7 +11,7 @@ TEST_CASE("a quantized weight is near the original, and multiplies as its widene
       for (const size_t inputs : {37U, 440U}) {
         INFO(bits, " bits and ", inputs, " inputs");
         const Tensor weight = random_tensor(70, inputs, 1);
-        PackedWeight packed(inputs, weight.rows(), bits, workspace.pool);
+        PackedWeight packed(inputs, weight.rows(), coding_in(bits), workspace.pool);
         packed.fill(workspace.threads, transposed(weight.matrix()));
         const RightFactor quantized(transposed(AnyMatrix(nullptr, Dtype::kF32, weight.rows(), inputs, inputs)), packed);
         const auto product = [&](Engine engine, const Tensor& x, const RightFactor& factor) {

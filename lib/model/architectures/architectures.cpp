@@ -62,9 +62,6 @@ ModelSpec model_spec(const Config& config) {
 }
 
 ModelSpec describe(const Config& config, const std::string& type, ModelSpec (*architecture)(const Config&)) {
-  if (config.has("quantization_config")) {
-    config.refuse("quantization_config", "quantized weights are not implemented: use the F32, F16 or BF16 model");
-  }
   for (const char* key : {"add_cross_attention", "pruned_heads", "use_bidirectional_attention"}) {
     // Gemma 4's "vision" leaves text causal.
     if (config.has(key) && config.items(key) != std::vector<std::string>{"vision"})
@@ -81,6 +78,7 @@ ModelSpec describe(const Config& config, const std::string& type, ModelSpec (*ar
     spec.set_head(SequenceHeadSpec{{Pooling::kMean}});
   }
   if (!spec.wrapped) spec.architecture = type;
+  if (config.has("quantization_config")) spec.codes = stored_codes(config.object("quantization_config"), spec);
   const std::string dtype = config.text("dtype", config.text("torch_dtype", ""));
   if (!dtype.empty()) {
     spec.stored_dtype = dtype == "bfloat16" ? Dtype::kBf16 : dtype == "float16" ? Dtype::kF16 : Dtype::kF32;

@@ -16,6 +16,9 @@ ModelSpec model_spec(const Config& config);
 /// The same, once the architecture is known.
 ModelSpec describe(const Config& config, const std::string& type, ModelSpec (*architecture)(const Config&));
 
+/// From a config's "quantization_config".
+StoredCodes stored_codes(const Config& config, const ModelSpec& spec);
+
 ModelSpec gemma2(const Config& config);
 ModelSpec gemma3_text(const Config& config);
 ModelSpec gemma4_text(const Config& config);

@@ -55,7 +55,7 @@ constexpr std::string_view kHarmlessValues =
 
 /// These are read, but decide only the first weights or how they are stored.
 constexpr std::string_view kStorageKeys =
-    "dtype torch_dtype initializer_range tie_word_embeddings vision_config audio_config";
+    "dtype torch_dtype initializer_range tie_word_embeddings vision_config audio_config quantization_config";
 
 bool is_listed(std::string_view list, std::string_view name) { return std::ranges::count(split(list, ' '), name) > 0; }
 

@@ -5,7 +5,8 @@
 
 namespace stagecoach {
 
-Adapter::Adapter(Layer& owner, const std::string& prefix, const LinearSpec& linear, size_t inputs, Parameter& weight)
+Adapter::Adapter(Layer& owner, const std::string& prefix, const LinearSpec& linear, size_t inputs,
+                 const std::vector<Parameter*>& weights)
     : engine_(owner.engines().small) {
   std::vector<NamedTensor> a_tensors;
   size_t output = 0;
@@ -29,9 +30,13 @@ Adapter::Adapter(Layer& owner, const std::string& prefix, const LinearSpec& line
     add_b(owner, {first, end});
     first = end;
   }
+  std::vector<NamedTensor*> tensors;
+  for (Parameter* weight : weights) {
+    for (NamedTensor& tensor : weight->tensors) tensors.push_back(&tensor);
+  }
   for (const Module& module : modules_) {
-    weight.tensors[module.tensor].update =
-        LowRankUpdate{a_, module.narrow, module.b, module.b_rows, module.scale, weight.use.inputs_in_rows};
+    tensors[module.tensor]->update =
+        LowRankUpdate{a_, module.narrow, module.b, module.b_rows, module.scale, weights.front()->use.inputs_in_rows};
   }
 }
 

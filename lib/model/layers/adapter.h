@@ -44,8 +44,9 @@ class Adapter {
     ConstMatrix b_matrix() const { return b->value.matrix().slice_rows(b_rows); }
   };
 
-  /// `weight` is the linear's, with a named tensor for each of the modules.
-  Adapter(Layer& owner, const std::string& prefix, const LinearSpec& linear, size_t inputs, Parameter& weight);
+  /// `weights` are the linear's, which together have a named tensor for each of the modules.
+  Adapter(Layer& owner, const std::string& prefix, const LinearSpec& linear, size_t inputs,
+          const std::vector<Parameter*>& weights);
 
   void record(const Workspace& workspace, AnyMatrix x, AdapterTape& tape) const;
   /// After `record`: y = residual + the update. The weight's product is added to that, and not the reverse, since a

@@ -69,7 +69,7 @@ Head::Head(const ModelSpec& spec, const ModelOptions& options, Head* before)
       norm_(before ? std::nullopt : std::make_optional<Norm>(*this, spec.body_prefix + spec.final_norm, spec.width)),
       table_(add_weight({table_part(spec, vocabulary_)}, spec.initial_deviation, false, spec.tied)),
       trained_tokens_(*this, table_),
-      adapter_(*this, "", {{{spec.head, vocabulary_.size()}}}, spec.width, table_) {}
+      adapter_(*this, "", {{{spec.head, vocabulary_.size()}}}, spec.width, {&table_}) {}
 
 TensorShape Head::input_shape(Sequences sequences) const {
   return before_ ? output_shape(sequences) : Layer::input_shape(sequences);

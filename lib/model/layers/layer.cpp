@@ -3,7 +3,7 @@
 namespace stagecoach {
 
 bool Layer::keeps_codes_of(const std::string& tensor) const {
-  return frozen() && spec_.codes && spec_.is_coded(tensor) &&
+  return frozen() && spec_.codes && spec_.codes->fits_panels() && spec_.is_coded(tensor) &&
          (options_.base_bits == 0 || bits_of(spec_.codes->coding) <= options_.base_bits);
 }
 
