@@ -161,6 +161,7 @@ void prepare_for_lora(const ModelSettings& settings, ModelSource& source) {
 
 ModelSource open_model(const ModelSettings& settings, const HubProgress& progress) {
   ModelSource source = ModelSource::find(settings.name, settings.files(), progress, settings.pinned_rules());
+  if (settings.from_scratch) source.spec.codes.reset();
   prepare_for_lora(settings, source);
   return source;
 }

@@ -29,7 +29,7 @@ void write_weights(const fs::path& path, const Model& model, const WeightStream&
     });
   }
   for (const PassedTensor& tensor : passed) {
-    tensor.file->copy(*tensor.stored, [&](std::span<const std::byte> piece) { file.append(piece); });
+    tensor.copy([&](std::span<const std::byte> piece) { file.append(piece); });
   }
   file.sync();
 }

@@ -72,6 +72,7 @@ void ModelSource::open_weights(const FolderRules& rules, const HubProgress& prog
                     fmt::format("which cannot be applied without its {}", kAdapterConfigFile));
   }
   if (const auto warning = weights->warning_of_other_files()) warnings.push_back(*warning);
+  find_coded_weights();
   for (const fs::path& place : adapter_folders) merge_adapter(place, rules);
   if (!merged.empty() && progress) {
     progress(fmt::format("Adding the adapter in {} to the weights of {}", adapter_folders.back().string(),
@@ -85,7 +86,19 @@ void ModelSource::merge_adapter(const fs::path& place, const FolderRules& rules)
   const AdapterContents& contents = merged.emplace_back(AdapterContents(config, spec, rules.ignored), spec).contents();
   const bool exact = spec.table_dtype == Dtype::kF32 || contents.changes_tables || !weights;
   spec.table_dtype = exact ? Dtype::kF32 : weights->matrix_dtype();
+  find_coded_weights();
   change_tables(contents.unties, contents.vocab_size);
+}
+
+void ModelSource::find_coded_weights() {
+  if (!spec.codes || !weights) return;
+  const auto names = std::make_shared<std::set<std::string>>(weights->coded_tensors(Model(spec, {})));
+  for (const MergedAdapter& update : merged) {
+    std::erase_if(*names, [&](const std::string& name) {
+      return update.contents().updates.contains(name) || update.contents().wholes.contains(name);
+    });
+  }
+  spec.codes->holds = [names](const std::string& name) { return names->contains(name); };
 }
 
 void ModelSource::change_tables(bool unties, size_t vocab_size) {
@@ -170,7 +183,10 @@ void ModelSource::load(Layer& layer, const Workspace& workspace, std::uint64_t s
       continue;
     }
     if (!parameter.use.is_lossy()) {
-      fill(parameter, workspace);
+      parameter.use.keeps_stored_codes()
+          ? parameter.keep_stored_codes(workspace,
+                                        [&](PackedWeight& into) { weights.value().load_codes(spec, parameter, into); })
+          : fill(parameter, workspace);
       parameter.repack(workspace.threads);
       if (lossy && !layer.is_in_adapter(parameter)) parameter.add_to_hash(hasher);
       continue;

@@ -67,6 +67,8 @@ struct ModelSource {
   void open_weights(const FolderRules& rules, const HubProgress& progress = {});
   /// Has the adapter in `place` added to the weights as they are read.
   void merge_adapter(const fs::path& place, const FolderRules& rules);
+  /// Tells `spec` which weights the files hold quantized, and no merged adapter changes.
+  void find_coded_weights();
   /// Has LoRA start from the adapter in `place`. Throws an `InputError` unless all of it can be trained, and it has
   /// `lora`'s rank, alpha, targets and tokens.
   void start_adapter_from(const fs::path& place, LoraSettings lora, const FolderRules& rules);

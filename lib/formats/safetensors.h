@@ -38,8 +38,10 @@ class SafetensorsFile {
 
   /// Fills `into` with the tensor's first elements as `dtype`, which is the tensor's own or F32.
   void read(const StoredTensor& tensor, Dtype dtype, std::span<std::byte> into) const;
-  /// As they are stored.
-  void read_bytes(const StoredTensor& tensor, std::span<std::byte> into) const { file_.read(tensor.bytes.begin, into); }
+  /// As they are stored, from its byte `first` on.
+  void read_bytes(const StoredTensor& tensor, std::span<std::byte> into, size_t first = 0) const {
+    file_.read(tensor.bytes.begin + first, into);
+  }
   /// Visits its bytes, a piece at a time.
   void copy(const StoredTensor& tensor, FunctionRef<void(std::span<const std::byte>)> visit) const;
 

@@ -10,6 +10,7 @@
 #include "base/strings.h"
 #include "formats/adapter_config.h"
 #include "hub/file_names.h"
+#include "kernels/convert.h"
 #include "model/architectures/unused_keys.h"
 #include "model/layers/adapter.h"
 
@@ -24,6 +25,7 @@ bool is_harmless_tensor(const ModelSpec& spec, std::string_view name) {
   if (spec.architecture.starts_with("qwen3_5") && (name.starts_with("mtp.") || name.starts_with("model.visual."))) {
     return true;
   }
+  if (spec.codes && (name.ends_with("activation_scale") || name.ends_with(".input_scale"))) return true;
   // Published Gemma 4 has weights for the keys and values that a block takes from another.
   for (size_t block = 0; block < spec.blocks; ++block) {
     if (!spec.block(block).takes_keys) continue;
@@ -80,6 +82,18 @@ std::vector<std::string> spellings_of(const ModelSpec& spec, const std::string& 
 }
 
 }  // namespace
+
+void PassedTensor::copy(FunctionRef<void(std::span<const std::byte>)> visit) const {
+  if (!coded) return file->copy(*stored, visit);
+  for (size_t row = 0; row < coded->rows(); row += kPanelCols) {
+    const Range rows = run_from(row, kPanelCols, coded->rows());
+    Tensor floats({rows.size(), coded->inputs()});
+    Tensor piece({rows.size(), coded->inputs(), Dtype::kBf16});
+    coded->read_floats(rows, false, floats.matrix());
+    narrow(floats.floats(), Dtype::kBf16, piece.bytes());
+    visit(piece.bytes());
+  }
+}
 
 WeightFiles::WeightFiles(fs::path origin, const std::vector<fs::path>& paths, std::string absence_hint)
     : origin_(std::move(origin)), absence_hint_(std::move(absence_hint)) {
@@ -145,7 +159,8 @@ Dtype WeightFiles::matrix_dtype() const {
   std::set<Dtype> used;
   for (const SafetensorsFile& file : files_) {
     for (const auto& [name, tensor] : file.tensors()) {
-      if ((tensor.shape.size() == 2 || tensor.shape.size() == 3) && tensor.dtype) used.insert(*tensor.dtype);
+      const bool matrix = (tensor.shape.size() == 2 || tensor.shape.size() == 3) && !name.ends_with(kFp8Scales);
+      if (matrix && tensor.dtype) used.insert(*tensor.dtype);
     }
   }
   return used.size() == 1 ? *used.begin() : Dtype::kF32;
@@ -156,9 +171,9 @@ std::uint64_t WeightFiles::fingerprint() const {
   std::vector<std::byte> start;
   for (const SafetensorsFile& file : files_) {
     for (const auto& [name, tensor] : file.tensors()) {
-      if (!tensor.dtype) continue;
+      if (!tensor.dtype && tensor.dtype_name != kFp8Dtype && !name.ends_with(kMxfp4Codes)) continue;
       start.resize(std::min<size_t>(tensor.bytes.size(), 64 * kKiB));
-      file.read(tensor, *tensor.dtype, start);
+      file.read_bytes(tensor, start);
       hasher.add(std::as_bytes(std::span(name)));
       hasher.add(std::as_bytes(std::span(tensor.shape)));
       hasher.add(start);
@@ -169,6 +184,7 @@ std::uint64_t WeightFiles::fingerprint() const {
 
 std::uint64_t WeightFiles::hash_of(const ModelSpec& spec, const NamedTensor& tensor) const {
   Found found = find(spec, tensor);
+  if (found.coded) return found.coded->hash_of(found.coded_rows);
   const StoredTensor part = found.part_for(tensor);
   found.tensor = &part;
   Hasher hasher;
@@ -222,31 +238,58 @@ std::optional<WeightFiles::Found> WeightFiles::look_up(const ModelSpec& spec, co
   return std::nullopt;
 }
 
+std::optional<WeightFiles::Found> WeightFiles::look_up_coded(const ModelSpec& spec, const std::string& name) const {
+  std::optional<Found> found = look_up(spec, name);
+  if (!spec.codes || (found && found->tensor->dtype) || !spec.bare_name(name).starts_with(spec.block_prefix)) {
+    return found;
+  }
+  const bool fp8 = spec.codes->coding == Coding::kFp8;
+  if (!fp8) found = look_up(spec, name + std::string(kMxfp4Codes));
+  if (!found) return found;
+  const std::string scale_name = name + std::string(fp8 ? kFp8Scales : kMxfp4Scales);
+  const std::optional<Found> scales = look_up(spec, scale_name);
+  if (!scales) throw InputError("{} lacks the tensor \"{}\". {}", origin_.string(), scale_name, absence_hint_);
+  found->scales = {scales->file, scales->name, scales->tensor};
+  return found;
+}
+
 std::optional<WeightFiles::Found> WeightFiles::look_for(const ModelSpec& spec, const NamedTensor& tensor) const {
-  if (auto found = look_up(spec, tensor.name)) return found;
+  if (auto found = look_up_coded(spec, tensor.name)) return found;
   const std::string table = spec.table_module() + ".weight";
   const std::string head = spec.head + ".weight";
   if ((spec.tied || spec.stores_one_table) && (tensor.name == table || tensor.name == head)) {
     return look_up(spec, tensor.name == table ? head : table);
   }
   const std::optional<FusedPart> fused = fused_part_of(tensor.name);
-  std::optional<Found> found = fused ? look_up(spec, fused->name) : std::nullopt;
+  std::optional<Found> found = fused ? look_up_coded(spec, fused->name) : std::nullopt;
   if (found) found->fused = fused;
   return found;
 }
 
 WeightFiles::Found WeightFiles::find(const ModelSpec& spec, const NamedTensor& tensor) const {
-  const auto found = look_for(spec, tensor);
+  std::optional<Found> found = look_for(spec, tensor);
   if (!found) {
     throw InputError("{} lacks the tensor \"{}\". {}", origin_.string(), spec.stored_name(tensor.name), absence_hint_);
   }
-  const auto& [file, name, stored, fused] = *found;
-  if (!stored->dtype) {
-    throw InputError("{}: \"{}\" is {}. Weights must be F32, F16 or BF16.", file->path().string(), *name,
-                     stored->dtype_name);
+  const auto [file, name, stored] = FileTensor{found->file, found->name, found->tensor};
+  const std::optional<FusedPart>& fused = found->fused;
+  std::vector<size_t> shape = fused ? fused->fused_shape(tensor.shape, spec.mixture.experts) : tensor.stored_shape();
+  if (found->scales.tensor && spec.codes && tensor.shape.size() == 2) {
+    // gpt-oss's codes have the outputs in rows, though its floats do not.
+    const bool flips = spec.codes->coding == Coding::kMxfp4;
+    if (flips) std::swap(shape.back(), shape[shape.size() - 2]);
+    const size_t outputs = tensor.shape[flips ? 1 : 0];
+    const size_t first = fused ? (fused->expert * fused->parts + fused->part) * outputs : 0;
+    found->coded.emplace(*spec.codes, FileTensor{file, name, stored}, found->scales, shape);
+    found->coded_rows = {first, first + outputs};
+    return *found;
   }
-  const std::vector<size_t> shape =
-      fused ? fused->fused_shape(tensor.shape, spec.mixture.experts) : tensor.stored_shape();
+  if (!stored->dtype) {
+    throw InputError(
+        "{}: \"{}\" is {}. Weights must be F32, F16 or BF16, or in the blocks as config.json's "
+        "\"quantization_config\" says.",
+        file->path().string(), *name, stored->dtype_name);
+  }
   if (stored->shape != shape) {
     throw InputError("{}: \"{}\" is {}, but config.json asks for {}.", file->path().string(), *name,
                      format_shape(stored->shape), format_shape(shape));
@@ -269,7 +312,9 @@ bool WeightFiles::has_own_head(const ModelSpec& spec) const {
 std::vector<std::string> WeightFiles::unused_tensors(const Model& model) const {
   const ModelSpec& spec = model.spec();
   std::set<const StoredTensor*> used;
-  const auto use = [&](const std::optional<Found>& found) { used.insert(found ? found->tensor : nullptr); };
+  const auto use = [&](const std::optional<Found>& found) {
+    if (found) used.insert({found->tensor, found->scales.tensor});
+  };
   // `has_own_head` judges a tied model's copy.
   use(look_up(spec, spec.head + ".weight"));
   for (const auto& layer : model.layers()) {
@@ -305,9 +350,13 @@ std::vector<PassedTensor> WeightFiles::passed_on(const ModelSpec& spec) const {
   std::vector<PassedTensor> tensors;
   for (const SafetensorsFile& file : files_) {
     for (const auto& [name, tensor] : file.tensors()) {
-      if (is_passed_on(spec, name)) {
-        tensors.push_back({spec.encoder ? spec.bare_name(unwrapped_name(name)) : unwrapped_name(name), &file, &tensor});
-      }
+      if (!is_passed_on(spec, name) || (spec.codes && name.ends_with(kFp8Scales))) continue;
+      PassedTensor& passed = tensors.emplace_back(
+          PassedTensor{spec.encoder ? spec.bare_name(unwrapped_name(name)) : unwrapped_name(name), &file, &tensor});
+      const std::optional<Found> scales = look_up(spec, unwrapped_name(name) + std::string(kFp8Scales));
+      if (!spec.codes || !scales || tensor.shape.size() < 2) continue;
+      passed.coded.emplace(*spec.codes, FileTensor{&file, &name, &tensor},
+                           FileTensor{scales->file, scales->name, scales->tensor}, tensor.shape);
     }
   }
   return tensors;
@@ -326,10 +375,35 @@ void WeightFiles::check(const ModelSpec& spec, const Parameter& parameter) const
   for (const NamedTensor& tensor : parameter.tensors) find(spec, tensor);
 }
 
+std::set<std::string> WeightFiles::coded_tensors(const Model& model) const {
+  const ModelSpec& spec = model.spec();
+  std::set<std::string> names;
+  for (const auto& layer : model.layers()) {
+    for (const Parameter& parameter : layer->parameters()) {
+      for (const NamedTensor& tensor : parameter.tensors) {
+        const std::optional<Found> found = look_for(spec, tensor);
+        if (found && found->scales.tensor) names.insert(spec.bare_name(tensor.name));
+      }
+    }
+  }
+  return names;
+}
+
+void WeightFiles::load_codes(const ModelSpec& spec, const Parameter& parameter, PackedWeight& into) const {
+  for (size_t output = 0; const NamedTensor& tensor : parameter.tensors) {
+    const Found found = find(spec, tensor);
+    found.coded.value().read_codes(found.coded_rows, into, output);
+    output += found.coded_rows.size();
+  }
+}
+
 void WeightFiles::load(const ModelSpec& spec, Parameter& parameter) const {
   for (const NamedTensor& tensor : parameter.tensors) {
     const Found found = find(spec, tensor);
-    if (tensor.reversed_experts > 0) {
+    if (found.coded) {
+      const Matrix floats{&parameter.value.floats()[tensor.elements.begin], tensor.shape[0], tensor.shape[1]};
+      found.coded->read_floats(found.coded_rows, spec.mixture.clamped, floats);
+    } else if (tensor.reversed_experts > 0) {
       read_reversed(*found.file, *found.tensor, tensor, parameter.value.floats());
     } else {
       found.file->read(found.part_for(tensor), parameter.shape.dtype, bytes_of(parameter.value, tensor));

@@ -1,5 +1,8 @@
 #pragma once
 
+#include <set>
+
+#include "formats/coded_tensor.h"
 #include "formats/folder_rules.h"
 #include "formats/fused_experts.h"
 #include "formats/safetensors.h"
@@ -13,6 +16,11 @@ struct PassedTensor {
   std::string name;
   const SafetensorsFile* file;
   const StoredTensor* stored;
+  /// An export is never quantized, so it has such a tensor in BF16.
+  std::optional<CodedTensor> coded{};
+
+  TensorHeading heading() const { return {name, stored->shape, Dtype::kBf16, coded ? nullptr : stored}; }
+  void copy(FunctionRef<void(std::span<const std::byte>)> visit) const;
 };
 
 /// The safetensors files of a Hugging Face folder or a `peft` adapter. Only their headers are held.
@@ -64,6 +72,10 @@ class WeightFiles {
   /// Throws an `InputError` unless each of the parameter's tensors is there, with its shape.
   void check(const ModelSpec& spec, const Parameter& parameter) const;
   void load(const ModelSpec& spec, Parameter& parameter) const;
+  /// The bare names of the model's tensors that are quantized here.
+  std::set<std::string> coded_tensors(const Model& model) const;
+  /// For a parameter that has only such tensors.
+  void load_codes(const ModelSpec& spec, const Parameter& parameter, PackedWeight& into) const;
 
  private:
   struct Found {
@@ -72,6 +84,10 @@ class WeightFiles {
     const StoredTensor* tensor;
     /// If that holds all of a block's experts: the place of the one that was asked for.
     std::optional<FusedPart> fused{};
+    /// If it is quantized: its scales, and once `find` has checked the two, the whole and the rows that were asked for.
+    FileTensor scales{};
+    std::optional<CodedTensor> coded{};
+    Range coded_rows{};
 
     /// The elements that `named` has.
     StoredTensor part_for(const NamedTensor& named) const;
@@ -85,6 +101,8 @@ class WeightFiles {
   std::optional<Found> look_up(const ModelSpec& spec, const std::string& name) const;
   /// The same, but a tied table may go by either name, and an expert's may be part of a fused one.
   std::optional<Found> look_for(const ModelSpec& spec, const NamedTensor& tensor) const;
+  /// `look_up`, with the scales of a weight that is quantized.
+  std::optional<Found> look_up_coded(const ModelSpec& spec, const std::string& name) const;
   Found find(const ModelSpec& spec, const NamedTensor& tensor) const;
 
   fs::path origin_;

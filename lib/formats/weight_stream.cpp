@@ -104,7 +104,7 @@ std::string WeightStream::header(const Model& model, std::span<const PassedTenso
     }
   }
   for (const PassedTensor& tensor : passed) {
-    headings.push_back({tensor.name, tensor.stored->shape, dtype, tensor.stored});
+    headings.push_back(tensor.heading());
   }
   return safetensors_header(headings);
 }

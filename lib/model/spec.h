@@ -154,6 +154,9 @@ struct StoredCodes {
   size_t block_cols = 0;
   /// By a weight's bare name. The config gives a guess, which the files replace once they are open.
   std::function<bool(const std::string&)> holds{};
+
+  /// Whether a `PackedWeight` can hold them, which has one such scale for a group. Published blocks are 128 wide.
+  bool fits_panels() const { return block_cols % kGroupInputs == 0; }
 };
 
 /// A transformer decoder or encoder, and the names that `transformers` gives its tensors. An architecture is a function

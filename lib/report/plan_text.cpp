@@ -12,6 +12,17 @@
 namespace stagecoach {
 namespace {
 
+namespace {
+
+std::string describe_codes(const Model& model) {
+  const size_t count = model.sum_over_parameters(
+      [](const Parameter& one) { return one.use.keeps_stored_codes() ? one.shape.elements() : 0; });
+  return count == 0 ? ""
+                    : fmt::format(", but {} in {}", format_count(count), to_string(model.spec().codes.value().coding));
+}
+
+}  // namespace
+
 std::string describe_model(const ModelSource& source, const Model& model) {
   const ModelSpec& spec = source.spec;
 
@@ -19,7 +30,7 @@ std::string describe_model(const ModelSource& source, const Model& model) {
                                  spec.architecture, plural(spec.blocks, "block"), spec.width,
                                  format_count(model.own_parameters()), spec.tied ? ", tied embeddings" : "");
   if (const std::optional<LoraSettings>& lora = model.options().lora) {
-    text += fmt::format("{}         rank {}, alpha {}{}, on {}{}: {} trained parameters; the rest frozen in {}\n",
+    text += fmt::format("{}         rank {}, alpha {}{}, on {}{}: {} trained parameters; the rest frozen in {}{}\n",
                         lora->layout.dora ? "DoRA" : "LoRA", lora->rank, lora->alpha,
                         lora->layout.modules.empty() ? "" : " or as the adapter has each module",
                         !lora->targets.empty()    ? join(lora->targets, ", ")
@@ -29,7 +40,8 @@ std::string describe_model(const ModelSource& source, const Model& model) {
                         format_count(model.trained_parameters()),
                         model.options().base_bits > 0      ? fmt::format("{} bits", model.options().base_bits)
                         : model.options().engines.integers ? "int8"
-                                                           : std::string(to_string(model.options().frozen_dtype)));
+                                                           : std::string(to_string(model.options().frozen_dtype)),
+                        describe_codes(model));
   }
   return text;
 }

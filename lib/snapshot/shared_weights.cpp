@@ -79,7 +79,7 @@ void write_weights_together(World& world, const Worker& worker, const WeightStre
     }
   }
   for (const PassedTensor& tensor : passed) {
-    tensor.file->copy(*tensor.stored, [&](std::span<const std::byte> piece) {
+    tensor.copy([&](std::span<const std::byte> piece) {
       file.write(starts.back(), piece);
       starts.back() += piece.size();
     });

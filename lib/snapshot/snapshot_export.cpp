@@ -131,6 +131,7 @@ void export_one(const Console& console, const ExportRequest& request, const fs::
     read_model_as_begun(state.first_format, settings);
     source = state.from_scratch ? ModelSource::find(base, HubFiles::kConfig, console.notes(), rules)
                                 : settings.find(console.notes());
+    if (state.from_scratch) source.spec.codes.reset();
     console.warn_of(source.warnings);
     require_base(kConfigKey, source.config_fingerprint());
     if (state.lora) source.fit_to(*state.lora);

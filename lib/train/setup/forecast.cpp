@@ -34,6 +34,7 @@ Forecast::Forecast(const Console& console, Settings settings) : settings_(std::m
   settings_.model.find_starting_adapter(console.notes());
   source_ = ModelSource::find(settings_.model.name, records ? HubFiles::kTokenizer : HubFiles::kConfig, console.notes(),
                               settings_.model.rules);
+  if (settings_.model.from_scratch) source_.spec.codes.reset();
   // The files decide the frozen weights' type, and whether the head is tied. The config may misstate both.
   if (!settings_.model.from_scratch && !source_.weights_folder.empty() && WeightFiles::are_in(source_.weights_folder)) {
     source_.open_weights(settings_.model.rules);
