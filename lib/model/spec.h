@@ -73,6 +73,8 @@ struct RopeOrigin {
   /// Of YaRN: the context before it was stretched, and whether its blend starts and ends where it does by default.
   size_t first_context = 0;
   bool usual_blend = true;
+  /// Whether those ends are rounded to whole frequencies.
+  bool truncates = true;
 
   bool operator==(const RopeOrigin&) const = default;
 };

@@ -30,6 +30,22 @@ const std::string kQwen35 = R"("num_hidden_layers": 4, "full_attention_interval"
   "rope_parameters": {"rope_theta": 100, "partial_rotary_factor": 0.5}, "linear_num_key_heads": 2,
   "linear_num_value_heads": 6, "linear_key_head_dim": 16, "linear_value_head_dim": 16)";
 
+const std::string kQwen35Experts =
+    kQwen35 + R"(, "num_experts": 6, "num_experts_per_tok": 2, "moe_intermediate_size": 32,
+  "shared_expert_intermediate_size": 96)";
+const std::string kLfm2 = R"("num_hidden_layers": 3, "layer_types": ["conv", "full_attention", "conv"])";
+const std::string kLfm2Experts = kLfm2 + R"(, "num_experts": 5, "num_experts_per_tok": 2, "moe_intermediate_size": 32)";
+const std::string kGptOss = R"("head_dim": 32, "sliding_window": 24, "num_local_experts": 5, "num_experts_per_tok": 2,
+  "rope_parameters": {)" + kYarn +
+                            "}";
+const std::string kGemma4 = R"("num_hidden_layers": 4, "head_dim": 16, "global_head_dim": 32, "sliding_window": 24,
+  "layer_types": ["sliding_attention", "full_attention", "sliding_attention", "full_attention"],
+  "vocab_size_per_layer_input": 256)";
+const std::string kGemma4Small = kGemma4 + R"(, "hidden_size_per_layer_input": 32, "num_kv_shared_layers": 2,
+  "use_double_wide_mlp": true, "final_logit_softcapping": 3)";
+const std::string kGemma4Experts = kGemma4 + R"(, "hidden_size_per_layer_input": 0, "attention_k_eq_v": true,
+  "num_global_key_value_heads": 1, "enable_moe_block": true, "num_experts": 5, "top_k_experts": 2, "moe_intermediate_size": 32)";
+
 Json wrapping(std::string_view type, const Json& text) { return {{"model_type", type}, {"text_config", text}}; }
 
 void check_cases(const std::vector<Case>& cases, double tolerance) {
@@ -73,6 +89,12 @@ TEST_CASE("llama.cpp computes the loss of each family with SiLU") {
        {"olmoe", small_config("olmoe", R"("num_key_value_heads": 4, "num_experts": 7, "num_experts_per_tok": 3)")},
        {"qwen3_moe", small_config("qwen3_moe", R"("num_experts": 12, "num_experts_per_tok": 2,
           "moe_intermediate_size": 32, "norm_topk_prob": true)")},
+       {"qwen3.5 with experts", small_config("qwen3_5_moe_text", kQwen35Experts)},
+       {"lfm2", small_config("lfm2", kLfm2 + R"(, "block_multiple_of": 32, "conv_L_cache": 4)")},
+       {"lfm2_moe", small_config("lfm2_moe", kLfm2Experts + R"(, "num_dense_layers": 1)")},
+       {"lfm2_moe, no bias, untied", small_config("lfm2_moe", kLfm2Experts + R"(, "num_dense_layers": 0,
+          "use_expert_bias": false, "tie_word_embeddings": false)")},
+       {"gpt_oss", small_config("gpt_oss", kGptOss)},
        {"mistral3 with images", wrapping("mistral3", small_config("ministral3", kMinistral3)), 256, "only the text"},
        {"qwen3.5 with images", wrapping("qwen3_5", small_config("qwen3_5_text", kQwen35)), 256, "only the text"}},
       kSiluTolerance);
@@ -91,14 +113,18 @@ TEST_CASE("llama.cpp computes the loss of each family with GELU") {
        {"gemma2, 46 blocks, no window", small_config("gemma2", R"("num_hidden_layers": 46, "head_dim": 32)"), 64},
        {"gemma3", small_config("gemma3_text", kGemma3 + R"(, "tie_word_embeddings": false)")},
        {"gemma3, 62 blocks", small_config("gemma3_text", kGemma3 + R"(, "num_hidden_layers": 62)"), 64},
+       {"gemma4, shared keys, layer inputs", small_config("gemma4_text", kGemma4Small)},
+       {"gemma4, experts, keys as values", small_config("gemma4_text", kGemma4Experts)},
        {"gemma3 with images", wrapping("gemma3", small_config("gemma3_text", kGemma3)), 256, "only the text"}},
       kGeluTolerance);
 }
 
 TEST_CASE("llama.cpp reads each narrower type") {
   // The last has rows that q8_0 cannot hold.
-  for (const Json& config : {small_config("gpt2"), small_config("qwen3_5_text", kQwen35),
-                             small_config("mixtral", R"("num_local_experts": 2, "intermediate_size": 40)")}) {
+  for (const Json& config :
+       {small_config("gpt2"), small_config("qwen3_5_text", kQwen35), small_config("gpt_oss", kGptOss),
+        small_config("lfm2_moe", kLfm2Experts), small_config("gemma4_text", kGemma4Small),
+        small_config("mixtral", R"("num_local_experts": 2, "intermediate_size": 40)")}) {
     JudgedModel model(config);
     const double own = model.own_loss(256);
     for (const auto& [type, tolerance] : std::map<std::string, double>{{"f16", 5e-3}, {"bf16", 5e-2}, {"q8_0", 5e-2}}) {

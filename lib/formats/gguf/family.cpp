@@ -17,9 +17,13 @@ GgufFamily family_named(const std::string& model_type) {
       {"distilbert", kBert},
       {"gemma2", {.name = "gemma2", .windows = true, .activation = kGelu}},
       {"gemma3_text", {.name = "gemma3", .windows = true, .activation = kGelu}},
+      {"gemma4_text", {.name = "gemma4", .windows = true, .activation = kGelu}},
       {"gpt2", {.name = "gpt2", .biases = true, .activation = kGelu}},
       {"gpt_neox", {.name = "gptneox", .biases = true, .needs_head = true, .activation = kGelu}},
+      {"gpt_oss", {.name = "gpt-oss", .biases = true, .windows = true, .needs_head = true}},
       {"granite", like_llama("granite")},
+      {"lfm2", {.name = "lfm2", .heads_fill_width = true}},
+      {"lfm2_moe", {.name = "lfm2moe", .heads_fill_width = true}},
       {"llama", like_llama("llama")},
       {"ministral3", like_llama("mistral3")},
       {"mistral", like_llama("llama")},
@@ -31,6 +35,7 @@ GgufFamily family_named(const std::string& model_type) {
       {"phi3", {.name = "phi3", .heads_fill_width = true}},
       {"qwen2", {.name = "qwen2", .heads_fill_width = true}},
       {"qwen3", {.name = "qwen3"}},
+      {"qwen3_5_moe_text", {.name = "qwen35moe"}},
       {"qwen3_5_text", {.name = "qwen35"}},
       {"qwen3_moe", {.name = "qwen3moe"}},
       {"roberta", kBert},
@@ -73,7 +78,19 @@ void require_in_graph(const ModelSpec& spec, const GgufFamily& family) {
   } else if (family.name == "smollm3") {
     const size_t period = block_period(spec, [](const BlockSpec& block) { return block.rope_frequencies.empty(); });
     require(period == std::min<size_t>(4, spec.blocks + 1), "no_rope_layers", "leaves RoPE out of every fourth block");
-  } else if (family.name == "qwen35") {
+  } else if (family.name == "gpt-oss") {
+    require(spec.default_block.attention.project.bias, "attention_bias", "always has biases");
+    require(spec.default_block.sliding_window.has_value(), "sliding_window", "always has one");
+  } else if (family.name.starts_with("lfm2")) {
+    const RouterSpec& router = spec.mixture.router;
+    require(router.routing.normalized || spec.mixture_blocks == 0, "norm_topk_prob",
+            "always scales the experts' weights to a sum of 1");
+    require(router.scale == 1, "routed_scaling_factor", "has none");
+    require(family.name == "lfm2" || spec.mixture_blocks > 0, "num_dense_layers", "needs a block with experts");
+    for (size_t index = 0; index < spec.blocks; ++index) {
+      require(!spec.block(index).attention.project.bias, "conv_bias", "has no biases");
+    }
+  } else if (family.name.starts_with("qwen35")) {
     const size_t period = block_period(spec, has_attention);
     require(period > 1 && period <= spec.blocks, "layer_types",
             "has full attention in every n-th block, and linear attention in the others");
@@ -100,6 +117,12 @@ size_t block_period(const ModelSpec& spec, bool (*differs)(const BlockSpec&)) {
     if (differs(spec.block(block)) != ((block + 1) % period == 0)) return 0;
   }
   return period;
+}
+
+void add_for_blocks(GgufKeys& keys, std::string_view key, const ModelSpec& spec, FunctionRef<size_t(size_t)> value) {
+  std::vector<std::int32_t> values(spec.blocks);
+  for (size_t block = 0; block < spec.blocks; ++block) values[block] = static_cast<std::int32_t>(value(block));
+  keys.add_integers(key, values);
 }
 
 GgufFamily gguf_family(const ModelSpec& spec) {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include "base/function_ref.h"
+#include "formats/gguf/writer.h"
 #include "model/spec.h"
 
 namespace stagecoach {
@@ -32,7 +34,11 @@ GgufFamily gguf_family(const ModelSpec& spec);
 /// n.
 size_t block_period(const ModelSpec& spec, bool (*differs)(const BlockSpec&));
 
-/// In a model that also has the gated delta rule.
+/// A key whose value is a list, with a number for each block.
+void add_for_blocks(GgufKeys& keys, std::string_view key, const ModelSpec& spec,
+                    FunctionRef<size_t(size_t block)> value);
+
+/// In a model that also has the gated delta rule or convolutions.
 inline bool has_attention(const BlockSpec& block) { return !block.attention.sublayer; }
 
 }  // namespace stagecoach

@@ -3,6 +3,7 @@
 #include <array>
 
 #include "base/units.h"
+#include "formats/gguf/gemma4.h"
 #include "formats/gguf/rope.h"
 
 namespace stagecoach {
@@ -43,12 +44,36 @@ void describe_windows(const ModelSpec& spec, const GgufFamily& family, GgufKeys&
   keys.add_count(family.key("attention.sliding_window_pattern"), period);
 }
 
-void describe_mixture(const ModelSpec& spec, const GgufFamily& family, const GgufTensors& tensors, GgufKeys& keys) {
-  const std::vector<size_t>& stack = tensors.shape_of("blk.0.ffn_up_exps.weight");
-  if (stack[0] > 512) refuse_gguf("\"num_experts\"", "llama.cpp takes at most 512");
-  keys.add_count(family.key("expert_count"), stack[0]);
-  keys.add_count(family.key("expert_used_count"), spec.mixture.router.routing.chosen);
-  keys.add_count(family.key("expert_feed_forward_length"), stack[1]);
+void describe_mixture(const ModelSpec& spec, const GgufFamily& family, GgufTensors& tensors, GgufKeys& keys) {
+  const MixtureSpec& mixture = spec.mixture;
+  if (mixture.experts > 512) refuse_gguf("\"num_experts\"", "llama.cpp takes at most 512");
+  keys.add_count(family.key("expert_count"), mixture.experts);
+  keys.add_count(family.key("expert_used_count"), mixture.router.routing.chosen);
+  keys.add_count(family.key("expert_feed_forward_length"), mixture.width);
+  if (family.name == "qwen35moe") {
+    keys.add_count(family.key("expert_shared_feed_forward_length"), tensors.shape_of("blk.0.ffn_up_shexp.weight")[0]);
+  }
+  if (family.name != "lfm2moe") return;
+  constexpr size_t kSigmoid = 2;
+  const size_t dense = spec.blocks - spec.mixture_blocks;
+  keys.add_count(family.key("leading_dense_block_count"), dense);
+  keys.add_count(family.key("expert_gating_func"), kSigmoid);
+  for (size_t block = dense; block < spec.blocks && mixture.router.favour.empty(); ++block) {
+    tensors.add_constant(fmt::format("blk.{}.exp_probs_b.bias", block), std::vector<float>(mixture.experts));
+  }
+}
+
+/// LFM2's blocks without keys are those that convolve.
+void describe_convolutions(const ModelSpec& spec, const GgufFamily& family, const GgufTensors& tensors,
+                           GgufKeys& keys) {
+  size_t taps = 2;
+  add_for_blocks(keys, family.key("attention.head_count_kv"), spec, [&](size_t block) -> size_t {
+    if (has_attention(spec.block(block))) return spec.block(block).attention_shape.kv_heads;
+    taps = tensors.shape_of(fmt::format("blk.{}.shortconv.conv.weight", block)).back();
+    return 0;
+  });
+  if (taps < 2) refuse_gguf("\"conv_L_cache\"", "llama.cpp needs at least 2");
+  keys.add_count(family.key("shortconv.l_cache"), taps);
 }
 
 void describe_recurrence(const ModelSpec& spec, const GgufFamily& family, const GgufTensors& tensors, GgufKeys& keys) {
@@ -73,20 +98,28 @@ void describe_gguf_model(const ModelSpec& spec, const GgufFamily& family, GgufTe
   const auto count = [&](std::string_view key, size_t value) { keys.add_count(family.key(key), value); };
   const auto number = [&](std::string_view key, float value) { keys.add_number(family.key(key), value); };
   const AttentionShape& shape = spec.default_block.attention_shape;
-  const bool mixture = spec.mixture_blocks > 0;
   count("vocab_size", spec.vocab_size);
   count("context_length", faithful_context(spec, family, draft));
   count("embedding_length", spec.width);
   count("block_count", spec.blocks);
-  count("feed_forward_length",
-        tensors.shape_of(mixture ? "blk.0.ffn_down_exps.weight" : "blk.0.ffn_down.weight").back());
   count("attention.head_count", shape.heads);
-  count("attention.head_count_kv", shape.kv_heads);
+  number(spec.layer_norm ? "attention.layer_norm_epsilon" : "attention.layer_norm_rms_epsilon", spec.norm_epsilon);
+  // Without the key, its Gemma 4 has a cap of 30.
+  if (spec.logit_cap > 0 || family.name == "gemma4") number("final_logit_softcapping", spec.logit_cap);
+  if (spec.mixture_blocks > 0) describe_mixture(spec, family, tensors, keys);
+  if (spec.default_block.activation == Activation::kGeluErf) {
+    draft.warnings.emplace_back(
+        "the model has the exact GELU, and llama.cpp its tanh approximation, which differs by up to 0.0005.");
+  }
+  if (family.name == "gemma4") return describe_gemma4(spec, family, tensors, keys);
+
+  count("feed_forward_length",
+        spec.mixture_blocks == spec.blocks ? spec.mixture.width : tensors.shape_of("blk.0.ffn_down.weight").back());
+  family.name.starts_with("lfm2") ? describe_convolutions(spec, family, tensors, keys)
+                                  : count("attention.head_count_kv", shape.kv_heads);
   count("attention.key_length", shape.head_dim);
   count("attention.value_length", shape.head_dim);
-  number(spec.layer_norm ? "attention.layer_norm_epsilon" : "attention.layer_norm_rms_epsilon", spec.norm_epsilon);
   if (shape.soft_cap > 0) number("attn_logit_softcapping", shape.soft_cap);
-  if (spec.logit_cap > 0) number("final_logit_softcapping", spec.logit_cap);
   if (family.name == "gptneox") keys.add_flag(family.key("use_parallel_residual"), spec.default_block.parallel);
   if (family.name == "granite") {
     number("embedding_scale", spec.embedding_scale);
@@ -94,14 +127,9 @@ void describe_gguf_model(const ModelSpec& spec, const GgufFamily& family, GgufTe
     number("residual_scale", spec.default_block.mlp.scale);
     number("logit_scale", 1 / spec.logit_scale);
   }
-  if (family.name == "qwen35") describe_recurrence(spec, family, tensors, keys);
+  if (family.name.starts_with("qwen35")) describe_recurrence(spec, family, tensors, keys);
   if (family.windows) describe_windows(spec, family, keys);
-  if (mixture) describe_mixture(spec, family, tensors, keys);
-  if (spec.position_table.empty() && !spec.encoder) describe_gguf_rope(spec, family, tensors, keys);
-  if (spec.default_block.activation == Activation::kGeluErf) {
-    draft.warnings.emplace_back(
-        "the model has the exact GELU, and llama.cpp its tanh approximation, which differs by up to 0.0005.");
-  }
+  if (spec.position_table.empty() && !spec.encoder) describe_gguf_rope(spec, family, tensors, draft);
 }
 
 }  // namespace stagecoach

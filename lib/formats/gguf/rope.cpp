@@ -13,15 +13,6 @@ using Scaling = RopeOrigin::Scaling;
   refuse_gguf(R"("rope_parameters" or "rope_scaling")", fmt::format("llama.cpp's {} {}", family.name, habit));
 }
 
-/// What llama.cpp divides the unscaled frequencies by, to get these.
-std::vector<float> rope_divisors(float theta, std::vector<float> frequencies) {
-  const auto count = static_cast<float>(frequencies.size());
-  for (size_t index = 0; index < frequencies.size(); ++index) {
-    frequencies[index] = 1 / std::pow(theta, static_cast<float>(index) / count) / frequencies[index];
-  }
-  return frequencies;
-}
-
 /// The factor of the cosines and sines, over that which llama.cpp's YaRN has of itself.
 float beyond_yarn(const BlockSpec& block) {
   return static_cast<float>(block.rope_scale / (1 + 0.1 * std::log(std::max(block.rope_origin.factor, 1.0))));
@@ -36,7 +27,8 @@ const BlockSpec& leading_block(const ModelSpec& spec) {
   return spec.block(0);
 }
 
-/// Gemma 2's sliding blocks have the RoPE of the others. Gemma 3's and OLMo 3's have one that is not scaled.
+/// Gemma 2's and gpt-oss's sliding blocks have the RoPE of the others. Gemma 3's and OLMo 3's have one that is not
+/// scaled.
 void describe_sliding_rope(const ModelSpec& spec, const GgufFamily& family, const BlockSpec& full, GgufKeys& keys) {
   for (size_t index = 0; index < spec.blocks; ++index) {
     const BlockSpec& block = spec.block(index);
@@ -45,7 +37,7 @@ void describe_sliding_rope(const ModelSpec& spec, const GgufFamily& family, cons
   }
   if (!spec.default_block.sliding_window) return;
   const RopeOrigin& sliding = spec.block(0).rope_origin;
-  if (family.name == "gemma2") return;
+  if (family.name == "gemma2" || family.name == "gpt-oss") return;
   if (sliding.scaling != Scaling::kNone) refuse_rope(family, "never scales the RoPE of its sliding blocks");
   if (family.name == "olmo2" && sliding.theta != full.rope_origin.theta) {
     refuse_rope(family, "has one \"rope_theta\" for all blocks");
@@ -59,7 +51,18 @@ void describe_sliding_rope(const ModelSpec& spec, const GgufFamily& family, cons
 
 }  // namespace
 
-void describe_gguf_rope(const ModelSpec& spec, const GgufFamily& family, GgufTensors& tensors, GgufKeys& keys) {
+std::vector<float> rope_divisors(float theta, std::vector<float> frequencies) {
+  constexpr float kStillDivisor = 1e30F;
+  const auto count = static_cast<float>(frequencies.size());
+  for (size_t index = 0; index < frequencies.size(); ++index) {
+    const float unscaled = 1 / std::pow(theta, static_cast<float>(index) / count);
+    frequencies[index] = frequencies[index] > 0 ? unscaled / frequencies[index] : kStillDivisor;
+  }
+  return frequencies;
+}
+
+void describe_gguf_rope(const ModelSpec& spec, const GgufFamily& family, GgufTensors& tensors, GgufDraft& draft) {
+  GgufKeys& keys = draft.keys;
   const BlockSpec& block = leading_block(spec);
   const RopeOrigin& rope = block.rope_origin;
   keys.add_count(family.key("rope.dimension_count"), 2 * block.rope_frequencies.size());
@@ -75,7 +78,12 @@ void describe_gguf_rope(const ModelSpec& spec, const GgufFamily& family, GgufTen
   size_t first_context = 0;
   if (rope.scaling == Scaling::kLinear) {
     scale_by_kind("linear");
-  } else if (rope.scaling == Scaling::kYarn && rope.usual_blend) {
+  } else if (rope.scaling == Scaling::kYarn && rope.usual_blend && (rope.truncates || family.name == "gpt-oss")) {
+    if (!rope.truncates) {
+      draft.warnings.emplace_back(
+          "llama.cpp rounds the ends of YaRN's blend, as if \"truncate\" were true. It does so for the published "
+          "gpt-oss too.");
+    }
     scale_by_kind("yarn");
     attention_factor = beyond_yarn(block);
     first_context = rope.first_context;

@@ -4,7 +4,7 @@
 #include <cstring>
 
 #include "base/units.h"
-#include "formats/gguf/draft.h"
+#include "formats/gguf/names.h"
 
 namespace stagecoach {
 namespace {
@@ -35,80 +35,15 @@ Change mapping(Function function, size_t count = SIZE_MAX) {
   };
 }
 
-/// llama.cpp's name for a module of a block, other than an expert's.
-std::string module_in_gguf(const std::string& module, const BlockSpec& block, const GgufFamily& family) {
-  const std::map<std::string, std::string> names{
-      {block.attention.norm, "attn_norm"},
-      {block.attention.norm_after, "post_attention_norm"},
-      {block.mlp.norm, family.name == "qwen35" ? "post_attention_norm" : "ffn_norm"},
-      {block.mlp.norm_after, "post_ffw_norm"},
-      {block.attention.norm_of_sum, "attn_output_norm"},
-      {block.mlp.norm_of_sum, "layer_output_norm"},
-      {block.query_norm, "attn_q_norm"},
-      {block.key_norm, "attn_k_norm"},
-      {"self_attn.q_proj", "attn_q"},
-      {"self_attn.k_proj", "attn_k"},
-      {"self_attn.v_proj", "attn_v"},
-      {"self_attn.qkv_proj", "attn_qkv"},
-      {"self_attn.o_proj", "attn_output"},
-      {"mlp.gate_proj", "ffn_gate"},
-      {"mlp.up_proj", "ffn_up"},
-      {"mlp.gate_up_proj", "ffn_up"},
-      {"mlp.down_proj", "ffn_down"},
-      {"mlp.gate", "ffn_gate_inp"},
-      {"block_sparse_moe.gate", "ffn_gate_inp"},
-      {"attn.c_attn", "attn_qkv"},
-      {"attn.c_proj", "attn_output"},
-      {"mlp.c_fc", "ffn_up"},
-      {"mlp.c_proj", "ffn_down"},
-      {"attention.query_key_value", "attn_qkv"},
-      {"attention.dense", "attn_output"},
-      {"mlp.dense_h_to_4h", "ffn_up"},
-      {"mlp.dense_4h_to_h", "ffn_down"},
-      {"attention.self.query", "attn_q"},
-      {"attention.self.key", "attn_k"},
-      {"attention.self.value", "attn_v"},
-      {"attention.output.dense", "attn_output"},
-      {"intermediate.dense", "ffn_up"},
-      {"output.dense", "ffn_down"},
-      {"attention.q_lin", "attn_q"},
-      {"attention.k_lin", "attn_k"},
-      {"attention.v_lin", "attn_v"},
-      {"attention.out_lin", "attn_output"},
-      {"ffn.lin1", "ffn_up"},
-      {"ffn.lin2", "ffn_down"},
-      {"attn.Wqkv", "attn_qkv"},
-      {"attn.Wo", "attn_output"},
-      {"mlp.Wi", "ffn_up"},
-      {"mlp.Wo", "ffn_down"},
-      {"linear_attn.in_proj_qkv", "attn_qkv"},
-      {"linear_attn.in_proj_z", "attn_gate"},
-      {"linear_attn.in_proj_b", "ssm_beta"},
-      {"linear_attn.in_proj_a", "ssm_alpha"},
-      {"linear_attn.conv1d", "ssm_conv1d"},
-      {"linear_attn.A_log", "ssm_a"},
-      {"linear_attn.dt_bias", "ssm_dt.bias"},
-      {"linear_attn.norm", "ssm_norm"},
-      {"linear_attn.out_proj", "ssm_out"}};
-  const auto found = names.find(module);
-  if (found == names.end()) refuse_gguf("module \"" + module + "\"", "llama.cpp has no place for it");
-  return found->second;
-}
-
-std::string expert_in_gguf(std::string_view module) {
-  if (module == "gate_proj" || module == "w1") return "ffn_gate_exps";
-  return module == "up_proj" || module == "w3" ? "ffn_up_exps" : "ffn_down_exps";
-}
-
 /// "a.b.weight" is "a.b" and ".weight". A name that ends neither so nor in ".bias" has no ending.
 std::pair<std::string, std::string> module_and_ending(std::string_view name) {
   const size_t dot = name.ends_with(".weight") || name.ends_with(".bias") ? name.rfind('.') : name.size();
   return {std::string(name.substr(0, dot)), std::string(name.substr(dot))};
 }
 
-/// llama.cpp fixes the scores' factor, but for Granite. The queries make up the difference.
+/// llama.cpp fixes the scores' factor, but for Granite. The queries make up the difference, of which Gemma 4 has none.
 float query_factor(const ModelSpec& spec, size_t index, const GgufFamily& family) {
-  if (family.name == "granite") return 1;
+  if (family.name == "granite" || family.name == "gemma4") return 1;
   const BlockSpec& block = spec.block(index);
   const AttentionShape& shape = block.attention_shape;
   // It knows the Gemmas of 27B by their depth.
@@ -192,13 +127,7 @@ GgufTensors::GgufTensors(const Model& model, const GgufFamily& family, GgufType 
 void GgufTensors::plan_outer(const NamedTensor& tensor, Conversion& conversion) {
   const ModelSpec& spec = model_.spec();
   const auto [module, ending] = module_and_ending(tensor.name);
-  const std::map<std::string, std::string> names{{spec.body_prefix + spec.token_table, "token_embd"},
-                                                 {spec.body_prefix + spec.position_table, "position_embd"},
-                                                 {spec.body_prefix + spec.final_norm, "output_norm"},
-                                                 {spec.body_prefix + spec.type_table, "token_types"},
-                                                 {spec.body_prefix + spec.embedding_norm, "token_embd_norm"},
-                                                 {spec.head, "output"}};
-  const std::string& name = names.at(module);
+  const std::string name = outer_module_in_gguf(module, spec, family_);
   std::vector<size_t> shape = tensor.shape;
   if (name == "position_embd" && spec.first_position > 0) {
     shape[0] = spec.positions;
@@ -212,22 +141,35 @@ void GgufTensors::plan_outer(const NamedTensor& tensor, Conversion& conversion) 
   if (name == "output_norm") conversion.steps = changes_for(spec, 0, family_, name, tensor.shape);
 }
 
+void GgufTensors::plan_expert(const NamedTensor& tensor, size_t block, size_t expert, Conversion& conversion) {
+  const MixtureSpec& mixture = model_.spec().mixture;
+  const auto [module, ending] = module_and_ending(tensor.name);
+  const std::vector<std::string> stacks = experts_in_gguf(module.substr(module.rfind('.') + 1));
+  std::vector<size_t> shape = tensor.shape;
+  if (mixture.clamped && shape.size() == 2) {
+    conversion.steps.push_back(transposing(shape[0], conversion.elements, 1));
+    std::swap(shape[0], shape[1]);
+  }
+  // Gates and values take turns.
+  if (stacks.size() > 1)
+    conversion.steps.push_back(transposing(shape[0] / 2, shape[0], conversion.elements / shape[0]));
+  shape[0] /= stacks.size();
+  shape.insert(shape.begin(), mixture.experts);
+  for (const std::string& stack : stacks) {
+    const std::string name = fmt::format("blk.{}.{}{}", block, stack, ending);
+    conversion.targets.push_back(expert == 0 ? add(name, shape) : indices_.at(name));
+  }
+  conversion.splits = stacks.size() > 1;
+  conversion.first = expert * conversion.elements / stacks.size();
+}
+
 void GgufTensors::plan_in_block(const NamedTensor& tensor, size_t block, std::string_view name,
                                 Conversion& conversion) {
-  constexpr std::string_view kExperts = ".experts.";
   const ModelSpec& spec = model_.spec();
-  const auto [module, ending] = module_and_ending(name);
-  if (const size_t at = module.find(kExperts); at != std::string::npos) {
-    // A block's experts are stacked in one tensor.
-    const std::string_view rest = std::string_view(module).substr(at + kExperts.size());
-    const size_t dot = rest.find('.');
-    const size_t expert = parse_count(rest.substr(0, dot)).value();
-    const std::string stack = fmt::format("blk.{}.{}.weight", block, expert_in_gguf(rest.substr(dot + 1)));
-    conversion.targets = {expert == 0 ? add(stack, {0, tensor.shape[0], tensor.shape[1]}) : indices_.at(stack)};
-    conversion.first = expert * conversion.elements;
-    ++tensors_[conversion.targets[0]].shape[0];
-    return;
+  if (const std::optional<FusedPart> fused = fused_part_of(tensor.name)) {
+    return plan_expert(tensor, block, fused->expert, conversion);
   }
+  const auto [module, ending] = module_and_ending(name);
   std::vector<size_t> shape = tensor.shape;
   if (shape.size() == 3) shape = {shape[0], shape[2]};
   if (shape.size() == 2 && spec.transposed_weights) {
@@ -235,14 +177,15 @@ void GgufTensors::plan_in_block(const NamedTensor& tensor, size_t block, std::st
     std::swap(shape[0], shape[1]);
   }
   const std::string target = module_in_gguf(module, spec.block(block), family_);
+  if (target == "ffn_gate_inp_shexp") shape = {shape.back()};
   std::ranges::move(changes_for(spec, block, family_, target, shape), std::back_inserter(conversion.steps));
   conversion.targets = {add(fmt::format("blk.{}.{}{}", block, target, ending), shape)};
 }
 
 size_t GgufTensors::add(std::string name, std::vector<size_t> shape) {
-  const bool in_full = shape.size() == 1 || name.ends_with("ffn_gate_inp.weight") ||
-                       name.ends_with("ssm_conv1d.weight") || name == "position_embd.weight" ||
-                       name == "token_types.weight";
+  const bool in_full = shape.size() == 1 || name.ends_with(".bias") || name.ends_with("ffn_gate_inp.weight") ||
+                       name.ends_with("shortconv.conv.weight") || name.ends_with("ssm_conv1d.weight") ||
+                       name == "position_embd.weight" || name == "token_types.weight";
   const bool fits = type_ != GgufType::kQ8 || shape.back() % kGgufBlock == 0;
   indices_[name] = tensors_.size();
   tensors_.push_back({std::move(name), std::move(shape), in_full ? GgufType::kF32 : fits ? type_ : GgufType::kF16});
@@ -265,7 +208,12 @@ void GgufTensors::write(GgufWriter& writer, LayerWriter write_layer) const {
     if (!conversion->steps.empty() && held.size() < conversion->elements) return;
     const size_t taken = held.size();
     for (const Step& step : conversion->steps) step(held);
-    for (const size_t target : conversion->targets) writer.write(target, conversion->first + written, held);
+    for (size_t index = 0; index < conversion->targets.size(); ++index) {
+      const Range part =
+          conversion->splits ? share(held.size(), conversion->targets.size(), index) : Range{0, held.size()};
+      writer.write(conversion->targets[index], conversion->first + written,
+                   std::span(held).subspan(part.begin, part.size()));
+    }
     written += taken;
     held.clear();
     if (written < conversion->elements) return;

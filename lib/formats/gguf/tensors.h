@@ -33,9 +33,13 @@ class GgufTensors {
     /// Indices in `tensors_`, and the element of each at which it starts.
     std::vector<size_t> targets{};
     size_t first = 0;
+    /// Each target gets an equal part, and not a copy.
+    bool splits = false;
   };
 
   void plan_outer(const NamedTensor& tensor, Conversion& conversion);
+  /// A block's experts are stacked in one tensor.
+  void plan_expert(const NamedTensor& tensor, size_t block, size_t expert, Conversion& conversion);
   void plan_in_block(const NamedTensor& tensor, size_t block, std::string_view name, Conversion& conversion);
   size_t add(std::string name, std::vector<size_t> shape);
 

@@ -39,9 +39,9 @@ void stretch_by_yarn(const Config& rope, double theta, double context, double fa
   const double low = std::max(whole ? std::floor(index_with("beta_fast", 32)) : index_with("beta_fast", 32), 0.0);
   const double high =
       std::min(whole ? std::ceil(index_with("beta_slow", 1)) : index_with("beta_slow", 1), 2 * count - 1);
-  const bool usual_blend = whole && rope.number("beta_fast", 32) == 32 && rope.number("beta_slow", 1) == 1;
-  block.rope_origin = {block.rope_origin.theta, RopeOrigin::Scaling::kYarn, factor, static_cast<size_t>(context),
-                       usual_blend};
+  const bool usual_blend = rope.number("beta_fast", 32) == 32 && rope.number("beta_slow", 1) == 1;
+  block.rope_origin = {
+      block.rope_origin.theta, RopeOrigin::Scaling::kYarn, factor, static_cast<size_t>(context), usual_blend, whole};
   for (size_t index = 0; index < frequencies.size(); ++index) {
     const double slowed = std::clamp((static_cast<double>(index) - low) / (high == low ? 0.001 : high - low), 0.0, 1.0);
     frequencies[index] = static_cast<float>(frequencies[index] * (1 - slowed + slowed / factor));
