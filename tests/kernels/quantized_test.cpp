@@ -45,6 +45,52 @@ TEST_CASE("a quantized weight is near the original, and multiplies as its widene
   });
 }
 
+TEST_CASE("each code of a checkpoint has the value that its format defines, in every product") {
+  const auto value_of = [](Coding coding, unsigned code) {
+    const int fraction_bits = coding == Coding::kFp8 ? 3 : 1;
+    const int bias = coding == Coding::kFp8 ? 7 : 1;
+    const unsigned sign = 1U << (bits_of(coding) - 1);
+    const int exponent = static_cast<int>((code & (sign - 1)) >> fraction_bits);
+    const float fraction = std::ldexp(static_cast<float>(code & ((1U << fraction_bits) - 1)), -fraction_bits);
+    return std::ldexp(exponent > 0 ? 1 + fraction : fraction, std::max(exponent, 1) - bias) *
+           (code >= sign ? -1.0F : 1.0F);
+  };
+  for_each_workspace([&](const Workspace& workspace) {
+    for (const Coding coding : {Coding::kMxfp4, Coding::kFp8}) {
+      constexpr size_t kInputs = 256;
+      constexpr size_t kOutputs = 5;
+      const size_t bits = bits_of(coding);
+      const auto scale_at = [&](size_t row, size_t input) {
+        return std::ldexp(coding == Coding::kFp8 ? 0.3F : 1.0F, -static_cast<int>(row + input / (8 * bits)));
+      };
+      Tensor codes({kOutputs, kInputs * bits / 32});
+      Tensor expected({kOutputs, kInputs});
+      std::ranges::fill(codes.bytes(), std::byte{0});
+      for (size_t at = 0; at < kOutputs * kInputs; ++at) {
+        const auto code = static_cast<unsigned>((at + at / kInputs) % (size_t{1} << bits));
+        codes.bytes()[at * bits / 8] |= static_cast<std::byte>(code << (at * bits % 8));
+        expected.floats()[at] = value_of(coding, code) * scale_at(at / kInputs, at % kInputs);
+      }
+      PackedWeight packed(kInputs, kOutputs, coding, workspace.pool);
+      packed.clear();
+      packed.set_codes({0, kOutputs}, codes.matrix(), scale_at);
+      Tensor held = unwritten(kOutputs, kInputs);
+      packed.read({0, kInputs}, {0, kOutputs}, true, held.any_output());
+      CHECK(same_bits(held, expected));
+      const RightFactor coded(transposed(AnyMatrix(nullptr, Dtype::kF32, kOutputs, kInputs, kInputs)), packed);
+      for_each_engine([&](Engine engine) {
+        for (const size_t rows : {1U, 15U}) {
+          const Tensor x = random_tensor(rows, kInputs, 2);
+          std::array results{unwritten(rows, kOutputs), unwritten(rows, kOutputs)};
+          multiply(workspace, engine, as_is(x.matrix()), coded, results[0].matrix());
+          multiply(workspace, engine, as_is(x.matrix()), transposed(expected.matrix()), results[1].matrix());
+          CHECK(same_bits(results[0], results[1]));
+        }
+      });
+    }
+  });
+}
+
 TEST_CASE("of equally likely experts the lower is chosen, and slots are sorted by expert and then by token") {
   std::array logits{1.0F, 2.0F, 2.0F, 2.0F, 3.0F, 0.0F, 3.0F, 0.0F};
   std::array<Token, 4> experts{};
