@@ -3,6 +3,7 @@
 #include "e2e/commands.h"
 #include "e2e/model_copy.h"
 #include "e2e/saved_run.h"
+#include "formats/safetensors.h"
 
 namespace stagecoach::test {
 namespace {
@@ -24,6 +25,22 @@ struct AdapterCase {
   bool has(const char* file) const { return fs::exists(fs::path(oracle(name)) / file); }
   Words continued() const { return oracle_training(base) + Words{"--lora-init", adapter()}; }
 };
+
+/// A snapshot holds the experts' lora_B as [experts, rank, side], and `peft` as [side, rank, experts].
+Weights in_peft_order(Weights tensors, const AdapterCase& kind) {
+  constexpr size_t kRank = 3;
+  const SafetensorsFile file(kind.adapter() + "/adapter_model.safetensors");
+  for (auto& [name, values] : tensors) {
+    if (!contains(name, ".experts.") || !name.ends_with("lora_B.weight")) continue;
+    const size_t side = file.tensors().at(name).shape.front();
+    const size_t experts = values.size() / side / kRank;
+    const std::vector<float> held = values;
+    for (size_t at = 0; at < held.size(); ++at) {
+      values[(at % side * kRank + at / side % kRank) * experts + at / side / kRank] = held[at];
+    }
+  }
+  return tensors;
+}
 
 std::vector<AdapterCase> adapter_cases() {
   std::vector<AdapterCase> cases;
@@ -62,7 +79,9 @@ TEST_CASE("--lora-init trains an adapter as peft does, with one hash across spli
     const Words training = kind.continued() + flags("--microbatch-size 2");
     const Json report = train(stagecoach_on(0) + training + Words{"--out", out.path()});
     check_steps(report, kind.name);
-    if (kind.has("gradients.safetensors")) check_gradients(first_gradients(stagecoach_on(0) + training), kind.name);
+    if (kind.has("gradients.safetensors")) {
+      check_gradients(in_peft_order(first_gradients(stagecoach_on(0) + training), kind), kind.name);
+    }
     const double trained = read_json_object(oracle(kind.name) + "/trained.json")["loss"];
     CHECK(std::abs(loss_of(out / "adapter") - trained) < 1e-5);
     CHECK(std::abs(loss_of(out / "model") - trained) < 1e-5);
@@ -75,6 +94,7 @@ TEST_CASE("a run that continues an adapter resumes and exports without it") {
   for (const auto& [name, base] : {std::pair("peft-dora", "qwen3"),
                                    {"peft-patterns", "qwen3"},
                                    {"peft-tables-tied", "qwen2"},
+                                   {"peft-experts", "olmoe"},
                                    {"peft-resized", "qwen3"}}) {
     const std::string kind = name;
     INFO(kind);
