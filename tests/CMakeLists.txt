@@ -29,7 +29,8 @@ foreach(layer schedules base tensor kernels data cluster model optim formats mem
   add_executable(${layer}_tests ${sources})
   target_link_libraries(${layer}_tests PRIVATE test_support stagecoach_${layer})
   add_test(NAME ${layer} COMMAND ${layer}_tests)
-  set_tests_properties(${layer} PROPERTIES LABELS quick)
+  # Threads that spin while they wait would starve those of a test that runs beside them.
+  set_tests_properties(${layer} PROPERTIES LABELS quick ENVIRONMENT OMP_WAIT_POLICY=passive)
   add_dependencies(quick_tests ${layer}_tests)
 endforeach()
 

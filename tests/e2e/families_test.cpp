@@ -4,6 +4,7 @@
 
 #include "e2e/commands.h"
 #include "e2e/weights.h"
+#include "formats/fused_experts.h"
 #include "model/architectures/architectures.h"
 #include "schedules/generators.h"
 #include "support/families.h"
@@ -24,11 +25,16 @@ Words lone_training(const std::string& model) {
   return stagecoach_on(0) + oracle_training(model) + flags("--microbatch-size 2");
 }
 
-/// A snapshot has the names of `transformers`' modules.
+/// A snapshot has the names of `transformers`' modules, and tensors for each expert.
 Weights as_files_name(const Weights& tensors, const std::string& model) {
   const ModelSpec spec = model_spec(Config(read_bytes(oracle(model) + "/model/config.json", kMiB), model));
   Weights renamed;
-  for (const auto& tensor : tensors) renamed[spec.stored_name(tensor.first)] = tensor.second;
+  for (const auto& [name, values] : tensors) {
+    const std::optional<FusedPart> fused = spec.fuses_experts ? fused_part_of(name) : std::nullopt;
+    std::vector<float>& whole = renamed[spec.stored_name(fused ? fused->name : name)];
+    whole.resize(values.size() * (fused ? spec.mixture.experts * fused->parts : 1));
+    std::ranges::copy(values, &whole[fused ? (fused->expert * fused->parts + fused->part) * values.size() : 0]);
+  }
   return renamed;
 }
 
@@ -54,7 +60,8 @@ TEST_CASE("every family has PyTorch's losses and gradients, and one hash however
 
 TEST_CASE("in bf16 too, with LoRA or without, a family's split changes no bit") {
   size_t turn = 1;
-  for (const std::string model : {"gemma2", "olmo3", "gpt-neox", "qwen3.5", "olmoe", "qwen3-moe"}) {
+  for (const std::string model :
+       {"gemma2", "olmo3", "gpt-neox", "qwen3.5", "olmoe", "qwen3-moe", "gemma4", "gpt-oss", "lfm2-moe"}) {
     INFO(model);
     const Words options = flags(turn % 2 == 0 ? "--precision bf16" : "--precision bf16 --lora-rank 2");
     const Json lone = train(lone_training(model) + options + flags("--threads 3"));
@@ -65,7 +72,7 @@ TEST_CASE("in bf16 too, with LoRA or without, a family's split changes no bit") 
 }
 
 TEST_CASE("LoRA on fused, interleaved, recurrent and wrapped modules trains as peft does") {
-  for (const std::string model : {"phi3", "gpt-neox", "qwen3.5", "gemma3-vision", "olmoe"}) {
+  for (const std::string model : {"phi3", "gpt-neox", "qwen3.5", "gemma3-vision", "olmoe", "lfm2", "gemma4"}) {
     INFO(model);
     const Scratch out;
     const std::string name = "lora-" + model;
@@ -87,6 +94,18 @@ TEST_CASE("an expert with no token still decays and follows its moments, as in P
   CHECK(std::accumulate(load.begin(), load.end(), size_t{0}) == 3 * 7 * 19 * 2);
 }
 
+TEST_CASE("fused experts, their biases and buffers are saved as PyTorch trains them, also from a snapshot") {
+  for (const std::string model : {"lfm2-moe", "gpt-oss", "gemma4"}) {
+    INFO(model);
+    const Scratch out;
+    train(split_training(model, 2) + Words{"--out", out / "run"});
+    check_trained(out / "run/model/model.safetensors", model);
+    output_of(stagecoach_on(0) + Words{"export", out / "run", "--out", out / "again"});
+    CHECK(read_weights(out / "again/model.safetensors") == read_weights(out / "run/model/model.safetensors"));
+  }
+  check_failure(run(lone_training("lfm2-moe") + flags("--router-loss 1")), 2, {"--router-loss", "sigmoids"});
+}
+
 TEST_CASE("--router-loss adds PyTorch's load-balancing loss, under any split") {
   const Words balanced = flags("--router-loss 0.5");
   const Json report = train(split_training("olmoe", 0) + balanced);
@@ -98,8 +117,21 @@ TEST_CASE("--router-loss adds PyTorch's load-balancing loss, under any split") {
   check_failure(run(lone_training("olmo2") + balanced), 2, {"--router-loss", "has none"});
 }
 
+TEST_CASE("shared keys and per-layer inputs cross any stage's edge, with one hash") {
+  // It has 12 layers, so on 12 ranks every edge is a stage's.
+  const Json lone = train(lone_training("gemma4"));
+  const Words training = oracle_training("gemma4") + flags("--microbatch-size 2");
+  for (const std::string split : {"--schedule 1f1b", "--schedule zb-h1 --checkpoint-activations full"}) {
+    CHECK(train(stagecoach_on(12) + training + flags(split))["weights_hash"] == lone["weights_hash"]);
+  }
+  const Words lean = flags("--precision int8 --lora-rank 2");
+  CHECK(train(stagecoach_on(5) + training + lean)["weights_hash"] ==
+        train(lone_training("gemma4") + lean)["weights_hash"]);
+}
+
 TEST_CASE("an export has the names that it was given, and a vision tower's tensors unchanged") {
-  for (const std::string model : {"gpt-neox", "gemma3-vision", "mistral3-vision", "qwen3.5-vision"}) {
+  for (const std::string model :
+       {"gpt-neox", "gemma3-vision", "mistral3-vision", "qwen3.5-vision", "qwen3.5-moe-vision"}) {
     INFO(model);
     const Scratch out;
     train(split_training(model, 1) + Words{"--out", out / "run"});

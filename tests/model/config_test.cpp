@@ -14,6 +14,10 @@ TEST_CASE("absent keys take the defaults of transformers, which are published mo
   CHECK(parameters_of(spec_of("gpt2")) == 124'439'808);
   CHECK(parameters_of(spec_of("llama")) == 6'738'415'616);
   CHECK(parameters_of(spec_of("mistral")) == 7'241'732'096);
+  CHECK(parameters_of(spec_of("gpt_oss")) == 116'829'156'672);
+  CHECK(parameters_of(spec_of("qwen3_5_moe_text")) == 34'660'610'688);
+  CHECK(parameters_of(spec_of("gemma4_text")) == 5'077'177'886);
+  CHECK(parameters_of(spec_of("lfm2")) == 2'705'497'600);
   CHECK(spec_of("gpt2").norm_epsilon == 1e-5F);
   CHECK(spec_of("llama").norm_epsilon == 1e-6F);
   CHECK(spec_of("qwen2").default_block.attention.expand.bias);
@@ -39,7 +43,12 @@ TEST_CASE("a setting that is wrong or not implemented is refused by name") {
       {"gpt2", R"("add_cross_attention": true)", "add_cross_attention"},
       {"gpt2", R"("activation_function": "mish")", "activation_function"},
       {"gpt2", R"("tie_word_embeddings": 1)", "tie_word_embeddings"},
-      {"llama", R"("quantization_config": {"bits": 4})", "quantization_config"},
+      {"llama", R"("quantization_config": {"quant_method": "awq"})", "quant_method"},
+      {"gpt_oss", R"("swiglu_limit": 10)", "swiglu_limit"},
+      {"gemma4_text", R"("use_bidirectional_attention": "all")", "use_bidirectional_attention"},
+      {"gemma4_text", R"("num_kv_shared_layers": 27)", "num_kv_shared_layers"},
+      {"gemma4_text", R"("enable_moe_block": true, "num_experts": 8)", "top_k_experts"},
+      {"lfm2", R"("use_pos_enc": false)", "use_pos_enc"},
       {"llama", R"("num_key_value_heads": 5)", "num_key_value_heads"},
       {"llama", R"("head_dim": 7)", "head_dim"},
       {"llama", R"("hidden_size": 16)", "head_dim"},
