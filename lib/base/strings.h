@@ -32,4 +32,11 @@ std::string shell_quote(std::string_view word);
 /// An environment variable, unless it is unset or empty.
 std::optional<std::string> environment(const char* name);
 
+/// How much of the end of `text` could be the start of `marker`.
+inline size_t overlap(std::string_view text, std::string_view marker) {
+  size_t length = text.size() < marker.size() ? text.size() : marker.size();
+  while (!text.ends_with(marker.substr(0, length))) --length;
+  return length;
+}
+
 }  // namespace stagecoach

@@ -16,13 +16,6 @@ namespace {
 /// For the pool's last huge page, and the heap's growth.
 constexpr size_t kSlackBytes = 4 * kMiB;
 
-/// How much of the end of `text` could be the start of `marker`.
-size_t overlap(std::string_view text, std::string_view marker) {
-  size_t length = std::min(text.size(), marker.size());
-  while (!text.ends_with(marker.substr(0, length))) --length;
-  return length;
-}
-
 }  // namespace
 
 Answerer::Answerer(WholeModel& whole, const GenerationSettings& settings, size_t piece, AnswerForm form)

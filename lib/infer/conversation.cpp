@@ -114,9 +114,7 @@ FinishReason Conversation::answer(const std::string& prompt, Sink reasoning, Sin
   };
   const auto take = [&](size_t, std::string_view more) {
     so_far += more;
-    if (!template_) return show({"", so_far});
-    const ReasoningMarks& marks = template_->reasoning_marks();
-    if (open || !marks.may_open(so_far)) show(marks.split(so_far, open));
+    show(template_ ? template_->reasoning_marks().split_so_far(so_far, open) : ReasoningMarks::Parts{"", so_far});
   };
   const Answer answer = answerer_.answer({&asked, 1}, take).front();
   show({answer.reasoning, answer.text});

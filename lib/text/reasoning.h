@@ -22,11 +22,11 @@ struct ReasoningMarks {
   bool open_after(std::string_view prompt) const;
   bool closed_after(std::string_view prompt) const;
   bool closes(std::string_view text) const;
-  /// Whether more text could still make this the start of a mark.
-  bool may_open(std::string_view text) const;
 
   /// `open` is whether the prompt began the reasoning. Reasoning that is never closed leaves no answer.
   Parts split(std::string_view text, bool open) const;
+  /// The same for a text that is still being written, without what may yet become a mark.
+  Parts split_so_far(std::string_view text, bool open) const;
 };
 
 }  // namespace stagecoach

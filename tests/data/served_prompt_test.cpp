@@ -119,6 +119,24 @@ TEST_CASE("reasoning is split from the answer, whoever opened it") {
   CHECK(parts(" Write </think> last", false) == "| Write </think> last");
 }
 
+TEST_CASE("Harmony's analysis channel is the reasoning, before an answer or a tool call, and no mark is ever shown") {
+  const ReasoningMarks marks{"<|channel|>analysis<|message|>", "<|end|><|start|>assistant<|channel|>final<|message|>",
+                             "<|channel|>final<|message|>"};
+  const std::string call = R"(<|channel|>commentary to=functions.f<|message|>{"a": 1})";
+  for (const auto& [written, reasoning, answer] :
+       std::vector<std::array<std::string, 3>>{{marks.opening + "Hm" + marks.closing + "Yes", "Hm", "Yes"},
+                                               {marks.plain_start + "Yes", "", "Yes"},
+                                               {marks.opening + "Hm<|end|><|start|>assistant" + call, "Hm", call}}) {
+    CHECK(marks.split(written, false).reasoning == reasoning);
+    CHECK(marks.split(written, false).answer == answer);
+    for (size_t length = 0; length <= written.size(); ++length) {
+      const ReasoningMarks::Parts shown = marks.split_so_far(std::string_view(written).substr(0, length), false);
+      CHECK(reasoning.starts_with(shown.reasoning));
+      CHECK(answer.starts_with(shown.answer));
+    }
+  }
+}
+
 TEST_CASE("two answers in a row are both learnt, also where the template rewrites the first") {
   const Scratch scratch;
   DataOptions options = chat_options({scratch.write("a.json", R"({"messages": [{"role": "user", "content": "Far?"},
