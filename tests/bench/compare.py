@@ -44,6 +44,11 @@ WORKLOADS = {
     # PyTorch holds so much for one sequence that two replicas do not fit in 24 GiB.
     "qwen3-0.6b": Workload(1, 2048, steps=1, ranks=1, lora_rank=16, modes=("threads",)),
 }
+# Published widths, with a few blocks and a vocabulary that is cut in proportion. `grouped` is for mixtures.
+FAMILIES = {
+    f"{name}-cut": Workload(4, 512, steps=1, ranks=1, lora_rank=16, modes=("threads", "grouped") if mixes else ("threads",))
+    for name, mixes in {"qwen3.5-35b": True, "gemma4-e2b": False, "gemma4-26b": True, "lfm2-1.2b": False, "lfm2-8b": True, "gpt-oss-20b": True}.items()
+}
 
 Rounds = dict[str, list[Result]]
 
@@ -89,7 +94,7 @@ class Bench:
         return rounds, rows
 
     def workload(self, name: str) -> dict[str, str]:
-        work, folder, data = WORKLOADS[name], HERE / "workloads" / name, self.scratch / "tokens.bin"
+        work, folder, data = (WORKLOADS | FAMILIES)[name], HERE / "workloads" / name, self.scratch / "tokens.bin"
         # As varied as the vocabulary allows, since a tied table's rows cost us for each distinct token.
         vocabulary = min(json.loads((folder / "config.json").read_text())["vocab_size"], 2**15)
         data.write_bytes(array.array("H", random.Random(0).choices(range(vocabulary), k=2**16)).tobytes())
@@ -112,7 +117,7 @@ class Bench:
             peaks.append(result.peak_bytes)
             return result
 
-        most = {mode: work.batch_size // (1 if mode == "threads" else 2) for mode in work.modes}
+        most = {mode: work.batch_size // (1 if mode in ("threads", "grouped") else 2) for mode in work.modes}
         best = {mode: best_size(partial(theirs, mode), most[mode], self.sizes.get(mode)) for mode in work.modes}
         fastest = max(best, key=lambda mode: best[mode][1].speed)
         rounds, rows = self.compare(ours, partial(theirs, fastest, best[fastest][0]))
@@ -161,7 +166,7 @@ class Bench:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("stagecoach", type=Path)
-    parser.add_argument("--only", nargs="+", choices=[*WORKLOADS, "lora", "generate"], default=[*WORKLOADS, "lora", "generate"])
+    parser.add_argument("--only", nargs="+", choices=[*WORKLOADS, *FAMILIES, "lora", "generate"], default=[*WORKLOADS, "lora", "generate"])
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--sizes", nargs="+", default=[], metavar="MODE=N", help="microbatch sizes that need no search: ddp=2 peft=4")
     fastest = "bf16" if "avx512_bf16" in Path("/proc/cpuinfo").read_text() else "f32"
@@ -182,7 +187,7 @@ def main() -> None:
             bench, columns = Bench(a, Path(scratch), precisions, peaks), {}
             for name in a.only:
                 print(name, *precisions, file=sys.stderr, flush=True)
-                columns[name] = bench.workload(name) if name in WORKLOADS else bench.lora() if name == "lora" else bench.answering()
+                columns[name] = bench.workload(name) if name in WORKLOADS | FAMILIES else bench.lora() if name == "lora" else bench.answering()
         rates = " and ".join(f"{peaks[precision]:.0f} in {precision}" for precision in precisions)
         print(f"\nTwo cores of {bench.machine}; PyTorch {torch.strip()}. A core's peak in GFLOP/s is {rates}.")
         print(f"Median (least-most) of {a.rounds} rounds.\n\n{table(f'PyTorch in {floats}', columns)}", flush=True)

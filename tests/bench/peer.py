@@ -1,7 +1,8 @@
 #!/usr/bin/env python3
 """Times PyTorch training a workload on two cores, and prints tokens/s and peak memory as one line of JSON.
 
-Modes: `threads` (one process, two threads), `ddp` (two replicas) and `1f1b` (torch.distributed.pipelining on two
+Modes: `threads` (one process, two threads), `grouped` (the same, with a mixture's experts in `grouped_mm`), `ddp`
+(two replicas) and `1f1b` (torch.distributed.pipelining on two
 ranks). All use fused attention, fused AdamW, a fused GELU and gradient clipping. The pipeline leaves tied
 embeddings untied and clips stage by stage: less work than a correct run, so any error is in PyTorch's favour. With
 --lora-rank, `peft` adapts every linear layer of the blocks, on a base that has the precision's type.
@@ -26,6 +27,7 @@ from transformers import AutoConfig, AutoModelForCausalLM
 transformers.logging.set_verbosity_error()
 # The first step makes the optimizer's state after its activations are freed, so the second still takes new pages.
 WARM_UP_STEPS = 2
+ONE_PROCESS = ("threads", "grouped")
 
 
 class Gpt2Slice(torch.nn.Module):
@@ -84,13 +86,15 @@ def model_of(a: argparse.Namespace, config: transformers.PretrainedConfig) -> to
     if not a.lora_rank:
         return AutoModelForCausalLM.from_config(config, attn_implementation="sdpa")
     dtype = torch.bfloat16 if a.precision == "bf16" else torch.float32
-    base = AutoModelForCausalLM.from_pretrained(a.workload, dtype=dtype, attn_implementation="sdpa")
+    # Only the plain attention has gpt-oss's sinks.
+    attention, experts = "eager" if config.model_type == "gpt_oss" else "sdpa", "grouped_mm" if a.mode == "grouped" else "eager"
+    base = AutoModelForCausalLM.from_pretrained(a.workload, dtype=dtype, attn_implementation=attention, experts_implementation=experts)
     return get_peft_model(base, LoraConfig(r=a.lora_rank, lora_alpha=2 * a.lora_rank, target_modules="all-linear")).get_base_model()
 
 
 def run(rank: int, a: argparse.Namespace, scratch: str) -> None:
-    torch.set_num_threads(2 if a.mode == "threads" else 1)
-    if a.mode != "threads":
+    torch.set_num_threads(2 if a.mode in ONE_PROCESS else 1)
+    if a.mode not in ONE_PROCESS:
         os.environ["GLOO_SOCKET_IFNAME"] = "lo"
         dist.init_process_group("gloo", init_method=f"file://{scratch}/store", rank=rank, world_size=2)
     torch.manual_seed(0)
@@ -124,12 +128,12 @@ def run(rank: int, a: argparse.Namespace, scratch: str) -> None:
         torch.nn.utils.clip_grad_norm_(params, 1.0)
         optimizer.step()
         optimizer.zero_grad()
-        if a.mode != "threads":
+        if a.mode not in ONE_PROCESS:
             dist.barrier()
         seconds.append(time.perf_counter() - start)
     result = {"seconds": statistics.median(seconds[WARM_UP_STEPS:]), "rss": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024}
     Path(scratch, f"{rank}.json").write_text(json.dumps(result))
-    if a.mode != "threads":
+    if a.mode not in ONE_PROCESS:
         dist.destroy_process_group()
 
 
@@ -137,7 +141,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("workload", type=Path, help="a folder with a config.json")
     parser.add_argument("data", type=Path, help="a file of uint16 token ids")
-    parser.add_argument("--mode", choices=["threads", "ddp", "1f1b"], required=True)
+    parser.add_argument("--mode", choices=[*ONE_PROCESS, "ddp", "1f1b"], required=True)
     parser.add_argument("--precision", choices=["f32", "bf16"], required=True)
     for name in ("batch-size", "microbatch-size", "seq-len"):
         parser.add_argument(f"--{name}", type=int, required=True)
@@ -146,7 +150,7 @@ def main() -> None:
     parser.add_argument("--lora-rank", type=int, default=0, help="the folder must then have weights")
     a = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        mp.spawn(run, (a, scratch), nprocs=1 if a.mode == "threads" else 2)
+        mp.spawn(run, (a, scratch), nprocs=1 if a.mode in ONE_PROCESS else 2)
         ranks = [json.loads(p.read_text()) for p in sorted(Path(scratch).glob("*.json"))]
     rate = a.batch_size * a.seq_len / max(r["seconds"] for r in ranks)
     print(json.dumps({"speed": rate, "peak_bytes": max(r["rss"] for r in ranks)}))
