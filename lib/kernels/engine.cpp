@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "base/strings.h"
+#include "kernels/amx.h"
 #include "kernels/onednn.h"
 
 namespace stagecoach {
@@ -35,7 +36,7 @@ bool has_avx_vnni() {
 
 Engine fastest_bf16_engine() {
   if (!can_run(Engine::kDotPairs)) return Engine::kRounded;
-  if (onednn_has_amx()) return Engine::kOneDnn;
+  if (has_amx()) return Engine::kAmx;
   // From Sapphire Rapids on, Intel's dot product of pairs has half the rate of float32.
   return __builtin_cpu_is("amd") || __builtin_cpu_is("cooperlake") ? Engine::kDotPairs : Engine::kRounded;
 }
@@ -48,7 +49,7 @@ Engine fastest_int8_engine() {
 }  // namespace
 
 std::string_view to_string(Engine engine) {
-  constexpr std::array kNames{"f32", "rounded", "avx512-bf16", "onednn", "widened", "vnni", "onednn-int8"};
+  constexpr std::array kNames{"f32", "rounded", "avx512-bf16", "onednn", "amx", "widened", "vnni", "onednn-int8"};
   return kNames.at(static_cast<size_t>(engine));
 }
 
@@ -64,6 +65,8 @@ bool can_run(Engine engine) {
     case Engine::kDotPairs:
     case Engine::kOneDnn:
       return has_avx512() && __builtin_cpu_supports("avx512bf16");
+    case Engine::kAmx:
+      return has_avx512() && has_amx();
     case Engine::kVnni:
       return has_avx512() ? __builtin_cpu_supports("avx512vnni") : has_avx_vnni();
     case Engine::kOneDnnCodes:

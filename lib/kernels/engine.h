@@ -24,8 +24,9 @@ enum class Engine {
   kRounded,
   /// AVX512-BF16's dot product of pairs.
   kDotPairs,
-  /// For AMX.
+  /// Only for a run that began with it, on AMX.
   kOneDnn,
+  kAmx,
 
   // For 8-bit factors. All give the same bits.
   /// Adds pairs of products in 16 bits, so any CPU can run it.
@@ -36,8 +37,8 @@ enum class Engine {
   kOneDnnCodes
 };
 
-inline constexpr std::array kEngines{Engine::kFloats,    Engine::kRounded, Engine::kDotPairs,   Engine::kOneDnn,
-                                     Engine::kWideCodes, Engine::kVnni,    Engine::kOneDnnCodes};
+inline constexpr std::array kEngines{Engine::kFloats, Engine::kRounded,   Engine::kDotPairs, Engine::kOneDnn,
+                                     Engine::kAmx,    Engine::kWideCodes, Engine::kVnni,     Engine::kOneDnnCodes};
 
 constexpr Precision precision_of(Engine engine) {
   if (engine == Engine::kFloats) return Precision::kF32;

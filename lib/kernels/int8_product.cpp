@@ -42,7 +42,7 @@ class BandSlab {
 
   void run(const Threads& threads, Matrix scratch) const {
     round_rows(threads);
-    for_panel_tasks(threads, c_.rows, c_.cols, bands_.size() * kBandWords, uses_onednn() ? kOneDnnRows : 2,
+    for_panel_tasks(threads, c_.rows, c_.cols, bands_.size() * kBandWords, {uses_onednn() ? kOneDnnRows : 2},
                     [&](const PanelTask& task) { run_task(task, BandScratch(scratch.row(task.thread))); });
   }
 

@@ -1,5 +1,6 @@
 #include "kernels/panel_product.h"
 
+#include "kernels/amx.h"
 #include "kernels/band_product.h"
 #include "kernels/prefetcher.h"
 
@@ -179,6 +180,7 @@ HWY_EXPORT(finish);
 HWY_EXPORT(exercise);
 
 void multiply_panel(const PanelProduct& product) {
+  if (product.engine == Engine::kAmx) return amx_multiply_panel(product);
   if (product.c.rows > 0) HWY_DYNAMIC_DISPATCH(multiply)(product);
 }
 
@@ -187,6 +189,7 @@ void finish_panel(ConstMatrix sums, const Epilogue& epilogue, AnyOutput c) {
 }
 
 double exercise_engine(Engine engine, size_t rounds) {
+  if (engine == Engine::kAmx) return exercise_amx(rounds);
   return precision_of(engine) == Precision::kInt8 ? exercise_codes(engine, rounds)
                                                   : HWY_DYNAMIC_DISPATCH(exercise)(engine, rounds);
 }

@@ -24,8 +24,11 @@ struct LeftWords {
   const float* data = nullptr;
   size_t row_step = 0;
   size_t word_step = 1;
+  /// Only for AMX: each strip of its rows is as `order_by_steps` leaves it.
+  bool by_steps = false;
 
   static LeftWords rows_of(ConstMatrix words) { return {words.data, words.stride, 1}; }
+  static LeftWords steps_of(ConstMatrix words) { return {words.data, words.stride, 1, true}; }
   static LeftWords columns_of(ConstMatrix words) { return {words.data, 1, words.stride}; }
 };
 
@@ -47,7 +50,7 @@ struct PanelProduct {
 
 void multiply_panel(const PanelProduct& product);
 
-/// The epilogue alone. `sums` has kPanelCols columns.
+/// The epilogue alone. `sums` is at least as large as c.
 void finish_panel(ConstMatrix sums, const Epilogue& epilogue, AnyOutput c);
 
 /// Runs the engine's multiplications on registers alone, and returns their count of operations.

@@ -15,7 +15,16 @@ inline constexpr size_t kFewRows = 12;
 void for_slabs(const WholeProduct& product, size_t parts, size_t most,
                FunctionRef<void(const WholeProduct& slab, Range parts)> body);
 
-/// Some rows of c, in one panel's columns.
+/// What suits an engine.
+struct TaskShape {
+  /// Tasks start at multiples of so many rows.
+  size_t grain = 1;
+  size_t most_panels = 1;
+  /// Reading or making a panel takes as long as multiplying so many rows by it.
+  size_t panel_cost_in_rows = 12;
+};
+
+/// Some rows of c, in the columns of one panel or a few.
 struct PanelTask {
   Range rows;
   Range cols;
@@ -24,9 +33,8 @@ struct PanelTask {
   size_t thread = 0;
 };
 
-/// Runs `body` on all threads for each task of a product's slab, [rows, cols], that sums over so many `words`. Tasks
-/// start at multiples of `grain` rows.
-void for_panel_tasks(const Threads& threads, size_t rows, size_t cols, size_t words, size_t grain,
+/// Runs `body` on all threads for each task of a product's slab, [rows, cols], that sums over so many `words`.
+void for_panel_tasks(const Threads& threads, size_t rows, size_t cols, size_t words, TaskShape shape,
                      FunctionRef<void(const PanelTask&)> body);
 
 }  // namespace stagecoach

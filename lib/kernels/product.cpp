@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "kernels/amx.h"
 #include "kernels/int8_product.h"
 #include "kernels/matmul.h"
 #include "kernels/onednn.h"
@@ -17,14 +18,24 @@ namespace {
 constexpr size_t kMostBlockWords = 384;
 constexpr size_t kSlabBlocks = 8;
 
+constexpr size_t kAmxBlockWords = 256;
+constexpr size_t kAmxPanelCostInRows = 96;
+
+/// AMX is so fast that a block of the left factor must serve several panels while it is in the cache.
+size_t most_task_panels(Engine engine) { return engine == Engine::kAmx ? 4 : 1; }
+
 /// With fewer for each thread, one large product would keep the others waiting.
 bool shares_by_product(size_t products, size_t threads) { return products >= 4 * threads; }
 
 /// The cut of the summed dimension into nearly equal blocks.
 struct Blocks {
-  Blocks(Precision precision, size_t depth) : depth(depth), per_word(word_depth(precision)) {
-    const size_t all = std::max<size_t>(1, words_for(precision, depth));
-    words = round_up(ceil_div(all, ceil_div(all, kMostBlockWords)), PackedWeight::kWordGrain);
+  Blocks(Engine engine, size_t depth)
+      : depth(depth),
+        per_word(word_depth(precision_of(engine))),
+        most_words(engine == Engine::kAmx ? kAmxBlockWords : kMostBlockWords),
+        task_panels(most_task_panels(engine)) {
+    const size_t all = std::max<size_t>(1, ceil_div(depth, per_word));
+    words = round_up(ceil_div(all, ceil_div(all, most_words)), PackedWeight::kWordGrain);
     count = ceil_div(all, words);
   }
 
@@ -34,6 +45,8 @@ struct Blocks {
 
   size_t depth;
   size_t per_word;
+  size_t most_words;
+  size_t task_panels;
   size_t words = 0;
   size_t count = 0;
 };
@@ -44,7 +57,7 @@ struct Scratch {
 
   static size_t floats(const Blocks& blocks, size_t rows) {
     return blocks.words * kPanelCols + kUnpackedFloats +
-           (blocks.count > 1 ? std::min(rows, kMostTaskRows) * kPanelCols : 0);
+           (blocks.count > 1 ? std::min(rows, kMostTaskRows) * blocks.task_panels * kPanelCols : 0);
   }
   Scratch(const Blocks& blocks, float* memory)
       : panel(memory), unpacked(panel + blocks.words * kPanelCols), sums(unpacked + kUnpackedFloats) {}
@@ -77,10 +90,12 @@ class Slab {
   /// `left` is null for a left factor that is used where it lies.
   void run(const Threads& threads, float* left, Matrix scratch) {
     left_ = left;
-    if (left_) pack_rows(threads);
-    for_panel_tasks(threads, c_.rows, c_.cols, std::min(blocks_.depth, some_.size() * blocks_.words),
-                    engine_ == Engine::kOneDnn ? kOneDnnRows : 2, [&](const PanelTask& task) {
-                      run_task(task.rows, task.cols, task.next_cols, {blocks_, scratch.row(task.thread)});
+    if (left_) engine_ == Engine::kAmx ? pack_strips(threads) : pack_rows(threads);
+    const TaskShape shape = engine_ == Engine::kAmx ? TaskShape{kAmxSquare, blocks_.task_panels, kAmxPanelCostInRows}
+                                                    : TaskShape{engine_ == Engine::kOneDnn ? kOneDnnRows : 2};
+    for_panel_tasks(threads, c_.rows, c_.cols, std::min(blocks_.depth, some_.size() * blocks_.words), shape,
+                    [&](const PanelTask& task) {
+                      run_task(task, {blocks_, scratch.row(task.thread)});
                     });
   }
 
@@ -106,7 +121,21 @@ class Slab {
     });
   }
 
+  void pack_strips(const Threads& threads) const {
+    threads.for_ranges(ceil_div(c_.rows, kAmxSquare) * some_.size(), 1, [&](Range tasks) {
+      alignas(64) std::array<float, kAmxSquare * kAmxBlockWords> by_row;
+      for (size_t task = tasks.begin; task < tasks.end; ++task) {
+        const Range rows = run_from(task / some_.size() * kAmxSquare, kAmxSquare, c_.rows);
+        const size_t block = some_.begin + task % some_.size();
+        const Matrix words{by_row.data(), rows.size(), blocks_.padded_words(block)};
+        pack_left(precision_, a_.slice(rows, blocks_.elements(block)), words);
+        order_by_steps(words, packed_left(block).row(rows.begin));
+      }
+    });
+  }
+
   LeftWords left_words(Range rows, size_t block) const {
+    if (engine_ == Engine::kAmx) return LeftWords::steps_of(packed_left(block).slice_rows(rows));
     if (left_) return LeftWords::rows_of(packed_left(block).slice_rows(rows));
     const AnyMatrix own = a_.slice(rows, blocks_.elements(block)).stored;
     return {reinterpret_cast<const float*>(own.data), own.stride / blocks_.per_word};
@@ -121,7 +150,7 @@ class Slab {
 
   /// Where `right_words` will read, if that is in one piece.
   AnyMatrix source_of(size_t block, Range cols) const {
-    if (cols.size() == 0 || c_.rows <= kFewRows) return {};
+    if (cols.size() == 0 || (c_.rows <= kFewRows && !b_.backwards)) return {};
     const Range depth = blocks_.elements(block);
     if (!reads_packed()) return b_.plain.slice(depth, cols).stored;
     if (!b_.backwards) return b_.packed->panel(cols.begin, depth);
@@ -162,28 +191,40 @@ class Slab {
     }
   }
 
-  void run_task(Range rows, Range cols, Range next_cols, Scratch scratch) const {
-    const AnyOutput c = c_.slice_rows(rows).slice_cols(cols);
-    const AnyOutput sums = c.dtype == Dtype::kF32 ? c : Matrix{scratch.sums, c.rows, c.cols, kPanelCols};
+  void run_task(const PanelTask& task, Scratch scratch) const {
+    const auto panel_at = [](Range cols, size_t col) { return run_from(col, kPanelCols, cols.end); };
     for (size_t block = some_.begin; block < some_.end; ++block) {
-      const bool last = block + 1 == some_.end;
-      PanelProduct product{
-          .engine = engine_,
-          .left = left_words(rows, block),
-          .panel = {},
-          .c = last ? c : sums,
-          .epilogue = block == some_.begin ? epilogue_.slice(rows, cols) : Epilogue{sums, {}, epilogue_.scale},
-          .prefetch = true,
-          .upcoming = last ? source_of(some_.begin, next_cols) : source_of(block + 1, cols)};
-      if (const Range depth = blocks_.elements(block); widens_in_registers(depth)) {
-        multiply_codes(product.left.data, b_.packed->codes(cols.begin, depth), scratch.panel);
-        finish_panel({scratch.panel, 1, kPanelCols}, product.epilogue, product.c);
-        continue;
+      for (size_t col = task.cols.begin; col < task.cols.end; col += kPanelCols) {
+        const AnyMatrix upcoming =
+            col + kPanelCols < task.cols.end ? source_of(block, panel_at(task.cols, col + kPanelCols))
+            : block + 1 < some_.end          ? source_of(block + 1, panel_at(task.cols, task.cols.begin))
+                                             : source_of(some_.begin, panel_at(task.next_cols, task.next_cols.begin));
+        Scratch own = scratch;
+        own.sums += (col - task.cols.begin) * task.rows.size();
+        add_block(block, task.rows, panel_at(task.cols, col), upcoming, own);
       }
-      right_words(block, cols, scratch, product);
-      const bool onednn = engine_ == Engine::kOneDnn && product.panel.rows > 0 && c_.rows > kFewRows;
-      (onednn ? onednn_multiply_panel : multiply_panel)(product);
     }
+  }
+
+  void add_block(size_t block, Range rows, Range cols, AnyMatrix upcoming, Scratch scratch) const {
+    const AnyOutput c = c_.slice_rows(rows).slice_cols(cols);
+    const bool apart = c.dtype != Dtype::kF32 || engine_ == Engine::kAmx;
+    const AnyOutput sums = apart ? Matrix{scratch.sums, c.rows, c.cols, kPanelCols} : c;
+    PanelProduct product{
+        .engine = engine_,
+        .left = left_words(rows, block),
+        .panel = {},
+        .c = block + 1 == some_.end ? c : sums,
+        .epilogue = block == some_.begin ? epilogue_.slice(rows, cols) : Epilogue{sums, {}, epilogue_.scale},
+        .prefetch = true,
+        .upcoming = upcoming};
+    if (const Range depth = blocks_.elements(block); widens_in_registers(depth)) {
+      multiply_codes(product.left.data, b_.packed->codes(cols.begin, depth), scratch.panel);
+      return finish_panel({scratch.panel, 1, kPanelCols}, product.epilogue, product.c);
+    }
+    right_words(block, cols, scratch, product);
+    const bool onednn = engine_ == Engine::kOneDnn && product.panel.rows > 0 && c_.rows > kFewRows;
+    (onednn ? onednn_multiply_panel : multiply_panel)(product);
   }
 
   Engine engine_;
@@ -200,13 +241,13 @@ class Slab {
 /// A product, and the memory that it works in.
 struct Multiplication : WholeProduct {
   Multiplication(Engine engine, const WholeProduct& product)
-      : WholeProduct(product), engine(engine), blocks(precision_of(engine), a.cols()) {}
+      : WholeProduct(product), engine(engine), blocks(engine, a.cols()) {}
 
   /// Whether the left factor's rows are whole words already.
   bool in_place() const {
     const AnyMatrix& left = a.stored;
     return !a.transposed && left.dtype == dtype_of(precision_of(engine)) && engine != Engine::kOneDnn &&
-           left.cols % blocks.per_word == 0 && left.stride % blocks.per_word == 0 &&
+           engine != Engine::kAmx && left.cols % blocks.per_word == 0 && left.stride % blocks.per_word == 0 &&
            reinterpret_cast<std::uintptr_t>(left.data) % sizeof(float) == 0;
   }
   size_t left_size() const { return in_place() ? 0 : left_floats(blocks, c.rows); }
@@ -216,7 +257,8 @@ struct Multiplication : WholeProduct {
 
   /// `scratch` has a row for each thread.
   void run(const Threads& threads, float* left, Matrix scratch) const {
-    const size_t slab_blocks = engine == Engine::kFloats && in_place() ? blocks.count : kSlabBlocks;
+    const size_t slab_blocks =
+        engine == Engine::kFloats && in_place() ? blocks.count : kSlabBlocks * kMostBlockWords / blocks.most_words;
     for_slabs(*this, blocks.count, slab_blocks, [&](const WholeProduct& slab, Range some) {
       Slab(engine, blocks, some, slab).run(threads, in_place() ? nullptr : left, scratch);
     });
@@ -242,7 +284,7 @@ void with_multiplication(Engine engine, const WholeProduct& product, const Body&
 size_t left_bytes(Engine engine, size_t rows, size_t depth) {
   const Precision precision = precision_of(engine);
   return float_bytes(1, precision == Precision::kInt8 ? Int8Multiplication::left_size(engine, rows, depth)
-                                                      : left_floats(Blocks(precision, depth), rows));
+                                                      : left_floats(Blocks(engine, depth), rows));
 }
 
 }  // namespace
@@ -302,8 +344,8 @@ size_t product_scratch_bytes(Engine engine, size_t rows, size_t depth, size_t th
     return float_bytes(threads, Int8Multiplication::thread_size(rows)) + left_bytes(engine, rows, depth);
   }
   // A shallower product may have fewer blocks, and so deeper ones.
-  Blocks blocks(precision, depth);
-  if (blocks.count > 1) blocks.words = kMostBlockWords;
+  Blocks blocks(engine, depth);
+  if (blocks.count > 1) blocks.words = blocks.most_words;
   if (precision == Precision::kF32) return float_bytes(threads, Scratch::floats(blocks, 0));
   return float_bytes(threads, Scratch::floats(blocks, rows)) + left_bytes(engine, rows, depth);
 }

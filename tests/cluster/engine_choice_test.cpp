@@ -11,7 +11,7 @@ using enum Engine;
 
 EngineOffer avx2_host() { return {"avx2"}; }
 EngineOffer zen_host() { return {"zen", kDotPairs, kVnni, {kFloats, kRounded, kDotPairs, kWideCodes, kVnni}}; }
-EngineOffer amx_host() { return {"amx", kOneDnn, kOneDnnCodes, {kEngines.begin(), kEngines.end()}}; }
+EngineOffer amx_host() { return {"amx", kAmx, kOneDnnCodes, {kEngines.begin(), kEngines.end()}}; }
 /// It has AVX512-BF16, which is slow there.
 EngineOffer host_with_amx_hidden() { return {"hidden", kRounded, kVnni, zen_host().allowed}; }
 
@@ -22,7 +22,7 @@ EngineChoice choice_of(const std::vector<EngineOffer>& ranks, std::optional<Prec
 
 TEST_CASE("auto takes bf16 only if every rank has the same fast engine, and never int8") {
   CHECK(choice_of({zen_host(), zen_host()}).engines == Engines{kDotPairs, kDotPairs});
-  CHECK(choice_of({amx_host()}).engines == Engines{kOneDnn, kRounded});
+  CHECK(choice_of({amx_host()}).engines == Engines{kAmx, kAmx});
   for (const EngineOffer& other : {avx2_host(), host_with_amx_hidden(), amx_host()}) {
     CHECK(choice_of({zen_host(), other}).engines == Engines());
     CHECK(!choice_of({zen_host(), other}).warning);
@@ -42,6 +42,7 @@ TEST_CASE("int8 takes the best engine that all ranks have, and auto's for the ot
 TEST_CASE("a resume keeps its engines where it can, and otherwise says so") {
   const Engines on_zen{kDotPairs, kDotPairs};
   CHECK(choice_of({amx_host()}, Precision::kBf16, on_zen).engines == on_zen);
+  CHECK(choice_of({amx_host()}, Precision::kBf16, Engines{kOneDnn, kRounded}).engines == Engines{kOneDnn, kRounded});
   CHECK(choice_of({zen_host()}, Precision::kInt8, Engines{kFloats, kFloats, kWideCodes}).engines ==
         Engines{kFloats, kFloats, kVnni});
   CHECK(choice_of({zen_host()}, Precision::kF32, on_zen).engines == Engines());

@@ -24,7 +24,7 @@ void check_bf16_steps(const Json& report, std::string_view answers_case) {
 }  // namespace
 
 TEST_CASE("bf16 stays within 0.2% of PyTorch's float32 loss and 2% of its gradient norm, on every engine") {
-  for (const Engine engine : {Engine::kRounded, Engine::kDotPairs, Engine::kOneDnn}) {
+  for (const Engine engine : {Engine::kRounded, Engine::kDotPairs, Engine::kOneDnn, Engine::kAmx}) {
     if (!can_run(engine)) continue;
     const Words launcher = with_engine(engine) + stagecoach_on(0);
     for (const char* name :

@@ -58,13 +58,14 @@ struct LayerCost {
 inline constexpr double kPassOperations = 20;
 
 /// The time of a multiplication or an addition. AVX512-BF16 does two at once, and VNNI four, less what the scales take.
-/// AMX has not been timed, so it counts as the former in either precision.
+/// AMX, which waits for the caches, is about as fast as VNNI.
 constexpr double operation_time(Engine engine) {
   switch (engine) {
     case Engine::kFloats:
       return 1;
     case Engine::kWideCodes:
       return 0.62;
+    case Engine::kAmx:
     case Engine::kVnni:
       return 0.27;
     default:
