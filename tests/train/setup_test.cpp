@@ -79,6 +79,20 @@ TEST_CASE("the default microbatch leaves a pipeline several, whatever the thread
   }
 }
 
+TEST_CASE("the default microbatch of a large mixture gives each expert enough rows") {
+  const auto microbatch = [](size_t experts, size_t chosen, size_t width) {
+    ModelSpec spec;
+    spec.width = width;
+    spec.mixture.experts = experts;
+    spec.mixture.width = width;
+    spec.mixture.router.routing.chosen = chosen;
+    return step_sizes(SizeSettings(), DataProfile::of_text(256), false, tokens_for_experts(spec)).microbatch_size;
+  };
+  CHECK(microbatch(32, 4, 128) == 2);
+  CHECK(microbatch(32, 4, 2048) == 4);
+  CHECK(microbatch(256, 8, 2048) == 8);
+}
+
 TEST_CASE("the recipe follows the model, the method and the data, and leaves alone what is given") {
   ModelSource published = oracle_source("llama");
   Settings given;

@@ -42,7 +42,8 @@ RunOptionGroup size_group() {
            {kFixed, [](JobOf j) { return spelt(j.request().sizes.batch_size); }}},
           {"microbatch-size", "N",
            "Samples that go through the pipeline together. Default: up to 512 tokens' worth beyond a shared "
-           "prompt, and at most a quarter of each replica's share of the batch.",
+           "prompt, and at most a quarter of each replica's share of the batch. For a large mixture of experts, up to "
+           "2,048 tokens' worth.",
            [](Arg a, Settings& s) { s.sizes.microbatch_size = a.count(1, kMostSequences); }},
           {"share-prefixes",
            "on|off",

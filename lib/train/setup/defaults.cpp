@@ -89,7 +89,15 @@ size_t planned_steps(const Settings& settings, size_t samples) {
                                         ceil_div(samples, batch_size_or(settings.sizes, kDefaultBatchSize)));
 }
 
-StepSizes step_sizes(const SizeSettings& sizes, DataProfile data, bool shares_prefixes) {
+size_t tokens_for_experts(const ModelSpec& spec) {
+  constexpr size_t kLeastBlockWeights = 32 * kMiB;
+  constexpr size_t kRowsOfExpert = 128;
+  const MixtureSpec& mixture = spec.mixture;
+  if (3 * mixture.experts * mixture.width * spec.width < kLeastBlockWeights) return 0;
+  return std::clamp<size_t>(kRowsOfExpert * mixture.experts / mixture.router.routing.chosen, 512, 2048);
+}
+
+StepSizes step_sizes(const SizeSettings& sizes, DataProfile data, bool shares_prefixes, size_t full_tokens) {
   const size_t batch = batch_size_or(sizes, kDefaultBatchSize);
   if (sizes.replicas > batch) {
     throw InputError("--replicas {} is more than the {} sequences of a batch. Use at most {}, or raise --batch-size.",
@@ -103,6 +111,7 @@ StepSizes step_sizes(const SizeSettings& sizes, DataProfile data, bool shares_pr
   // Texts to classify or embed are short, and their models small, so full products count for more than a full pipeline.
   constexpr size_t kWholeTextTokens = 1024;
   if (data.whole_texts) usual = ceil_div(share, ceil_div(share * own, kWholeTextTokens));
+  if (full_tokens > 0) usual = ceil_div(share, ceil_div(share * own, full_tokens));
   if (sizes.dynamic == DynamicBatching::kMicro) {
     usual = std::min(std::max(usual, sizes.least.value_or(1)), sizes.most.value_or(SIZE_MAX));
   }

@@ -26,7 +26,11 @@ size_t planned_steps(const Settings& settings, size_t samples);
 
 /// The default microbatch size depends on nothing but the batch, the data and the replicas, because it
 /// decides the order of sums, and so the result's bits.
-StepSizes step_sizes(const SizeSettings& sizes, DataProfile data, bool shares_prefixes = false);
+StepSizes step_sizes(const SizeSettings& sizes, DataProfile data, bool shares_prefixes = false, size_t full_tokens = 0);
+
+/// The `full_tokens` of a microbatch for a large mixture, and 0 for any other model. Each microbatch reads all the
+/// experts' weights from memory, so small ones cost more than a fuller pipeline gains.
+size_t tokens_for_experts(const ModelSpec& spec);
 
 /// Of settings that have had their recipe.
 LearningRate learning_rate(const RateSettings& rate);

@@ -88,7 +88,7 @@ double Forecast::step_seconds(const PlanRequest& request, const Plan& plan, doub
 }
 
 StepSizes Forecast::sizes_for(const SizeSettings& wanted) const {
-  StepSizes sizes = step_sizes(wanted, data_, settings_.shares_prefixes());
+  StepSizes sizes = step_sizes(wanted, data_, settings_.shares_prefixes(), tokens_for_experts(source_.spec));
   sizes.seq_len = std::max(sizes.seq_len, longest_held_out_);
   if (examples_.training) {
     sizes = survey_steps(sizes, settings_, *model_, *examples_.training, examples_.held_out.get());

@@ -60,7 +60,8 @@ Job::Job(World& world, const Console& console, Settings given, Kind kind)
     broadcast_list(world, settings_.model.token_ids, {"the tokens to train"});
     if (!settings_.model.token_ids.empty()) describe_model(kind);
   }
-  request_.sizes = step_sizes(settings_.sizes, data_.profile, settings_.shares_prefixes());
+  request_.sizes =
+      step_sizes(settings_.sizes, data_.profile, settings_.shares_prefixes(), tokens_for_experts(source_.spec));
   request_.sizes.seq_len = std::max(request_.sizes.seq_len, validation_.profile.longest);
   request_.sizes.sequences_per_sample = std::max(request_.sizes.sequences_per_sample, validation_.profile.examples);
   if (data_.dataset) {
