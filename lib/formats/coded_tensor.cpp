@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cmath>
 
 #include "base/error.h"
 #include "base/hash.h"
@@ -74,6 +75,9 @@ CodedTensor::Slab CodedTensor::read_slab(Range rows) const {
   }
   std::vector<float> scales((scale_row(rows.end - 1) + 1 - scale_row(rows.begin)) * blocks);
   read_scales(scale_row(rows.begin) * blocks, scales);
+  if (!std::ranges::all_of(scales, [](float scale) { return std::isfinite(scale); })) {
+    throw InputError("{}: \"{}\" holds a scale that is not finite.", scales_.file->path().string(), *scales_.name);
+  }
 
   Slab slab{Tensor({rows.size(), ceil_div(inputs_, kGroupInputs) * (group_words(coding_) - 1)}),
             Tensor({rows.size(), blocks})};

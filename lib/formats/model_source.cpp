@@ -65,6 +65,12 @@ void ModelSource::open_weights(const FolderRules& rules, const HubProgress& prog
   }
   const std::string holds = weights_folder.string() + " holds";
   ignored_tensors = weights->unused_tensors(Model(spec, {}));
+  for (const std::string& tensor : ignored_tensors) {
+    if (spec.codes || !(tensor.ends_with(kFp8Scales) || tensor.ends_with(kMxfp4Codes))) continue;
+    throw InputError(
+        "{} the quantized \"{}\", but {} has no \"quantization_config\". Use the config that came with it.", holds,
+        tensor, config_origin);
+  }
   require_ignored(ignored_tensors, ignored_in_base(rules), holds,
                   "which its config.json leaves no place for, so the two may not belong together");
   if (adapter_folders.empty() && file_in(weights_folder, kAdapterWeightsFile)) {

@@ -24,7 +24,7 @@ enum class Engine {
   kRounded,
   /// AVX512-BF16's dot product of pairs.
   kDotPairs,
-  /// Only for a run that began with it, on AMX.
+  /// On AMX, for a run that began with it or asks for it.
   kOneDnn,
   kAmx,
 

@@ -88,8 +88,8 @@ TEST_CASE("a quantization that the config misstates, or that is not implemented,
   check_refusal("qwen3.5-moe-fp8", {{"quant_method", "gptq"}}, {"quant_method", "mxfp4 and fp8"});
   check_refusal("qwen3.5-moe-fp8", {{"quant_method", "mxfp4"}}, {"quant_method", "qwen3_5_moe_text"});
   check_refusal("qwen3.5-moe-fp8", {{"quant_method", "fp8"}}, {"weight_scale_inv", "config.json asks for"});
-  check_refusal("qwen3.5-moe-fp8", nullptr, {"weight_scale_inv"});
-  check_refusal("gpt-oss-mxfp4", nullptr, {"down_proj_blocks"});
+  check_refusal("qwen3.5-moe-fp8", nullptr, {"weight_scale_inv", "quantization_config"});
+  check_refusal("gpt-oss-mxfp4", nullptr, {"down_proj_blocks", "quantization_config"});
 }
 
 }  // namespace stagecoach::test

@@ -79,7 +79,9 @@ ModelSpec describe(const Config& config, const std::string& type, ModelSpec (*ar
   }
   if (!spec.wrapped) spec.architecture = type;
   if (config.has("quantization_config")) spec.codes = stored_codes(config.object("quantization_config"), spec);
-  const std::string dtype = config.text("dtype", config.text("torch_dtype", ""));
+  // The published gpt-oss names no dtype.
+  const char* usual = config.has("quantization_config") ? "bfloat16" : "";
+  const std::string dtype = config.text("dtype", config.text("torch_dtype", usual));
   if (!dtype.empty()) {
     spec.stored_dtype = dtype == "bfloat16" ? Dtype::kBf16 : dtype == "float16" ? Dtype::kF16 : Dtype::kF32;
   }

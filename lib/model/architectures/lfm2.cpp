@@ -32,6 +32,9 @@ ModelSpec lfm2_family(const Config& config, std::string class_name, size_t width
         "block_out_init_scale", "block_use_xavier_init", "conv_use_xavier_init"}) {
     config.pass_over(key);
   }
+  if (const double theta = block.rope_origin.theta; config.number("theta", theta) != theta) {
+    config.refuse("theta", "releases of `transformers` differ on it. Give it as \"rope_theta\"");
+  }
   for (const char* key : {"block_use_swiglu", "use_pos_enc"}) {
     if (!config.flag(key, true)) config.refuse(key, "`transformers` has LFM2 only with that");
   }

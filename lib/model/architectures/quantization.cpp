@@ -20,10 +20,13 @@ void read_block_size(const Config& config, StoredCodes& codes) {
   config.refuse(kKey, "it must be two whole numbers above 0");
 }
 
-/// Whether one of the config's names or patterns is for that module, or for one around it.
+/// Whether one of the config's names or patterns, each between dots, is for that module, or for one around it.
 bool names_module(const std::vector<std::string>& patterns, const std::string& module) {
+  const std::string dotted = "." + module + ".";
   return std::ranges::any_of(patterns, [&](const std::string& pattern) {
-    return fnmatch(("*." + pattern + ".*").c_str(), ("." + module + ".").c_str(), 0) == 0;
+    // A published config has hundreds of plain names, and its model tens of thousands of tensors.
+    if (pattern.find('*') == std::string::npos) return dotted.find(pattern) != std::string::npos;
+    return fnmatch(("*" + pattern + "*").c_str(), dotted.c_str(), 0) == 0;
   });
 }
 
@@ -47,6 +50,7 @@ StoredCodes stored_codes(const Config& config, const ModelSpec& spec) {
   }
   std::vector<std::string> plain = config.items("modules_to_not_convert");
   std::ranges::move(config.items("ignored_layers"), std::back_inserter(plain));
+  for (std::string& pattern : plain) pattern = fmt::format(".{}.", pattern);
   codes.holds = [plain, all = codes.coding == Coding::kFp8, body = spec.optional_prefix(),
                  blocks = spec.block_prefix](const std::string& bare) {
     return bare.starts_with(blocks) && (all || bare.find(".experts.") != std::string::npos) &&
