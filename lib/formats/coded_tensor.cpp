@@ -51,8 +51,9 @@ CodedTensor::CodedTensor(const StoredCodes& scheme, FileTensor codes, FileTensor
 
 void CodedTensor::read_scales(size_t first, std::span<float> into) const {
   const StoredTensor& stored = *scales_.tensor;
-  if (stored.dtype)
+  if (stored.dtype) {
     return scales_.file->read(stored.elements(first, into.size()), Dtype::kF32, std::as_writable_bytes(into));
+  }
   std::vector<std::byte> exponents(into.size());
   scales_.file->read_bytes(stored, exponents, first);
   // The least, 2^-127, counts as 0.

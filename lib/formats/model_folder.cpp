@@ -129,8 +129,9 @@ std::string adapter_config(const Model& model, const AdapterBase& base) {
     }
   }
   // Nothing else tells which of the experts' sides lora_A has.
-  if (config.contains("target_parameters"))
+  if (config.contains("target_parameters")) {
     config["peft_version"] = lora.layout.swaps_expert_sides ? "0.18.0" : "0.19.1";
+  }
   if (!lora.tokens.empty()) {
     config[AdapterConfig::kTokensKey][spec.body_prefix + spec.token_table] = lora.tokens;
     if (!spec.tied) config[AdapterConfig::kTokensKey][spec.head] = lora.tokens;

@@ -19,8 +19,9 @@ std::map<std::string, std::string> trained_tensors(const AdapterContents& conten
   std::map<std::string, std::string> names;
   for (const auto& [weight, update] : contents.updates) {
     std::string module = adapted_by(weight, update);
-    if (update.experts > 0)
+    if (update.experts > 0) {
       module = module_in(module) + std::string(update.a.find(kBaseLayer) != std::string::npos ? kBaseLayer : "");
+    }
     names[peft_name(module, update.looked_up ? kTableLoraA : kLoraA)] = update.a;
     names[peft_name(module, update.looked_up ? kTableLoraB : kLoraB)] = update.b;
     if (!update.lengths.empty()) names[peft_name(module, kDoraLengths)] = update.lengths;

@@ -73,8 +73,9 @@ bool has_amx() {
 void order_by_steps(ConstMatrix strip, float* to) {
   constexpr size_t kStep = kAmxSquare / 2;
   for (size_t word = 0; word < strip.cols; word += kStep, to += kAmxSquare * kStep) {
-    for (size_t row = 0; row < strip.rows; ++row)
+    for (size_t row = 0; row < strip.rows; ++row) {
       std::memcpy(to + row * kStep, strip.row(row) + word, kStep * sizeof(float));
+    }
   }
 }
 

@@ -96,8 +96,9 @@ class TileProduct {
     const LeftWords& left = product_.left;
     const Matrix staged{staged_.data(), rows.size(), words_ - staged_from_, kMostStagedWords};
     if (rows.begin == 0) staged_.fill(0);
-    if (left.word_step != 1)
+    if (left.word_step != 1) {
       return transpose_words({left.data + rows.begin, words_, rows.size(), left.word_step}, staged);
+    }
     for (size_t row = 0; row < rows.size(); ++row) {
       std::copy_n(left.data + (rows.begin + row) * left.row_step + staged_from_, staged.cols, staged.row(row));
     }

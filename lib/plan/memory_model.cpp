@@ -102,8 +102,9 @@ MicrobatchNeeds::MicrobatchNeeds(const Model& model, const Workload& workload)
     last_costs.push_back(model.layers().back()->cost(last));
   }
   passed_bytes = float_bytes(workload.most_predictions(), model.spec().width + Head::kTotalsWidth);
-  for (const CarriedSpec& one : model.spec().carried)
+  for (const CarriedSpec& one : model.spec().carried) {
     carried.emplace_back(&one, float_bytes(workload.tokens, one.cols));
+  }
 }
 
 size_t MicrobatchNeeds::carried_bytes(FunctionRef<bool(const CarriedSpec&)> counts) const {
@@ -161,8 +162,9 @@ LayerNeeds::LayerNeeds(const Model& model, const PlanRequest& request)
       weight_bytes.back() += parameter.held_bytes();
       optimizer_bytes.back() += ceil_div(request.choices.optimizer->state_bytes(parameter), request.sizes.replicas);
       const bool balances_codes = parameter.use.coding && parameter.use.int8_backward;
-      if (parameter.use.is_lossy() || balances_codes)
+      if (parameter.use.is_lossy() || balances_codes) {
         passing_bytes.back() = std::max(passing_bytes.back(), parameter.shape.bytes());
+      }
       trained_bytes.back() += parameter.trainable() ? parameter.shape.bytes() : 0;
     }
   }

@@ -151,8 +151,9 @@ void GgufTensors::plan_expert(const NamedTensor& tensor, size_t block, size_t ex
     std::swap(shape[0], shape[1]);
   }
   // Gates and values take turns.
-  if (stacks.size() > 1)
+  if (stacks.size() > 1) {
     conversion.steps.push_back(transposing(shape[0] / 2, shape[0], conversion.elements / shape[0]));
+  }
   shape[0] /= stacks.size();
   shape.insert(shape.begin(), mixture.experts);
   for (const std::string& stack : stacks) {

@@ -64,8 +64,9 @@ ModelSpec model_spec(const Config& config) {
 ModelSpec describe(const Config& config, const std::string& type, ModelSpec (*architecture)(const Config&)) {
   for (const char* key : {"add_cross_attention", "pruned_heads", "use_bidirectional_attention"}) {
     // Gemma 4's "vision" leaves text causal.
-    if (config.has(key) && config.items(key) != std::vector<std::string>{"vision"})
+    if (config.has(key) && config.items(key) != std::vector<std::string>{"vision"}) {
       config.refuse(key, "that is not implemented");
+    }
   }
   ModelSpec spec = architecture(config);
   if (config.flag("is_causal", !spec.encoder) == spec.encoder) {

@@ -7,8 +7,9 @@ namespace stagecoach {
 
 BlockEnding::BlockEnding(const SublayerPlace& place) : width_(place.owner.spec().width) {
   if (place.block.layer_input) branch_.emplace(place, make_input_gate);
-  if (!place.block.output_scale.empty())
+  if (!place.block.output_scale.empty()) {
     scale_ = &place.owner.add_buffer(place.prefix + place.block.output_scale, 1, 1);
+  }
 }
 
 void BlockEnding::scale(Matrix x, const Threads& threads) const {
