@@ -36,7 +36,7 @@ inline double error_of(const Tensor& found, const Doubles& expected) {
 /// NaNs, so that whatever a kernel fails to write, or reads before writing, shows.
 inline Tensor unwritten(size_t rows, size_t cols, BufferPool* pool = nullptr) {
   Tensor tensor({rows, cols}, pool);
-  std::memset(tensor.bytes().data(), 0xff, tensor.memory_bytes());
+  std::ranges::fill(tensor.bytes(), std::byte{0xff});
   return tensor;
 }
 
