@@ -1,5 +1,7 @@
 #include "formats/gguf/tensors.h"
 
+#include <fmt/format.h>
+
 #include <cmath>
 #include <cstring>
 

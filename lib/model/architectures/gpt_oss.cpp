@@ -1,3 +1,5 @@
+#include <fmt/format.h>
+
 #include "kernels/clamped_swiglu.h"
 #include "model/architectures/architectures.h"
 
