@@ -182,8 +182,9 @@ Plan make_plan(const Model& model, const PlanRequest& request, SearchEffort effo
   constexpr size_t kTokensThatHidePacking = 512;
   // AMX and 8-bit products are so fast that packing for each of them would show at any size.
   const Engines& engines = model.options().engines;
-  const bool needless = model.count_parameters(Role::kTrained) > 0 && engines.floats != Engine::kAmx &&
-                        !engines.integers && request.sizes.microbatch_tokens() >= kTokensThatHidePacking;
+  const bool on_amx = engines.floats == Engine::kAmx || engines.floats == Engine::kOneDnn;
+  const bool needless = model.count_parameters(Role::kTrained) > 0 && !on_amx && !engines.integers &&
+                        request.sizes.microbatch_tokens() >= kTokensThatHidePacking;
   Plan plan = plan_without_packing(model, request, effort);
   for (size_t rank = 0; rank < plan.memory.size() && plan.fits() && !needless; ++rank) {
     const size_t bytes = with_packed_weights(plan.memory[rank], model, plan.layout.layers_on(rank)).total();
