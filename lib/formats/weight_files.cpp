@@ -26,17 +26,16 @@ bool is_harmless_tensor(const ModelSpec& spec, std::string_view name) {
     return true;
   }
   if (spec.codes && (name.ends_with("activation_scale") || name.ends_with(".input_scale"))) return true;
+  const std::string bare = spec.bare_name(std::string(name));
   // Published Gemma 4 has weights for the keys and values that a block takes from another.
   for (size_t block = 0; block < spec.blocks; ++block) {
     if (!spec.block(block).takes_keys) continue;
     const std::string stem = fmt::format("{}{}.self_attn.", spec.block_prefix, block);
-    const std::string bare = spec.bare_name(std::string(name));
     if (bare.starts_with(stem + "k_") || bare.starts_with(stem + "v_")) return true;
   }
   // The heads that an encoder was pretrained with.
   constexpr std::array kPretraining{"cls.",     "lm_head.", "vocab_transform.", "vocab_layer_norm.", "vocab_projector.",
                                     "decoder.", "head.",    "pooler."};
-  const std::string bare = spec.bare_name(std::string(name));
   if (spec.encoder && std::ranges::any_of(kPretraining, [&](const char* start) { return bare.starts_with(start); })) {
     return true;
   }

@@ -6,6 +6,7 @@
 #include "kernels/dropout.h"
 #include "tensor/matrix.h"
 #include "tensor/sequences.h"
+#include "tensor/workspace.h"
 
 // Plain passes over [tokens, width] matrices.
 
@@ -16,6 +17,12 @@ void add_bias(const Threads& threads, ConstMatrix x, std::span<const float> bias
 
 /// y = x, rounded to y's type: F32 or BF16.
 void copy_to(const Threads& threads, ConstMatrix x, AnyOutput y);
+
+inline Tensor copy_of(const Workspace& workspace, ConstMatrix x) {
+  Tensor copy = workspace.floats(x.rows, x.cols);
+  copy_to(workspace.threads, x, copy.matrix());
+  return copy;
+}
 
 /// y = factor * x. y may be x.
 void scale_to(const Threads& threads, ConstMatrix x, float factor, Matrix y);

@@ -20,8 +20,7 @@ struct CarriedSpec {
   bool meets(Range layers) const { return maker < layers.end && layers.begin <= readers.back(); }
   /// Whether any of them reads it.
   bool is_read_in(Range layers) const {
-    const auto among = [&](size_t layer) { return layers.begin <= layer && layer < layers.end; };
-    return std::ranges::any_of(readers, among);
+    return std::ranges::any_of(readers, [&](size_t layer) { return layers.contains(layer); });
   }
 };
 

@@ -15,12 +15,6 @@ void for_each_crossing(const ModelSpec& spec, size_t layer, FunctionRef<void(siz
   }
 }
 
-Tensor copy_of(const Workspace& workspace, ConstMatrix x) {
-  Tensor copy = workspace.floats(x.rows, x.cols);
-  copy_to(workspace.threads, x, copy.matrix());
-  return copy;
-}
-
 }  // namespace
 
 Tensor& CarriedTensors::at(Part part, size_t index) {

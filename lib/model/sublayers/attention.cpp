@@ -33,7 +33,6 @@ class Attention final : public ProjectedSublayer {
 
   /// Without norms, its result is empty, and it works in `expanded`.
   HeadNorms::Normed make_qkv(Matrix expanded, const LayerContext& context) const;
-  Tensor keys_and_values(ConstMatrix qkv, const Workspace& workspace) const;
   /// Between the gradients of keys and values in `qkv`, and that of the carried tensor.
   void carry_gradient(Matrix qkv, const LayerContext& context) const;
   void rotate(Matrix qkv, const LayerContext& context, Rotation rotation) const;
@@ -134,12 +133,6 @@ HeadNorms::Normed Attention::make_qkv(Matrix expanded, const LayerContext& conte
   return normed;
 }
 
-Tensor Attention::keys_and_values(ConstMatrix qkv, const Workspace& workspace) const {
-  Tensor copy = workspace.floats(qkv.rows, kv_cols().size());
-  copy_to(workspace.threads, qkv.slice_cols(kv_cols()), copy.matrix());
-  return copy;
-}
-
 void Attention::carry_gradient(Matrix qkv, const LayerContext& context) const {
   const Matrix grad = qkv.slice_cols(kv_cols());
   if (block_.takes_keys) context.carried->add_gradient(context.workspace(), *block_.takes_keys, grad);
@@ -174,7 +167,7 @@ void Attention::attend(ConstMatrix qkv, Matrix attended, Matrix log_sums, const 
     return attention_forward(context.workspace(), shape_, context.sequences, owner_.dropout(context, 1), qkv, attended,
                              log_sums, remember(qkv, context));
   }
-  PrefixRows::keep(context, this, [&] { return keys_and_values(qkv, context.workspace()); });
+  PrefixRows::keep(context, this, [&] { return copy_of(context.workspace(), qkv.slice_cols(kv_cols())); });
   tree_attention_forward(context.workspace(), {shape_, context.sequences, earlier_keys(context), wanted_queries()}, qkv,
                          attended, log_sums);
 }
@@ -197,7 +190,9 @@ void Attention::inner_forward(Intermediates& inner, LayerState& saved, const Lay
   const HeadNorms::Normed normed = make_qkv(inner.expanded.matrix(), context);
   const ConstMatrix all = (normed.qkv.empty() ? inner.expanded : normed.qkv).matrix();
   const ConstMatrix qkv = all.slice_cols(qkv_cols());
-  if (block_.gives_keys) context.carried->value(*block_.gives_keys) = keys_and_values(qkv, context.workspace());
+  if (block_.gives_keys) {
+    context.carried->value(*block_.gives_keys) = copy_of(context.workspace(), qkv.slice_cols(kv_cols()));
+  }
   auto& own = saved.get<Softmax>(this);
   inner.hidden = context.workspace().floats(qkv.rows, shape_.query_width());
   if (gated()) own.attended = context.workspace().floats(qkv.rows, shape_.query_width());

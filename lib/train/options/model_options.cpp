@@ -65,8 +65,7 @@ RunOptionGroup model_group() {
           {"lora-targets",
            "NAME,...",
            "The modules to adapt, such as q_proj,v_proj,lm_head. Default: all-linear, every linear layer of the "
-           "blocks. "
-           "For a mixture's experts too, give all-linear,experts.",
+           "blocks. For a mixture's experts too, give all-linear,experts.",
            [](Arg a, Settings& s) {
              for (Arg item : a.items()) s.model.lora_targets.push_back(item.text());
            },

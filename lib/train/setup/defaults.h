@@ -24,7 +24,7 @@ void apply_recipe(Settings& settings, const ModelSource& source, const Task& tas
 /// After that.
 size_t planned_steps(const Settings& settings, size_t samples);
 
-/// The default microbatch size depends on nothing but the batch, the data and the replicas, because it
+/// The default microbatch size depends on nothing but the model, the batch, the data and the replicas, because it
 /// decides the order of sums, and so the result's bits.
 StepSizes step_sizes(const SizeSettings& sizes, DataProfile data, bool shares_prefixes = false, size_t full_tokens = 0);
 
