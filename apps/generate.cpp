@@ -10,7 +10,7 @@
 #include "cli/output.h"
 #include "infer/answer_file.h"
 #include "infer/conversation.h"
-#include "infer/sampling.h"
+#include "runtime/decoding/sampling.h"
 
 namespace stagecoach {
 namespace {

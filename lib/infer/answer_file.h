@@ -3,8 +3,8 @@
 #include <string_view>
 
 #include "comm/world.h"
-#include "infer/answerer.h"
 #include "infer/inference_settings.h"
+#include "runtime/decoding/answerer.h"
 
 namespace stagecoach {
 

@@ -3,8 +3,8 @@
 #include "base/console.h"
 #include "cluster/hosts.h"
 #include "data/questions.h"
-#include "infer/answerer.h"
 #include "infer/inference_settings.h"
+#include "runtime/decoding/answerer.h"
 
 namespace stagecoach {
 

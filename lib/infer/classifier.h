@@ -1,6 +1,6 @@
 #pragma once
 
-#include "infer/answerer.h"
+#include "runtime/decoding/answerer.h"
 #include "runtime/sequence_reader.h"
 
 namespace stagecoach {

@@ -1,8 +1,8 @@
 #pragma once
 
 #include "base/console.h"
-#include "infer/answerer.h"
 #include "infer/inference_settings.h"
+#include "runtime/decoding/answerer.h"
 #include "text/chat_template.h"
 
 namespace stagecoach {

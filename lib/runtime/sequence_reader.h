@@ -2,7 +2,7 @@
 
 #include <deque>
 
-#include "runtime/whole_model.h"
+#include "runtime/hosted_model.h"
 
 namespace stagecoach {
 

@@ -4,7 +4,7 @@
 
 #include "base/error.h"
 #include "base/random.h"
-#include "infer/label_set.h"
+#include "runtime/decoding/label_set.h"
 #include "support/scratch.h"
 #include "tasks/answer_scores.h"
 

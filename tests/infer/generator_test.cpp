@@ -1,4 +1,4 @@
-#include "runtime/generator.h"
+#include "runtime/decoding/generator.h"
 
 #include <doctest/doctest.h>
 
@@ -6,7 +6,7 @@
 
 #include "base/error.h"
 #include "base/strings.h"
-#include "infer/sampling.h"
+#include "runtime/decoding/sampling.h"
 #include "support/engines.h"
 #include "support/families.h"
 #include "support/models.h"

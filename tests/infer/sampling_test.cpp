@@ -1,4 +1,4 @@
-#include "infer/sampling.h"
+#include "runtime/decoding/sampling.h"
 
 #include <doctest/doctest.h>
 

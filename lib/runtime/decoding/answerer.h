@@ -1,10 +1,10 @@
 #pragma once
 
 #include "base/function_ref.h"
-#include "infer/label_set.h"
-#include "infer/sampling.h"
-#include "runtime/generator.h"
-#include "runtime/whole_model.h"
+#include "runtime/decoding/generator.h"
+#include "runtime/decoding/label_set.h"
+#include "runtime/decoding/sampling.h"
+#include "runtime/hosted_model.h"
 #include "text/reasoning.h"
 
 namespace stagecoach {

@@ -1,4 +1,4 @@
-#include "runtime/whole_model.h"
+#include "runtime/hosted_model.h"
 
 #include "base/error.h"
 #include "base/machine.h"

@@ -1,4 +1,4 @@
-#include "infer/label_set.h"
+#include "runtime/decoding/label_set.h"
 
 #include <algorithm>
 #include <cmath>

@@ -1,4 +1,4 @@
-#include "infer/answerer.h"
+#include "runtime/decoding/answerer.h"
 
 #include <array>
 #include <cmath>
@@ -7,8 +7,8 @@
 #include "base/machine.h"
 #include "base/terminal.h"
 #include "base/units.h"
-#include "infer/sampling.h"
 #include "kernels/log_sum.h"
+#include "runtime/decoding/sampling.h"
 
 namespace stagecoach {
 namespace {

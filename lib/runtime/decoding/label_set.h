@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "data/example_encoder.h"
-#include "infer/sampling.h"
+#include "runtime/decoding/sampling.h"
 
 namespace stagecoach {
 
