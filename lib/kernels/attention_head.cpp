@@ -131,6 +131,26 @@ void forward(const HeadInputs& inputs, Range queries, Matrix attended, float* lo
   }
 }
 
+/// In the rows' order. Several vectors' sums stay in registers together.
+HWY_INLINE void sum_weighted_rows(ConstMatrix rows, const float* weights, float* out) {
+  constexpr size_t kVectors = 4;
+  size_t col = 0;
+  for (; col + kVectors * kLanes <= rows.cols; col += kVectors * kLanes) {
+    Vec sums[kVectors] = {splat(0), splat(0), splat(0), splat(0)};
+    for (size_t row = 0; row < rows.rows; ++row) {
+#pragma GCC unroll 4
+      for (size_t j = 0; j < kVectors; ++j) {
+        sums[j] = hn::MulAdd(splat(weights[row]), WholeVector{col + j * kLanes}.load(rows.row(row)), sums[j]);
+      }
+    }
+#pragma GCC unroll 4
+    for (size_t j = 0; j < kVectors; ++j) WholeVector{col + j * kLanes}.store(sums[j], out);
+  }
+  std::fill(out + col, out + rows.cols, 0.0F);
+  for (size_t row = 0; row < rows.rows && col < rows.cols; ++row)
+    add_scaled(weights[row], rows.row(row) + col, rows.cols - col, out + col);
+}
+
 void forward_in_place(const HeadInputs& inputs, Range queries, Matrix attended, float* log_sums, float* scores) {
   const size_t dim = inputs.queries.cols;
   for (size_t query = queries.begin; query < queries.end; ++query) {
@@ -141,11 +161,7 @@ void forward_in_place(const HeadInputs& inputs, Range queries, Matrix attended, 
     Softmax softmax{query, keys, scores};
     softmax.find_maximum(inputs);
     softmax.weigh(inputs.dropout);
-    float* out = attended.row(query);
-    std::fill_n(out, dim, 0.0F);
-    for (size_t key = keys.begin; key < keys.end; ++key) {
-      add_scaled(scores[key - keys.begin], inputs.values.row(key), dim, out);
-    }
+    sum_weighted_rows(inputs.values.slice_rows(keys), scores, attended.row(query));
     softmax.finish(attended, log_sums);
   }
 }

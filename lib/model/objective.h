@@ -2,6 +2,7 @@
 
 #include <span>
 
+#include "kernels/loss.h"
 #include "tensor/workspace.h"
 
 namespace stagecoach {
@@ -37,6 +38,9 @@ class TokenObjective : public Objective {
                      std::span<float> weights) const = 0;
   /// If not, `weigh` gets no log-probabilities, and the head computes each logit once instead of twice.
   virtual bool weighs_by_log_probs() const = 0;
+  /// A distribution in place of the label at that place of the batch, for every target or for none. Such a target's
+  /// "log-probability" is minus its divergence.
+  virtual const SoftLabel* soft_label(size_t /*sequence*/, size_t /*position*/) const { return nullptr; }
 };
 
 /// Cross-entropy, with a term for each target.

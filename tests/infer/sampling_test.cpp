@@ -8,8 +8,30 @@
 #include "base/error.h"
 #include "base/numbers.h"
 
+#include "base/error.h"
+#include "base/random.h"
+#include "kernels/cpu.h"
+#include "kernels/log_sum.h"
+#include "kernels/loss.h"
+
 namespace stagecoach::test {
 namespace {
+
+TEST_CASE("the summary of some logits is the obvious one, and one that is not finite is refused at any place") {
+  for_each_instruction_set([] {
+    std::vector<float> logits;
+    for (size_t count = 1; count < 40; ++count) {
+      logits.push_back(static_cast<float>(40 * RandomKey(1).uniform(count) - 20));
+      CHECK(summarize_logits(logits).largest == std::ranges::max(logits));
+      CHECK(std::abs(summarize_logits(logits).log_sum - log_sum_exp(logits)) < 1e-6);
+      for (const float damage : {NAN, HUGE_VALF, -HUGE_VALF}) {
+        std::vector<float> damaged = logits;
+        damaged[RandomKey(2).bits(count) % count] = damage;
+        CHECK_THROWS_AS(choose_token(damaged, {}, 0), InputError);
+      }
+    }
+  });
+}
 
 TEST_CASE("tokens are drawn in proportion to their probability") {
   const std::vector<float> logits{std::log(2.0F), std::log(4.0F), 0, std::log(3.0F)};

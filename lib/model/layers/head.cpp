@@ -45,12 +45,15 @@ struct Head::Tile {
       : predictions(some),
         rows(list.rows().subspan(some.begin, some.size())),
         labels(list.labels().subspan(some.begin, some.size())),
+        soft_labels(list.soft_labels().empty() ? list.soft_labels()
+                                               : list.soft_labels().subspan(some.begin, some.size())),
         passed(passed) {}
 
   Range predictions;
   /// Of the first slice's input.
   std::span<const Token> rows;
   std::span<const Token> labels;
+  std::span<const SoftLabel> soft_labels;
   /// What a slice passes to the next.
   Matrix passed;
 };
@@ -170,7 +173,9 @@ double Head::loss(ConstMatrix input, const LayerContext& context, Matrix grad_in
     for (size_t row = 0; row < some.size(); ++row) {
       float* totals = totals_in(tile.passed).row(row);
       totals[SoftmaxTotals::kWeight] = row_in(of_predictions, kWeights)[some.begin + row];
-      row_in(of_predictions, kLogProbs)[some.begin + row] = SoftmaxTotals::log_probability(totals);
+      row_in(of_predictions, kLogProbs)[some.begin + row] =
+          tile.soft_labels.empty() ? SoftmaxTotals::log_probability(totals)
+                                   : -SoftmaxTotals::divergence(totals, tile.soft_labels[row]);
       row_in(of_predictions, kWins)[some.begin + row] = totals[SoftmaxTotals::kLabelWins];
     }
     if (!with_gradient) return;
@@ -210,18 +215,23 @@ LogitSlice Head::slice_in(const Head& first, const Tile& tile, float* logits) co
   return {{logits + rows * (vocabulary_.begin - first.vocabulary_.begin), rows, vocabulary_.size()},
           vocabulary_.begin,
           tile.labels,
-          spec().logit_cap};
+          spec().logit_cap,
+          tile.soft_labels};
+}
+
+void Head::score(const Workspace& workspace, ConstMatrix normed, Matrix logits) const {
+  AdapterTape tape;
+  adapter_.record(workspace, normed, tape);
+  if (adapter_.width() > 0) adapter_.start_output(workspace, tape, {}, logits);
+  multiply(workspace, engines().floats, as_is(normed), table_.factor(), logits,
+           adapter_.width() > 0 ? Epilogue{.residual = logits} : Epilogue{});
+  trained_tokens_.score(workspace, normed, logits);
 }
 
 void Head::score_from(const Head& first, const Workspace& workspace, const Tile& tile, float* logits) const {
   if (this != &first) before_->score_from(first, workspace, tile, logits);
   const LogitSlice slice = slice_in(first, tile, logits);
-  AdapterTape tape;
-  adapter_.record(workspace, values_in(tile.passed), tape);
-  if (adapter_.width() > 0) adapter_.start_output(workspace, tape, {}, slice.logits);
-  multiply(workspace, engines().floats, as_is(values_in(tile.passed)), table_.factor(), slice.logits,
-           adapter_.width() > 0 ? Epilogue{.residual = slice.logits} : Epilogue{});
-  trained_tokens_.score(workspace, values_in(tile.passed), slice.logits);
+  score(workspace, values_in(tile.passed), slice.logits);
   add_to_softmax(workspace.threads, slice, totals_in(tile.passed));
 }
 
@@ -277,8 +287,7 @@ Tensor Head::logits(const Workspace& workspace, ConstMatrix input) const {
   Tensor scores = workspace.floats(input.rows, spec().vocab_size);
   norm_.value().forward(workspace.threads, input, statistics.matrix(), normed.matrix());
   scale(workspace.threads, normed.matrix());
-  multiply(workspace, engines().floats, as_is(normed.matrix()), table_.factor(), scores.matrix());
-  trained_tokens_.score(workspace, normed.matrix(), scores.matrix());
+  score(workspace, normed.matrix(), scores.matrix());
   if (spec().logit_cap > 0) cap_softly(scores.floats(), spec().logit_cap);
   return scores;
 }

@@ -63,6 +63,8 @@ class Head final : public Layer {
 
   /// The last slice's work. It writes `grad_input`, unless that is empty.
   double loss(ConstMatrix input, const LayerContext& context, Matrix grad_input);
+  /// This slice's logits, before any cap.
+  void score(const Workspace& workspace, ConstMatrix normed, Matrix logits) const;
   /// Adds the slices from `first` to this one to the tile's totals. `logits` has room for them all.
   void score_from(const Head& first, const Workspace& workspace, const Tile& tile, float* logits) const;
   LogitSlice slice_in(const Head& first, const Tile& tile, float* logits) const;

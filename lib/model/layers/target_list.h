@@ -22,6 +22,16 @@ class TargetList {
       if (context.labels[row] < 0) continue;
       add({static_cast<Token>(row), context.labels[row], static_cast<Token>(sequences.place(row).sequence)});
     }
+
+    // Targets of one row have the same tokens before them, so the first speaks for all.
+    const auto& objective = dynamic_cast<const TokenObjective&>(*context.step->objective);
+    for (size_t target = 0; target < targets_; ++target) {
+      if (prediction_of(target) < soft_labels_.size()) continue;
+      const size_t position = sequences.place(static_cast<size_t>(rows()[prediction_of(target)])).position;
+      const SoftLabel* soft = objective.soft_label(static_cast<size_t>(at(kOwners, target)), position);
+      if (!soft) break;
+      soft_labels_.push_back(*soft);
+    }
   }
 
   /// The most predictions that a microbatch can have, without a look at any labels but a tree's.
@@ -40,6 +50,8 @@ class TargetList {
   // Of each prediction.
   std::span<const Token> rows() const { return list(kRows, predictions_); }
   std::span<const Token> labels() const { return list(kLabels, predictions_); }
+  /// Empty if the objective has none.
+  std::span<const SoftLabel> soft_labels() const { return soft_labels_; }
 
  private:
   enum List : size_t { kOwners, kPredictions, kRows, kLabels };
@@ -59,6 +71,7 @@ class TargetList {
   }
 
   Tensor lists_;
+  std::vector<SoftLabel> soft_labels_;
   Range sequences_;
   size_t targets_ = 0;
   size_t predictions_ = 0;

@@ -6,15 +6,25 @@
 #include <vector>
 
 #include "base/error.h"
+#include "kernels/loss.h"
 
 namespace stagecoach {
 
 Token choose_token(std::span<const float> logits, const Sampling& sampling, double draw) {
-  if (std::ranges::any_of(logits, [](float logit) { return !std::isfinite(logit); })) {
+  const LogitSummary summary = summarize_logits(logits);
+  if (!std::isfinite(summary.log_sum)) {
     throw InputError("the model's output is not a number, so its weights are damaged.");
   }
-  const auto best = std::ranges::max_element(logits);
+  const auto best = std::ranges::find(logits, summary.largest);
   if (sampling.temperature == 0) return static_cast<Token>(best - logits.begin());
+
+  if (sampling.top_k == 0 && sampling.top_p == 1) {
+    // Nothing is cut off, so the tokens need no sorting.
+    std::vector<float> weights(logits.size());
+    double left = draw * softmax_weights(logits, static_cast<float>(sampling.temperature), weights);
+    const auto drawn = std::ranges::find_if(weights, [&](float weight) { return (left -= weight) < 0; });
+    return static_cast<Token>(drawn != weights.end() ? drawn - weights.begin() : best - logits.begin());
+  }
 
   std::vector<size_t> order(logits.size());
   std::iota(order.begin(), order.end(), 0);
