@@ -118,7 +118,7 @@ void set_head(std::span<Dense> layers, LabelKind kind, const Moments& sums) {
 
 }  // namespace
 
-void start_head(const Preparation& run, LabelKind kind) {
+void start_head(const Preparation& run, LabelKind kind, FunctionRef<Answers(const Batch&)> answers_of) {
   constexpr size_t kLeastSamples = 1024;
   constexpr size_t kSamplesPerLabel = 24;
   constexpr double kQuietSeconds = 10;
@@ -131,7 +131,7 @@ void start_head(const Preparation& run, LabelKind kind) {
   for (size_t position = 0; position < wanted;) {
     if (run.stops()) return;
     const Batch& batch = loader.batch_at(position, run.sizes, run.worker);
-    const Answers answers = share_answers(run.world, run.training, batch);
+    const Answers answers = answers_of(batch);
     const Tensor pooled = run.worker.read_out(batch, true);
     for (size_t row = 0; row < pooled.rows() && holds_head; ++row) {
       sums.add(kind, pooled.matrix().row(row), answers[row]);
