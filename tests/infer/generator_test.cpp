@@ -17,17 +17,21 @@ namespace {
 
 class OneSequence {
  public:
-  explicit OneSequence(const Model& model) : generator_(model, Workspace()) {}
+  explicit OneSequence(const Model& model, size_t piece = 512)
+      : stages_(model, Workspace()), generator_(stages_, piece), sequence_(generator_.open()) {}
 
   /// The logits of the token after these.
   Tensor feed(std::span<const Token> tokens) {
-    sequence_.append(tokens);
-    return generator_.next_logits(std::array{&sequence_});
+    generator_.append(sequence_, tokens);
+    return generator_.logits(generator_.next_rows().hidden.matrix());
   }
 
+  size_t cache_bytes() const { return stages_.cache_bytes(); }
+
  private:
+  DecodingStages stages_;
   Generator generator_;
-  Continuation sequence_;
+  Generator::Sequence sequence_;
 };
 
 TEST_CASE("packing keeps the logits and the stored numbers, and takes the memory that it states") {
@@ -105,29 +109,32 @@ TEST_CASE("computing the prompts' shared starts once changes no bit of their log
   for (const std::string_view name : {"qwen3", "gemma3", "phi3", "qwen3.5"}) {
     CAPTURE(name);
     const LoadedModel model(oracle_source(name), {.positions = 60, .training = false});
-    const auto logits_of_all = [&](bool shared) {
-      Generator generator(model, Workspace(), 4);
-      std::vector<Continuation> sequences(prompts.size());
-      std::vector<Continuation*> all;
-      for (const std::vector<Token>& prompt : prompts) all.emplace_back(&sequences[all.size()])->append(prompt);
-      if (shared) generator.feed_shared_starts(all);
-      return generator.next_logits(all);
-    };
-    CHECK(std::ranges::equal(logits_of_all(true).floats(), logits_of_all(false).floats()));
+    DecodingStages stages(model, Workspace());
+    Generator generator(stages, 4);
+    std::vector<Generator::Sequence> all;
+    for (const std::vector<Token>& prompt : prompts) generator.append(all.emplace_back(generator.open()), prompt);
+    generator.share_starts(all);
+    for (size_t done = 0; done < prompts.size();) {
+      const Generator::Rows rows = generator.next_rows();
+      const Tensor logits = generator.logits(rows.hidden.matrix());
+      for (size_t row = 0; row < logits.rows(); ++row, ++done) {
+        const Tensor alone = OneSequence(model, 4).feed(prompts[rows.places[row].sequence]);
+        CHECK(std::ranges::equal(logits.floats().subspan(row * logits.cols(), logits.cols()), alone.floats()));
+      }
+    }
   }
 }
 
 TEST_CASE("the cache of a sliding window stops growing") {
   const LoadedModel model(oracle_source("mistral-window"), {.positions = 300, .training = false});
-  Generator generator(model, Workspace());
-  Continuation sequence;
+  OneSequence sequence(model);
   size_t early = 0;
-  while (sequence.length() < 300) {
-    sequence.append(std::array<Token, 1>{7});
-    generator.next_logits(std::array{&sequence});
-    if (sequence.length() == 60) early = sequence.memory_bytes();
+  for (size_t length = 1; length <= 300; ++length) {
+    sequence.feed(std::array<Token, 1>{7});
+    if (length == 60) early = sequence.cache_bytes();
   }
-  CHECK(sequence.memory_bytes() == early);
+  CHECK(early > 0);
+  CHECK(sequence.cache_bytes() == early);
 }
 
 }  // namespace

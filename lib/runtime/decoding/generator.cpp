@@ -1,113 +1,142 @@
 #include "runtime/decoding/generator.h"
 
-#include <array>
+#include <algorithm>
 
 #include "base/error.h"
+#include "kernels/rows.h"
 
 namespace stagecoach {
 
-Generator::Generator(const Model& model, Workspace workspace, size_t piece)
-    : model_(model), piece_(piece), step_{.workspace = workspace, .training = false, .token_rows = &token_rows_} {}
-
-void Generator::prepare(Continuation& sequence) const {
-  const size_t positions = model_.options().positions;
-  if (sequence.fed_ == sequence.length() || sequence.length() > positions) {
-    throw Error("cannot go from {} tokens to {} in {} positions", sequence.fed_, sequence.length(), positions);
+Generator::Sequence Generator::open() {
+  if (closed_.empty()) {
+    sequences_.emplace_back();
+    return sequences_.size() - 1;
   }
+  const Sequence sequence = closed_.back();
+  closed_.pop_back();
+  return sequence;
+}
+
+Generator::Sequence Generator::fork(Sequence sequence) {
+  const Sequence copy = open();
+  sequences_[copy] = sequences_[sequence];
+  copies_.push_back({copy, sequence});
+  return copy;
+}
+
+void Generator::close(Sequence sequence) {
+  sequences_[sequence] = {};
+  copies_.push_back({sequence, Feed::kNoSlot});
+  closed_.push_back(sequence);
+}
+
+void Generator::append(Sequence sequence, std::span<const Token> tokens, size_t wanted) {
+  State& state = sequences_[sequence];
+  const size_t length = state.tokens.size() + tokens.size();
+  if (const size_t positions = stages_.model().options().positions; length > positions) {
+    throw Error("cannot go from {} tokens to {} in {} positions", state.tokens.size(), length, positions);
+  }
+  if (tokens.empty()) return;
+  if (state.fed == state.tokens.size()) {
+    ready_.push_back(sequence);
+    ++unfinished_;
+  }
+  state.tokens.insert(state.tokens.end(), tokens.begin(), tokens.end());
+  state.first_wanted = length - wanted;
+
   // LongRoPE then turns every key otherwise.
-  const size_t limit = model_.spec().default_block.long_rope_after;
-  if (sequence.fed_ > limit || sequence.length() <= limit) return;
-  sequence.fed_ = 0;
-  sequence.cache_.clear();
+  const size_t limit = stages_.model().spec().default_block.long_rope_after;
+  if (state.fed > limit || length <= limit) return;
+  state.fed = 0;
+  copies_.push_back({sequence, Feed::kNoSlot});
 }
 
-std::vector<Generator::Follower> Generator::find_followers(std::vector<Continuation*> sequences) const {
-  std::ranges::stable_sort(sequences, {}, &Continuation::tokens_);
-  std::vector<Follower> followers;
+void Generator::share_starts(std::vector<Sequence> sequences) {
+  const size_t limit = stages_.model().spec().default_block.long_rope_after;
+  std::erase_if(sequences, [&](Sequence one) { return length(one) > limit; });
+  std::ranges::stable_sort(
+      sequences, {}, [&](Sequence one) -> const auto& { return sequences_[one].tokens; });
   // The sequences that compute the previous one's tokens, each with the position where it starts to.
-  std::vector<std::pair<const Continuation*, size_t>> path;
-  for (Continuation* sequence : sequences) {
-    size_t length = 0;
-    if (!path.empty() && path.back().first->fed_ == sequence->fed_) {
-      const std::vector<Token>& previous = path.back().first->tokens_;
-      const auto same = static_cast<size_t>(std::ranges::mismatch(previous, sequence->tokens_).in1 - previous.begin());
-      // Each keeps a last token of its own, for its logits.
-      const size_t most = std::min({same, previous.size() - 1, sequence->length() - 1});
-      if (most >= sequence->fed_ + piece_) length = most - (most - sequence->fed_) % piece_;
+  std::vector<std::pair<State*, size_t>> path;
+  for (const Sequence sequence : sequences) {
+    State& state = sequences_[sequence];
+    size_t shared = 0;
+    if (!path.empty() && path.back().first->fed == state.fed) {
+      const State& previous = *path.back().first;
+      const auto same =
+          static_cast<size_t>(std::ranges::mismatch(previous.tokens, state.tokens).in1 - previous.tokens.begin());
+      const size_t most = std::min({same, previous.tokens.size() - 1, state.first_wanted});
+      if (whole_pieces(most) > state.fed) shared = whole_pieces(most);
     }
-    while (!path.empty() && path.back().second >= length) path.pop_back();
-    if (length > 0) followers.push_back({sequence, path.back().first, length});
-    path.emplace_back(sequence, length);
+    while (!path.empty() && path.back().second >= shared) path.pop_back();
+    if (shared > 0) {
+      path.back().first->followers.emplace_back(shared, sequence);
+      std::erase(ready_, sequence);
+    }
+    path.emplace_back(&state, shared);
   }
-  return followers;
 }
 
-void Generator::feed_shared_starts(std::vector<Continuation*> sequences) {
-  // `prepare` would undo the work on a sequence that is past LongRoPE's limit.
-  std::erase_if(sequences,
-                [&](const Continuation* one) { return one->length() > model_.spec().default_block.long_rope_after; });
-  for (Continuation* sequence : sequences) prepare(*sequence);
-  std::vector<Follower> waiting = find_followers(sequences);
-  while (!waiting.empty()) {
-    // All that have their start go on together, which fills the products.
-    std::vector<Continuation*> running;
-    std::ranges::copy_if(sequences, std::back_inserter(running), [&](const Continuation* one) {
-      return one->fed_ + piece_ < one->length() && std::ranges::count(waiting, one, &Follower::sequence) == 0;
-    });
-    feed_pieces(running, {});
-    std::erase_if(waiting, [](const Follower& follower) {
-      if (follower.leader->fed_ != follower.length) return false;
-      follower.sequence->cache_ = follower.leader->cache_;
-      follower.sequence->fed_ = follower.length;
+Feed Generator::next_feed() {
+  // This bounds the activations. A sequence's pieces are cut by its own length alone.
+  constexpr size_t kEnoughTokens = 512;
+  Feed feed{std::exchange(copies_, {}), {}, {}};
+  for (size_t left = std::min(ready_.size(), ceil_div(unfinished_, stages_.count()));
+       left > 0 && feed.tokens.size() < kEnoughTokens; --left) {
+    const Sequence sequence = ready_.front();
+    ready_.pop_front();
+    State& state = sequences_[sequence];
+    const Range piece = run_from(state.fed, piece_at(state.fed), state.tokens.size());
+    std::ranges::copy(std::span(state.tokens).subspan(piece.begin, piece.size()), std::back_inserter(feed.tokens));
+    feed.pieces.push_back({sequence, piece.size(), {piece.begin, state.tokens.size()}});
+    state.fed = piece.end;
+    if (state.fed < state.tokens.size()) ready_.push_back(sequence);
+
+    // Feeds keep their order on every stage, so the next one finds this piece in the cache.
+    std::erase_if(state.followers, [&](const std::pair<size_t, Sequence>& follower) {
+      if (follower.first != state.fed) return false;
+      copies_.push_back({follower.second, sequence});
+      sequences_[follower.second].fed = state.fed;
+      ready_.push_back(follower.second);
       return true;
     });
   }
+  return feed;
 }
 
-Tensor Generator::next_logits(std::span<Continuation* const> sequences) {
-  for (Continuation* sequence : sequences) prepare(*sequence);
-  Tensor last_rows = step_.workspace.floats(sequences.size(), model_.spec().width);
-  while (std::ranges::any_of(sequences, [](const Continuation* one) { return one->fed_ < one->length(); })) {
-    feed_pieces(sequences, last_rows.matrix());
+void Generator::take(DecodingStages::Output output) {
+  Rows rows;
+  std::vector<Token> picked;
+  Token row = 0;
+  for (const auto& [sequence, tokens, part] : output.feed.pieces) {
+    const size_t end = part.first_position + tokens;
+    for (size_t position = part.first_position; position < end; ++position, ++row) {
+      if (position < sequences_[sequence].first_wanted) continue;
+      rows.places.push_back({sequence, position});
+      picked.push_back(row);
+    }
+    if (end == part.whole_length) --unfinished_;
   }
-  return model_.head().logits(step_.workspace, last_rows.matrix());
+  if (picked.empty()) return;
+  rows.hidden = stages_.workspace().floats(picked.size(), output.hidden.cols());
+  gather_rows(stages_.workspace().threads, output.hidden.matrix(), picked, rows.hidden.matrix());
+  arrived_.push_back(std::move(rows));
 }
 
-void Generator::feed_pieces(std::span<Continuation* const> sequences, Matrix last_rows) {
-  // This bounds the activations. A sequence's pieces are cut by its own length alone.
-  constexpr size_t kEnoughTokens = 512;
-  std::vector<Token> tokens;
-  std::vector<size_t> offsets{0};
-  std::vector<size_t> chosen;
-  std::vector<Sequences::Part> parts;
-  std::vector<LayerState*> caches;
-  for (size_t index = 0; index < sequences.size() && tokens.size() < kEnoughTokens; ++index) {
-    Continuation& sequence = *sequences[index];
-    const Range piece = run_from(sequence.fed_, piece_, sequence.length());
-    if (piece.size() == 0) continue;
-    std::ranges::copy(std::span(sequence.tokens_).subspan(piece.begin, piece.size()), std::back_inserter(tokens));
-    offsets.push_back(tokens.size());
-    chosen.push_back(index);
-    parts.push_back({std::exchange(sequence.fed_, piece.end), sequence.length()});
-    caches.push_back(&sequence.cache_);
+Generator::Rows Generator::next_rows() {
+  while (arrived_.empty()) {
+    if (unfinished_ == 0) throw Error("no sequence has tokens to feed");
+    if (auto output = stages_.exchange(next_feed())) take(std::move(*output));
   }
+  Rows rows = std::move(arrived_.front());
+  arrived_.pop_front();
+  return rows;
+}
 
-  const Workspace& workspace = step_.workspace;
-  if (model_.spec().tied) {
-    token_rows_.select(tokens, model_.spec().vocab_size);
-    token_rows_.values = workspace.floats(token_rows_.ids().size(), model_.spec().width);
-    model_.head().look_up(workspace, token_rows_.ids(), token_rows_.values.matrix());
-  }
-  CarriedTensors carried;
-  const LayerContext context{&step_, {.offsets = offsets, .parts = parts}, {}, caches, &carried};
-  Tensor hidden = token_tensor(tokens, workspace.pool);
-  for (const auto& layer : model_.layers().first(model_.layers().size() - 1)) {
-    Tape tape;
-    hidden = layer->forward(std::move(hidden), tape, context);
-  }
-  for (size_t place = 0; place < chosen.size() && !last_rows.empty(); ++place) {
-    std::copy_n(hidden.matrix().row(offsets[place + 1] - 1), hidden.cols(), last_rows.row(chosen[place]));
-  }
+void Generator::pause() {
+  Feed last{std::exchange(copies_, {}), {}, {}, true};
+  if (auto output = stages_.leads() ? stages_.exchange(std::move(last)) : std::nullopt) take(std::move(*output));
+  for (DecodingStages::Output& output : stages_.drain()) take(std::move(output));
 }
 
 }  // namespace stagecoach

@@ -1,62 +1,79 @@
 #pragma once
 
+#include <deque>
 #include <span>
 #include <vector>
 
-#include "model/model.h"
-#include "model/token_rows.h"
+#include "runtime/decoding/stages.h"
 
 namespace stagecoach {
 
-/// A sequence that is being continued: its tokens, and what the layers remember of them. A copy goes on independently.
-class Continuation {
- public:
-  void append(std::span<const Token> tokens) { tokens_.insert(tokens_.end(), tokens.begin(), tokens.end()); }
-  size_t length() const { return tokens_.size(); }
-  size_t memory_bytes() const { return cache_.memory_bytes(); }
-
- private:
-  friend class Generator;
-
-  std::vector<Token> tokens_;
-  /// How many of them the cache knows.
-  size_t fed_ = 0;
-  LayerState cache_;
-};
-
-/// Continues sequences on a model whose layers are all here. They may grow to the model options' positions.
+/// Continues sequences, on the leader of some `DecodingStages`. It deals their tokens into feeds so that every stage
+/// has work. A sequence may grow to the model options' positions, and its rows depend on no other sequence, in any bit.
 class Generator {
  public:
-  /// What is appended at once is fed `piece` tokens at a time. The cuts can change the rounding.
-  Generator(const Model& model, Workspace workspace, size_t piece = 512);
+  using Sequence = size_t;
 
-  /// For each sequence, which must have been appended to, the logits of its next token: [sequences, vocabulary]. A row
-  /// does not depend on the other sequences.
-  Tensor next_logits(std::span<Continuation* const> sequences);
-
-  /// For sequences whose fed tokens were cut into pieces alike: computes the whole pieces that several of them start
-  /// with only once. Every result is the same to the bit as without it.
-  void feed_shared_starts(std::vector<Continuation*> sequences);
-
- private:
-  /// A sequence that is to copy another's cache, once that has been fed `length` tokens.
-  struct Follower {
-    Continuation* sequence;
-    const Continuation* leader;
-    size_t length;
+  /// The hidden rows from which the head predicts the token after some positions.
+  struct Rows {
+    struct Place {
+      Sequence sequence;
+      size_t position;
+    };
+    std::vector<Place> places;
+    Tensor hidden;
   };
 
-  std::vector<Follower> find_followers(std::vector<Continuation*> sequences) const;
-  /// Forgets what no longer holds for a sequence of its length. Throws if that is too long, or has nothing new.
-  void prepare(Continuation& sequence) const;
-  /// Feeds each a piece of what it has left, and writes the last hidden row of those that are then done, unless
-  /// `last_rows` is empty.
-  void feed_pieces(std::span<Continuation* const> sequences, Matrix last_rows);
+  /// What is appended at once is fed `piece` tokens at a time. The first pieces are half as long, so that more of a
+  /// short common start, such as a chat template's, is whole pieces. The cuts can change the rounding.
+  Generator(DecodingStages& stages, size_t piece) : stages_(stages), piece_(piece) {}
 
-  const Model& model_;
+  Sequence open();
+  /// A copy that goes on by itself. The sequence's rows must all have come.
+  Sequence fork(Sequence sequence);
+  void close(Sequence sequence);
+  /// Asks for the rows of the last `wanted` of these tokens, or of the sequence so far.
+  void append(Sequence sequence, std::span<const Token> tokens, size_t wanted = 1);
+  size_t length(Sequence sequence) const { return sequences_[sequence].tokens.size(); }
+
+  /// How many of a sequence's first tokens are whole pieces.
+  size_t whole_pieces(size_t tokens) const { return tokens - tokens % piece_at(tokens); }
+  /// For sequences that have just been appended to, and whose earlier tokens were cut into pieces alike: the whole
+  /// pieces that several of them start with will be computed only once.
+  void share_starts(std::vector<Sequence> sequences);
+
+  /// Works until some rows have come. Some must have been asked for.
+  Rows next_rows();
+  /// [rows, vocabulary]
+  Tensor logits(ConstMatrix hidden) const { return stages_.model().head().logits(stages_.workspace(), hidden); }
+  /// The other ranks call only this, and work until the leader has called it too. Rows that were on their way are kept
+  /// for `next_rows`.
+  void pause();
+
+ private:
+  struct State {
+    std::vector<Token> tokens{};
+    /// How many of them have been put into feeds, and the first whose row is still to come.
+    size_t fed = 0;
+    size_t first_wanted = 0;
+    /// Those that take a copy of its cache once it has been fed so many tokens.
+    std::vector<std::pair<size_t, Sequence>> followers{};
+  };
+
+  size_t piece_at(size_t position) const { return position < 4 * piece_ ? ceil_div(piece_, 2) : piece_; }
+  Feed next_feed();
+  void take(DecodingStages::Output output);
+
+  DecodingStages& stages_;
   size_t piece_;
-  TokenRows token_rows_;
-  StepContext step_;
+  std::vector<State> sequences_;
+  std::vector<Sequence> closed_;
+  /// Those with tokens to feed, in turn.
+  std::deque<Sequence> ready_;
+  /// Those whose last row has not come.
+  size_t unfinished_ = 0;
+  std::vector<Feed::Copy> copies_;
+  std::deque<Rows> arrived_;
 };
 
 }  // namespace stagecoach
