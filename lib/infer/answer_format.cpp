@@ -9,52 +9,20 @@
 #include "base/json.h"
 #include "base/strings.h"
 #include "base/units.h"
+#include "runtime/decoding/answer_line.h"
 #include "text/value_json.h"
 
 namespace stagecoach {
 
 namespace {
 
-constexpr std::array kAnswerKeys{"output", "confidence", "finish_reason", "reasoning"};
-
-/// A record's field gives way to the answer's of the same name.
-std::string name_beside_answer(std::string name, FunctionRef<bool(const std::string&)> is_field) {
-  for (bool taken = std::ranges::count(kAnswerKeys, name) > 0; taken; taken = is_field(name)) {
-    name.insert(0, "expected_");
-  }
-  return name;
-}
-
-std::string_view finish_reason(const Answer& answer) {
-  return answer.finish == FinishReason::kStop ? "stop" : "length";
-}
-
-std::string confidence_of(const Answer& answer, const char* absent) {
-  return std::isnan(answer.confidence) ? absent : fmt::format("{:.6g}", static_cast<float>(answer.confidence));
-}
-
 class JsonLines final : public AnswerFormat {
  public:
   /// A classifier's number or list of labels is JSON already.
   explicit JsonLines(const LabelScheme& labels) : as_is_(labels.is_score() || labels.kind == LabelKind::kSeveral) {}
 
-  std::string start(const Question& question) const override {
-    const auto is_field = [&](const std::string& name) { return !question.fields[name].is_undefined(); };
-    std::string text = "{";
-    for (const auto& [key, value] : question.fields.dict()) {
-      text.append(to_json(name_beside_answer(key.string(), is_field))).append(": ").append(to_json(value)).append(", ");
-    }
-    return text + "\"output\": ";
-  }
-
-  std::string rest(const Answer& answer) const override {
-    return fmt::format("{}, \"confidence\": {}, \"finish_reason\": \"{}\"{}}}\n",
-                       !as_is_               ? dump_json(answer.text)
-                       : answer.text.empty() ? "null"
-                                             : answer.text,
-                       confidence_of(answer, "null"), finish_reason(answer),
-                       answer.reasoning.empty() ? "" : ", \"reasoning\": " + dump_json(answer.reasoning));
-  }
+  std::string start(const Question& question) const override { return json_line_start(question.fields); }
+  std::string rest(const Answer& answer) const override { return json_line_rest(answer, as_is_); }
 
  private:
   bool as_is_;

@@ -57,6 +57,7 @@ AnswerRecord::AnswerRecord(const BulkJob& job, const InferenceSettings& settings
              {"--top-k", text(generation.sampling.top_k)},
              {"--top-p", text(generation.sampling.top_p)},
              {"--seed", text(generation.seed)},
+             {"--samples", text(generation.samples)},
              {"--columns", hashed(text(reading.columns))},
              {"--prompt-format", hashed(reading.prompt_format)},
              {"--labels", hashed(join(job.labels(), "\n"))},
