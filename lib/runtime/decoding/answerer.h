@@ -1,131 +1,93 @@
 #pragma once
 
+#include <deque>
+#include <map>
+
 #include "base/function_ref.h"
-#include "runtime/decoding/generator.h"
-#include "runtime/decoding/label_set.h"
-#include "runtime/decoding/sampling.h"
-#include "runtime/hosted_model.h"
-#include "text/reasoning.h"
+#include "runtime/decoding/answer_writer.h"
+#include "runtime/decoding/cache_room.h"
 
 namespace stagecoach {
 
-struct GenerationSettings {
-  size_t max_tokens = 128;
-  Sampling sampling{.temperature = 1, .top_k = 50};
-  std::uint64_t seed = 0;
-  /// Unless the user chose how to sample, a model that a server would ask greedily is asked so.
-  bool sampling_given = false;
-
-  /// What a prompt's random numbers are derived from.
-  RandomKey key() const { return RandomKey(seed).with("sampling"); }
-};
-
-/// What ends an answer, besides the model's own stop tokens.
-enum class PromptKind : std::uint8_t {
-  /// Nothing.
-  kText,
-  /// The tokenizer's end of text, which examples are trained to end with.
-  kExample,
-  /// That, and the chat template's end of turn.
-  kChat,
-  /// The same, where the prompt has begun the reasoning.
-  kReasoning,
-};
-
-constexpr bool is_chat(PromptKind kind) { return kind == PromptKind::kChat || kind == PromptKind::kReasoning; }
-
-/// What answers look like.
-struct AnswerForm {
-  /// The chat template's.
-  std::string end_of_turn{};
-  ReasoningMarks reasoning{};
-  /// After a plain prompt, and in a chat.
-  LabelSet plain_labels{};
-  LabelSet chat_labels{};
-
-  const LabelSet& labels_for(PromptKind kind) const { return is_chat(kind) ? chat_labels : plain_labels; }
-};
-
-struct Prompt {
-  std::span<const Token> tokens;
-  PromptKind kind = PromptKind::kText;
-  /// Its token n is drawn with `key.uniform(first_draw + n)`.
-  RandomKey key;
-  size_t first_draw = 0;
-};
-
-enum class FinishReason : std::uint8_t { kStop, kMaxTokens, kPositions };
-
-struct Answer {
-  /// Without the reasoning.
-  std::string text;
-  FinishReason finish = FinishReason::kStop;
-  /// Those that were drawn, with any that ended it.
-  size_t tokens = 0;
-  std::string reasoning{};
-  /// The probability that the model gives to `text` and its end, or to this label among the labels.
-  double confidence = 1;
-};
+/// With other prompts to fill the products, short pieces cost little, and the start that all share is nearly all whole
+/// pieces.
+inline constexpr size_t kPromptPiece = 16;
 
 /// What is known of all the prompts beforehand.
 struct PromptOutline {
   /// Every prompt starts with it, and is longer.
-  std::span<const Token> shared;
+  std::span<const Token> shared{};
   size_t longest = 0;
-  /// What the caller will hold of them, and of their records.
-  size_t held_bytes = 0;
+  /// How many answers a pipeline starts together. It starts more when half of them are done.
+  size_t together = 1;
 };
 
-/// Writes all generated text. No answer depends, in any bit, on the other prompts or on the shared start.
+/// Writes all generated text, on one pipeline. Each of its ranks has one, and makes the same calls. No answer depends,
+/// in any bit, on the other prompts, on the shared start or on the ranks.
 class Answerer {
  public:
-  /// Is given a prompt's index, and more of what the model writes, reasoning included, in whole characters.
-  using Sink = FunctionRef<void(size_t prompt, std::string_view text)>;
+  /// Is given more of what the model writes, reasoning included, in whole characters.
+  using Sink = FunctionRef<void(std::string_view text)>;
 
-  /// `whole` must outlive it. Prompts are prefilled `piece` tokens at a time, and the cuts can change the rounding.
-  Answerer(WholeModel& whole, const GenerationSettings& settings, size_t piece, AnswerForm form);
+  /// The first two must outlive it. Prompts are prefilled `piece` tokens at a time.
+  Answerer(DecodingStages& stages, const AnswerWriter& writer, size_t piece)
+      : stages_(stages), writer_(writer), generator_(stages, piece) {}
 
-  /// Lets it answer as many prompts at once as the budget holds, and prefills their shared start. Without this it takes
-  /// one at a time. Throws an `InputError` if the longest prompt does not fit.
-  void expect(const PromptOutline& prompts);
+  /// On all ranks of the job: lets it answer as many prompts at once as fit in `free_bytes`. Without this it takes one
+  /// at a time. Throws an `InputError` if the longest prompt does not fit.
+  void expect(World& world, const PromptOutline& prompts, std::optional<size_t> free_bytes);
 
-  std::vector<Answer> answer(std::span<const Prompt> prompts, Sink sink);
+  /// The same check, for a prompt that was not known then.
+  void require_room(size_t prompt_tokens) const;
+
+  /// Queues them. They may be started before the earlier ones are done.
+  void submit(std::vector<Prompt> prompts);
+  /// On the leader: the answers of the earliest call of `submit` that has not had them, a prompt's side by side.
+  std::vector<Answer> collect(Sink sink);
+  std::vector<Answer> collect() {
+    return collect([](std::string_view) {});
+  }
 
  private:
-  /// An answer that is being written.
-  struct Progress {
-    size_t index = 0;
-    Continuation sequence;
+  /// The prompts of one call of `submit`.
+  struct Round {
+    std::vector<Prompt> prompts;
+    std::vector<Answer> answers;
+    size_t unanswered = 0;
+    /// The next answer to start: its prompt, its sample, and its place in `answers`.
+    size_t next_prompt = 0;
+    size_t next_sample = 0;
+    size_t next_answer = 0;
+  };
+  struct Running {
+    Round* round;
+    const Prompt* prompt;
+    /// Until the prompt has been read, it stands for several.
+    Range samples;
+    size_t first_answer;
+    AnswerDraft draft;
     /// The bytes that the sink has had.
     size_t shown = 0;
-    bool has_text = false;
-    LabelSet::Choice choice{};
-    /// For each token: where its text ends, and its log-probability.
-    std::vector<std::pair<size_t, double>> drawn{};
   };
 
-  size_t expected_bytes(size_t prompt_tokens) const;
-  void answer_together(std::span<const Prompt> prompts, Range some, std::span<Answer> answers, Sink sink);
-  // Each takes the next token, and returns whether the answer has ended.
-  bool take_free(const Prompt& prompt, std::span<const float> logits, Progress& progress, Answer& answer) const;
-  bool take_label(const Prompt& prompt, std::span<const float> logits, Progress& progress, Answer& answer) const;
-  /// Adds the tokens that all of its open labels go on with, and returns whether the answer has ended.
-  bool follow_labels(PromptKind kind, Progress& progress, Answer& answer) const;
-  /// Sets the reasoning of an answer that has ended apart, and its confidence.
-  void conclude(PromptKind kind, const Progress& progress, Answer& answer) const;
-  /// Adds the token's text, and returns whether that ends the answer.
-  bool extend(PromptKind kind, Token token, Progress& progress, std::string& text) const;
-  /// How much of an unfinished answer can no longer change.
-  size_t settled_bytes(PromptKind kind, std::string_view text) const;
+  double share_for(const Prompt& prompt) const { return room_.share_of(writer_.longest_for(prompt.tokens.size())); }
+  void prefill_shared_start();
+  /// Starts the next answers, if enough of those under way have ended.
+  void admit(Sink sink);
+  void advance(Sink sink);
+  /// Shows its new text, and ends it or gives the model its new tokens. Returns whether it has ended.
+  bool settle(Generator::Sequence sequence, Running& running, Sink sink);
 
-  WholeModel& whole_;
-  GenerationSettings settings_;
-  size_t piece_;
+  DecodingStages& stages_;
+  const AnswerWriter& writer_;
   Generator generator_;
-  Continuation shared_;
-  AnswerForm form_;
-  size_t bytes_of_one_token_ = 0;
-  size_t room_bytes_ = 0;
+  CacheRoom room_;
+  size_t together_ = 1;
+  std::vector<Token> shared_tokens_;
+  /// Only while there are prompts, since the weights may change after them.
+  std::optional<Generator::Sequence> shared_;
+  std::deque<Round> rounds_;
+  std::map<Generator::Sequence, Running> running_;
 };
 
 }  // namespace stagecoach
