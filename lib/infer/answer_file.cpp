@@ -10,6 +10,7 @@
 #include "infer/answer_format.h"
 #include "infer/answer_record.h"
 #include "infer/bulk_job.h"
+#include "infer/classifier.h"
 
 namespace stagecoach {
 namespace {
@@ -30,12 +31,13 @@ void check_answer_path(const AnswerOutput& output) {
 }
 
 /// Passes over the records that `out` has whole, and removes a last one that a kill cut short.
-size_t keep_finished_lines(const fs::path& out, const AnswerFormat& format, BulkJob& job) {
-  size_t records = 0;
+size_t keep_finished_lines(const fs::path& out, const AnswerFormat& format, size_t samples, BulkJob& job) {
+  size_t lines = 0;
+  size_t line_bytes = 0;
   size_t whole_bytes = 0;
   const auto next_start = [&] {
     const std::optional<Question>& next = job.next();
-    return next ? std::optional((records == 0 ? format.header() : "") + format.start(*next)) : std::nullopt;
+    return next ? std::optional((lines == 0 ? format.header() : "") + format.start(*next)) : std::nullopt;
   };
   std::optional<std::string> start = next_start();
   size_t bytes = 0;
@@ -44,19 +46,21 @@ size_t keep_finished_lines(const fs::path& out, const AnswerFormat& format, Bulk
     for (const std::byte next : piece) {
       const auto byte = static_cast<char>(next);
       if (!start || (bytes < start->size() && byte != (*start)[bytes])) {
-        throw InputError("--resume: line {} of {} is not that record of --data. Name another --out.", records + 1,
+        throw InputError("--resume: line {} of {} is not that record of --data. Name another --out.", lines + 1,
                          out.string());
       }
       quotes += byte == '"' ? 1 : 0;
       if (++bytes <= start->size() || byte != '\n' || !format.breaks_after(quotes)) continue;
-      whole_bytes += std::exchange(bytes, 0);
-      ++records;
-      job.skip();
+      line_bytes += std::exchange(bytes, 0);
+      if (++lines % samples == 0) {
+        whole_bytes = line_bytes;
+        job.skip();
+      }
       start = next_start();
     }
   });
   fs::resize_file(out, whole_bytes);
-  return records;
+  return lines - lines % samples;
 }
 
 /// The file of `--out`. Lines that it has without a record of their kind are answered again, and must come out the
@@ -71,7 +75,7 @@ class AnswerFile {
     if (!lock_) throw InputError("--out {} is being written by another job.", output.path.string());
     const AnswerRecord& record = record_.emplace(job, settings, generation, output.path);
     if (file_.size() > 0 && record.matches_saved()) {
-      const size_t kept = keep_finished_lines(output.path, format, job);
+      const size_t kept = keep_finished_lines(output.path, format, generation.samples, job);
       console.note(fmt::format("Keeping the {} in {}", plural(kept, "answer"), output.path.string()));
     } else if (file_.size() > 0) {
       console.note(fmt::format("Nothing records what made {}, so its answers are checked by giving them again.",
@@ -129,6 +133,7 @@ void answer_file(World& world, const InferenceSettings& settings, const Generati
   const bool to_file = world.is_root() && !output.path.empty();
   if (to_file) check_answer_path(output);
   BulkJob job(world, console, settings, false);
+  require_writer(job.source(), generation);
   if (to_file) job.source().require_not_among_files(output.path, "--out");
   const std::unique_ptr<AnswerFormat> format = AnswerFormat::for_file(output.path, job);
   const auto file =
@@ -137,7 +142,7 @@ void answer_file(World& world, const InferenceSettings& settings, const Generati
   size_t cut = 0;
   job.run(console, generation, [&](BulkJob::Questions questions, std::span<const Answer> answers) {
     for (size_t index = 0; index < answers.size(); ++index) {
-      const std::string line = format->start(questions[index]) + format->rest(answers[index]);
+      const std::string line = format->start(questions[index / generation.samples]) + format->rest(answers[index]);
       file ? file->add(line) : print(line);
       cut += answers[index].finish == FinishReason::kStop ? 0 : 1;
     }
@@ -148,7 +153,9 @@ void answer_file(World& world, const InferenceSettings& settings, const Generati
     console.warn(fmt::format("{} had not ended at --max-tokens {}, or at the model's last position.",
                              plural(cut, "answer"), generation.max_tokens));
   }
-  if (to_file) console.note(fmt::format("{} has {}", output.path.string(), plural(job.outline().records, "answer")));
+  if (to_file)
+    console.note(
+        fmt::format("{} has {}", output.path.string(), plural(job.outline().records * generation.samples, "answer")));
 }
 
 }  // namespace stagecoach

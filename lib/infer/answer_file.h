@@ -4,7 +4,7 @@
 
 #include "comm/world.h"
 #include "infer/inference_settings.h"
-#include "runtime/decoding/answerer.h"
+#include "runtime/decoding/answer.h"
 
 namespace stagecoach {
 

@@ -1,5 +1,6 @@
 #include "infer/bulk_job.h"
 
+#include <deque>
 #include <limits>
 #include <set>
 
@@ -8,6 +9,9 @@
 #include "base/progress_bar.h"
 #include "comm/collectives.h"
 #include "infer/classifier.h"
+#include "runtime/decoding/answerer.h"
+#include "runtime/decoding/dealing.h"
+#include "runtime/decoding/decoding_model.h"
 #include "runtime/shared_data.h"
 #include "runtime/shared_model.h"
 #include "text/tokenizer_files.h"
@@ -17,36 +21,7 @@ namespace {
 
 constexpr size_t kDefaultPromptsAtOnce = 64;
 constexpr size_t kDefaultTextsAtOnce = 1024;
-/// Short, so that the start that all prompts share is nearly all whole pieces.
-constexpr size_t kPromptPiece = 16;
-
-/// What crosses ranks beside a prompt's tokens, or an answer's text.
-struct Heading {
-  size_t length = 0;
-  PromptKind kind = PromptKind::kExample;
-  FinishReason finish = FinishReason::kStop;
-  /// The reasoning follows the answer's text.
-  size_t reasoning_length = 0;
-  double confidence = 0;
-};
-
 constexpr Purpose kOutlinePurpose{"the outline of the data"};
-
-void share_labels(World& world, LabelSet& set) {
-  std::vector<LabelSet::Label> labels = set.labels();
-  size_t count = labels.size();
-  broadcast(world, count, kOutlinePurpose);
-  labels.resize(count);
-  for (LabelSet::Label& label : labels) {
-    broadcast_list(world, label.ids, kOutlinePurpose);
-    broadcast_list(world, label.text, kOutlinePurpose);
-  }
-  set = LabelSet(std::move(labels));
-}
-
-PromptKind prompt_kind(const Question& question) {
-  return !question.chat ? PromptKind::kExample : question.opens_reasoning ? PromptKind::kReasoning : PromptKind::kChat;
-}
 
 }  // namespace
 
@@ -74,11 +49,7 @@ BulkJob::BulkJob(World& world, const Console& console, const InferenceSettings& 
   }
   broadcast(world, outline_, kOutlinePurpose);
   broadcast_list(world, shared_start_, kOutlinePurpose);
-  for (std::string* mark :
-       {&form_.end_of_turn, &form_.reasoning.opening, &form_.reasoning.closing, &form_.reasoning.plain_start}) {
-    broadcast_list(world, *mark, kOutlinePurpose);
-  }
-  for (LabelSet* labels : {&form_.plain_labels, &form_.chat_labels}) share_labels(world, *labels);
+  share_form(world, form_);
 }
 
 void BulkJob::read_through(const Console& console, const DataOptions& options, bool compared) {
@@ -139,44 +110,80 @@ std::optional<Question> BulkJob::skip() {
   return std::exchange(next_, reader_->read());
 }
 
-void BulkJob::run(const Console& console, const GenerationSettings& generation,
-                  FunctionRef<void(Questions, std::span<const Answer>)> finished) {
+void BulkJob::run(const Console& console, const GenerationSettings& generation, Finished finished) {
   broadcast(world_, done_, {"the records that are done"});
   if (done_ == outline_.records) return;
-  const RankResources& mine = survey_.ranks[world_.rank()];
-  const size_t round = settings_.batch_size.value_or(
-      (source_.spec.classifies() ? kDefaultTextsAtOnce : kDefaultPromptsAtOnce) * world_.size());
+
+  const size_t usual = source_.spec.classifies() ? kDefaultTextsAtOnce : kDefaultPromptsAtOnce;
+  round_records_ = settings_.batch_size.value_or(ceil_div(usual * world_.size(), generation.samples));
   const size_t least_budget = std::ranges::min(survey_.ranks, {}, &RankResources::budget_bytes).budget_bytes;
-  const size_t round_bytes = std::min(round * outline_.largest_bytes, least_budget / 32);
-  // Reading a record, and writing its line, each hold a few copies of it.
-  const size_t record_bytes = 2 * round_bytes + (world_.is_root() ? 8 * outline_.largest_bytes : 0);
-  const ModelHosting hosting{mine.threads, survey_.engines, settings_.model.base_bits, mine.budget_bytes};
-  const auto answer_all = [&](Answering answering) {
-    ProgressBar progress(console, "answers", done_, outline_.records);
-    while (done_ < outline_.records) {
-      const std::vector<Question> questions = world_.is_root()
-                                                  ? read_round(std::min(round, outline_.records - done_), round_bytes)
-                                                  : std::vector<Question>();
-      const std::vector<Answer> answers = answer_round(answering, generation.key(), questions);
-      if (world_.is_root()) finished(questions, answers);
-      progress.reach(done_);
-    }
-  };
+  round_bytes_ = std::min(round_records_ * outline_.largest_bytes, least_budget / 32);
+  // Two rounds are under way. Reading a record, and writing its line, each hold a few copies of it.
+  const size_t record_bytes = 4 * round_bytes_ + (world_.is_root() ? 8 * outline_.largest_bytes : 0);
+
   if (source_.spec.classifies()) {
-    Classifier classifier(source_, hosting, labels_, outline_.longest_prompt,
-                          record_bytes + float_bytes(round, source_.labels.names.size()));
-    return answer_all([&](std::span<const Prompt> prompts) { return classifier.answer(prompts); });
+    const RankResources& mine = survey_.ranks[world_.rank()];
+    Classifier classifier(source_, {mine.threads, survey_.engines, settings_.model.base_bits, mine.budget_bytes},
+                          labels_, outline_.longest_prompt,
+                          record_bytes + float_bytes(round_records_, source_.labels.names.size()));
+    std::deque<std::vector<Prompt>> queued;
+    const auto collect = [&] {
+      std::vector<Answer> answers = classifier.answer(queued.front());
+      queued.pop_front();
+      return answers;
+    };
+    return run_rounds(
+        console, generation, Mesh(world_.size(), world_.size()),
+        [&](std::vector<Prompt> prompts) { queued.push_back(std::move(prompts)); }, collect, finished);
   }
-  WholeModel whole(source_, hosting, generation.seed);
-  Answerer answerer(whole, generation, kPromptPiece, form_);
-  answerer.expect({shared_start_, outline_.longest_prompt, record_bytes});
-  answer_all(
-      [&](std::span<const Prompt> prompts) { return answerer.answer(prompts, [](size_t, std::string_view) {}); });
+
+  AnswerWriter writer(source_, generation, generation_positions(source_));
+  writer.set_form(form_);
+  DecodingModel model(world_, survey_, source_,
+                      {settings_.model.base_bits, generation.seed, settings_.replicas,
+                       writer.longest_for(outline_.longest_prompt), record_bytes});
+  if (const std::string spread = model.describe(); !spread.empty()) console.note(spread);
+  Answerer answerer(model.stages(), writer, kPromptPiece);
+  const size_t together = ceil_div(round_records_, model.mesh().replicas()) * generation.samples;
+  answerer.expect(world_, {shared_start_, outline_.longest_prompt, together}, model.free_bytes());
+  run_rounds(
+      console, generation, model.mesh(), [&](std::vector<Prompt> prompts) { answerer.submit(std::move(prompts)); },
+      [&] { return answerer.collect(); }, finished);
 }
 
-std::vector<Question> BulkJob::read_round(size_t most, size_t most_bytes) {
+void BulkJob::run_rounds(const Console& console, const GenerationSettings& generation, const Mesh& mesh,
+                         FunctionRef<void(std::vector<Prompt>)> submit, FunctionRef<std::vector<Answer>()> collect,
+                         Finished finished) {
+  const size_t samples = generation.samples;
+  ProgressBar progress(console, "answers", done_ * samples, outline_.records * samples);
+  std::deque<std::vector<Question>> rounds;
+  for (size_t asked = done_; asked < outline_.records || !rounds.empty(); rounds.pop_front()) {
+    // The next round's prompts take the places of this one's finished answers.
+    while (rounds.size() < 2 && asked < outline_.records) {
+      std::vector<Prompt> prompts;
+      const size_t most = std::min(round_records_, outline_.records - asked);
+      for (const Question& question : rounds.emplace_back(read_round(world_.is_root() ? most : 0))) {
+        prompts.push_back({question.prompt, prompt_kind(question), generation.key().with(asked++), 0, samples});
+      }
+      broadcast(world_, asked, {"the next prompts"});
+      submit(deal_prompts(world_, mesh, prompts));
+    }
+
+    std::vector<Answer> answers = gather_answers(world_, mesh, collect(), samples);
+    if (!world_.is_root()) continue;
+    for (size_t index = 0; index < answers.size(); ++index) {
+      if (!rounds.front()[index / samples].blank) continue;
+      answers[index] = {.text = "", .confidence = std::numeric_limits<double>::quiet_NaN()};
+    }
+    finished(rounds.front(), answers);
+    done_ += rounds.front().size();
+    progress.reach(done_ * samples);
+  }
+}
+
+std::vector<Question> BulkJob::read_round(size_t most) {
   std::vector<Question> questions;
-  for (size_t bytes = 0; questions.size() < most && (questions.empty() || bytes < most_bytes);
+  for (size_t bytes = 0; questions.size() < most && (questions.empty() || bytes < round_bytes_);
        bytes += questions.back().memory_bytes()) {
     std::optional<Question> question = std::exchange(next_, reader_->read());
     if (!question || question->prompt.size() <= shared_start_.size() ||
@@ -186,48 +193,6 @@ std::vector<Question> BulkJob::read_round(size_t most, size_t most_bytes) {
     questions.push_back(std::move(*question));
   }
   return questions;
-}
-
-std::vector<Answer> BulkJob::answer_round(Answering answering, RandomKey key, Questions questions) {
-  std::vector<Heading> headings;
-  std::vector<Token> tokens;
-  for (const Question& question : questions) {
-    headings.push_back({question.prompt.size(), prompt_kind(question)});
-    tokens.insert(tokens.end(), question.prompt.begin(), question.prompt.end());
-  }
-  broadcast_list(world_, headings, {"the next prompts"});
-  broadcast_list(world_, tokens, {"the next prompts"});
-  std::vector<Prompt> prompts;
-  for (size_t index = 0, start = 0; index < headings.size(); start += headings[index++].length) {
-    if (index % world_.size() != world_.rank()) continue;
-    prompts.push_back(
-        {std::span(tokens).subspan(start, headings[index].length), headings[index].kind, key.with(done_ + index)});
-  }
-
-  done_ += headings.size();
-  headings.clear();
-  std::string text;
-  for (const Answer& answer : answering(prompts)) {
-    headings.push_back({.length = answer.text.size(),
-                        .finish = answer.finish,
-                        .reasoning_length = answer.reasoning.size(),
-                        .confidence = answer.confidence});
-    text.append(answer.text).append(answer.reasoning);
-  }
-  const auto all_headings = gather_lists(world_, headings, {"the answers"});
-  const auto all_text = gather_lists(world_, text, {"the answers"});
-  std::vector<Answer> answers;
-  std::vector<size_t> starts(world_.size());
-  for (size_t index = 0; index < questions.size(); ++index) {
-    const size_t rank = index % world_.size();
-    const Heading& heading = all_headings[rank][index / world_.size()];
-    answers.push_back({all_text[rank].substr(starts[rank], heading.length), heading.finish, 0,
-                       all_text[rank].substr(starts[rank] + heading.length, heading.reasoning_length),
-                       heading.confidence});
-    if (questions[index].blank) answers.back() = {.text = "", .confidence = std::numeric_limits<double>::quiet_NaN()};
-    starts[rank] += heading.length + heading.reasoning_length;
-  }
-  return answers;
 }
 
 void limit_records(Reading& reading, size_t budget_bytes) {

@@ -1,15 +1,17 @@
 #pragma once
 
 #include "base/console.h"
+#include "base/function_ref.h"
 #include "cluster/hosts.h"
+#include "cluster/mesh.h"
 #include "data/questions.h"
 #include "infer/inference_settings.h"
-#include "runtime/decoding/answerer.h"
+#include "runtime/decoding/answer.h"
 
 namespace stagecoach {
 
-/// Answers every record of `--data`. Each rank holds the whole model and takes a share of each round of records, which
-/// only rank 0 reads.
+/// Answers every record of `--data`. Each copy of the model takes a share of each round of records, which only rank 0
+/// reads.
 class BulkJob {
  public:
   /// What a first pass found in the data.
@@ -41,16 +43,18 @@ class BulkJob {
   /// On rank 0: the next record. `skip` takes it, so that `run` leaves it out.
   const std::optional<Question>& next() const { return next_; }
   std::optional<Question> skip();
-  /// Calls `finished` on rank 0 with each round.
-  void run(const Console& console, const GenerationSettings& generation,
-           FunctionRef<void(Questions, std::span<const Answer>)> finished);
+  /// Is called on rank 0 with each round. A record's answers are side by side.
+  using Finished = FunctionRef<void(Questions, std::span<const Answer>)>;
+  void run(const Console& console, const GenerationSettings& generation, Finished finished);
 
  private:
   void read_through(const Console& console, const DataOptions& options, bool compared);
-  /// On rank 0: the next records, up to both limits, and at least one.
-  std::vector<Question> read_round(size_t most, size_t most_bytes);
-  using Answering = FunctionRef<std::vector<Answer>(std::span<const Prompt>)>;
-  std::vector<Answer> answer_round(Answering answering, RandomKey key, Questions questions);
+  /// The next records, up to `most` and `round_bytes_`, though the first may be larger.
+  std::vector<Question> read_round(size_t most);
+  /// `submit` and `collect` are as an `Answerer`'s.
+  void run_rounds(const Console& console, const GenerationSettings& generation, const Mesh& mesh,
+                  FunctionRef<void(std::vector<Prompt>)> submit, FunctionRef<std::vector<Answer>()> collect,
+                  Finished finished);
 
   World& world_;
   InferenceSettings settings_;
@@ -64,6 +68,8 @@ class BulkJob {
   std::unique_ptr<QuestionReader> reader_;
   std::optional<Question> next_;
   size_t done_ = 0;
+  size_t round_records_ = 0;
+  size_t round_bytes_ = 0;
 };
 
 /// Refuses, as it is read, a record that answering could not hold in `budget_bytes`.

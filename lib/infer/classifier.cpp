@@ -60,4 +60,9 @@ std::vector<Answer> Classifier::answer(std::span<const Prompt> prompts) {
   return answers;
 }
 
+void require_writer(const ModelSource& source, const GenerationSettings& generation) {
+  if (generation.samples == 1 || !source.spec.classifies()) return;
+  throw InputError("--samples is for a model that writes text, but {} is a classifier.", source.name);
+}
+
 }  // namespace stagecoach

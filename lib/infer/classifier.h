@@ -1,6 +1,6 @@
 #pragma once
 
-#include "runtime/decoding/answerer.h"
+#include "runtime/decoding/answer.h"
 #include "runtime/sequence_reader.h"
 
 namespace stagecoach {
@@ -24,5 +24,8 @@ class Classifier {
   HostedModel loaded_;
   SequenceReader reader_;
 };
+
+/// Throws an `InputError` if a classifier is asked for several answers.
+void require_writer(const ModelSource& source, const GenerationSettings& generation);
 
 }  // namespace stagecoach

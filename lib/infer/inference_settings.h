@@ -16,6 +16,8 @@ struct InferenceSettings {
   std::optional<size_t> batch_size{};
   /// As `choose_labels` takes it.
   std::string labels = "auto";
+  /// Otherwise the memory budget decides.
+  std::optional<size_t> replicas{};
 };
 
 }  // namespace stagecoach

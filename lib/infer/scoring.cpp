@@ -22,9 +22,9 @@ std::optional<Evaluation> evaluate(World& world, Worker& worker, Task& task, con
     }
     const Batch& batch = loader.batch_at(position, sizes, worker);
     if (position + batch.samples() < data.samples) loader.read_ahead(position + batch.samples(), sizes);
-    const Objective& objective = task.objective(world, data, batch);
-    sums.loss += worker.evaluate(batch, objective);
-    sums.terms += objective.terms(batch.sequences(), batch.targets());
+    const LossSum loss = task.measure({world, worker, data, sizes, batch});
+    sums.loss += loss.sum;
+    sums.terms += loss.terms;
     const Metrics metrics = task.metrics(world);
     for (size_t index = 0; index < metrics.size(); ++index) {
       if (position == 0) sums.metrics.push_back({metrics[index].name});
