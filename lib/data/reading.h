@@ -51,6 +51,8 @@ struct Reading {
   std::time_t clock = 0;
   /// The records are to be answered: they need hold no answer, and keep all their fields.
   bool asking = false;
+  /// A classifier's records need no label, and any that they have is not read.
+  bool unlabelled = false;
   /// A CSV row of empty cells is a record too, unless only such rows follow it.
   bool keeps_empty_rows = false;
   /// The most that one record's text may take, and what to do about more.

@@ -54,4 +54,13 @@ inline double largest_difference(const std::vector<float>& a, const std::vector<
   return most;
 }
 
+/// Softmax does not change when every key moves alike, so both sides have only rounding there.
+inline void drop_key_biases(Weights& gradients) {
+  std::erase_if(gradients, [](const auto& tensor) {
+    if (!tensor.first.ends_with("key.bias") && !tensor.first.ends_with("k_lin.bias")) return false;
+    CHECK(largest_difference(tensor.second, std::vector<float>(tensor.second.size())) < 1e-6);
+    return true;
+  });
+}
+
 }  // namespace stagecoach::test

@@ -8,15 +8,6 @@
 namespace stagecoach::test {
 namespace {
 
-/// Softmax does not change when every key moves alike, so both sides have only rounding there.
-void drop_key_biases(Weights& gradients) {
-  std::erase_if(gradients, [](const auto& tensor) {
-    if (!tensor.first.ends_with("key.bias") && !tensor.first.ends_with("k_lin.bias")) return false;
-    CHECK(largest_difference(tensor.second, std::vector<float>(tensor.second.size())) < 1e-6);
-    return true;
-  });
-}
-
 void check_against_pytorch(const Words& training, const std::string& name) {
   INFO(name);
   check_steps(train(training), "../encoders/" + name);

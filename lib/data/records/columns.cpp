@@ -47,7 +47,7 @@ std::vector<std::string_view> Columns::known_keys() {
       "text prompt completion messages conversations instruction input output history system tools functions "
       "chat_template_kwargs chosen rejected label weight mask loss_mask completion_mask image images videos audios "
       "tool_calls reasoning_content response context rejected_response rejected_messages kto_tag loss_weight "
-      "sample_weight preferred_output non_preferred_output",
+      "sample_weight preferred_output non_preferred_output finish_reason reasoning",
       ' ');
 }
 

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+#include <array>
 #include <map>
 #include <set>
 #include <string>
@@ -66,5 +68,12 @@ class Columns final : public FieldFilter {
   /// As they are spelt, in the file's order.
   std::vector<std::string> spellings_;
 };
+
+/// Those that `generate --data` adds to each record.
+inline constexpr std::array kGeneratedKeys{"output", "confidence", "finish_reason"};
+
+inline bool is_generated(const Columns& columns) {
+  return std::ranges::all_of(kGeneratedKeys, [&](const char* key) { return columns.was_seen(key); });
+}
 
 }  // namespace stagecoach

@@ -38,11 +38,22 @@ RecordParser::RecordParser(const fs::path& path, Reading reading, DataWarnings& 
 }
 
 std::optional<ParsedRecord> RecordParser::read() {
-  if (!records_->read(record_)) return std::nullopt;
+  for (bool skipped = false;; skipped = true) {
+    const bool more = records_->read(record_);
+    if (!more && skipped && !has_read_) {
+      throw InputError("every answer in {} is empty or was cut short. Generate them again with a larger --max-tokens.",
+                       path_.string());
+    }
+    if (!more) return std::nullopt;
+    if (!skips_generated()) break;
+  }
+  has_read_ = true;
   return at_place(record_.place, [&] {
     ParsedRecord parsed{record_.place, {}, record_.fields.bytes()};
     presumed_chat_ = false;
-    if (!holds_preference() && worse_answer_key().empty()) {
+    if (holds_generated()) {
+      parsed.content = generated();
+    } else if (!holds_preference() && worse_answer_key().empty()) {
       parsed.content = content();
     } else {
       auto [chosen, rejected] = holds_preference() ? preference() : with_worse_answer();
@@ -216,13 +227,13 @@ void RecordParser::add_answer(const std::string& role, Chat& chat) {
   }
 }
 
-Content RecordParser::pair(const std::string& answer) {
+Content RecordParser::pair(const std::string& answer, const std::string& prompt) {
   const bool formatted = !reading_.prompt_format.empty();
-  const std::optional<Value> asked = formatted ? std::nullopt : take_turns("prompt");
+  const std::optional<Value> asked = formatted ? std::nullopt : take_turns(prompt);
   const bool answered = take_turns(answer).has_value();
   Completion texts;
   if (formatted) texts.prompt = columns_.fill(columns_.prompt_format(), record_);
-  if (!formatted && !asked) texts.prompt = take_text("prompt");
+  if (!formatted && !asked) texts.prompt = take_text(prompt);
   if (!answered && !left_open(answer)) texts.completion = take_answer(answer);
 
   if (!asked && !answered && !reading_.makes_chats()) {
@@ -236,7 +247,7 @@ Content RecordParser::pair(const std::string& answer) {
   }
   presumed_chat_ = !asked && !answered && !reading_.as_chat;
   Chat chat;
-  asked ? add_turns(*asked, columns_.name_of("prompt"), Answers::kContext, reading_, chat, turn_keys_)
+  asked ? add_turns(*asked, columns_.name_of(prompt), Answers::kContext, reading_, chat, turn_keys_)
         : chat.add("user", texts.prompt);
   add_answer(answer, chat);
   return with_context(std::move(chat));

@@ -73,12 +73,20 @@ class RecordParser {
   Content document();
   Chat messages(const std::string& role);
   /// `answer` is the role of the text or turns that are learnt.
-  Content pair(const std::string& answer = "completion");
+  Content pair(const std::string& answer = "completion", const std::string& prompt = "prompt");
   Chat alpaca(const std::string& answer);
   /// The role of the answer in this file's Alpaca records.
   std::string alpaca_output() const;
   void refuse_to_drop_input() const;
   void add_answer(const std::string& role, Chat& chat);
+
+  // These are in generated.cpp.
+  /// Whether the record is a line of `generate --data`, whose `output` is its answer.
+  bool holds_generated() const;
+  bool is_from_generate() const;
+  /// Leaves out one that cannot be learnt, with a warning.
+  bool skips_generated();
+  Content generated();
 
   // These are in preferences.cpp.
   bool holds_preference() const;
@@ -105,6 +113,7 @@ class RecordParser {
   Record record_;
   std::set<std::string> turn_keys_;
   PromptFormat question_format_;
+  bool has_read_ = false;
   bool presumed_chat_ = false;
 };
 

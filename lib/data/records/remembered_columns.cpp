@@ -16,6 +16,7 @@ class NamesInFile final : public FieldFilter {
   NamesInFile(const fs::path& path, const Reading& reading) : given_(reading) {
     std::vector<std::string> names = PromptFormat(reading.remembered.prompt_format).columns();
     for (const auto& [role, name] : reading.remembered.columns) names.push_back(name);
+    names.insert(names.end(), kGeneratedKeys.begin(), kGeneratedKeys.end());
     for (const std::string& name : names) std::ranges::move(Columns::keys_for(name), std::back_inserter(remembered_));
     try {
       DataWarnings said_later;
@@ -93,9 +94,12 @@ Reading with_remembered_columns(const fs::path& path, const Reading& given) {
     recall("chosen");
     recall("rejected");
   }
-  if (!holds("chosen") && !holds("rejected")) recall("completion");
+  // In what `generate` wrote, the answer to learn is its output.
+  const bool generated =
+      !given.asking && std::ranges::all_of(kGeneratedKeys, [&](const char* key) { return file.has(key); });
+  if (!holds("chosen") && !holds("rejected") && !generated) recall("completion");
   // A file with no answers is plain text, unless it is to be answered.
-  const bool has_answer = holds("completion") || holds("chosen");
+  const bool has_answer = holds("completion") || holds("chosen") || generated;
   return has_answer || given.asking || !file.has("text") ? reading : given;
 }
 

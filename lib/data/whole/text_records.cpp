@@ -106,6 +106,10 @@ void TextRecordReader::assign(const char* role, Names given, Names usual) {
 }
 
 void TextRecordReader::assign_labelled() {
+  // What `generate` wrote has the label that it gave.
+  if (is_generated(columns_) && !columns_.is_mapped("label") && !columns_.is_mapped("completion")) {
+    roles_.emplace("label", "output");
+  }
   assign("label", {"label", "completion"}, {"label", "labels", "score"});
   const bool ranks = columns_.is_mapped("query");
   if (format_text_.empty()) assign("text", {"query", "text", "prompt"}, {});
@@ -143,15 +147,16 @@ bool TextRecordReader::fits() const {
   const size_t formats = format_text_.empty() ? 0 : 1;
   if (shape_ == TextShape::kAlone) return roles_.size() + formats == 1;
   if (shape_ == TextShape::kMatched) return (has("query") || formats > 0) && has("positive");
-  return (has("text") || formats > 0) && (has("label") || reading_.asking);
+  return (has("text") || formats > 0) && (has("label") || reading_.asking || reading_.unlabelled);
 }
 
 void TextRecordReader::refuse_columns() const {
   throw InputError("{} has {}. Say which is which, as in {}.", path_.string(), all_columns(),
                    shape_ == TextShape::kAlone     ? "--columns text=NAME, or query=NAME for queries"
                    : shape_ == TextShape::kMatched ? "--columns query=NAME,positive=NAME"
-                   : reading_.asking               ? "--columns text=NAME"
-                                                   : "--columns text=NAME,label=NAME, with text_pair=NAME for pairs");
+                   : reading_.asking || reading_.unlabelled
+                       ? "--columns text=NAME"
+                       : "--columns text=NAME,label=NAME, with text_pair=NAME for pairs");
 }
 
 void TextRecordReader::require_used_roles() const {

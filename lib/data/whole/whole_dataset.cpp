@@ -94,6 +94,8 @@ class WholeTextDataset final : public Dataset {
 WholeTextDataset::WholeTextDataset(const DataOptions& options, TextShape shape, const Threads& threads) {
   const size_t round_bytes = 256 * kKiB * threads.count();
   const WholeTextEncoder encoder = whole_text_encoder(options);
+  summary_.unlabelled = options.reading.unlabelled;
+  const bool has_labels = shape == TextShape::kLabelled && !summary_.unlabelled;
   LabelSurvey survey(options.labels);
   DataWarnings warnings(options.file_warnings);
   const std::vector<DataSource> sources = options.all_sources();
@@ -110,9 +112,7 @@ WholeTextDataset::WholeTextDataset(const DataOptions& options, TextShape shape, 
       const size_t before = samples_.size();
       for (size_t index = 0; index < records.size(); ++index) {
         store(encoded[index],
-              shape == TextShape::kLabelled ? survey.add(records[index].label, records[index].place)
-                                            : std::vector<std::string>(),
-              packed);
+              has_labels ? survey.add(records[index].label, records[index].place) : std::vector<std::string>(), packed);
         starts.push_back(before + packed.size());
       }
       samples_.append(packed);
@@ -130,7 +130,7 @@ WholeTextDataset::WholeTextDataset(const DataOptions& options, TextShape shape, 
   if (options.scores_sources) summary_.score_sources();
   summary_.examples = true;
   summary_.use = shape == TextShape::kLabelled ? ModelUse::kClassify : ModelUse::kEmbed;
-  if (shape == TextShape::kLabelled) settle_labels(survey, options, warnings);
+  if (has_labels) settle_labels(survey, options, warnings);
   if (summary_.cut_examples > 0) {
     warnings.add(options.flag + ": " + cut_warning(summary_.cut_examples, options.seq_len));
   }
@@ -197,7 +197,7 @@ void WholeTextDataset::read(size_t index, Sample& sample) const {
   }
   std::vector<std::string> labels;
   while (!packed.empty()) unpack_items(packed, std::span<char>(labels.emplace_back(unpack_item<size_t>(packed), '\0')));
-  if (summary_.use == ModelUse::kClassify) sample.answer = coder_.encode(labels);
+  if (summary_.use == ModelUse::kClassify && !summary_.unlabelled) sample.answer = coder_.encode(labels);
 }
 
 }  // namespace
