@@ -49,7 +49,7 @@ void run(const TokenizeOptions& options) {
   source.require_positions(data.seq_len, fmt::format("--seq-len {}", data.seq_len));
   DataWarnings warnings;
   if (options.preview > 0) {
-    const std::unique_ptr<Task> task = choose_task(kind_of(data), {});
+    const std::unique_ptr<Task> task = choose_task([&] { return kind_of(data); }, {});
     fit_to_task(*task, source, data);
     data.keep_short_tail = true;
     const auto dataset = task->open(data, threads);

@@ -39,7 +39,7 @@ class CountingObjective final : public NextTokenObjective {
 class ExampleTask final : public Task {
  public:
   std::string_view name() const override { return "examples"; }
-  bool accepts(DataKind kind, const GivenOptions& /*given*/) const override { return kind == DataKind::kExamples; }
+  bool accepts(DataKind kind) const override { return kind == DataKind::kExamples; }
 
   std::string advice(const DataSummary& data) const override {
     if (data.answers != AnswerKind::kLabels) return "";

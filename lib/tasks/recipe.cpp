@@ -37,4 +37,10 @@ TaskRecipe next_token_recipe(const RecipeInputs& inputs) {
   return recipe;
 }
 
+TaskRecipe classifier_recipe(const RecipeInputs& inputs) {
+  if (!inputs.pretrained) return {next_token_recipe(inputs).rate, 32, 3};
+  return {rate_for_width(inputs.lora ? 2e-3 : 1.5e-4, 384, inputs), inputs.samples < 2000 ? 16U : 32U,
+          inputs.samples < 100'000 ? 3U : 1U, 200, 10};
+}
+
 }  // namespace stagecoach

@@ -27,6 +27,9 @@ struct TaskRecipe {
 /// For next-token prediction. docs/fine-tuning.md has the rule, and the sweep that it comes from.
 TaskRecipe next_token_recipe(const RecipeInputs& inputs);
 
+/// docs/encoders.md has the rule, and the runs that it was tried on.
+TaskRecipe classifier_recipe(const RecipeInputs& inputs);
+
 /// `rate`, for a model up to so wide. Wider ones want smaller steps.
 double rate_for_width(double rate, size_t usual_width, const RecipeInputs& inputs);
 

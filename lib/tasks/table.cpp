@@ -10,16 +10,31 @@ std::vector<std::unique_ptr<Task>> all_tasks() {
   return tasks;
 }
 
-std::unique_ptr<Task> choose_task(DataKind kind, const GivenOptions& given) {
+std::unique_ptr<Task> task_asked_for(const GivenOptions& given) {
+  std::unique_ptr<Task> asked;
   for (std::unique_ptr<Task>& task : all_tasks()) {
-    if (!task->accepts(kind, given)) continue;
-    for (const TaskOption& own : task->options()) {
-      const Option& option = own.option;
-      if (given.contains(option.name)) option.take(Argument(option.name, option.form, given.at(option.name)));
-    }
-    return std::move(task);
+    if (!given.contains(std::string(task->asked_by()))) continue;
+    if (asked) throw InputError("--{} and --{} each say what to learn. Give one.", asked->asked_by(), task->asked_by());
+    asked = std::move(task);
   }
-  throw Error("no task takes {}.", to_string(kind));
+  return asked;
+}
+
+std::unique_ptr<Task> choose_task(FunctionRef<DataKind()> find_kind, const GivenOptions& given) {
+  std::unique_ptr<Task> chosen = task_asked_for(given);
+  if (!chosen) {
+    const DataKind kind = find_kind();
+    std::vector<std::unique_ptr<Task>> tasks = all_tasks();
+    const auto found =
+        std::ranges::find_if(tasks, [&](const std::unique_ptr<Task>& one) { return one->accepts(kind); });
+    if (found == tasks.end()) throw Error("no task takes {}.", to_string(kind));
+    chosen = std::move(*found);
+  }
+  for (const TaskOption& own : chosen->options()) {
+    const Option& option = own.option;
+    if (given.contains(option.name)) option.take(Argument(option.name, option.form, given.at(option.name)));
+  }
+  return chosen;
 }
 
 std::vector<Option> task_options() {

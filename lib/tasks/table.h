@@ -11,8 +11,11 @@ namespace stagecoach {
 /// A new one of each, in the table's order.
 std::vector<std::unique_ptr<Task>> all_tasks();
 
-/// The task for such data, with its options taken from `given`.
-std::unique_ptr<Task> choose_task(DataKind kind, const GivenOptions& given);
+/// Null unless an option asks for a task.
+std::unique_ptr<Task> task_asked_for(const GivenOptions& given);
+
+/// That task, or else the one for the kind of data, with its options taken from `given`.
+std::unique_ptr<Task> choose_task(FunctionRef<DataKind()> find_kind, const GivenOptions& given);
 
 /// Every task's options, for a command line. Taking one only checks its value.
 std::vector<Option> task_options();

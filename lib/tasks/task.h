@@ -1,6 +1,7 @@
 #pragma once
 
 #include "base/console.h"
+#include "base/error.h"
 #include "base/function_ref.h"
 #include "base/option.h"
 #include "runtime/batch_loader.h"
@@ -17,6 +18,31 @@ struct TaskOption {
   std::function<std::string()> value;
   /// What a run needs for the option to matter, for the warning when another task is running.
   std::string_view needs{};
+};
+
+/// What a task may look at, and change, before any data is read.
+struct TaskSetup {
+  const ModelSource& model;
+  DataOptions& data;
+  /// As `--head-slices`.
+  std::optional<size_t>& head_slices;
+  /// Finds another model, as `--model` would.
+  FunctionRef<ModelSource(const std::string& name)> find_model;
+};
+
+/// What a task may use once the data is read, while no rank holds any weights yet.
+struct Prelude {
+  World& world;
+  const Console& console;
+  const HostSurvey& survey;
+  size_t base_bits;
+  const SharedData& training;
+  const SharedData& validation;
+  /// These four are as in a `Preparation`.
+  SampleOrder order;
+  size_t samples_used;
+  fs::path cache_folder;
+  FunctionRef<bool()> stops;
 };
 
 /// What a task may use before the first step, while the worker has the starting weights.
@@ -38,6 +64,40 @@ struct Preparation {
   FunctionRef<bool()> stops;
   /// The model's head is new, its other weights are trained ones, and no snapshot is about to replace them.
   bool needs_head = false;
+  /// As `--timeout`.
+  double timeout_seconds = 0;
+};
+
+/// A batch of `data` that a step, or a pass without training, has come to.
+struct Turn {
+  World& world;
+  Worker& worker;
+  const SharedData& data;
+  const StepSizes& sizes;
+  const Batch& batch;
+  /// From 1, or 0 outside training.
+  size_t step = 0;
+};
+
+/// What a step trains on. It lasts until the next one.
+struct Lesson {
+  const Batch& batch;
+  const Objective& objective;
+  /// On rank 0: those that count as the step's.
+  size_t tokens;
+};
+
+/// Some terms of a loss, and their sum.
+struct LossSum {
+  double sum = 0;
+  size_t terms = 0;
+};
+
+/// Every rank throws it at once, from a `Turn` that has changed no weight. The run saves, and ends with rank 0's
+/// message.
+class TaskFailure : public Error {
+ public:
+  using Error::Error;
 };
 
 /// What a task measures over a whole dataset.
@@ -54,8 +114,16 @@ class Task {
 
   /// For the report.
   virtual std::string_view name() const = 0;
-  /// Whether it is the task for such data and options. The first in the table that says so runs.
-  virtual bool accepts(DataKind kind, const GivenOptions& given) const = 0;
+  /// What the model remembers having learnt.
+  virtual std::string_view remembered_name() const { return name(); }
+  /// Whether it is the task for such data. The first in the table that says so runs, unless an option asks for another.
+  virtual bool accepts(DataKind /*kind*/) const { return false; }
+  /// That option, if it has one.
+  virtual std::string_view asked_by() const { return ""; }
+  /// Whether it runs a frozen model of its own, which `--base-bits` then holds too.
+  virtual bool has_frozen_model() const { return false; }
+  /// Comes before all that follows.
+  virtual void set_up(const TaskSetup& /*setup*/) {}
   /// Which head the model gets.
   virtual ModelUse use() const { return ModelUse::kGenerate; }
   /// Unless the model has fewer positions.
@@ -73,20 +141,34 @@ class Task {
   virtual std::string advice(const DataSummary& /*data*/) const { return ""; }
 
   /// On rank 0: the samples that batches are made of.
-  virtual std::unique_ptr<Dataset> open(const DataOptions& options, const Threads& threads) const {
+  virtual std::unique_ptr<Dataset> open(const DataOptions& options, const Threads& threads) {
     return open_dataset(options, threads);
   }
 
   /// What it and its metrics will take on rank 0, for so many sequences of both sets and so many steps.
   virtual size_t held_bytes(size_t /*sequences*/, size_t /*steps*/) const { return 0; }
+  /// What every rank holds for it beside each token of a batch.
+  virtual size_t bytes_per_token() const { return 0; }
+  virtual void precede(const Prelude& /*prelude*/) {}
   virtual void prepare(const Preparation& /*preparation*/) {}
 
   /// For one batch of `data`. It lasts until the next call. `eval` calls it without `prepare`.
   virtual const Objective& objective(World& /*world*/, const SharedData& /*data*/, const Batch& /*batch*/) {
     return next_token_objective();
   }
-  /// Of the batch that has just used `objective`, each as a mean over its samples. Only rank 0's result counts.
+  /// A task that makes its own sequences from the batch overrides these two.
+  virtual Lesson lesson(const Turn& turn) {
+    return {turn.batch, objective(turn.world, turn.data, turn.batch), turn.batch.tokens.size()};
+  }
+  virtual LossSum measure(const Turn& turn) {
+    const Objective& loss = objective(turn.world, turn.data, turn.batch);
+    return {turn.worker.evaluate(turn.batch, loss), loss.terms(turn.batch.sequences(), turn.batch.targets())};
+  }
+  /// Of the batch that has just had its turn, each as a mean over its samples. Only rank 0's result counts.
   virtual Metrics metrics(World& /*world*/) { return {}; }
+  /// On rank 0: some of what the model wrote in the last step, for the reports.
+  virtual std::vector<ShownAnswer> shown_answers() const { return {}; }
+
   /// Around a pass over all of `data` without training, for figures that are no mean over batches. Only rank 0's result
   /// counts.
   virtual void begin_pass(const SharedData& /*data*/) {}

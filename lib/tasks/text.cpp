@@ -7,7 +7,7 @@ namespace {
 class TextTask final : public Task {
  public:
   std::string_view name() const override { return "text"; }
-  bool accepts(DataKind kind, const GivenOptions& /*given*/) const override { return kind == DataKind::kText; }
+  bool accepts(DataKind kind) const override { return kind == DataKind::kText; }
   size_t default_seq_len() const override { return kUsualWindow; }
   /// `plan` does not count the windows, and must find the same batch size.
   TaskRecipe recipe(const RecipeInputs& inputs) const override {

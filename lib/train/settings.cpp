@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "base/units.h"
+#include "tasks/table.h"
 
 namespace stagecoach {
 
@@ -24,10 +25,12 @@ void check_combination(const Settings& settings) {
   constexpr std::string_view kValidation = "--val-data or --val-split";
   constexpr std::string_view kFolder = "a folder to save in, which --no-save turns off";
   const bool lora = settings.model.lora_rank.has_value();
+  const std::unique_ptr<Task> asked = task_asked_for(settings.given);
   const bool dynamic = settings.sizes.dynamic != DynamicBatching::kOff;
   needs(settings.model.lora_alpha.has_value(), "--lora-alpha", lora, "--lora-rank");
   needs(!settings.model.lora_targets.empty(), "--lora-targets", lora, "--lora-rank");
-  needs(settings.model.base_bits > 0, "--base-bits", lora, "--lora-rank, since quantized weights cannot be trained");
+  needs(settings.model.base_bits > 0, "--base-bits", lora || (asked && asked->has_frozen_model()),
+        "--lora-rank, since quantized weights cannot be trained");
   needs(!settings.model.lora_init.empty(), "--lora-init", lora, "--lora-rank");
   needs(!settings.validation.sheet.empty(), "--val-sheet", !settings.validation.files.empty(), "--val-data");
   needs(settings.validation.every.has_value(), "--eval-every", settings.validation.wanted(), kValidation);

@@ -98,7 +98,11 @@ struct Settings {
   bool shares_prefixes() const { return sizes.share_prefixes && dropout == 0; }
   SampleOrder order() const { return {shuffle, seed}; }
   WorkerSettings worker() const { return {optimizer, dropout, seed}; }
-  InferenceSettings inference() const { return {model, data, hosts, sizes.batch_size, labels}; }
+  InferenceSettings inference() const {
+    return {model,  data,
+            hosts,  sizes.batch_size,
+            labels, given.contains("replicas") ? std::optional(sizes.replicas) : std::nullopt};
+  }
 };
 
 /// Throws an `InputError` for options that contradict each other, or that need another.

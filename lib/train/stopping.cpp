@@ -17,8 +17,8 @@ constexpr double kShortWorkSeconds = 3;
 }  // namespace
 
 std::string_view to_string(StopCause cause) {
-  constexpr std::array kNames{"",       "SIGUSR1",       "Ctrl-C",        "SIGTERM",
-                              "SIGHUP", "a closed pipe", "the STOP file", "--time-limit"};
+  constexpr std::array kNames{
+      "", "SIGUSR1", "Ctrl-C", "SIGTERM", "SIGHUP", "a closed pipe", "the STOP file", "--time-limit", "an error"};
   return kNames.at(static_cast<size_t>(cause));
 }
 

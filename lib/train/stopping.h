@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <string>
 #include <string_view>
 
 #include "base/file.h"
@@ -18,7 +19,8 @@ enum class StopCause : std::uint8_t {
   kHangUp,
   kClosedPipe,
   kStopFile,
-  kTimeLimit
+  kTimeLimit,
+  kFailure
 };
 
 /// "SIGUSR1", and so on.
@@ -40,6 +42,13 @@ class Interruption {
   /// Every rank calls it, once some rank has left a step.
   void agree() { agree_on(seen()); }
 
+  /// Every rank calls it, with a `TaskFailure`.
+  void fail(std::string message) {
+    cause_ = StopCause::kFailure;
+    failure_ = std::move(message);
+  }
+  const std::string& failure() const { return failure_; }
+
   /// What has cut work short, if anything has.
   StopCause cause() const { return cause_; }
   bool happened() const { return cause_ != StopCause::kNone; }
@@ -53,6 +62,7 @@ class Interruption {
   StopCause seen_ = StopCause::kNone;
   Stopwatch since_look_;
   StopCause cause_ = StopCause::kNone;
+  std::string failure_;
 };
 
 }  // namespace stagecoach

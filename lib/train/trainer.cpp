@@ -50,7 +50,7 @@ Trainer::Trainer(World& world, Settings settings, Stopwatch launch)
       clock_(launch, settings.time_limit_seconds),
       interruption_(world, save_.out),
       loader_(world, job_.data(), settings.order()),
-      output_(world, save_, job_.source(), job_.data().dataset.get(), task_.name()),
+      output_(world, save_, job_.source(), job_.data().dataset.get(), task_.remembered_name()),
       recorder_(world, job_, folder_.get()),
       worker_(set_up()),
       snapshots_(world, save_, *worker_, output_.description(), recorder_.history(), clock_),
@@ -102,6 +102,7 @@ std::unique_ptr<Worker> Trainer::set_up() {
   }
   if (save_.snapshots()) require_shared_folder(world_, save_.out);
   if (world_.is_root()) announce(console_, job_, length_);
+  precede_task();
   return std::make_unique<Worker>(world_, job_.source(), job_.model(), job_.plan(), job_.survey().ranks[world_.rank()],
                                   job_.settings().worker());
 }
@@ -111,11 +112,7 @@ void Trainer::begin() {
   state_ = starting_state(job_, save_.out.empty() ? 0 : worker_->weights_hash(false));
   check_ = resume_check(job_, state_);
   if (folder_ && state_.lora) output_.record_base();
-  if (folder_) {
-    before_ending_by_signal([run = save_.out] { set_run_status(run, RunStatus::kStopped); });
-    defer_signals();
-    tell_starter(OnStop::kSaves);
-  }
+  save_on_signals();
   prepare_task();
   const size_t planned_steps = length_.total_steps({}, sizes_.batch_size);
   const bool fresh = !save_.resume || !resume_snapshot(world_, console_, save_.out, check_, *worker_, state_, history);
@@ -145,6 +142,40 @@ void Trainer::begin() {
   if (save_.keep_best && fresh && !interruption_.happened()) snapshots_.start(current_state(), 0);
 }
 
+void Trainer::save_on_signals() {
+  if (!folder_ || std::exchange(saves_on_signals_, true)) return;
+  before_ending_by_signal([run = save_.out] { set_run_status(run, RunStatus::kStopped); });
+  defer_signals();
+  tell_starter(OnStop::kSaves);
+}
+
+size_t Trainer::samples_used() const {
+  const Settings& settings = job_.settings();
+  const bool by_steps = settings.length.steps && settings.sizes.dynamic != DynamicBatching::kGlobal;
+  return std::min(job_.data().samples, by_steps ? settings.length.steps.value_or(0) * sizes_.batch_size : SIZE_MAX);
+}
+
+fs::path Trainer::cache_folder() const { return save_.snapshots() ? snapshots_of(save_.out) : fs::path(); }
+
+void Trainer::precede_task() {
+  if (!task_.has_frozen_model()) return;
+  // A run that is refused must not replace a cache, nor first spend hours on one. The weights are compared later.
+  if (world_.is_root() && save_.resume) {
+    Recipe saved = newest_state(save_.out).recipe;
+    const RunState state = starting_state(job_, 0);
+    if (saved.contains(kWeightsKey)) saved[kWeightsKey] = state.recipe.at(kWeightsKey);
+    resume_check(job_, state).compare(save_.out, saved, 0);
+  }
+  const Stopwatch pass;
+  const auto stops = [&] {
+    save_on_signals();
+    return interruption_.ends_pass(pass, clock_.out_of_time());
+  };
+  task_.precede({world_, console_, job_.survey(), job_.settings().model.base_bits, job_.data(), job_.validation(),
+                 job_.settings().order(), samples_used(), cache_folder(), stops});
+  trim_heap();
+}
+
 void Trainer::prepare_task() {
   const Settings& settings = job_.settings();
   const auto cache_key = [&] {
@@ -154,17 +185,13 @@ void Trainer::prepare_task() {
   };
   const Stopwatch pass;
   const auto stops = [&] { return interruption_.ends_pass(pass, clock_.out_of_time()); };
-  const size_t samples = job_.data().samples;
-  const std::optional<size_t> steps =
-      settings.sizes.dynamic == DynamicBatching::kGlobal ? std::nullopt : settings.length.steps;
   bool needs_head = job_.source().fresh_head && job_.source().weights;
   if (needs_head && save_.resume) {
     needs_head = world_.is_root() && list_snapshots(save_.out).empty();
     broadcast(world_, needs_head, {"how the run began"});
   }
-  task_.prepare({world_, console_, *worker_, sizes_, job_.data(), job_.validation(), settings.order(),
-                 steps ? std::min(samples, *steps * sizes_.batch_size) : samples,
-                 save_.snapshots() ? snapshots_of(save_.out) : fs::path(), cache_key, stops, needs_head});
+  task_.prepare({world_, console_, *worker_, sizes_, job_.data(), job_.validation(), settings.order(), samples_used(),
+                 cache_folder(), cache_key, stops, needs_head, settings.hosts.timeout_seconds});
 }
 
 void Trainer::carry_on(size_t planned_steps) {
@@ -197,24 +224,32 @@ bool Trainer::take_step() {
   last_position_ = progress.position;
   tried_ = false;
   const Batch& batch = loader_.batch_at(progress.position, sizes_, *worker_);
-  const Objective& objective = task_.objective(world_, job_.data(), batch);
+  const double waited = world_.waited_seconds();
+  const Stopwatch making;
+  const std::optional<Lesson> lesson = unless_task_fails([&] {
+    return std::optional(task_.lesson({world_, *worker_, job_.data(), sizes_, batch, progress.step + 1}));
+  });
+  if (!lesson) return false;
+  const double making_seconds = making.seconds() - (world_.waited_seconds() - waited);
   progress = {progress.step + 1, progress.position + batch.samples()};
   const double rate = length_.learning_rate(progress);
   if (!length_.finished(progress)) loader_.read_ahead(progress.position, sizes_);
 
   double stalled = 0;
-  const size_t microbatches = batch.microbatches();
+  const size_t microbatches = lesson->batch.microbatches();
   ProgressBar bar(console_, "microbatches of this step", 0, microbatches, kQuietSeconds);
   const auto proceed = [&](double done) {
     if (done < 1) bar.reach(static_cast<size_t>(done * static_cast<double>(microbatches)));
     return !interruption_.leaves_step(watch, done);
   };
-  const Worker::StepResult result = worker_->train(
-      batch, objective, progress.step, rate, [this, &stalled] { stalled = snapshots_.before_update(); }, proceed);
+  Worker::StepResult result = worker_->train(
+      lesson->batch, lesson->objective, progress.step, rate, [this, &stalled] { stalled = snapshots_.before_update(); },
+      proceed);
   if (result.abandoned) {
     progress = {progress.step - 1, last_position_};
     return false;
   }
+  result.compute_seconds += making_seconds;
   recorder_.end_work(progress.step, *worker_, result);
   require_finite(result.loss, "loss");
   require_finite(result.grad_norm, "gradient");
@@ -227,10 +262,10 @@ bool Trainer::take_step() {
   gather(world_, mine, rank_stats_, {"the step's statistics"});
   if (!world_.is_root()) return true;
 
-  StepRecord record{progress.step,          result.loss,         result.grad_norm,         rate, batch.samples(),
-                    sizes_.microbatch_size, batch.tokens.size(), watch.seconds() - stalled};
+  StepRecord record{progress.step,          result.loss,    result.grad_norm,         rate, batch.samples(),
+                    sizes_.microbatch_size, lesson->tokens, watch.seconds() - stalled};
   record.metrics = std::move(metrics);
-  record.computed_tokens = batch.computed_tokens();
+  record.computed_tokens = lesson->batch.computed_tokens();
   for (const RankStats& stats : rank_stats_) {
     record.memory_usage = std::max(record.memory_usage, stats.memory_usage);
     record.performance += ratio(stats.busy_seconds / record.seconds, rank_stats_.size());
@@ -269,8 +304,15 @@ void Trainer::validate_step() {
 std::optional<Evaluation> Trainer::validate() {
   if (interruption_.happened()) return std::nullopt;
   const Stopwatch watch;
-  auto result = evaluate(world_, *worker_, task_, job_.validation(), sizes_.validation(),
-                         [&] { return interruption_.ends_pass(watch); });
+  StepSizes sizes = sizes_.validation();
+  // It draws one answer for each prompt, where a step draws a group, and grows no trees.
+  if (job_.validation().profile.drawn) {
+    sizes.batch_size *= job_.validation().profile.examples;
+    sizes.sharing.reset();
+  }
+  auto result = unless_task_fails([&] {
+    return evaluate(world_, *worker_, task_, job_.validation(), sizes, [&] { return interruption_.ends_pass(watch); });
+  });
   if (!result) return result;
   clock_.record_validation(watch.seconds());
   require_finite(result->loss, "validation loss");
@@ -333,6 +375,11 @@ void Trainer::finish(StopCause stop) {
                  save_.snapshots() ? fmt::format(" The same command with --out {} --resume carries on.",
                                                  shell_quote(save_.out.string()))
                                    : "");
+  }
+  if (stop == StopCause::kFailure) {
+    if (!world_.is_root()) return barrier(world_, {"the end of a failed run"});
+    if (folder_) folder_->set_status(RunStatus::kFailed);
+    throw Error("{}", interruption_.failure());
   }
   if (!folder_) return;
   folder_->remove_stop_file();

@@ -45,7 +45,22 @@ class Trainer {
   /// Takes the run's folder, says what the job is, and loads this rank's layers.
   std::unique_ptr<Worker> set_up();
   void begin();
+  void save_on_signals();
+  /// How many of the first samples the run will take, and where a task may keep what it finds for them.
+  size_t samples_used() const;
+  fs::path cache_folder() const;
+  void precede_task();
   void prepare_task();
+  /// `work` returns an optional, which a `TaskFailure` leaves empty.
+  template <typename Work>
+  std::invoke_result_t<Work> unless_task_fails(const Work& work) {
+    try {
+      return work();
+    } catch (const TaskFailure& failure) {
+      interruption_.fail(failure.what());
+      return std::nullopt;
+    }
+  }
   /// After a snapshot has been loaded.
   void carry_on(size_t planned_steps);
 
@@ -83,6 +98,7 @@ class Trainer {
   ValidationWatch watch_;
   Timekeeper clock_;
   Interruption interruption_;
+  bool saves_on_signals_ = false;
   BatchLoader loader_;
   RunModel output_;
   Recorder recorder_;

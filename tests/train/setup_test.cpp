@@ -99,7 +99,7 @@ TEST_CASE("the recipe follows the model, the method and the data, and leaves alo
   const auto recipe = [&](const ModelSource& source, size_t samples, AnswerKind answers,
                           DataKind kind = DataKind::kExamples) {
     Settings settings = given;
-    apply_recipe(settings, source, *choose_task(kind, {}), samples, answers);
+    apply_recipe(settings, source, *choose_task([&] { return kind; }, {}), samples, answers);
     const LearningRate rate = learning_rate(settings.rate);
     return fmt::format("{} steps of {}, {} {} to {} after {}", planned_steps(settings, samples),
                        settings.sizes.batch_size.value_or(0), rate.peak, to_string(rate.decay), rate.least,
@@ -127,7 +127,7 @@ TEST_CASE("the recipe follows the model, the method and the data, and leaves alo
 
 TEST_CASE("sizes that cannot work are refused by flag") {
   ModelSource published = oracle_source("llama");
-  const std::unique_ptr<Task> task = choose_task(DataKind::kText, {});
+  const std::unique_ptr<Task> task = choose_task([&] { return DataKind::kText; }, {});
   Settings settings;
   fit_to_task(*task, published, settings.data);
   CHECK(settings.data.seq_len == published.spec.positions);

@@ -11,16 +11,11 @@ namespace {
 class ClassifyTask final : public Task {
  public:
   std::string_view name() const override { return to_string(use()); }
-  bool accepts(DataKind kind, const GivenOptions& /*given*/) const override { return kind == DataKind::kLabelled; }
+  bool accepts(DataKind kind) const override { return kind == DataKind::kLabelled; }
   ModelUse use() const override { return ModelUse::kClassify; }
   std::string_view method() const override { return "to classify texts"; }
 
-  /// docs/encoders.md has the rule, and the runs that it was tried on.
-  TaskRecipe recipe(const RecipeInputs& inputs) const override {
-    if (!inputs.pretrained) return {next_token_recipe(inputs).rate, 32, 3};
-    return {rate_for_width(inputs.lora ? 2e-3 : 1.5e-4, 384, inputs), inputs.samples < 2000 ? 16U : 32U,
-            inputs.samples < 100'000 ? 3U : 1U, 200, 10};
-  }
+  TaskRecipe recipe(const RecipeInputs& inputs) const override { return classifier_recipe(inputs); }
 
   std::vector<TaskOption> options() override {
     return {{{"label-kind", "auto|one|several|number",
@@ -35,7 +30,7 @@ class ClassifyTask final : public Task {
              "data that has a column of labels"}};
   }
 
-  std::unique_ptr<Dataset> open(const DataOptions& options, const Threads& threads) const override {
+  std::unique_ptr<Dataset> open(const DataOptions& options, const Threads& threads) override {
     DataOptions own = options;
     own.labels.kind = kind_;
     return open_whole_texts(own, TextShape::kLabelled, threads);
@@ -44,7 +39,9 @@ class ClassifyTask final : public Task {
   size_t held_bytes(size_t /*sequences*/, size_t steps) const override { return steps * (2 * sizeof(Metric) + 16); }
 
   void prepare(const Preparation& run) override {
-    if (run.needs_head) start_head(run, run.training.profile.label_kind);
+    if (!run.needs_head) return;
+    start_head(run, run.training.profile.label_kind,
+               [&](const Batch& batch) { return share_answers(run.world, run.training, batch); });
   }
 
   const Objective& objective(World& world, const SharedData& data, const Batch& batch) override {

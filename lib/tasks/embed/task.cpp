@@ -11,7 +11,7 @@ namespace {
 class EmbedTask final : public Task {
  public:
   std::string_view name() const override { return to_string(use()); }
-  bool accepts(DataKind kind, const GivenOptions& /*given*/) const override { return kind == DataKind::kMatched; }
+  bool accepts(DataKind kind) const override { return kind == DataKind::kMatched; }
   ModelUse use() const override { return ModelUse::kEmbed; }
   std::string_view method() const override { return "to embed texts, by InfoNCE"; }
   std::string describe_objective() const override {
@@ -24,7 +24,7 @@ class EmbedTask final : public Task {
     return {rate_for_width(inputs.lora ? 1e-3 : 1e-4, 384, inputs), 32, 1, 100, 4};
   }
 
-  std::unique_ptr<Dataset> open(const DataOptions& options, const Threads& threads) const override {
+  std::unique_ptr<Dataset> open(const DataOptions& options, const Threads& threads) override {
     return open_whole_texts(options, TextShape::kMatched, threads);
   }
 

@@ -20,7 +20,7 @@ size_t chosen_targets(const Batch& batch) {
 class PreferenceTask final : public Task {
  public:
   std::string_view name() const override { return "preferences"; }
-  bool accepts(DataKind kind, const GivenOptions& /*given*/) const override { return kind == DataKind::kPreferences; }
+  bool accepts(DataKind kind) const override { return kind == DataKind::kPreferences; }
   /// A pair's margin sums over a whole answer, so it moves far in a step.
   TaskRecipe recipe(const RecipeInputs& inputs) const override {
     if (!inputs.pretrained) return {next_token_recipe(inputs).rate / 20};

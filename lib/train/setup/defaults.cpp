@@ -115,14 +115,16 @@ StepSizes step_sizes(const SizeSettings& sizes, DataProfile data, bool shares_pr
   if (sizes.dynamic == DynamicBatching::kMicro) {
     usual = std::min(std::max(usual, sizes.least.value_or(1)), sizes.most.value_or(SIZE_MAX));
   }
-  return {batch,
-          std::min(sizes.microbatch_size.value_or(usual), batch),
-          data.longest,
-          sizes.replicas,
-          data.target_share,
-          {},
-          {},
-          std::max<size_t>(data.examples, 1)};
+  StepSizes step{batch,
+                 std::min(sizes.microbatch_size.value_or(usual), batch),
+                 data.longest,
+                 sizes.replicas,
+                 data.target_share,
+                 {},
+                 {},
+                 std::max<size_t>(data.examples, 1)};
+  step.drawn = data.drawn;
+  return step;
 }
 
 LearningRate learning_rate(const RateSettings& rate) {

@@ -12,6 +12,7 @@
 #include "data/mixture.h"
 #include "data/split.h"
 #include "plan/advice.h"
+#include "report/report_files.h"
 #include "report/trace.h"
 #include "runtime/shared_model.h"
 #include "runtime/token_choice.h"
@@ -35,9 +36,18 @@ Job::Job(World& world, const Console& console, Settings given, Kind kind)
 
   settings_.data =
       kind == Kind::kTraining ? training_data(settings_.data, source_) : with_model(settings_.data, source_);
-  DataKind data_kind = world.is_root() ? kind_of(settings_.data) : DataKind::kText;
-  broadcast(world, data_kind, {"the kind of data"});
-  task_ = choose_task(data_kind, settings_.given);
+  const auto find_kind = [&] {
+    DataKind data_kind = world.is_root() ? kind_of(settings_.data) : DataKind::kText;
+    broadcast(world, data_kind, {"the kind of data"});
+    return data_kind;
+  };
+  task_ = choose_task(find_kind, settings_.given);
+  task_->set_up({source_, settings_.data, settings_.sizes.head_slices, [&](const std::string& name) {
+                   ModelSource other =
+                       find_model(world, console, {.name = name, .rules = {.ignored = settings_.model.rules.ignored}});
+                   if (world.is_root()) check_report_paths(settings_.reports, other);
+                   return other;
+                 }});
   fit_to_task(*task_, source_, settings_.data);
   // A model that is at fault is found before the data is read.
   positions_ = std::min(settings_.data.seq_len, kKiB);
@@ -46,7 +56,7 @@ Job::Job(World& world, const Console& console, Settings given, Kind kind)
   const size_t needed = needed_positions(settings_.data, std::max(data_.profile.longest, validation_.profile.longest));
   if (std::exchange(positions_, needed) != needed || source_.spec.classifies()) describe_model(kind);
   if (kind == Kind::kTraining) apply_recipe(settings_, source_, *task_, data_.samples, data_.profile.answers);
-  if (world.is_root()) require_comparable(data_kind);
+  if (world.is_root()) require_comparable();
   for (const Dataset* dataset : {data_.dataset.get(), validation_.dataset.get()}) {
     if (dataset) console.warn_of(dataset->summary().warnings);
   }
@@ -68,6 +78,7 @@ Job::Job(World& world, const Console& console, Settings given, Kind kind)
     request_.sizes = survey_steps(request_.sizes, settings_, *model_, *data_.dataset, validation_.dataset.get());
   }
   request_.sizes = with_piece_rule(request_.sizes, settings_, *model_, data_.profile);
+  request_.sizes.task_bytes_per_token = task_->bytes_per_token();
   broadcast(world, request_.sizes, {"the size of the data"});
   add_measured_base(world);
   plan_ = make_plan(*model_, request_);
@@ -131,13 +142,13 @@ void Job::open_data(World& world, Kind kind) {
                     options.seq_len);
 }
 
-void Job::require_comparable(DataKind training) const {
-  if (settings_.validation.files.empty() || task_->use() != ModelUse::kGenerate) return;
+void Job::require_comparable() const {
+  if (settings_.validation.files.empty() || task_->use() != ModelUse::kGenerate || !task_->asked_by().empty()) return;
   const DataOptions options = settings_.validation.options(settings_.data);
   const DataKind held_out = kind_of(options.files, options.reading);
-  if (choose_task(held_out, settings_.given)->method() == task_->method()) return;
+  if (choose_task([&] { return held_out; }, settings_.given)->method() == task_->method()) return;
   throw InputError("--data holds {} and --val-data holds {}, so their losses would not compare. Give both one kind.",
-                   to_string(training), to_string(held_out));
+                   to_string(kind_of(settings_.data)), to_string(held_out));
 }
 
 void Job::judge_validation(World& world, const Console& console) {

@@ -39,7 +39,7 @@ class Job {
  private:
   void open_data(World& world, Kind kind);
   /// Throws an `InputError` if the validation loss would be of another objective.
-  void require_comparable(DataKind training) const;
+  void require_comparable() const;
   /// Warns of held-out data that flatters the model, and chooses nothing by a split that is too small.
   void judge_validation(World& world, const Console& console);
   void describe_model(Kind kind);

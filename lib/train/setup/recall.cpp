@@ -17,6 +17,7 @@ namespace {
 
 /// So that a resume finds the file from any folder.
 std::string whole_path(const RunOption& option, const std::string& word) {
+  if (std::ranges::count(split(option.form, '|'), word) > 0) return word;
   const bool names_file =
       option.name == "chat-template" ? !builtin_template(word) : option.rules.across_ranks == AcrossRanks::kOwnPath;
   return names_file && (is_there(word) || (option.form == "FILE..." && is_pattern(word))) ? fs::absolute(word).string()
