@@ -26,12 +26,9 @@ std::optional<Value> json_in_answer(std::string_view text) {
   }
 }
 
-void AnswerSurvey::add(const ParsedRecord& record, const ChatTemplate* chats) {
+void AnswerSurvey::add_prompt(const ParsedRecord& record, const ChatTemplate* chats) {
   preferences_ = record.rejected.has_value();
-  if (const auto* pair = std::get_if<Completion>(&record.content)) {
-    plain_prompts_ = true;
-    add_answer(pair->completion);
-  }
+  plain_prompts_ = plain_prompts_ || std::holds_alternative<Completion>(record.content);
   const auto* chat = std::get_if<Chat>(&record.content);
   if (!chat || !chats) return;
 
@@ -43,6 +40,13 @@ void AnswerSurvey::add(const ParsedRecord& record, const ChatTemplate* chats) {
   }
   if (system_ != system) system_.reset();
   std::erase_if(variables_, [&](const auto& variable) { return std::ranges::count(chat->variables, variable) == 0; });
+}
+
+void AnswerSurvey::add(const ParsedRecord& record, const ChatTemplate* chats) {
+  add_prompt(record, chats);
+  if (const auto* pair = std::get_if<Completion>(&record.content)) add_answer(pair->completion);
+  const auto* chat = std::get_if<Chat>(&record.content);
+  if (!chat || !chats) return;
 
   for (size_t index = 0; index < chat->turns.size(); ++index) {
     if (!chat->learnt[index]) continue;

@@ -23,6 +23,8 @@ class AnswerSurvey {
  public:
   /// `chats` is null unless the record is a chat.
   void add(const ParsedRecord& record, const ChatTemplate* chats);
+  /// The two halves of that.
+  void add_prompt(const ParsedRecord& record, const ChatTemplate* chats);
   void add_answer(std::string_view text);
 
   /// The closed set that the answers come from, in order, or nothing. It takes in the `known` one if the two overlap.

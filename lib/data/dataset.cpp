@@ -45,6 +45,19 @@ std::vector<std::string> label_names(const DataSummary& summary, const std::vect
 
 DataProfile DataProfile::of(const DataSummary& summary, size_t seq_len) {
   if (!summary.examples) return of_text(seq_len);
+  if (const auto [count, most_tokens] = summary.drawn; count > 0) {
+    const size_t typical = ceil_div(summary.tokens, summary.samples) + most_tokens;
+    return {count * (summary.longest_sample + most_tokens),
+            count * typical,
+            ratio(most_tokens, typical),
+            summary.answers,
+            count,
+            summary.common_tokens,
+            false,
+            LabelKind::kOne,
+            0,
+            true};
+  }
   return {summary.longest_sample,
           ceil_div(summary.tokens, summary.samples),
           ratio(summary.targets, summary.tokens),

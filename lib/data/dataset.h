@@ -71,6 +71,8 @@ struct Sample {
   /// Only of whole texts: a hash of each sequence's text, and what `LabelCoder` makes of a classifier's label.
   std::vector<std::uint64_t> keys{};
   std::vector<double> answer{};
+  /// Where a task keeps more of its record: which of the datasets that it opened has that, and at what index.
+  std::array<size_t, 2> origin{};
 
   Range sequence(size_t index) const {
     return {index == 0 ? 0 : cuts[index - 1], index < cuts.size() ? cuts[index] : tokens.size()};
@@ -106,6 +108,12 @@ struct SourceSamples {
 /// With more sources than this, only their joint loss is given.
 inline constexpr size_t kMostScoredSources = 16;
 
+/// For samples that are prompts: how many answers a step draws for each, and how long those may be.
+struct DrawnAnswers {
+  size_t count = 0;
+  size_t most_tokens = 0;
+};
+
 struct DataSummary {
   size_t samples = 0;
   size_t tokens = 0;  ///< positions, over all samples
@@ -126,8 +134,11 @@ struct DataSummary {
   /// How many positions all the examples start with, before any of their targets.
   size_t common_tokens = 0;
   size_t sequences_per_sample = 1;
+  DrawnAnswers drawn{};
   /// For any other than generating, the samples are whole texts, and count as `examples`.
   ModelUse use = ModelUse::kGenerate;
+  /// A classifier's samples have no `answer`.
+  bool unlabelled = false;
   /// As `LabelCoder::unseen`.
   std::vector<std::pair<std::string, size_t>> unseen_labels{};
   std::vector<SourceSamples> sources{};
@@ -149,6 +160,7 @@ std::vector<std::string> label_names(const DataSummary& summary, const std::vect
 
 /// What one of its samples is called.
 inline std::string_view sample_kind(const DataSummary& summary) {
+  if (summary.drawn.count > 0) return "prompt";
   return summary.sequences_per_sample > 1 ? "pair" : summary.examples ? "example" : "sequence";
 }
 
@@ -167,6 +179,8 @@ struct DataProfile {
   /// A classifier's.
   LabelKind label_kind = LabelKind::kOne;
   size_t labels = 0;
+  /// The samples are prompts, and the sizes above are the most that their groups of answers can have.
+  bool drawn = false;
 
   static DataProfile of_text(size_t seq_len) { return {seq_len, seq_len}; }
   static DataProfile of(const DataSummary& summary, size_t seq_len);

@@ -76,7 +76,8 @@ std::string whole_texts(const DataSummary& summary, const Sample& sample, size_t
                          : sequence == 1 ? "Positive"
                                          : "Negative",
                          index + 1, plural(ids.size(), "token"),
-                         labelled ? ", labelled [[" + label_of(summary, sample) + "]]" : "", kIndent, visible(text));
+                         labelled && !summary.unlabelled ? ", labelled [[" + label_of(summary, sample) + "]]" : "",
+                         kIndent, visible(text));
   }
   return shown;
 }
@@ -104,6 +105,12 @@ std::string preview(const Dataset& dataset, const Tokenizer& tokenizer, size_t c
     dataset.read(index, sample);
     if (summary.use != ModelUse::kGenerate) {
       text += whole_texts(summary, sample, index, tokenizer);
+      continue;
+    }
+    if (summary.drawn.count > 0) {
+      std::ranges::fill(sample.labels, kNoTarget);
+      text += fmt::format("Prompt {}: {}\n{}\n", index + 1, plural(sample.tokens.size(), "token"),
+                          marked_text(sample, tokenizer));
       continue;
     }
     const auto show = [&](std::string_view title, size_t from, size_t to) {
@@ -148,9 +155,10 @@ std::string describe_data(const DataSummary& summary, size_t seq_len) {
                            : "");
   }
   std::string text =
-      fmt::format("{}{}, {} tokens, {} targets", plural(summary.samples, sample_kind(summary)),
+      fmt::format("{}{}, {} tokens{}", plural(summary.samples, sample_kind(summary)),
                   summary.chat_template.empty() ? "" : " in the " + summary.chat_template + " chat template",
-                  format_count(summary.tokens), format_count(summary.targets));
+                  format_count(summary.tokens),
+                  summary.drawn.count > 0 ? "" : fmt::format(", {} targets", format_count(summary.targets)));
   const auto count = [&](size_t examples, const std::string& fate) {
     if (examples > 0) text += fmt::format("; {} {}", format_count(examples), fate);
   };

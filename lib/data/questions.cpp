@@ -48,6 +48,8 @@ std::optional<Question> QuestionReader::read() {
     }
     if (std::optional<ParsedRecord> record = reader_->read()) {
       encoder_->prepare_for(*record, warnings_);
+      const std::optional<ChatTemplate>& chats = encoder_->chat_template();
+      survey_.add_prompt(*record, chats ? &*chats : nullptr);
       const std::string place = record->place;
       return at_place(place, [&] { return pose(std::move(*record)); });
     }

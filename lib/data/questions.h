@@ -1,5 +1,6 @@
 #pragma once
 
+#include "data/answer_survey.h"
 #include "data/example_encoder.h"
 #include "data/whole/whole_dataset.h"
 
@@ -38,9 +39,13 @@ class QuestionReader {
   /// Nothing after the last. Any fault is an `InputError` that names its place.
   std::optional<Question> read();
 
+  /// Those before the last record's.
+  size_t files_finished() const { return files_opened_ - 1; }
+
   /// Not for a classifier.
   const ExampleEncoder& encoder() const { return *encoder_; }
   /// Of what has been read.
+  const AnswerSurvey& survey() const { return survey_; }
   const std::vector<std::string>& warnings() const { return warnings_.lines(); }
 
  private:
@@ -52,6 +57,7 @@ class QuestionReader {
   std::unique_ptr<ExampleEncoder> encoder_;
   std::unique_ptr<WholeTextEncoder> whole_encoder_;
   DataWarnings warnings_;
+  AnswerSurvey survey_;
   size_t files_opened_ = 0;
   std::unique_ptr<RecordParser> reader_;
   std::unique_ptr<TextRecordReader> whole_reader_;

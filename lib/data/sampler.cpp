@@ -66,8 +66,10 @@ void Sampler::fill(size_t position, size_t batch_size, size_t microbatch_size, c
     const size_t length = common_length(tokens_of(sorted[place - 1]), tokens_of(sorted[place]));
     for (const size_t s : {sorted[place - 1], sorted[place]}) shared[s] = std::max(shared[s], length);
   }
-  for (size_t s = 0; s < cuts_.size() && !sharing.keeps_microbatches; ++s) {
-    shared[s] += common_length(tokens_of(s).first(cuts_[s]), tokens_of(s).subspan(cuts_[s]));
+  for (size_t cut = 0; cut < cuts_.size() && !sharing.keeps_microbatches; ++cut) {
+    const size_t each = cuts_.size() / count;
+    const std::span<const Token> tokens = tokens_of(cut / each);
+    shared[cut / each] += common_length(tokens.first(cuts_[cut - cut % each]), tokens.subspan(cuts_[cut]));
   }
   balance(microbatch_size, [&](size_t s) { return tokens_of(s).size() - std::min(shared[s], tokens_of(s).size()); });
   deal(batch);
@@ -80,6 +82,11 @@ void Sampler::fill(size_t position, size_t batch_size, size_t microbatch_size, c
   grow_trees(batch, sharing, certain);
 }
 
+size_t Sampler::sample_at(size_t position) const {
+  const size_t samples = dataset_->summary().samples;
+  return shuffle_ ? key_.with(position / samples).permute(position % samples, samples) : position % samples;
+}
+
 size_t Sampler::read_in_order(size_t position, size_t batch_size, size_t microbatch_size, Batch& batch) {
   if (batch_size == 0 || microbatch_size == 0) {
     throw Error("cannot fill a batch of {} sequences in microbatches of {}.", batch_size, microbatch_size);
@@ -88,11 +95,10 @@ size_t Sampler::read_in_order(size_t position, size_t batch_size, size_t microba
   const size_t first = position % summary.samples;
   const size_t end = summary.scores_sources && !shuffle_ ? summary.source_of(first).samples.end : summary.samples;
   const size_t count = std::min(batch_size, end - first);
-  const RandomKey epoch_key = key_.with(position / summary.samples);
   reset(batch, count, summary.longest_sample);
   cuts_.clear();
   for (size_t index = first; index < first + count; ++index) {
-    const size_t taken = shuffle_ ? epoch_key.permute(index, summary.samples) : index;
+    const size_t taken = sample_at(position - first + index);
     dataset_->read(taken, sample_);
     add_sequence(batch, sample_.tokens, sample_.labels);
     batch.sample_indices.push_back(taken);

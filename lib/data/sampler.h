@@ -24,6 +24,9 @@ class Sampler {
   /// The same for examples, with the batch's `trees`. Only the tokens that an example does not share are balanced.
   void fill(size_t position, size_t batch_size, size_t microbatch_size, const Sharing& sharing, Batch& batch);
 
+  /// The index of the sample that a run takes at `position`.
+  size_t sample_at(size_t position) const;
+
  private:
   struct Load {
     size_t tokens = 0;

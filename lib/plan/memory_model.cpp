@@ -273,7 +273,8 @@ size_t MemoryModel::base_bytes(size_t rank) const {
   // A lone rank reads no batch ahead.
   const size_t trees = (request_.ranks.size() * sizes.replicas > 1 ? 2 : 1) *
                        (tree_bytes(sizes, needs_) + (needs_.held_out ? tree_bytes(validation, *needs_.held_out) : 0));
-  const size_t batches = kBatchCopies * (tokens_and_labels + sequence_and_microbatch_starts) + trees;
+  const size_t batches = kBatchCopies * (tokens_and_labels + sequence_and_microbatch_starts) + trees +
+                         sizes.batch_size * std::max(sizes.seq_len, validation.seq_len) * sizes.task_bytes_per_token;
   const size_t token_rows_index = 2 * spec.vocab_size * sizeof(Token);
   const size_t segments = (request_.round_microbatches() * needs_.piece_shares.size() + needs_.prefixes) *
                           ceil_div(model_.layers().size(), request_.ranks.size());

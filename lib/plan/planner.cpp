@@ -1,5 +1,7 @@
 #include "plan/planner.h"
 
+#include "plan/decoding_layout.h"
+
 #include <fmt/ranges.h>
 
 #include <algorithm>
@@ -173,6 +175,20 @@ void pack_on(size_t rank, const Model& model, const PlanRequest& request, Plan& 
   if (usage > plan.memory_usage) plan.memory_usage = usage, plan.tightest_rank = rank;
 }
 
+/// Decoding takes turns with the activations. It answers fewer prompts at once if it must, so it changes no choice.
+Plan with_decoding(const Model& model, const PlanRequest& request, Plan plan) {
+  const StepSizes& sizes = request.sizes;
+  for (size_t rank = 0; rank < plan.memory.size() && plan.fits() && sizes.drawn; ++rank) {
+    RankMemory& memory = plan.memory[rank];
+    const size_t sequences = ceil_div(sizes.batch_size, sizes.replicas) * sizes.sequences_per_sample;
+    const size_t wanted = decoding_bytes(model.spec(), plan.layout.layers_on(rank), sequences,
+                                         sizes.seq_len / sizes.sequences_per_sample);
+    const size_t spare = request.ranks[rank].budget_bytes - memory.total();
+    memory.activations = std::clamp(wanted, memory.activations, memory.activations + spare);
+  }
+  return plan;
+}
+
 }  // namespace
 
 Plan make_plan(const Model& model, const PlanRequest& request, SearchEffort effort) {
@@ -192,7 +208,7 @@ Plan make_plan(const Model& model, const PlanRequest& request, SearchEffort effo
       pack_on(rank, model, request, plan);
     }
   }
-  return plan;
+  return with_decoding(model, request, std::move(plan));
 }
 
 std::optional<Plan> rough_plan(const Model& model, const PlanRequest& request) {

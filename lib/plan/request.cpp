@@ -29,13 +29,13 @@ TreeSurvey StepSizes::most() const {
   const size_t samples = std::min(microbatch_size, batch_size);
   const bool surveyed = fullest.batch_size == batch_size && fullest.microbatch_size == microbatch_size;
   if (!sharing) return {.tokens = std::min(samples * seq_len, surveyed ? fullest.tokens : SIZE_MAX)};
-  const auto& [rules, sequences, survey, surveyed_batch_size, surveyed_microbatch_size] = *sharing;
+  const auto& [rules, sequences, survey, surveyed_batch_size, surveyed_microbatch_size, sample_rows] = *sharing;
   if (survey.complete && batch_size == surveyed_batch_size && microbatch_size == surveyed_microbatch_size) {
     return survey;
   }
   const size_t certain = rules.certain_prefix(batch_size, microbatch_size);
   const size_t own = seq_len - sequences * rules.common_tokens;
-  const size_t tokens = samples * own + rules.common_tokens - certain;
+  const size_t tokens = sample_rows ? samples * *sample_rows : samples * own + rules.common_tokens - certain;
   const size_t prefix_tokens = std::max(rules.most_prefix_tokens, certain);
 
   return {.prefix_tokens = prefix_tokens,

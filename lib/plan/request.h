@@ -31,6 +31,8 @@ struct SharedSizes {
   TreeSurvey survey{};
   size_t surveyed_batch_size = 0;
   size_t surveyed_microbatch_size = 0;
+  /// The most rows of one sample, where its sequences are known to share their start.
+  std::optional<size_t> sample_rows{};
 };
 
 /// A validation set has trees of its own, which change none of training's.
@@ -63,6 +65,10 @@ struct StepSizes {
   PieceRule pieces{};
   /// Its sequences are all of `seq_len` tokens, as plain text's are.
   bool equal_lengths = false;
+  /// A step first decodes its sequences.
+  bool drawn = false;
+  /// As `Task::bytes_per_token`.
+  size_t task_bytes_per_token = 0;
 
   bool has_trees() const { return sharing || pieces.cuts(); }
   size_t most_pieces() const { return pieces.count_for(microbatch_tokens()); }

@@ -113,6 +113,9 @@ void write_json_report(const Report& report, File& file) {
   json["advice"] = advice.empty() ? Json() : Json(advice);
   json["experts"] = Json::array();
   for (const auto& [block, tokens] : report.experts) json["experts"].push_back({{"block", block}, {"tokens", tokens}});
+  for (const auto& [prompt, output, reward] : report.answers) {
+    json["answers"].push_back({{"prompt", prompt}, {"output", output}, {"reward", reward}});
+  }
   json["changes"] = Json::array();
   for (const auto& [step, option, from, to] : report.changes) {
     json["changes"].push_back({{"step", step}, {"option", option}, {"from", from}, {"to", to}});

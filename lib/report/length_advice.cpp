@@ -54,7 +54,8 @@ std::optional<double> validation_accuracy(const Report& report, size_t step) {
 
 std::string length_advice(const Report& report) {
   constexpr double kClearChange = 0.02;
-  if (!report.finished) return "";
+  // A loss from rewards has no scale that a change could be judged by.
+  if (!report.finished || report.sample_kind == "prompt") return "";
   const ValidationLosses losses = report.validation_losses();
   if (losses.size() < 2) return advice_without_validation(report);
 

@@ -83,8 +83,10 @@ std::string describe_plan(const ModelSource& source, const Model& model, const P
   const auto head = recomputed.end() - static_cast<std::ptrdiff_t>(plan.layout.head_slices);
   const auto of_head = static_cast<size_t>(std::count(head, recomputed.end(), true));
   std::string text = describe_model(source, model);
-  text += fmt::format("Batch        {} of up to {} tokens, in microbatches of {}\n",
-                      plural(sizes.batch_size, sample_kind), sizes.seq_len, sizes.microbatch_size);
+  text += fmt::format("Batch        {}{} of up to {} tokens, in microbatches of {}\n",
+                      plural(sizes.batch_size, sample_kind),
+                      sizes.drawn ? fmt::format(", each in {} sequences", sizes.sequences_per_sample) : "",
+                      sizes.seq_len / (sizes.drawn ? sizes.sequences_per_sample : 1), sizes.microbatch_size);
   if (sizes.most_pieces() > 1) {
     text += fmt::format("Pieces       up to {} in a microbatch: one for each {} tokens, cut by equal work\n",
                         sizes.most_pieces(), sizes.pieces.tokens);

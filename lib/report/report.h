@@ -139,6 +139,8 @@ struct Report {
   bool can_choose_best = true;
   /// While the run goes on: its last step. The ranks have then reported nothing.
   std::optional<size_t> running_to{};
+  /// Some that the model wrote in the last step, if it learns from its own.
+  std::vector<ShownAnswer> answers{};
 
   size_t samples_trained() const;
   double step_seconds() const;

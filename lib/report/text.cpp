@@ -1,8 +1,12 @@
+#include <nlohmann/json.hpp>
 #include <numeric>
 
+#include "base/json.h"
+#include "base/terminal.h"
 #include "base/units.h"
 #include "report/report.h"
 #include "report/table.h"
+#include "text/unicode.h"
 
 namespace stagecoach {
 namespace {
@@ -11,6 +15,21 @@ namespace {
 std::string range_of(const History& steps, size_t StepRecord::*field) {
   const auto [least, most] = std::ranges::minmax(steps, {}, field);
   return format_count(least.*field) + (most.*field > least.*field ? " to " + format_count(most.*field) : "");
+}
+
+std::string answers_text(const std::vector<ShownAnswer>& answers) {
+  constexpr size_t kShownBytes = 160;
+  std::string text = "Some answers of the last step\n";
+  for (size_t index = 0; index < answers.size(); ++index) {
+    const auto& [prompt, output, reward] = answers[index];
+    // A prompt's start is mostly its template's.
+    const size_t start = character_start(prompt, prompt.size() - std::min(prompt.size(), kShownBytes));
+    if (index == 0 || prompt != answers[index - 1].prompt) {
+      text += fmt::format("  to {}{}\n", start > 0 ? "..." : "", dump_json(prompt.substr(start)));
+    }
+    text += fmt::format("    reward {:g}: {:.{}}\n", reward, dump_json(output), kShownBytes);
+  }
+  return printable(text) + "\n";
 }
 
 std::string batching_text(const Report& report) {
@@ -124,6 +143,7 @@ std::string report_text(const Report& report) {
                         queues_text(report), ranks_text(report));
     if (!report.experts.empty()) text += experts_text(report);
   }
+  if (!report.answers.empty()) text += answers_text(report.answers);
   if (const History& steps = report.steps; !steps.empty()) {
     text += loss_line("Loss", {steps.front().step, steps.front().loss}, {steps.back().step, steps.back().loss});
   }

@@ -49,7 +49,8 @@ std::string Metric::label() const {
 
 std::string Metric::shown() const {
   if (is_of_source()) return fmt::format("{:.4f}", value);
-  return name.ends_with("accuracy") || name.ends_with("_f1") || name.starts_with("recall")
+  return name.ends_with("accuracy") || name.ends_with("agreement") || name.ends_with("_f1") ||
+                 name.starts_with("recall")
              ? fmt::format("{:.1f}%", 100 * value)
              : fmt::format("{:.3f}", value);
 }

@@ -29,6 +29,13 @@ using Metrics = std::vector<Metric>;
 /// Such as "top accuracy 75.0%, entropy 1.250".
 std::string describe_metrics(const Metrics& metrics);
 
+/// An answer that the model wrote in training.
+struct ShownAnswer {
+  std::string prompt;
+  std::string output;
+  double reward = 0;
+};
+
 struct StepRecord {
   size_t step = 0;
   double loss = 0;

@@ -26,8 +26,8 @@ Worker::Worker(World& world, const ModelSource& source, const Model& model, cons
       scratch_(sums_.size()) {
   const size_t rank = mesh_.position_of(world.rank());
   const RankMemory& planned = plan.memory[rank];
-  activations_.set_resident_limit(resources.budget_bytes - planned.base - planned.state() - planned.packed -
-                                  BufferPool::kHugePage);
+  activation_room_ = resources.budget_bytes - planned.base - planned.state() - planned.packed - BufferPool::kHugePage;
+  activations_.set_resident_limit(activation_room_);
   // The model outlives this worker's pools, so a failure must not leave it holding their tensors.
   try {
     for (const size_t index : layout_.layers_on(rank)) {

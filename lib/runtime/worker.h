@@ -71,6 +71,8 @@ class Worker {
   const Optimizer& optimizer() const { return optimizer_; }
   const Workspace& workspace() const { return workspace_; }
   const Executor& executor() const { return executor_; }
+  /// What its budget leaves for activations, none of which are held between passes.
+  size_t activation_room() const { return activation_room_; }
   size_t peak_activation_bytes() const { return activations_.peak_bytes_in_use(); }
 
  private:
@@ -89,6 +91,7 @@ class Worker {
   Dropout dropout_;
   BufferPool state_;
   BufferPool activations_;
+  size_t activation_room_ = 0;
   Workspace workspace_;
   std::vector<Layer*> layers_;
   Optimizer optimizer_;

@@ -137,6 +137,13 @@ std::string batching_card(const Report& report) {
   return card("Dynamic batching", "", element("p", summary) + table({"after step", report.adapted, "reason"}, rows));
 }
 
+std::string answers_card(const Report& report) {
+  std::string rows;
+  for (const auto& [prompt, output, reward] : report.answers)
+    rows += row({fmt::format("{:g}", reward), prompt, output});
+  return rows.empty() ? "" : card("Answers of the last step", "", table({"reward", "prompt", "answer"}, rows));
+}
+
 std::string settings_card(const Report& report) {
   std::string rows;
   for (const auto& [flag, value] : report.settings) rows += row({flag, value});
@@ -155,7 +162,7 @@ std::string command_card(const Report& report) {
 
 void write_html_report(const Report& report, File& file) {
   file.append(page_start(report.model + " · Stagecoach", report.running_to ? kPageRefreshSeconds : 0));
-  for (const auto part : {heading, headlines, charts, batching_card}) file.append(part(report));
+  for (const auto part : {heading, headlines, charts, answers_card, batching_card}) file.append(part(report));
   for (const auto part : {memory_card, checkpoint_card, time_cards}) {
     if (!report.running_to) file.append(part(report));
   }

@@ -44,6 +44,7 @@ Report outline_report(const Job& job) {
   report.version = version();
   report.model = settings.model.name;
   report.task = job.task().name();
+  report.answers = job.task().shown_answers();
   if (job.data().dataset) report.settings = recorded_settings(job);
   report.model_commit = job.source().commit;
   report.parameters = model.own_parameters();

@@ -32,8 +32,9 @@ Forecast::Forecast(const Console& console, Settings settings) : settings_(std::m
       });
   settings_.model.rules.checks_bases = false;
   settings_.model.find_starting_adapter(console.notes());
-  source_ = ModelSource::find(settings_.model.name, records ? HubFiles::kTokenizer : HubFiles::kConfig, console.notes(),
-                              settings_.model.rules);
+  source_ = ModelSource::find(settings_.model.name,
+                              records || task_asked_for(settings_.given) ? HubFiles::kTokenizer : HubFiles::kConfig,
+                              console.notes(), settings_.model.rules);
   if (settings_.model.from_scratch) source_.spec.codes.reset();
   // The files decide the frozen weights' type, and whether the head is tied. The config may misstate both.
   if (!settings_.model.from_scratch && !source_.weights_folder.empty() && WeightFiles::are_in(source_.weights_folder)) {
@@ -41,35 +42,39 @@ Forecast::Forecast(const Console& console, Settings settings) : settings_(std::m
   }
   prepare_for_lora(settings_.model, source_);
   settings_.data = training_data(settings_.data, source_);
-  const DataKind kind = kind_if_there(settings_.data);
-  const bool examples = kind != DataKind::kText && !settings_.data.files.empty() && are_there(settings_.data.files);
-  const std::unique_ptr<Task> task = choose_task(kind, settings_.given);
+  task_ = choose_task([&] { return kind_if_there(settings_.data); }, settings_.given);
+  task_->set_up({source_, settings_.data, settings_.sizes.head_slices, [&](const std::string& name) {
+                   return ModelSource::find(name, HubFiles::kTokenizer, console.notes());
+                 }});
+  const bool examples = !settings_.data.files.empty() && are_there(settings_.data.files) &&
+                        (!task_->asked_by().empty() || kind_if_there(settings_.data) != DataKind::kText);
   console.warn_of(source_.warnings);
-  fit_to_task(*task, source_, settings_.data);
+  fit_to_task(*task_, source_, settings_.data);
   const size_t seq_len = settings_.data.seq_len;
   DataOptions options = settings_.data;
   data_ = DataProfile::of_text(seq_len);
   if (!settings_.validation.files.empty() && !examples) longest_held_out_ = seq_len;
   if (examples) {
     const Threads threads(available_cores());
-    DataSplit parts{task->open(options, threads), nullptr};
+    DataSplit parts{task_->open(options, threads), nullptr};
     if (source_.spec.classifies()) fit_to_labels(labels_of(*parts.training), source_, options);
     if (settings_.validation.split) {
       parts = split_dataset(std::move(parts.training), *settings_.validation.split, settings_.seed);
     }
     parts.training = mix_sources(std::move(parts.training), settings_.data_weights);
     options = settings_.validation.options(options);
-    if (!options.files.empty() && are_there(options.files) && kind_if_there(options) != DataKind::kText) {
-      parts.held_out = task->open(options, threads);
+    if (!options.files.empty() && are_there(options.files) &&
+        (!task_->asked_by().empty() || kind_if_there(options) != DataKind::kText)) {
+      parts.held_out = task_->open(options, threads);
     }
     data_ = DataProfile::of(parts.training->summary(), seq_len);
     samples_ = parts.training->summary().samples;
     sample_kind_ = stagecoach::sample_kind(parts.training->summary());
-    if (parts.held_out) longest_held_out_ = parts.held_out->summary().longest_sample;
+    if (parts.held_out) longest_held_out_ = DataProfile::of(parts.held_out->summary(), seq_len).longest;
     if (parts.held_out) data_.examples = std::max(data_.examples, parts.held_out->summary().sequences_per_sample);
     examples_ = std::move(parts);
   }
-  apply_recipe(settings_, source_, *task, samples_, data_.answers);
+  apply_recipe(settings_, source_, *task_, samples_, data_.answers);
   const size_t positions = needed_positions(settings_.data, std::max(data_.longest, longest_held_out_));
   const Engines engines = share_hosts({RankEnvironment::here(settings_.hosts)}, settings_.hosts).engines;
   model_ = std::make_unique<Model>(
@@ -90,6 +95,7 @@ double Forecast::step_seconds(const PlanRequest& request, const Plan& plan, doub
 StepSizes Forecast::sizes_for(const SizeSettings& wanted) const {
   StepSizes sizes = step_sizes(wanted, data_, settings_.shares_prefixes(), tokens_for_experts(source_.spec));
   sizes.seq_len = std::max(sizes.seq_len, longest_held_out_);
+  sizes.task_bytes_per_token = task_->bytes_per_token();
   if (examples_.training) {
     sizes = survey_steps(sizes, settings_, *model_, *examples_.training, examples_.held_out.get());
   }

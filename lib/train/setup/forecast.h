@@ -34,6 +34,8 @@ class Forecast {
 
   Settings settings_;
   ModelSource source_;
+  /// Its datasets may refer to it.
+  std::unique_ptr<Task> task_;
   DataProfile data_;
   /// Only if it is examples.
   DataSplit examples_;

@@ -24,7 +24,7 @@ size_t doubling_position(const Model& model, const DataProfile& data) {
 
 std::optional<std::string_view> objection_to_pieces(const Settings& settings, const DataProfile& data) {
   if (data.whole_texts) return "a text to classify or embed is read whole";
-  if (data.examples > 1) return "a preference's loss needs both answers at once";
+  if (data.examples > 1) return "the answers to one prompt go through the model together";
   if (settings.dropout > 0) return "--dropout masks whole sequences";
   return std::nullopt;
 }

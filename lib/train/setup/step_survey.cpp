@@ -19,13 +19,14 @@ SharedSizes surveyed(const Model& model, const Dataset& data, size_t replicas, c
   constexpr size_t kLeastPrefixRoom = 2048;
   const DataSummary& summary = data.summary();
   const size_t long_after = model.spec().default_block.long_rope_after;
-  Sharing rules{.replicas = replicas,
-                .long_after = long_after,
-                .keeps_every_token = model.spec().mixture_blocks > 0,
-                .keeps_microbatches = model.spec().mixture_blocks > 0 && model.options().router_loss > 0,
-                .keeps_states = is_recurrent(model.spec()),
-                .common_tokens = summary.longest_sample > long_after ? 0 : summary.common_tokens,
-                .most_prefix_tokens = std::max(kPrefixSequences * summary.longest_sample, kLeastPrefixRoom)};
+  Sharing rules{
+      .replicas = replicas,
+      .long_after = long_after,
+      .keeps_every_token = model.spec().mixture_blocks > 0,
+      .keeps_microbatches = model.spec().mixture_blocks > 0 && model.options().router_loss > 0,
+      .keeps_states = is_recurrent(model.spec()),
+      .common_tokens = summary.longest_sample + summary.drawn.most_tokens > long_after ? 0 : summary.common_tokens,
+      .most_prefix_tokens = std::max(kPrefixSequences * summary.longest_sample, kLeastPrefixRoom)};
   const TreeSurvey survey = survey_trees(data, rules, steps);
   rules.most_prefix_tokens = survey.prefix_tokens;
   rules.most_prefix_spans = survey.prefix_spans;
@@ -84,6 +85,19 @@ StepSizes survey_steps(StepSizes sizes, const Settings& settings, const Model& m
       surveyed(model, data, sizes.replicas,
                model.options().training ? trained : one_pass(data, sizes.batch_size, sizes.microbatch_size));
   shared.survey.complete = shared.survey.complete && !dynamic;
+  if (const DrawnAnswers& drawn = summary.drawn; drawn.count > 0) {
+    // The survey saw only the prompts, and a validation needs no trees.
+    shared.sequences = drawn.count;
+    shared.survey.complete = false;
+    const size_t prompts = summary.longest_sample + drawn.most_tokens > shared.rules.long_after ? 2 : 1;
+    shared.sample_rows = prompts * summary.longest_sample + drawn.count * drawn.most_tokens;
+    const double own = static_cast<double>(drawn.count * drawn.most_tokens);
+    const double prompt = ratio(summary.tokens, summary.samples);
+    shared.survey.computed_share =
+        (shared.survey.computed_share * prompt + own) / (static_cast<double>(drawn.count) * prompt + own);
+    sizes.sharing = shared;
+    return sizes;
+  }
   sizes.sharing = shared;
   sizes.seq_len = summary.longest_sample;
   if (!validation) return sizes;
