@@ -81,7 +81,7 @@ class Bench:
         return {name: [one[name] for one in rounds] for name in sides}
 
     def compare(self, ours: Callable[[str], Result], theirs: Callable[[], Result], trains: bool = True) -> tuple[Rounds, dict[str, str]]:
-        sides = self.precisions + ([BASELINE] if self.baseline and trains else [])
+        sides = self.precisions + ([BASELINE] if self.baseline else [])
         rounds = self.in_turn({PEER: theirs} | {side: partial(ours, side) for side in sides})
         floats = self.precisions[0]
         rows = {f"{side}: speed over PyTorch's fastest mode": speedup(rounds, side, PEER) for side in self.precisions}
@@ -153,7 +153,8 @@ class Bench:
 
         def ours(side: str) -> Result:
             start = time.perf_counter()
-            output_of([str(self.command), "generate", "--as-chat", *flags(model=LORA_MODEL, data=data, precision=side, max_tokens=ANSWER_TOKENS)])
+            command, precision = (self.baseline, "auto") if side == BASELINE else (self.command, side)
+            output_of([str(command), "generate", "--as-chat", *flags(model=LORA_MODEL, data=data, precision=precision, max_tokens=ANSWER_TOKENS)])
             return noted(side, Result(PROMPTS / (time.perf_counter() - start), 0))
 
         def theirs(size: int) -> Result:
