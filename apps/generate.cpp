@@ -194,8 +194,9 @@ Command generate_command() {
       .share_training =
           [](GivenOptions& training) {
             take_trained_model(training);
-            for (const char* name : {"data", "encoding", "line-ends", "timeout", "memory-budget", "replicas"})
+            for (const char* name : {"data", "encoding", "line-ends", "timeout", "memory-budget", "replicas"}) {
               training.erase(name);
+            }
           }};
 }
 

@@ -153,9 +153,10 @@ void answer_file(World& world, const InferenceSettings& settings, const Generati
     console.warn(fmt::format("{} had not ended at --max-tokens {}, or at the model's last position.",
                              plural(cut, "answer"), generation.max_tokens));
   }
-  if (to_file)
+  if (to_file) {
     console.note(
         fmt::format("{} has {}", output.path.string(), plural(job.outline().records * generation.samples, "answer")));
+  }
 }
 
 }  // namespace stagecoach

@@ -30,8 +30,9 @@ HostSurvey survey_to_converse(World* world, const Console& console, const Infere
   const HostSettings& hosts = settings.hosts;
   const bool alone = !world || world->size() == 1;
   HostSurvey survey = alone ? share_hosts({RankEnvironment::here(hosts)}, hosts) : survey_hosts(*world, hosts);
-  if (alone)
+  if (alone) {
     survey.ranks = {{"", hosts.threads.value_or(available_cores()), hosts.memory_budget.value_or(host_memory_bytes())}};
+  }
   if (survey.precision_warning) console.warn(*survey.precision_warning);
   if (survey.engines.integers && settings.model.base_bits > 0) {
     console.warn(

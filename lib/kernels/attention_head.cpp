@@ -147,8 +147,9 @@ HWY_INLINE void sum_weighted_rows(ConstMatrix rows, const float* weights, float*
     for (size_t j = 0; j < kVectors; ++j) WholeVector{col + j * kLanes}.store(sums[j], out);
   }
   std::fill(out + col, out + rows.cols, 0.0F);
-  for (size_t row = 0; row < rows.rows && col < rows.cols; ++row)
+  for (size_t row = 0; row < rows.rows && col < rows.cols; ++row) {
     add_scaled(weights[row], rows.row(row) + col, rows.cols - col, out + col);
+  }
 }
 
 void forward_in_place(const HeadInputs& inputs, Range queries, Matrix attended, float* log_sums, float* scores) {

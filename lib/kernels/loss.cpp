@@ -151,7 +151,7 @@ void add_soft_label(const LogitSlice& slice, size_t row, float* totals) {
 void soft_gradient_row(const LogitSlice& slice, size_t row, const float* totals) {
   using enum SoftmaxTotals::Column;
   const auto softmax = [&](float logit) { return std::exp(logit - totals[kMaximum]) / totals[kSum]; };
-  std::array<float, kColumns> of_rest{};
+  std::array<float, SoftmaxTotals::kColumns> of_rest{};
   of_rest[kMaximum] = totals[kRestMaximum];
   of_rest[kSum] = 1;
   of_rest[kWeight] = totals[kWeight] * (softmax(totals[kRestMaximum]) - slice.soft_labels[row].rest / totals[kRestSum]);

@@ -38,8 +38,9 @@ HostedModel::HostedModel(const ModelSource& source, const ModelHosting& hosting,
     bytes -= bytes_of(*layer);
     // Packing holds a weight twice for a moment, and may leave a gap as large.
     constexpr size_t kSlackBytes = 8 * kMiB;
-    if (resident_bytes() + bytes_of(*layer) + bytes + kSlackBytes <= budget_bytes)
+    if (resident_bytes() + bytes_of(*layer) + bytes + kSlackBytes <= budget_bytes) {
       layer->pack({threads, &activations}, &weights);
+    }
   }
   weights.trim();
   activations.trim();

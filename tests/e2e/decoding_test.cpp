@@ -114,8 +114,8 @@ TEST_CASE("what generate writes trains as the examples that it holds") {
         R"({"instruction": "up", "expected_output": "no")", R"({"messages": [{"role": "user", "content": "up"}])",
         R"({"messages": [{"role": "user", "content": "up"}, {"role": "assistant", "content": "no"}])"}) {
     INFO(start);
-    const std::string cut = start + replace_all(rest, "stop", "length");
-    CHECK(hash_of("written.jsonl", cut + start + rest) == expected);
+    const std::string whole = start + rest;
+    CHECK(hash_of("written.jsonl", replace_all(whole, "stop", "length") + whole) == expected);
   }
   CHECK(hash_of("named.jsonl", R"({"question": "up")" + rest, " --columns prompt=question") == expected);
   CHECK(hash_of("written.csv",

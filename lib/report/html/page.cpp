@@ -139,8 +139,9 @@ std::string batching_card(const Report& report) {
 
 std::string answers_card(const Report& report) {
   std::string rows;
-  for (const auto& [prompt, output, reward] : report.answers)
+  for (const auto& [prompt, output, reward] : report.answers) {
     rows += row({fmt::format("{:g}", reward), prompt, output});
+  }
   return rows.empty() ? "" : card("Answers of the last step", "", table({"reward", "prompt", "answer"}, rows));
 }
 

@@ -28,7 +28,7 @@ DecodingPlan plan_over_ranks(World& world, const HostSurvey& survey, const Model
   gather(world, unused_bytes(hosting.budget_bytes, request), free_bytes, kPurpose);
   broadcast_list(world, free_bytes, kPurpose);
 
-  const DecodingPlan plan = plan_decoding(outline, free_bytes, request.longest, request.replicas);
+  DecodingPlan plan = plan_decoding(outline, free_bytes, request.longest, request.replicas);
   if (plan.fits()) return plan;
   // Rank 0 ends the job.
   if (!world.is_root()) barrier(world, {"the end of the checks"});

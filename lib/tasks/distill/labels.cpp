@@ -60,8 +60,9 @@ class LabelTeacher final : public LoadedTeacher {
       throw InputError("the output of --teacher is not a number, so its weights are damaged.");
     }
     std::vector<std::vector<float>> words;
-    for (size_t row = 0; row < texts.size(); ++row)
+    for (size_t row = 0; row < texts.size(); ++row) {
       words.emplace_back(logits.matrix().row(row), logits.matrix().row(row + 1));
+    }
     return words;
   }
 

@@ -46,8 +46,9 @@ class DistillTask final : public Task {
 
   void set_up(const TaskSetup& setup) override {
     teacher_ = at_place("--teacher", [&] { return setup.find_model(teacher_name_); });
-    if (teacher_.weights_folder.empty())
+    if (teacher_.weights_folder.empty()) {
       throw InputError("--teacher {} has no weights, and so nothing to teach.", teacher_name_);
+    }
     if (teacher_.answering_use() == ModelUse::kGenerate &&
         (teacher_.spec.encoder || teacher_.own_use == ModelUse::kEmbed)) {
       throw InputError("--teacher {} neither writes text nor classifies it. Train it as a classifier first.",

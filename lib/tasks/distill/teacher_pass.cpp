@@ -74,8 +74,9 @@ std::vector<Sample> deal_samples(World& world, const Mesh& mesh, std::span<const
   std::vector<Token> ids;
   for (const Sample& sample : all) {
     lengths.push_back(sample.tokens.size());
-    for (const std::vector<Token>* list : {&sample.tokens, &sample.labels})
+    for (const std::vector<Token>* list : {&sample.tokens, &sample.labels}) {
       ids.insert(ids.end(), list->begin(), list->end());
+    }
   }
   broadcast_list(world, lengths, kTeacherPurpose);
   broadcast_list(world, ids, kTeacherPurpose);

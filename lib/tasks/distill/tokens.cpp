@@ -2,6 +2,7 @@
 // sum of the others'.
 
 #include <bit>
+#include <cmath>
 #include <map>
 #include <numeric>
 
@@ -164,8 +165,9 @@ class TokenTeaching final : public Teaching {
   std::unique_ptr<Dataset> open(const DataOptions& options, const Threads& threads) override {
     std::unique_ptr<Dataset> dataset = open_dataset(options, threads);
     const DataSummary& summary = dataset->summary();
-    if (summary.preferences)
+    if (summary.preferences) {
       throw InputError("--teacher takes text or examples, but {} holds preferences.", options.flag);
+    }
     if (const size_t positions = generation_positions(teacher_); summary.longest_sample > positions) {
       throw InputError("{} has a sequence of {} tokens, but --teacher can take {}. Give --seq-len {}.", options.flag,
                        summary.longest_sample, positions, positions);

@@ -54,8 +54,9 @@ class GrpoTask final : public Task {
     if (setup.model.spec.encoder || setup.data.use.value_or(use()) != use()) {
       throw InputError("--reward is for a model that writes text.");
     }
-    if (setup.head_slices > 1)
+    if (setup.head_slices > 1) {
       throw InputError("--reward draws tokens from whole logits, so it needs --head-slices 1.");
+    }
     setup.head_slices = 1;
     setup.data.model_use = use();
     writer_ =

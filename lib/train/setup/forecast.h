@@ -4,6 +4,7 @@
 #include "cluster/hosts.h"
 #include "data/split.h"
 #include "plan/deployment.h"
+#include "tasks/task.h"
 #include "train/settings.h"
 
 namespace stagecoach {
