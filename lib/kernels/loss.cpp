@@ -22,9 +22,7 @@ void cap_row(float* x, size_t count, float cap) {
 
 /// The maximum, and the sum of the exponentials less that.
 std::pair<float, float> sum_exponentials(const float* x, size_t count) {
-  Vec most = splat(kLowest);
-  for_vectors(count, [&](auto v) HWY_ATTR { most = hn::Max(most, v.load(x, kLowest)); });
-  const float maximum = max_of(most);
+  const float maximum = largest_of(x, count);
   Vec sums = splat(0);
   for_vectors(count, [&](auto v) HWY_ATTR {
     sums = hn::Add(sums, exponential(hn::Sub(v.load(x, 2 * kLowest), splat(maximum))));
@@ -41,9 +39,7 @@ LogitSummary summarize_row(const float* x, size_t count) {
 }
 
 float softmax_weights_row(const float* x, size_t count, float scale, float* y) {
-  Vec most = splat(kLowest);
-  for_vectors(count, [&](auto v) HWY_ATTR { most = hn::Max(most, v.load(x, kLowest)); });
-  const Vec maximum = splat(max_of(most));
+  const Vec maximum = splat(largest_of(x, count));
   Vec sums = splat(0);
   for_vectors(count, [&](auto v) HWY_ATTR {
     const Vec weight =

@@ -218,11 +218,15 @@ HWY_INLINE void add_scaled(float factor, const float* x, size_t count, float* y)
 
 inline constexpr float kLowest = -1e30F;
 
-/// Replaces x by e^(x - max x). Returns the maximum and the sum.
-HWY_INLINE std::pair<float, float> exponentiate(float* x, size_t count) {
+HWY_INLINE float largest_of(const float* x, size_t count) {
   Vec most = splat(kLowest);
   for_vectors(count, [&](auto v) HWY_ATTR { most = hn::Max(most, v.load(x, kLowest)); });
-  const float maximum = max_of(most);
+  return max_of(most);
+}
+
+/// Replaces x by e^(x - max x). Returns the maximum and the sum.
+HWY_INLINE std::pair<float, float> exponentiate(float* x, size_t count) {
+  const float maximum = largest_of(x, count);
   Vec sum = splat(0);
   for_vectors(count, [&](auto v) HWY_ATTR {
     const Vec power = exponential(hn::Sub(v.load(x, 2 * kLowest), splat(maximum)));

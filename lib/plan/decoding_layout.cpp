@@ -17,9 +17,7 @@ constexpr size_t kBatchOfSequences = 16;
 std::vector<size_t> bytes_before(const Model& model, size_t tokens) {
   std::vector<size_t> sums{0};
   for (const auto& layer : model.layers()) {
-    size_t bytes = tokens * cached_token_bytes(model.spec(), layer->index());
-    for (const Parameter& parameter : layer->parameters()) bytes += parameter.held_bytes();
-    sums.push_back(sums.back() + bytes);
+    sums.push_back(sums.back() + layer->held_bytes() + tokens * cached_token_bytes(model.spec(), layer->index()));
   }
   return sums;
 }

@@ -1,7 +1,5 @@
 #include "plan/planner.h"
 
-#include "plan/decoding_layout.h"
-
 #include <fmt/ranges.h>
 
 #include <algorithm>
@@ -11,6 +9,7 @@
 #include "base/error.h"
 #include "base/strings.h"
 #include "base/units.h"
+#include "plan/decoding_layout.h"
 #include "plan/schedule_cost.h"
 #include "schedules/generators.h"
 #include "schedules/pieces.h"

@@ -21,13 +21,8 @@ HostedModel::HostedModel(const ModelSource& source, const ModelHosting& hosting,
       model(source.spec, hosting.options(source)) {
   source.check(model);
   const Layers layers = hosting.layers ? model.layers(*hosting.layers) : model.layers();
-  const auto bytes_of = [](const Layer& layer) {
-    size_t sum = 0;
-    for (const Parameter& parameter : layer.parameters()) sum += parameter.held_bytes();
-    return sum;
-  };
   size_t bytes = 0;
-  for (const auto& layer : layers) bytes += bytes_of(*layer);
+  for (const auto& layer : layers) bytes += layer->held_bytes();
   if (bytes > budget_bytes) {
     throw InputError("{} takes {}, but this {} has {}, and such a model must be whole in one process.{}", source.name,
                      format_bytes(bytes), hosting.budget_bytes > 0 ? "rank" : "host", format_bytes(budget_bytes),
@@ -35,10 +30,10 @@ HostedModel::HostedModel(const ModelSource& source, const ModelHosting& hosting,
   }
   for (const auto& layer : layers) {
     source.load(*layer, {threads, &weights}, seed);
-    bytes -= bytes_of(*layer);
+    bytes -= layer->held_bytes();
     // Packing holds a weight twice for a moment, and may leave a gap as large.
     constexpr size_t kSlackBytes = 8 * kMiB;
-    if (resident_bytes() + bytes_of(*layer) + bytes + kSlackBytes <= budget_bytes) {
+    if (resident_bytes() + layer->held_bytes() + bytes + kSlackBytes <= budget_bytes) {
       layer->pack({threads, &activations}, &weights);
     }
   }

@@ -15,7 +15,7 @@ from datasets import Dataset
 from peft import LoraConfig
 from trl import GRPOConfig, GRPOTrainer
 
-from peer_trl import Clock
+from peer_trl import Clock, fastest_settings
 
 
 def length_reward(completions: list[list[dict[str, str]]], **_: Any) -> list[float]:
@@ -37,19 +37,12 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as out:
         settings = GRPOConfig(
             out,
-            use_cpu=True,
-            bf16=a.precision == "bf16",
-            model_init_kwargs={"dtype": torch.bfloat16 if a.precision == "bf16" else torch.float32},
-            gradient_checkpointing=False,
-            optim="adamw_torch_fused",
+            **fastest_settings(a.precision),
             num_generations=a.group_size,
             max_completion_length=a.max_tokens,
             per_device_train_batch_size=a.microbatch_size,
             gradient_accumulation_steps=a.batch_size * a.group_size // a.microbatch_size,
             max_steps=a.steps + 1,
-            save_strategy="no",
-            report_to="none",
-            disable_tqdm=True,
         )
         lora = LoraConfig(r=16, lora_alpha=32, target_modules="all-linear")
         GRPOTrainer(a.model, length_reward, settings, train_dataset=Dataset.from_list(records), peft_config=lora, callbacks=[clock]).train()

@@ -42,6 +42,20 @@ def typical_batches_first(rows: list[dict[str, str]], model: str, size: int, ste
     return [row for start in starts for row in rows[start : start + size]] + rows[len(starts) * size :]
 
 
+def fastest_settings(precision: str) -> dict[str, Any]:
+    """For any of TRL's trainers, which then saves and prints nothing."""
+    return {
+        "use_cpu": True,
+        "bf16": precision == "bf16",
+        "model_init_kwargs": {"dtype": torch.bfloat16 if precision == "bf16" else torch.float32},
+        "gradient_checkpointing": False,
+        "optim": "adamw_torch_fused",
+        "save_strategy": "no",
+        "report_to": "none",
+        "disable_tqdm": True,
+    }
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("model")
@@ -67,18 +81,11 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as out:
         settings = SFTConfig(
             out,
-            use_cpu=True,
-            bf16=a.precision == "bf16",
-            model_init_kwargs={"dtype": torch.bfloat16 if a.precision == "bf16" else torch.float32},
-            gradient_checkpointing=False,
-            optim="adamw_torch_fused",
+            **fastest_settings(a.precision),
             train_sampling_strategy="sequential",
             per_device_train_batch_size=a.microbatch_size,
             gradient_accumulation_steps=a.batch_size // a.microbatch_size,
             max_steps=a.steps + 1,
-            save_strategy="no",
-            report_to="none",
-            disable_tqdm=True,
         )
         lora = LoraConfig(r=16, lora_alpha=32, target_modules="all-linear")
         SFTTrainer(a.model, settings, train_dataset=Dataset.from_list(records), peft_config=lora, callbacks=[clock]).train()

@@ -135,6 +135,11 @@ class Layer {
 
   std::deque<Parameter>& parameters() { return parameters_; }
   const std::deque<Parameter>& parameters() const { return parameters_; }
+  size_t held_bytes() const {
+    size_t sum = 0;
+    for (const Parameter& parameter : parameters()) sum += parameter.held_bytes();
+    return sum;
+  }
   /// Adds one of the model's own parameters, which is trained or frozen as the options say.
   Parameter& add_parameter(std::vector<NamedTensor> tensors, Initializer initializer);
   /// A vector that is saved with the weights, but never trained. It is a parameter whose gradient stays 0, which no

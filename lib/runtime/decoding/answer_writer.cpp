@@ -56,10 +56,11 @@ void AnswerWriter::take(const Prompt& prompt, size_t sample, std::span<const flo
 
 void AnswerWriter::take_free(PromptKind kind, std::span<const float> logits, double draw, AnswerDraft& draft) const {
   Answer& answer = draft.answer;
-  const Token token = answer.tokens.emplace_back(choose_token(logits, settings_.sampling, draw));
+  const LogitSummary summary = summarize_logits(logits);
+  const Token token = answer.tokens.emplace_back(choose_token(logits, summary, settings_.sampling, draw));
   const bool stopped = extend(kind, token, draft);
   draft.drawn.emplace_back(stopped ? SIZE_MAX : answer.text.size(),
-                           logits[static_cast<size_t>(token)] - summarize_logits(logits).log_sum);
+                           logits[static_cast<size_t>(token)] - summary.log_sum);
   if (stopped) return end_draft(FinishReason::kStop, draft);
   if (answer.tokens.size() == settings_.max_tokens) return end_draft(FinishReason::kMaxTokens, draft);
   if (draft.length == positions_) return end_draft(FinishReason::kPositions, draft);

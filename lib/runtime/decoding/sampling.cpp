@@ -6,12 +6,10 @@
 #include <vector>
 
 #include "base/error.h"
-#include "kernels/loss.h"
 
 namespace stagecoach {
 
-Token choose_token(std::span<const float> logits, const Sampling& sampling, double draw) {
-  const LogitSummary summary = summarize_logits(logits);
+Token choose_token(std::span<const float> logits, const LogitSummary& summary, const Sampling& sampling, double draw) {
   if (!std::isfinite(summary.log_sum)) {
     throw InputError("the model's output is not a number, so its weights are damaged.");
   }

@@ -3,6 +3,7 @@
 #include <span>
 
 #include "base/numbers.h"
+#include "kernels/loss.h"
 
 namespace stagecoach {
 
@@ -15,6 +16,10 @@ struct Sampling {
 };
 
 /// `draw` is a uniform random number in [0, 1).
-Token choose_token(std::span<const float> logits, const Sampling& sampling, double draw);
+Token choose_token(std::span<const float> logits, const LogitSummary& summary, const Sampling& sampling, double draw);
+
+inline Token choose_token(std::span<const float> logits, const Sampling& sampling, double draw) {
+  return choose_token(logits, summarize_logits(logits), sampling, draw);
+}
 
 }  // namespace stagecoach
