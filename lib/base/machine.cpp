@@ -12,6 +12,7 @@
 #include <charconv>
 #include <limits>
 
+#include "base/architecture.h"
 #include "base/file.h"
 #include "base/strings.h"
 #include "base/threads.h"
@@ -109,7 +110,10 @@ std::string host_name() {
 std::string cpu_name() {
   const KernelFile info("/proc/cpuinfo");
   const std::string_view rest = info.after("model name\t:");
-  return rest.empty() ? "unknown CPU" : std::string(rest.substr(0, rest.find('\n')));
+  if (!rest.empty()) return std::string(rest.substr(0, rest.find('\n')));
+  // On Arm, Linux gives only the numbers of the core's maker and its design.
+  const auto number = [&](std::string_view key) { return info.after(key).substr(0, info.after(key).find('\n')); };
+  return fmt::format("{} CPU {}:{}", kArchitecture, number("CPU implementer\t:"), number("CPU part\t:"));
 }
 
 std::vector<size_t> allowed_cpus() {

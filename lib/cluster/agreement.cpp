@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "base/architecture.h"
 #include "base/error.h"
 #include "base/hash.h"
 #include "base/strings.h"
@@ -38,6 +39,10 @@ void require_same(World& world, std::string_view what, const std::string& mine) 
 void require_same_options(World& world, const GivenOptions& given, const OptionsByName& options) {
   if (const std::string theirs = of_root(world, std::string(version())); theirs != version()) {
     throw InputError("this is version {}, but rank 0 runs {}. Install one version on every host.", version(), theirs);
+  }
+  // They round differently, so the weights would depend on the split.
+  if (const std::string theirs = of_root(world, std::string(kArchitecture)); theirs != kArchitecture) {
+    throw InputError("this rank runs on {}, but rank 0 on {}. Use hosts of one kind.", kArchitecture, theirs);
   }
   std::set<std::string> mine;
   for (const auto& [name, values] : given) {

@@ -10,7 +10,7 @@ namespace stagecoach {
 /// `what` names the thing that `mine` describes.
 void require_same(World& world, std::string_view what, const std::string& mine);
 
-/// The version, and each option as far as its `AcrossRanks` asks.
+/// The version, the architecture, and each option as far as its `AcrossRanks` asks.
 void require_same_options(World& world, const GivenOptions& given, const OptionsByName& options);
 
 /// Only rank 0 reads data, so the others need not have the files. But one that has other contents shows

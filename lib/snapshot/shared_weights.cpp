@@ -2,6 +2,7 @@
 
 #include <numeric>
 
+#include "base/architecture.h"
 #include "comm/collectives.h"
 
 namespace stagecoach {
@@ -9,8 +10,8 @@ namespace {
 
 constexpr Purpose kExportPurpose{"the weights to export"};
 /// An NFS client may write back a whole page for a part of it. So a rank writes only the whole pages of a layer, and
-/// leaves its ragged ends to rank 0.
-constexpr size_t kPageBytes = 4096;
+/// leaves its ragged ends to rank 0. Some Arm kernels have the larger pages.
+constexpr size_t kPageBytes = (kArm ? 64 : 4) * kKiB;
 
 struct RaggedEnds {
   std::vector<Range> places;
