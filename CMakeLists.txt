@@ -25,6 +25,10 @@ option(STAGECOACH_FUZZ "Build the libFuzzer targets, which needs Clang" OFF)
 
 # Contraction is off so that only the multiply-adds written out in the kernels are fused.
 add_compile_options(-Wall -Wextra -Wconversion -ffp-contract=off $<$<BOOL:${STAGECOACH_WERROR}>:-Werror>)
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL aarch64)
+  # A char would be unsigned, and GCC would note at each pair of floats that its release 9 passed one differently.
+  add_compile_options(-fsigned-char -Wno-psabi)
+endif()
 if(STAGECOACH_SANITIZE)
   add_compile_options(-O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer)
   add_link_options(-fsanitize=address,undefined)

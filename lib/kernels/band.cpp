@@ -3,6 +3,8 @@
 #include <array>
 #include <bit>
 
+#include "base/architecture.h"
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/band.cpp"
 #include <hwy/foreach_target.h>
@@ -118,6 +120,7 @@ HWY_INLINE void store_words(Ints words, float* to) {
 
 /// -128 times the sum of the signed codes, from `code_words_of`'s total over so many words.
 HWY_INLINE Ints offset_of(Ints total, size_t words) {
+  if constexpr (kArm) return hn::Zero(kInts);
   const auto added = static_cast<std::uint32_t>(4 * words * (kRounderBits + 128));
   return hn::ShiftLeft<7>(hn::Sub(ints_of(added), total));
 }
@@ -275,6 +278,14 @@ void spill_left(Matrix words) {
   }
 }
 
+void make_signed(Matrix words) {
+  for (size_t row = 0; row < words.rows; ++row) {
+    for (WholeVector v{0}; v.at < words.cols; v.at += kLanes) {
+      store_words<true>(hn::BitCast(kInts, v.load(words.row(row))), words.row(row) + v.at);
+    }
+  }
+}
+
 void round_left_band(Factor a, std::span<const float> balance, LeftBand band) {
   const Multipliers by(balance, false);
   const size_t words = code_words(a.cols());
@@ -286,6 +297,7 @@ void round_left_band(Factor a, std::span<const float> balance, LeftBand band) {
     round_any<false>(part.stored, !a.transposed, by, {a.transposed ? by_column : codes, band.scales + first});
     if (a.transposed) transpose_words(by_column, codes);
     if (band.wide) spill_left(codes);
+    if (kArm && !band.wide) make_signed(codes);
   }
 }
 

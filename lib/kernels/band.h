@@ -30,7 +30,7 @@ constexpr Range band_elements(size_t band, size_t depth) { return run_from(band 
 constexpr size_t code_words(size_t depth) { return ceil_div(depth, kRunDepth) * kRunWords; }
 
 /// A band of a right factor's panel starts with these two rows, and its words follow. An *offset* is the int32 that
-/// cancels what the left factor's unsigned codes add to a column's sum.
+/// cancels what the left factor's unsigned codes add to a column's sum. On Arm it is 0.
 inline constexpr size_t kScaleRow = 0;
 inline constexpr size_t kOffsetRow = 1;
 inline constexpr size_t kBandHeadRows = 2;
@@ -51,8 +51,8 @@ inline constexpr size_t kFirstSpillWord = kBandWords;
 inline constexpr size_t kSpillBitsWord = 2 * kBandWords;
 inline constexpr size_t kRowOffsetWord = kSpillBitsWord + 2;
 
-/// A band of some rows of a left factor. Its codes have 128 added, since the instructions want one factor unsigned. If
-/// it is `wide`, they are signed, and the right factor's get the 128 as they are multiplied.
+/// A band of some rows of a left factor. Its codes have 128 added, since VNNI wants one factor unsigned. On Arm
+/// they are signed. If it is `wide`, they are signed too, and the right factor's get the 128 as they are multiplied.
 struct LeftBand {
   float* words = nullptr;
   float* scales = nullptr;

@@ -22,13 +22,16 @@ HWY_ALIGN constexpr std::array<std::uint32_t, kLanes> kRepeated = [] {
   return words;
 }();
 
-/// Each lane gains the dot product of its four unsigned bytes in `a` and its four signed ones in `b`.
+/// Each lane gains the dot product of its four unsigned bytes in `a` and its four signed ones in `b`. On Arm `a` is a
+/// `left_word`, and signed.
 HWY_INLINE Ints add_dot_of_bytes(Ints a, Ints b, Ints sum) {
   // Highway has no target with just these instructions.
 #if HWY_TARGET <= HWY_AVX3
   asm("vpdpbusd %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
 #elif HWY_TARGET == HWY_AVX2
   asm("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sum.raw) : "x"(a.raw), "x"(b.raw));
+#elif HWY_ARCH_ARM_A64
+  asm(STAGECOACH_ARM_EXTENSIONS "sdot %0.4s, %2.16b, %1.4b[0]" : "+w"(sum.raw) : "w"(a.raw), "w"(b.raw));
 #else
   for (int shift = 0; shift < 32; shift += 8) {
     const Ints code = hn::And(hn::ShiftRightSame(a, shift), ints_of(255));
@@ -38,7 +41,7 @@ HWY_INLINE Ints add_dot_of_bytes(Ints a, Ints b, Ints sum) {
   return sum;
 }
 
-/// The same without VNNI, for a `b` whose pairs do not saturate 16 bits.
+/// The same without such an instruction, for an unsigned `a`, and a `b` whose pairs do not saturate 16 bits.
 HWY_INLINE Ints add_dot_in_pairs(Ints a, Ints b, Ints sum) {
 #if HWY_TARGET <= HWY_AVX2
   // A tile leaves one register free. Given the intrinsics, GCC copies the sums around and puts some in memory.
@@ -49,6 +52,13 @@ HWY_INLINE Ints add_dot_in_pairs(Ints a, Ints b, Ints sum) {
   return sum;
 #elif HWY_TARGET == HWY_SSE4
   return hn::Add(sum, Ints{_mm_madd_epi16(_mm_maddubs_epi16(a.raw, b.raw), _mm_set1_epi16(1))});
+#elif HWY_ARCH_ARM_A64
+  const uint16x8_t codes = vreinterpretq_u16_s32(a.raw);
+  const int16x8_t factors = vreinterpretq_s16_s32(b.raw);
+  const int16x8_t even =
+      vmulq_s16(vreinterpretq_s16_u16(vandq_u16(codes, vdupq_n_u16(255))), vshrq_n_s16(vshlq_n_s16(factors, 8), 8));
+  return Ints(
+      vpadalq_s16(sum.raw, vmlaq_s16(even, vreinterpretq_s16_u16(vshrq_n_u16(codes, 8)), vshrq_n_s16(factors, 8))));
 #else
   return add_dot_of_bytes(a, b, sum);
 #endif
@@ -59,6 +69,11 @@ HWY_INLINE Ints add_dot_of_halves(Ints a, Ints b, Ints sum) {
 #if HWY_TARGET == HWY_SCALAR
   const auto low = [](Ints x) { return hn::ShiftRight<16>(hn::ShiftLeft<16>(x)); };
   return hn::Add(sum, hn::Add(hn::Mul(low(a), low(b)), hn::Mul(hn::ShiftRight<16>(a), hn::ShiftRight<16>(b))));
+#elif HWY_ARCH_ARM_A64
+  // Highway's would leave the products in other lanes.
+  const int16x8_t x = vreinterpretq_s16_s32(a.raw);
+  const int16x8_t y = vreinterpretq_s16_s32(b.raw);
+  return hn::Add(sum, Ints(vpaddq_s32(vmull_s16(vget_low_s16(x), vget_low_s16(y)), vmull_high_s16(x, y))));
 #else
   const hn::Repartition<std::int16_t, Floats> halves;
   Ints unused = hn::Zero(kInts);
@@ -91,7 +106,7 @@ HWY_INLINE void add_codes(const float* left, const float* right, Ints (&sums)[kR
   }
 #pragma GCC unroll 6
   for (size_t i = 0; i < kRows; ++i) {
-    const Ints a = ints_of(word_at(left + i * kStride));
+    const Ints a = kWide ? ints_of(word_at(left + i * kStride)) : hn::BitCast(kInts, left_word(left + i * kStride));
 #pragma GCC unroll 8
     for (size_t j = 0; j < kVectors; ++j) {
       sums[i][j] = kWide ? add_dot_in_pairs(b[j], a, sums[i][j]) : add_dot_of_bytes(a, b[j], sums[i][j]);
@@ -193,7 +208,8 @@ void finish_band_rows(const BandProduct& product, Range rows) {
 
 template <bool kWide, size_t kRows>
 HWY_INLINE void multiply_code_rows(const BandProduct& product, size_t row, Prefetcher::Runs runs) {
-  constexpr size_t kVectors = kRows == 1 ? 4 : kTileVectors;
+  // NEON needs registers to take a wide band's bytes apart.
+  constexpr size_t kVectors = kRows == 1 ? 4 : kWide && kArm ? 2 : kTileVectors;
   const size_t each = ceil_div(runs.size(), kPanelCols / (kVectors * kLanes));
   HWY_ALIGN float wide_starts[kRows * kPanelCols];
   if constexpr (kWide) {

@@ -20,12 +20,23 @@ struct BandProduct {
   Epilogue epilogue{};
   /// It is fetched meanwhile.
   AnyMatrix upcoming{};
+
+  /// Only the first rows fetch what is upcoming.
+  BandProduct slice_rows(Range rows) const {
+    return {left.from_row(rows.begin),
+            band,
+            sums.slice_rows(rows),
+            first,
+            c.empty() ? c : c.slice_rows(rows),
+            epilogue.slice(rows, {0, c.cols}),
+            rows.begin == 0 ? upcoming : AnyMatrix()};
+  }
 };
 
-/// With kWideCodes for a wide left factor, and otherwise kVnni.
+/// With kWideCodes for a wide left factor, and otherwise kVnni or kSdot.
 void multiply_band(const BandProduct& product);
 
-/// The same, given the int32 sums of the unsigned codes' products, [rows, kPanelCols].
+/// The same, given the int32 sums of the codes' products, [rows, kPanelCols].
 void scale_band(ConstMatrix integers, const BandProduct& product);
 
 /// As `exercise_engine`.

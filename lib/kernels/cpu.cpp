@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <array>
 
+#include "base/architecture.h"
 #include "base/strings.h"
 
 namespace stagecoach {
@@ -25,7 +26,10 @@ std::optional<std::string> better_blas_kernel() {
   return std::nullopt;
 }
 
-std::string simd_name() { return hwy::TargetName(hwy::SupportedAndGeneratedTargets().front()); }
+// Highway has several names for NEON, by extensions that the loops do not use.
+std::string simd_name() { return kArm ? "NEON" : hwy::TargetName(hwy::SupportedAndGeneratedTargets().front()); }
+
+bool outruns_floats(Engine int8) { return int8 != Engine::kWideCodes || !(kArm || simd_name().starts_with("AVX3")); }
 
 void for_each_instruction_set(FunctionRef<void()> body) {
   for (const std::int64_t target : hwy::SupportedAndGeneratedTargets()) {

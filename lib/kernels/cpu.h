@@ -4,6 +4,7 @@
 #include <string>
 
 #include "base/function_ref.h"
+#include "kernels/engine.h"
 
 namespace stagecoach {
 
@@ -15,6 +16,9 @@ std::optional<std::string> better_blas_kernel();
 
 /// The instruction set of the SIMD loops, such as "AVX2".
 std::string simd_name();
+
+/// With AVX-512 or NEON but no dot product of bytes, 8-bit integers have about the rate of floats.
+bool outruns_floats(Engine int8);
 
 /// Runs `body` with the SIMD loops held to each instruction set that this CPU has, in turn.
 void for_each_instruction_set(FunctionRef<void()> body);

@@ -1,12 +1,8 @@
 #include "kernels/engine.h"
 
-#include <cpuid.h>
-#include <hwy/targets.h>
-
 #include "base/error.h"
 #include "base/strings.h"
-#include "kernels/amx.h"
-#include "kernels/onednn.h"
+#include "kernels/native.h"
 
 namespace stagecoach {
 namespace {
@@ -26,30 +22,11 @@ Engine overriding_engine(Precision precision, const std::string& name) {
                    join(usable, " or "));
 }
 
-bool has_avx512() { return (hwy::SupportedTargets() & HWY_AVX3) != 0; }
-
-bool has_avx_vnni() {
-  std::array<unsigned, 4> registers{};
-  auto& [a, b, c, d] = registers;
-  return (hwy::SupportedTargets() & HWY_AVX2) != 0 && __get_cpuid_count(7, 1, &a, &b, &c, &d) && (a & bit_AVXVNNI) != 0;
-}
-
-Engine fastest_bf16_engine() {
-  if (!can_run(Engine::kDotPairs)) return Engine::kRounded;
-  if (has_amx()) return Engine::kAmx;
-  // From Sapphire Rapids on, Intel's dot product of pairs has half the rate of float32.
-  return __builtin_cpu_is("amd") || __builtin_cpu_is("cooperlake") ? Engine::kDotPairs : Engine::kRounded;
-}
-
-Engine fastest_int8_engine() {
-  if (!can_run(Engine::kVnni)) return Engine::kWideCodes;
-  return can_run(Engine::kOneDnnCodes) && onednn_has_amx() ? Engine::kOneDnnCodes : Engine::kVnni;
-}
-
 }  // namespace
 
 std::string_view to_string(Engine engine) {
-  constexpr std::array kNames{"f32", "rounded", "avx512-bf16", "onednn", "amx", "widened", "vnni", "onednn-int8"};
+  constexpr std::array kNames{"f32",     "rounded", "avx512-bf16", "onednn", "amx", "bfmmla",
+                              "widened", "vnni",    "onednn-int8", "sdot",   "i8mm"};
   return kNames.at(static_cast<size_t>(engine));
 }
 
@@ -61,19 +38,8 @@ std::optional<Engine> engine_named(std::string_view name) {
 }
 
 bool can_run(Engine engine) {
-  switch (engine) {
-    case Engine::kDotPairs:
-    case Engine::kOneDnn:
-      return has_avx512() && __builtin_cpu_supports("avx512bf16");
-    case Engine::kAmx:
-      return has_avx512() && has_amx();
-    case Engine::kVnni:
-      return has_avx512() ? __builtin_cpu_supports("avx512vnni") : has_avx_vnni();
-    case Engine::kOneDnnCodes:
-      return has_avx512() && onednn_has_vnni();
-    default:
-      return true;
-  }
+  return engine == Engine::kFloats || engine == Engine::kRounded || engine == Engine::kWideCodes ||
+         has_instructions(engine);
 }
 
 Engine engine_for(Precision precision) {
@@ -85,8 +51,7 @@ Engine engine_for(Precision precision) {
 bool is_allowed(Engine engine) {
   const Precision precision = precision_of(engine);
   if (precision != Precision::kF32 && environment(variable_for(precision))) return engine == engine_for(precision);
-  // Without AMX, oneDNN would sum in another order.
-  return can_run(engine) && (engine != Engine::kOneDnn || onednn_has_amx());
+  return can_run(engine) && has_usual_order(engine);
 }
 
 }  // namespace stagecoach

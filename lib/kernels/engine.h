@@ -27,6 +27,8 @@ enum class Engine {
   /// On AMX, for a run that began with it or asks for it.
   kOneDnn,
   kAmx,
+  /// Arm's product of two rows by two columns, and its dot product of pairs, which rounds alike.
+  kBfmmla,
 
   // For 8-bit factors. All give the same bits.
   /// Adds pairs of products in 16 bits, so any CPU can run it.
@@ -34,11 +36,16 @@ enum class Engine {
   /// The dot product of four bytes, of AVX512-VNNI or AVX-VNNI.
   kVnni,
   /// For AMX.
-  kOneDnnCodes
+  kOneDnnCodes,
+  /// Arm's dot product of four bytes.
+  kSdot,
+  /// That, and Arm's product of two rows by two columns.
+  kI8mm
 };
 
-inline constexpr std::array kEngines{Engine::kFloats, Engine::kRounded,   Engine::kDotPairs, Engine::kOneDnn,
-                                     Engine::kAmx,    Engine::kWideCodes, Engine::kVnni,     Engine::kOneDnnCodes};
+inline constexpr std::array kEngines{Engine::kFloats,      Engine::kRounded, Engine::kDotPairs,  Engine::kOneDnn,
+                                     Engine::kAmx,         Engine::kBfmmla,  Engine::kWideCodes, Engine::kVnni,
+                                     Engine::kOneDnnCodes, Engine::kSdot,    Engine::kI8mm};
 
 constexpr Precision precision_of(Engine engine) {
   if (engine == Engine::kFloats) return Precision::kF32;

@@ -2,9 +2,11 @@
 
 #include <algorithm>
 
+#include "base/architecture.h"
+#include "kernels/arm/squares.h"
 #include "kernels/band_product.h"
-#include "kernels/onednn.h"
 #include "kernels/panel_tasks.h"
+#include "kernels/x86/onednn.h"
 
 // A thread works on one panel's columns of some rows of c, a band at a time. That band of the panel stays in its
 // nearest cache while the rows pass by, and meanwhile the next one is fetched.
@@ -42,7 +44,7 @@ class BandSlab {
 
   void run(const Threads& threads, Matrix scratch) const {
     round_rows(threads);
-    for_panel_tasks(threads, c_.rows, c_.cols, bands_.size() * kBandWords, {uses_onednn() ? kOneDnnRows : 2},
+    for_panel_tasks(threads, c_.rows, c_.cols, bands_.size() * kBandWords, {uses_onednn() ? kOneDnnRows : kRowGrain},
                     [&](const PanelTask& task) { run_task(task, BandScratch(scratch.row(task.thread))); });
   }
 
@@ -102,7 +104,11 @@ class BandSlab {
           .c = last ? c_.slice_rows(task.rows).slice_cols(task.cols) : AnyOutput(),
           .epilogue = epilogue_.slice(task.rows, task.cols),
           .upcoming = last ? source_of(bands_.begin, task.next_cols) : source_of(band + 1, task.cols)};
-      (uses_onednn() ? onednn_multiply_band : multiply_band)(product);
+      if constexpr (kArm) {
+        (engine_ == Engine::kI8mm ? multiply_band_by_squares : multiply_band)(product);
+      } else {
+        (uses_onednn() ? onednn_multiply_band : multiply_band)(product);
+      }
     }
   }
 

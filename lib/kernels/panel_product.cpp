@@ -1,7 +1,7 @@
 #include "kernels/panel_product.h"
 
-#include "kernels/amx.h"
 #include "kernels/band_product.h"
+#include "kernels/native.h"
 #include "kernels/prefetcher.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -16,10 +16,23 @@ namespace stagecoach::HWY_NAMESPACE {
 /// What the words of the two factors hold.
 enum class Words { kFloats, kFloatsByPairs, kWidenedPairs, kDotPairs };
 
+/// Here and below, `a` is a `left_word`.
+HWY_INLINE Vec add_product(Vec a, Vec b, Vec sum) {
+#if HWY_ARCH_ARM_A64
+  asm("fmla %0.4s, %2.4s, %1.s[0]" : "+w"(sum.raw) : "w"(a.raw), "w"(b.raw));
+  return sum;
+#else
+  return hn::MulAdd(a, b, sum);
+#endif
+}
+
 HWY_INLINE Vec add_dot_of_pairs(Vec a, Vec b, Vec sum) {
 #if HWY_TARGET <= HWY_AVX3
   // Highway has no target with this instruction.
   asm("vdpbf16ps %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
+  return sum;
+#elif HWY_ARCH_ARM_A64
+  asm(STAGECOACH_ARM_EXTENSIONS "bfdot %0.4s, %2.8h, %1.2h[0]" : "+w"(sum.raw) : "w"(a.raw), "w"(b.raw));
   return sum;
 #else
   return hn::MulAdd(half_of(a, 1), half_of(b, 1), hn::MulAdd(half_of(a, 0), half_of(b, 0), sum));
@@ -64,12 +77,12 @@ HWY_INLINE void add_word(const float* left, size_t row_step, const float* right,
     }
 #pragma GCC unroll 6
     for (size_t i = 0; i < kRows; ++i) {
-      Vec a = splat(left[i * row_step + (kWords == Words::kFloatsByPairs ? half : 0)]);
+      Vec a = left_word(left + i * row_step + (kWords == Words::kFloatsByPairs ? half : 0));
       if constexpr (kWords == Words::kWidenedPairs) a = half_of(a, half);
 #pragma GCC unroll 8
       for (size_t j = 0; j < kVectors; ++j) {
         sums[i][j] =
-            kWords == Words::kDotPairs ? add_dot_of_pairs(a, b[j], sums[i][j]) : hn::MulAdd(a, b[j], sums[i][j]);
+            kWords == Words::kDotPairs ? add_dot_of_pairs(a, b[j], sums[i][j]) : add_product(a, b[j], sums[i][j]);
       }
     }
   }
@@ -139,7 +152,7 @@ void multiply(const PanelProduct& product) {
     return product.paired_panel ? multiply_words<Words::kFloatsByPairs>(product)
                                 : multiply_words<Words::kFloats>(product);
   }
-  if constexpr (kLanes == 16) {
+  if constexpr (kLanes == 16 || kArm) {
     if (product.engine != Engine::kRounded) return multiply_words<Words::kDotPairs>(product);
   }
   multiply_words<Words::kWidenedPairs>(product);
@@ -180,8 +193,12 @@ HWY_EXPORT(finish);
 HWY_EXPORT(exercise);
 
 void multiply_panel(const PanelProduct& product) {
-  if (product.engine == Engine::kAmx) return amx_multiply_panel(product);
-  if (product.c.rows > 0) HWY_DYNAMIC_DISPATCH(multiply)(product);
+  const Range rows{has_matrix_tiles(product.engine) ? multiply_panel_by_matrices(product) : 0, product.c.rows};
+  if (rows.size() == 0) return;
+  if (rows.begin == 0) return HWY_DYNAMIC_DISPATCH(multiply)(product);
+  const PanelProduct rest{product.engine, product.left.from_row(rows.begin), product.panel, product.c.slice_rows(rows),
+                          product.epilogue.slice(rows, {0, product.c.cols})};
+  HWY_DYNAMIC_DISPATCH(multiply)(rest);
 }
 
 void finish_panel(ConstMatrix sums, const Epilogue& epilogue, AnyOutput c) {
@@ -189,7 +206,7 @@ void finish_panel(ConstMatrix sums, const Epilogue& epilogue, AnyOutput c) {
 }
 
 double exercise_engine(Engine engine, size_t rounds) {
-  if (engine == Engine::kAmx) return exercise_amx(rounds);
+  if (has_matrix_tiles(engine)) return exercise_matrices(engine, rounds);
   return precision_of(engine) == Precision::kInt8 ? exercise_codes(engine, rounds)
                                                   : HWY_DYNAMIC_DISPATCH(exercise)(engine, rounds);
 }

@@ -30,6 +30,8 @@ struct LeftWords {
   static LeftWords rows_of(ConstMatrix words) { return {words.data, words.stride, 1}; }
   static LeftWords steps_of(ConstMatrix words) { return {words.data, words.stride, 1, true}; }
   static LeftWords columns_of(ConstMatrix words) { return {words.data, 1, words.stride}; }
+
+  LeftWords from_row(size_t row) const { return {data + row * row_step, row_step, word_step, by_steps}; }
 };
 
 /// Up to kPanelCols columns of a product. Each element is one chain of sums over the words, in ascending order.

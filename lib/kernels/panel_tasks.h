@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/architecture.h"
 #include "kernels/product.h"
 
 namespace stagecoach {
@@ -9,6 +10,8 @@ inline constexpr size_t kSlabRows = 2048;
 inline constexpr size_t kMostTaskRows = 512;
 /// Up to here a product waits for memory.
 inline constexpr size_t kFewRows = 12;
+/// The tiles are quickest with a multiple of so many rows.
+inline constexpr size_t kRowGrain = kArm ? 4 : 2;
 
 /// Calls `body` with each slab's rows of `product`, and up to `most` of the `parts` that its summed dimension is cut
 /// into. The epilogue of later parts adds to what the earlier ones wrote.

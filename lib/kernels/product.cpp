@@ -3,11 +3,11 @@
 #include <algorithm>
 
 #include "base/error.h"
-#include "kernels/amx.h"
 #include "kernels/int8_product.h"
 #include "kernels/matmul.h"
-#include "kernels/onednn.h"
 #include "kernels/panel_tasks.h"
+#include "kernels/x86/amx.h"
+#include "kernels/x86/onednn.h"
 
 // A thread works on one panel's columns of some rows of c, a *block* of the summed dimension at a time. That block of
 // the panel stays in its cache while the rows pass by, and meanwhile the next one is fetched.
@@ -92,7 +92,7 @@ class Slab {
     left_ = left;
     if (left_) engine_ == Engine::kAmx ? pack_strips(threads) : pack_rows(threads);
     const TaskShape shape = engine_ == Engine::kAmx ? TaskShape{kAmxSquare, blocks_.task_panels, kAmxPanelCostInRows}
-                                                    : TaskShape{engine_ == Engine::kOneDnn ? kOneDnnRows : 2};
+                                                    : TaskShape{engine_ == Engine::kOneDnn ? kOneDnnRows : kRowGrain};
     for_panel_tasks(threads, c_.rows, c_.cols, std::min(blocks_.depth, some_.size() * blocks_.words), shape,
                     [&](const PanelTask& task) {
                       run_task(task, {blocks_, scratch.row(task.thread)});
@@ -223,8 +223,12 @@ class Slab {
       return finish_panel({scratch.panel, 1, kPanelCols}, product.epilogue, product.c);
     }
     right_words(block, cols, scratch, product);
-    const bool onednn = engine_ == Engine::kOneDnn && product.panel.rows > 0 && c_.rows > kFewRows;
-    (onednn ? onednn_multiply_panel : multiply_panel)(product);
+    if constexpr (!kArm) {
+      if (engine_ == Engine::kOneDnn && product.panel.rows > 0 && c_.rows > kFewRows) {
+        return onednn_multiply_panel(product);
+      }
+    }
+    multiply_panel(product);
   }
 
   Engine engine_;

@@ -37,6 +37,11 @@ HWY_INLINE Vec look_up(const float* table, CodeWords codes) {
   return Vec{_mm256_blendv_ps(_mm256_permutevar8x32_ps(_mm256_load_ps(table), codes.raw),
                               _mm256_permutevar8x32_ps(_mm256_load_ps(table + 8), codes.raw),
                               _mm256_castsi256_ps(_mm256_slli_epi32(codes.raw, 28)))};
+#elif HWY_ARCH_ARM_A64
+  // TBL looks up each of a level's four bytes.
+  const uint32x4_t bytes = vmlaq_n_u32(vdupq_n_u32(0x03020100), vandq_u32(codes.raw, vdupq_n_u32(15)), 0x04040404);
+  const uint8x16x4_t levels = vld1q_u8_x4(reinterpret_cast<const std::uint8_t*>(table));
+  return Vec(vreinterpretq_f32_u8(vqtbl4q_u8(levels, vreinterpretq_u8_u32(bytes))));
 #else
   return hn::GatherIndex(kFloats, table,
                          hn::BitCast(hn::RebindToSigned<Floats>(), hn::And(codes, hn::Set(kWords, 15))));
@@ -159,7 +164,7 @@ void widen_as(const Codes& codes, Matrix words) {
   constexpr size_t kRows = Decoder<kCoding>::kEach / kDepth;
   for (size_t row = 0; row < words.rows; row += kRows) {
     for (WholeVector v{0}; v.at < kPanelCols; v.at += kLanes) {
-      Decoder<kCoding> decoder;
+      Decoder<kCoding> decoder{};
       decoder.start(codes.groups.data, codes.inputs.begin + row * kDepth, v.at);
 #pragma GCC unroll 8
       for (size_t place = 0; place < kRows; ++place) {
@@ -179,7 +184,7 @@ void multiply_as(const float* row, const Codes& codes, float* sums) {
     for (size_t input = codes.inputs.begin; input < codes.inputs.end; input += Decoder<kCoding>::kEach) {
       const float* ahead =
           codes.groups.data + input * group_words(kCoding) / kGroupInputs * kPanelCols + kFloatsAhead + col;
-      Decoder<kCoding> decoders[kVectors];
+      Decoder<kCoding> decoders[kVectors]{};
 #pragma GCC unroll 4
       for (size_t j = 0; j < kVectors; ++j) {
         __builtin_prefetch(ahead + j * kLanes);

@@ -6,6 +6,8 @@
 #define STAGECOACH_TILE_INL_H
 #endif
 
+#include "base/architecture.h"
+#include "kernels/arm/assembly.h"
 #include "kernels/panel_product.h"
 #include "kernels/prefetcher.h"
 #include "kernels/simd-inl.h"
@@ -18,7 +20,19 @@ namespace stagecoach::HWY_NAMESPACE {
 
 /// A tile's sums fill three quarters of the registers.
 inline constexpr size_t kTileRows = 6;
-inline constexpr size_t kTileVectors = kLanes == 16 ? 4 : 2;
+inline constexpr size_t kTileVectors = kLanes == 16 || kArm ? 4 : 2;
+
+/// A word of the left factor, in each lane that a tile's instructions read. NEON's read the first alone, since filling
+/// the others would take a multiplier's turn.
+HWY_INLINE Vec left_word(const float* word) {
+#if HWY_ARCH_ARM_A64
+  Vec lanes;
+  asm("ldr %s0, %1" : "=w"(lanes.raw) : "m"(*word));
+  return lanes;
+#else
+  return splat(*word);
+#endif
+}
 
 template <size_t kRows, size_t kVectors, typename Visit>
 HWY_INLINE void for_tile(const Visit& visit) {

@@ -1,7 +1,7 @@
 #include <bit>
 
-#include "kernels/amx_tiles.h"
 #include "kernels/reference.h"
+#include "kernels/x86/amx_tiles.h"
 
 namespace stagecoach::test {
 namespace {

@@ -58,7 +58,7 @@ struct LayerCost {
 inline constexpr double kPassOperations = 20;
 
 /// The time of a multiplication or an addition. AVX512-BF16 does two at once, and VNNI four, less what the scales take.
-/// AMX, which waits for the caches, is about as fast as VNNI.
+/// AMX, which waits for the caches, is about as fast as VNNI. Arm's times follow its instructions' rates.
 constexpr double operation_time(Engine engine) {
   switch (engine) {
     case Engine::kFloats:
@@ -67,7 +67,11 @@ constexpr double operation_time(Engine engine) {
       return 0.62;
     case Engine::kAmx:
     case Engine::kVnni:
+    case Engine::kBfmmla:
+    case Engine::kSdot:
       return 0.27;
+    case Engine::kI8mm:
+      return 0.17;
     default:
       return 0.5;
   }

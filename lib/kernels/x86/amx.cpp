@@ -1,14 +1,13 @@
-#include "kernels/amx.h"
+#include "kernels/x86/amx.h"
 
 #include <cpuid.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include <cstdint>
-#include <cstring>
 
 #include "base/error.h"
-#include "kernels/amx_tiles.h"
+#include "kernels/x86/amx_tiles.h"
 
 namespace stagecoach {
 namespace {
@@ -68,15 +67,6 @@ bool has_amx() {
            syscall(SYS_arch_prctl, kRequestPermission, kTileData) == 0;
   }();
   return kGranted;
-}
-
-void order_by_steps(ConstMatrix strip, float* to) {
-  constexpr size_t kStep = kAmxSquare / 2;
-  for (size_t word = 0; word < strip.cols; word += kStep, to += kAmxSquare * kStep) {
-    for (size_t row = 0; row < strip.rows; ++row) {
-      std::memcpy(to + row * kStep, strip.row(row) + word, kStep * sizeof(float));
-    }
-  }
 }
 
 void amx_multiply_panel(const PanelProduct& product) {

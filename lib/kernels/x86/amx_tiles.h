@@ -4,7 +4,7 @@
 #include <array>
 #include <utility>
 
-#include "kernels/amx.h"
+#include "kernels/x86/amx.h"
 
 namespace stagecoach {
 

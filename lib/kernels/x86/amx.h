@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cstring>
+
 #include "kernels/panel_product.h"
 
 namespace stagecoach {
@@ -12,7 +14,14 @@ inline constexpr size_t kAmxSquare = 32;
 
 /// Copies a strip of whole steps so that AMX reads it in order, which is a quarter faster: [step][kAmxSquare
 /// rows][word].
-void order_by_steps(ConstMatrix strip, float* to);
+inline void order_by_steps(ConstMatrix strip, float* to) {
+  constexpr size_t kStep = kAmxSquare / 2;
+  for (size_t word = 0; word < strip.cols; word += kStep, to += kAmxSquare * kStep) {
+    for (size_t row = 0; row < strip.rows; ++row) {
+      std::memcpy(to + row * kStep, strip.row(row) + word, kStep * sizeof(float));
+    }
+  }
+}
 
 /// As `multiply_panel` and `exercise_engine`.
 void amx_multiply_panel(const PanelProduct& product);

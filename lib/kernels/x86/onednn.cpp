@@ -1,4 +1,4 @@
-#include "kernels/onednn.h"
+#include "kernels/x86/onednn.h"
 
 #include <omp.h>
 
@@ -95,11 +95,7 @@ void onednn_multiply_band(const BandProduct& product) try {
   alignas(64) std::array<float, kOneDnnRows * kPanelCols> integers;
   for (size_t row = 0; row < product.sums.rows; row += kOneDnnRows) {
     const Range rows = run_from(row, kOneDnnRows, product.sums.rows);
-    BandProduct part = product;
-    part.left = product.left.from_row(row);
-    part.sums = product.sums.slice_rows(rows);
-    if (!product.c.empty()) part.c = product.c.slice_rows(rows);
-    part.epilogue = product.epilogue.slice(rows, {0, product.c.cols});
+    const BandProduct part = product.slice_rows(rows);
     for (size_t at = 0; at < rows.size() && words < kBandWords; ++at) {
       std::copy_n(part.left.from_row(at).words, words, &without_gaps[at * words]);
     }
