@@ -241,7 +241,7 @@ Command plan_command() {
            [&](Arg a) { o.cluster.latency_seconds = a.number() / 1e3; }},
           {"core-gflops", "X",
            "A core's rate in float32 products; bf16 counts double, and int8 more. Default: the layers are timed on "
-           "this host, or else 90 with AVX2 and 140 with AVX-512.",
+           "this host, or else 90 with AVX2, 140 with AVX-512 and 50 on Arm.",
            [&](Arg a) { o.cluster.core_gflops = a.positive(); }},
           {"slurm", "", "With --nodes and --out: print a batch script that queues itself again until the run is done.",
            [&](Arg) { o.slurm = true; }},

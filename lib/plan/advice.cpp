@@ -4,6 +4,7 @@
 #include <cmath>
 #include <utility>
 
+#include "base/architecture.h"
 #include "base/error.h"
 #include "base/strings.h"
 #include "base/units.h"
@@ -104,12 +105,11 @@ std::string explain_misfit(const Model& model, const PlanRequest& request, const
 
 double typical_core_gflops() {
   const std::string simd = simd_name();
-  return simd.starts_with("AVX3") ? 140 : simd == "AVX2" ? 90 : 25;
+  return simd.starts_with("AVX3") ? 140 : simd == "AVX2" ? 90 : kArm ? 50 : 25;
 }
 
 double time_share_in_int8(const Model& model, const PlanRequest& request, const Plan& plan, Engine int8) {
-  // With AVX-512 but no VNNI, integers have the rate of floats.
-  if (int8 == Engine::kWideCodes && simd_name().starts_with("AVX3")) return 1;
+  if (!outruns_floats(int8)) return 1;
   ModelOptions options = model.options();
   options.engines.integers = int8;
   const Model rounded(model.spec(), options);
