@@ -14,17 +14,6 @@ double drift(const Json& found, const Json& expected) {
   return std::abs(found.get<double>() / expected.get<double>() - 1);
 }
 
-void check_int8_steps(const Json& report, const std::string& answers_case) {
-  INFO(answers_case);
-  const Json answers = Json::parse(contents_of(oracle(answers_case) + "/steps.json"));
-  REQUIRE(report["steps"].size() == answers.size());
-  CHECK(report["precision"] == "int8");
-  for (size_t index = 0; index < answers.size(); ++index) {
-    CHECK(drift(report["steps"][index]["loss"], answers[index]["loss"]) < 0.005);
-    CHECK(drift(report["steps"][index]["grad_norm"], answers[index]["grad_norm"]) < 0.05);
-  }
-}
-
 }  // namespace
 
 TEST_CASE("int8 stays within 0.5% of PyTorch's float32 loss and 5% of its gradient norm") {
@@ -99,7 +88,7 @@ TEST_CASE("a snapshot records its engines, and a resume keeps them") {
 TEST_CASE("plan and the start of a run say what int8 would save") {
   const Words job = flags("--model gpt-small --batch-size 1 --seq-len 256 --steps 1 --precision f32");
   const Json plan = json_of(stagecoach_on(0) + Words{"plan"} + job);
-  const bool saves = engine_for(Precision::kInt8) != Engine::kWideCodes || !simd_name().starts_with("AVX3");
+  const bool saves = outruns_floats(engine_for(Precision::kInt8));
   CHECK((plan["int8_step_seconds"] < 0.9 * plan["step_seconds"].get<double>()) == saves);
   const std::string advice = "--precision int8 would save about";
   CHECK(contains(output_of(stagecoach_on(0) + Words{"plan"} + job), advice) == saves);

@@ -20,6 +20,10 @@ Json train(const Words& words);
 /// Each step's loss within 1e-4, and gradient norm within 1e-3, of PyTorch's.
 void check_steps(const Json& report, std::string_view answers_case);
 
+/// The run had that precision, and is within 0.2% and 2% of those in bf16, and 0.5% and 5% in int8.
+void check_bf16_steps(const Json& report, std::string_view answers_case);
+void check_int8_steps(const Json& report, std::string_view answers_case);
+
 /// It ended with `status` and one message of ours, which holds each of `parts`.
 void check_failure(const Outcome& outcome, int status, const Words& parts);
 
