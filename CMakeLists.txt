@@ -20,6 +20,7 @@ option(BUILD_TESTING "Build the tests and benchmarks" ON)
 option(STAGECOACH_WERROR "Treat warnings as errors" OFF)
 option(STAGECOACH_NO_SKIPS "Fail a test that this machine cannot run, instead of skipping it" OFF)
 option(STAGECOACH_PARQUET "Read Parquet, which needs Arrow" OFF)
+option(STAGECOACH_BUNDLED "Build for the archive and the wheel, which apps/dist/package.py makes" OFF)
 option(STAGECOACH_SANITIZE "Build with AddressSanitizer and UBSan" OFF)
 option(STAGECOACH_FUZZ "Build the libFuzzer targets, which needs Clang" OFF)
 

@@ -108,6 +108,7 @@ int main(int argc, char** argv) {
   try {
     const Stopwatch launch;
     restart_with_better_blas(argv);
+    prepare_mpi();
     handle_signals();
     // A file past its size limit is then a failed write, which is reported.
     std::signal(SIGXFSZ, SIG_IGN);

@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "base/strings.h"
+#include "comm/launcher.h"
 
 namespace stagecoach {
 namespace {
@@ -21,8 +22,8 @@ std::string launch(const Deployment& deployment, GivenOptions options, std::stri
   if (choices.chunks) options["chunks"] = {std::to_string(*choices.chunks)};
   options["threads"] = {std::to_string(rank.threads)};
   options["memory-budget"] = {fmt::format("{}MiB", rank.budget_bytes / kMiB)};
-  return fmt::format("mpirun -n {}{} --map-by ppr:{}:node:pe={} --bind-to core stagecoach train {}", deployment.ranks(),
-                     hosts, deployment.ranks_per_node, rank.threads, shell_words(options));
+  return fmt::format("{} -n {}{} --map-by ppr:{}:node:pe={} --bind-to core stagecoach train {}", mpirun_name(),
+                     deployment.ranks(), hosts, deployment.ranks_per_node, rank.threads, shell_words(options));
 }
 
 }  // namespace

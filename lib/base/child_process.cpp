@@ -12,6 +12,7 @@
 #include <thread>
 #include <vector>
 
+#include "base/bundle.h"
 #include "base/error.h"
 #include "base/units.h"
 
@@ -43,8 +44,9 @@ int become_program(void* argument) {
   return 127;
 }
 
-/// With these, a program that uses MPI itself would take itself for this rank.
+/// With these, a program that uses MPI itself would take itself for this rank, or a bundled Open MPI for its own.
 bool describes_rank(std::string_view variable) {
+  if (bundle_folder() && variable.starts_with("OPAL_PREFIX=")) return true;
   return std::ranges::any_of(std::array{"OMPI_", "PMIX_", "PMI_", "STAGECOACH_STARTER="},
                              [&](const char* start) { return variable.starts_with(start); });
 }

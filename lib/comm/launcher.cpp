@@ -1,6 +1,7 @@
 #include "comm/launcher.h"
 
 #include <fcntl.h>
+#include <pwd.h>
 #include <spawn.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -8,6 +9,7 @@
 #include <array>
 #include <atomic>
 
+#include "base/bundle.h"
 #include "base/error.h"
 #include "base/file.h"
 #include "base/strings.h"
@@ -52,6 +54,29 @@ void spawn_script(std::string script, std::string argument, int input, int error
 
 }  // namespace
 
+void prepare_mpi() {
+  // PMIx crashes for a user without a home, as a container may have. Downloads stay where they would go.
+  if (!environment("HOME") && getpwuid(geteuid()) == nullptr) {
+    setenv("HOME", "/nonexistent", 1);
+    setenv("XDG_CACHE_HOME", "./.cache", 0);
+  }
+  const std::optional<fs::path> bundle = bundle_folder();
+  if (!bundle) return;
+  // A site's module may have set them for its own Open MPI, whose plugins would not fit this one.
+  for (const char* name : {"OPAL_PREFIX", "PMIX_INSTALL_PREFIX"}) setenv(name, bundle->c_str(), 1);
+  setenv("OMPI_MCA_pml", "ob1", 1);
+  setenv("OMPI_MCA_osc", "^ucx", 1);
+  // Each rank's OpenBLAS would start an idle thread for each core.
+  setenv("OPENBLAS_NUM_THREADS", "1", 0);
+}
+
+std::string mpirun_path() {
+  const std::optional<fs::path> bundle = bundle_folder();
+  return bundle ? *bundle / "bin/orterun" : STAGECOACH_MPIRUN;
+}
+
+std::string_view mpirun_name() { return bundle_folder() ? "stagecoach-mpirun" : "mpirun"; }
+
 void limit_launcher_wait() {
   const std::string parent = std::to_string(getppid());
   std::error_code unknown;
@@ -84,20 +109,17 @@ void require_joined_ranks(size_t ranks) {
   if (const auto started = count("OMPI_COMM_WORLD_SIZE") ? count("OMPI_COMM_WORLD_SIZE") : count("PMI_SIZE")) {
     if (*started <= 1) return;
     throw InputError(
-        "the launcher started {} processes, but MPI did not join them, so each would run the job alone. Use the mpirun "
-        "of the "
-        "MPI that Stagecoach was built with.",
-        *started);
+        "the launcher started {} processes, but MPI did not join them, so each would run the job alone. Use {}.",
+        *started, bundle_folder() ? mpirun_name() : "the mpirun of the MPI that Stagecoach was built with");
   }
   // A batch script is no step, and an interactive shell is one task whatever its job asked for.
   if (!environment("SLURM_STEP_ID") || environment("SLURM_PTY_PORT")) return;
   const size_t tasks = count("SLURM_STEP_NUM_TASKS").value_or(count("SLURM_NTASKS").value_or(1));
   if (tasks <= 1) return;
   throw InputError(
-      "srun started {} tasks without a PMI that this MPI speaks, so each would run the job alone. Use mpirun inside "
-      "the "
+      "srun started {} tasks without a PMI that this MPI speaks, so each would run the job alone. Use {} inside the "
       "allocation, or srun --mpi=pmix.",
-      tasks);
+      tasks, mpirun_name());
 }
 
 }  // namespace stagecoach

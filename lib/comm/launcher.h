@@ -2,10 +2,19 @@
 
 #include <cstddef>
 #include <string>
+#include <string_view>
 
 // What starts the ranks, and processes that outlive a rank.
 
 namespace stagecoach {
+
+/// Sets the variables that Open MPI needs, such as where a bundled one has its files. Call it before MPI or `mpirun`
+/// starts.
+void prepare_mpi();
+
+/// The `mpirun` of this program's MPI: its file, and what a user types for it.
+std::string mpirun_path();
+std::string_view mpirun_name();
 
 /// Open MPI 4's `mpirun` does not exit until each host's daemon has, and waits for one beyond a cut link
 /// until TCP gives up, a quarter of an hour later. If `mpirun` is this rank's parent, this leaves a process

@@ -14,6 +14,7 @@
 #include <thread>
 #include <utility>
 
+#include "base/bundle.h"
 #include "base/error.h"
 #include "base/file.h"
 #include "base/machine.h"
@@ -21,6 +22,7 @@
 #include "base/strings.h"
 #include "base/terminal.h"
 #include "base/units.h"
+#include "comm/launcher.h"
 
 namespace stagecoach {
 namespace {
@@ -31,7 +33,7 @@ constexpr const char* kStarterVariable = "STAGECOACH_STARTER";
 constexpr char kWordMark = ' ';
 constexpr std::chrono::milliseconds kStarterPoll{10};
 
-/// As variables, since the user's own values then win.
+/// As variables, since the user's own values then win. In a bundle they do not: they were meant for another Open MPI.
 constexpr std::array<std::pair<const char*, const char*>, 8> kOpenMpiSettings{{
     {"OMPI_ALLOW_RUN_AS_ROOT", "1"},
     {"OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1"},
@@ -63,19 +65,17 @@ void listen_for_root() {
 
 /// It stays in this process group, so that it can read the terminal and Ctrl-Z reaches it. It dies with this process.
 pid_t start_mpirun(size_t ranks, const std::vector<std::string>& words, int output) {
-  if (access(STAGECOACH_MPIRUN, X_OK) != 0) {
-    throw Error("--ranks needs {}, the mpirun of the MPI that Stagecoach was built with, and it is not there.",
-                STAGECOACH_MPIRUN);
+  const std::string mpirun = mpirun_path();
+  if (access(mpirun.c_str(), X_OK) != 0) {
+    throw Error("--ranks needs {}, the mpirun of the MPI that Stagecoach was built with, and it is not there.", mpirun);
   }
-  for (const auto& [name, value] : kOpenMpiSettings) setenv(name, value, 0);
+  for (const auto& [name, value] : kOpenMpiSettings) setenv(name, value, bundle_folder() ? 1 : 0);
   pass_on_terminals();
   setenv(kStarterVariable, std::to_string(getpid()).c_str(), 1);
-  std::vector<std::string> command{STAGECOACH_MPIRUN,
-                                   "-host",
-                                   fmt::format("localhost:{}", ranks),
-                                   "-n",
-                                   std::to_string(ranks),
-                                   fs::read_symlink("/proc/self/exe")};
+  // Given its path, a bundled one would put its libraries in the LD_LIBRARY_PATH of a reward program.
+  std::vector<std::string> command{
+      bundle_folder() ? "orterun" : mpirun, "-host", fmt::format("localhost:{}", ranks), "-n", std::to_string(ranks),
+      fs::read_symlink("/proc/self/exe")};
   for (const std::string& word : words) command.push_back(kWordMark + word);
   std::vector<char*> arguments(command.size() + 1);
   std::ranges::transform(command, arguments.begin(), [](std::string& word) { return word.data(); });
@@ -92,7 +92,7 @@ pid_t start_mpirun(size_t ranks, const std::vector<std::string>& words, int outp
   sigprocmask(SIG_BLOCK, &withheld, nullptr);
   dup2(output, STDOUT_FILENO);
   prctl(PR_SET_PDEATHSIG, SIGKILL);
-  execv(arguments[0], arguments.data());
+  execv(mpirun.c_str(), arguments.data());
   _exit(1);
 }
 

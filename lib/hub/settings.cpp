@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <initializer_list>
 
+#include "base/bundle.h"
 #include "base/strings.h"
 #include "base/text_reader.h"
 #include "base/units.h"
@@ -45,6 +46,18 @@ std::string find_token(const fs::path& hub_home) {
   return access(file.c_str(), R_OK) == 0 ? std::string(trim(read_text(file, kMostTokenFileBytes))) : "";
 }
 
+/// A libcurl of the system's knows its place. The bundle has Mozilla's list, for a system that has none.
+fs::path default_certificates() {
+  const std::optional<fs::path> bundle = bundle_folder();
+  if (!bundle) return {};
+  // Red Hat's two, Debian's and Arch's, and SUSE's.
+  for (const char* file : {"/etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem", "/etc/pki/tls/certs/ca-bundle.crt",
+                           "/etc/ssl/certs/ca-certificates.crt", "/etc/ssl/ca-bundle.pem"}) {
+    if (access(file, R_OK) == 0) return file;
+  }
+  return *bundle / "ssl/cacert.pem";
+}
+
 bool is_true(std::string_view text) {
   const std::string word = lower_case(text);
   return word == "1" || word == "on" || word == "yes" || word == "true";
@@ -60,7 +73,8 @@ HubSettings HubSettings::from_environment() {
   settings.token = find_token(hub_home);
   settings.endpoint = environment("HF_ENDPOINT").value_or(settings.endpoint);
   while (settings.endpoint.ends_with('/')) settings.endpoint.pop_back();
-  settings.certificate_file = path_from({"SSL_CERT_FILE", "CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE"}, {});
+  settings.certificate_file =
+      path_from({"SSL_CERT_FILE", "CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE"}, default_certificates());
   settings.certificate_folder = path_from({"SSL_CERT_DIR"}, {});
   settings.offline = is_true(first_set({"HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"}).value_or(""));
   if (const auto seconds = parse_number(environment("HF_HUB_DOWNLOAD_TIMEOUT").value_or(""))) {

@@ -4,6 +4,7 @@
 #include "base/machine.h"
 #include "base/version.h"
 #include "comm/collectives.h"
+#include "comm/launcher.h"
 #include "data/split.h"
 #include "kernels/cpu.h"
 #include "report/plan_text.h"
@@ -56,7 +57,7 @@ Report outline_report(const Job& job) {
   report.lora_rank = settings.model.lora_rank.value_or(0);
   report.samples = job.data().samples;
   if (job.data().dataset) report.sample_kind = sample_kind(job.data().dataset->summary());
-  report.command = fmt::format("{}stagecoach train {}", ranks > 1 ? fmt::format("mpirun -n {} ", ranks) : "",
+  report.command = fmt::format("{}stagecoach train {}", ranks > 1 ? fmt::format("{} -n {} ", mpirun_name(), ranks) : "",
                                shell_words(settings.given));
   report.cpu = cpu_name();
   report.blas_kernel = blas_kernel_name();
