@@ -64,7 +64,10 @@ job=$!
 trap 'kill -USR1 "$job"; signalled=1' USR1
 until signalled=; wait "$job"; do
   status=$?
-  [ -n "$signalled" ] || exit "$status"
+  [ -z "$signalled" ] || continue
+  # The signal ended a rank that was still loading, before any work.
+  [ "$status" != 138 ] || exec scontrol requeue "$SLURM_JOB_ID"
+  exit "$status"
 done
 
 if [ "$(cat -- {})" = stopped ]; then

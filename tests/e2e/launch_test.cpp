@@ -68,6 +68,19 @@ TEST_CASE("the Slurm script queues itself again while the run is stopped, and on
   CHECK(saved.saved_step() == 3);
 }
 
+TEST_CASE("the Slurm script queues itself again if its signal ends a rank at the start, but not after a failure") {
+  const Scratch site;
+  const Words script{site.write("job.sh", plan_for_one_core(SavedRun(), {"--slurm"}))};
+  const auto after = [&](std::string_view ending) {
+    fs::permissions(site.write("stagecoach", fmt::format("#!/bin/sh\n{}\n", ending)), fs::perms::owner_all);
+    return submit(site, script);
+  };
+  CHECK(contains(after("kill -USR1 $$").out, "scontrol requeue 77"));
+  const Outcome failed = after("exit 2");
+  CHECK(failed.status == 2);
+  CHECK(!contains(failed.out, "requeue"));
+}
+
 TEST_CASE("a run saves on a file system without locks, and asks MPI for MPI_THREAD_MULTIPLE") {
   const SavedRun saved;
   const Outcome outcome = run(stagecoach_on(2, {"-x", "LD_PRELOAD=" STAGECOACH_ODD_CLUSTER}) + saved.arguments());
