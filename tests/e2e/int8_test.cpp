@@ -1,5 +1,6 @@
 #include <fmt/core.h>
 
+#include "base/architecture.h"
 #include "e2e/commands.h"
 #include "e2e/saved_run.h"
 #include "kernels/cpu.h"
@@ -88,7 +89,7 @@ TEST_CASE("a snapshot records its engines, and a resume keeps them") {
 TEST_CASE("plan and the start of a run say what int8 would save") {
   const Words job = flags("--model gpt-small --batch-size 1 --seq-len 256 --steps 1 --precision f32");
   const Json plan = json_of(stagecoach_on(0) + Words{"plan"} + job);
-  const bool saves = outruns_floats(engine_for(Precision::kInt8));
+  const bool saves = engine_for(Precision::kInt8) != Engine::kWideCodes || !(kArm || simd_name().starts_with("AVX3"));
   CHECK((plan["int8_step_seconds"] < 0.9 * plan["step_seconds"].get<double>()) == saves);
   const std::string advice = "--precision int8 would save about";
   CHECK(contains(output_of(stagecoach_on(0) + Words{"plan"} + job), advice) == saves);
